@@ -1,0 +1,1 @@
+\echo Use "CREATE EXTENSION join_opt" to load this file. \quit

@@ -1,0 +1,39 @@
+/*
+ * node.h
+ *	  What executor nodes that work in batches have in common.
+ */
+#ifndef JOIN_OPT_BATCH_NODE_H
+#define JOIN_OPT_BATCH_NODE_H
+
+#include "nodes/execnodes.h"
+
+#include "batch/batch.h"
+
+typedef struct BatchNode BatchNode;
+
+/* The next batch, laid out as custom_scan_tlist, or NULL at the end. */
+typedef Batch *(*BatchProducer)(BatchNode *node);
+
+/* The start of a batch node's state.  Its ExecCustomScan is batch_node_exec. */
+struct BatchNode
+{
+	CustomScanState css;
+	BatchProducer produce;
+	struct BatchOutput *output; /* applies the plan's qual and target list */
+	int64 spilled_bytes;
+};
+
+extern void batch_node_begin(BatchNode *node, BatchProducer produce);
+extern TupleTableSlot *batch_node_exec(CustomScanState *node);
+extern void batch_node_rescan(BatchNode *node);
+
+/* Reads any plan node in batches: as they are from a batch node, else by row. */
+typedef struct BatchSource BatchSource;
+
+extern BatchSource *batch_source_create(PlanState *child);
+extern Batch *batch_source_next(BatchSource *source);
+
+/* Forgets buffered state; rescanning the child is up to the caller. */
+extern void batch_source_reset(BatchSource *source);
+
+#endif
