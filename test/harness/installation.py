@@ -1,0 +1,106 @@
+"""Builds the extension and installs it into a private copy of PostgreSQL."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from .lifetime import run_quietly, scratch_directory
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+_SOURCES = ("Makefile", "*.control", "sql/join_opt--*.sql", "src/**/*.[ch]")
+
+# An installed join_opt must not stand in for ours; the rest no server reads.
+_NOT_COPIED = shutil.ignore_patterns(
+    "join_opt*", "*.a", "*-conda-*", "bitcode", "doc", "gcc", "man", "terminfo"
+)
+
+
+@dataclass(frozen=True)
+class Installation:
+    """The directories of one PostgreSQL installation."""
+
+    bindir: Path
+    pkglibdir: Path
+    sharedir: Path
+
+    @classmethod
+    def of(cls, pg_config: str) -> "Installation":
+        output = run_quietly([pg_config, "--bindir", "--pkglibdir", "--sharedir"])
+        return cls(*map(Path, output.splitlines()))
+
+    def copy_under(self, root: Path) -> "Installation":
+        """Relocate it: PostgreSQL finds its files relative to its executable."""
+        originals = (self.bindir, self.pkglibdir, self.sharedir)
+        copies = [root / path.relative_to("/") for path in originals]
+        for original, copy in zip(originals, copies):
+            shutil.copytree(
+                original,
+                copy,
+                ignore=_NOT_COPIED,
+                copy_function=_link_or_copy,
+                dirs_exist_ok=True,
+            )
+        return Installation(*copies)
+
+
+def _link_or_copy(source: str, destination: str) -> None:
+    # Following symbolic links keeps the copy free of paths into the original.
+    target = os.path.realpath(source)
+    if not os.path.exists(target):
+        return
+    try:
+        os.link(target, destination)
+    except OSError:
+        shutil.copy2(target, destination)
+
+
+def _link_sources(build: Path) -> None:
+    """Mirror the sources; VPATH would also pick up objects built in the tree."""
+    for pattern in _SOURCES:
+        for stale in list(build.glob(pattern)):
+            stale.unlink()
+        for source in REPOSITORY.glob(pattern):
+            link = build / source.relative_to(REPOSITORY)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(source)
+
+
+def _install_extension(pg_config: str, cflags: str, builds: Path, root: Path) -> None:
+    bindir = Installation.of(pg_config).bindir
+    variant = hashlib.sha256(f"{REPOSITORY} {bindir} {cflags}".encode()).hexdigest()
+    build = builds / variant[:12]
+    _link_sources(build)
+
+    # conda-forge keeps the compiler that PGXS names beside pg_config.
+    path = os.pathsep.join([os.environ["PATH"], str(bindir)])
+    environment = {**os.environ, "PATH": path, "MAKEFLAGS": ""}
+    command = ["make", "-s", f"-j{os.cpu_count()}", "-C", str(build), "install"]
+    command += [f"PG_CONFIG={pg_config}", f"COPT={cflags}", f"DESTDIR={root}"]
+    print(run_quietly(command, env=environment), end="")
+
+
+@contextmanager
+def private_installation(
+    pg_config: str | None = None, cflags: str | None = None
+) -> Iterator[Installation]:
+    """A temporary copy of PostgreSQL, with this tree's join_opt installed.
+
+    The defaults come from PG_CONFIG and JOIN_OPT_CFLAGS.  Objects are kept
+    under JOIN_OPT_BUILD_DIR, if that is set, so that the next build is quick.
+    """
+    pg_config = pg_config or os.environ.get("PG_CONFIG") or "pg_config"
+    if os.sep in pg_config:
+        pg_config = os.path.abspath(pg_config)
+    if cflags is None:
+        cflags = os.environ.get("JOIN_OPT_CFLAGS", "")
+
+    with scratch_directory() as scratch:
+        builds = Path(os.environ.get("JOIN_OPT_BUILD_DIR") or scratch / "build")
+        installation = Installation.of(pg_config).copy_under(scratch / "root")
+        _install_extension(pg_config, cflags, builds, scratch / "root")
+        yield installation
