@@ -2,6 +2,9 @@
 TOP := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 PG_CONFIG ?= pg_config
 
+# These build and run in a temporary directory: see docs/testing.md.
+COMMANDS = bench cluster demo demo-psql lint test
+
 EXTENSION = join_opt
 MODULE_big = join_opt
 DATA = sql/join_opt--0.1.0.sql
@@ -13,10 +16,25 @@ SHLIB_LINK = $(libpq) -llz4
 # Nothing here is worth inlining into JIT code.
 override with_llvm = no
 
+# Every test needs the loopback workers that setup makes, and no other test.
+TESTS = $(sort $(basename $(notdir $(wildcard $(TOP)/sql/*.sql))))
+REGRESS = setup $(filter-out setup teardown join_opt--%,$(TESTS)) teardown
+REGRESS_OPTS = --encoding=UTF8 --no-locale
+
+# The commands install PGXS where it is missing, so they must work without it.
+ifneq ($(filter-out $(COMMANDS),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+endif
 
-$(OBJS): $(wildcard $(TOP)/src/*.h $(TOP)/src/*/*.h) | $(sort $(dir $(OBJS)))
+# Absolute, or VPATH would find the source directories and create none.
+OBJ_DIRS = $(sort $(abspath $(dir $(OBJS))))
 
-$(sort $(dir $(OBJS))):
+$(OBJS): $(wildcard $(TOP)/src/*.h $(TOP)/src/*/*.h) | $(OBJ_DIRS)
+
+$(OBJ_DIRS):
 	$(MKDIR_P) $@
+
+.PHONY: $(COMMANDS)
+$(COMMANDS):
+	@PG_CONFIG='$(PG_CONFIG)' $(TOP)/test/run $@ $(ARGS)

@@ -10,7 +10,7 @@ from . import ServerOptions, private_installation, running_cluster
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python3 -m harness", description=__doc__)
+    parser = argparse.ArgumentParser(prog="test/run cluster", description=__doc__)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument(
         "--conf", action="append", default=[], help="a postgresql.conf line"

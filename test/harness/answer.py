@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from psycopg2 import extensions
 
@@ -39,11 +40,18 @@ class Answer:
         return None
 
 
-def fetch_answer(session: Session, query: str, parameters: Parameters = None) -> Answer:
+def fetch_text(
+    session: Session, query: str, parameters: Parameters = None
+) -> tuple[Any, list[Row]]:
+    """The cursor's description, and the rows with every value as text."""
     with session.connection.cursor() as cursor:
         extensions.register_type(_AS_TEXT, cursor)
         cursor.execute(query, parameters)
-        rows, description = list(cursor), cursor.description
+        return cursor.description, list(cursor)
+
+
+def fetch_answer(session: Session, query: str, parameters: Parameters = None) -> Answer:
+    description, rows = fetch_text(session, query, parameters)
     # By name, since the OID of a user's type differs from server to server.
     type_names = session.value(
         "SELECT %s::oid[]::regtype[]::text[]", [[c.type_code for c in description]]

@@ -40,7 +40,7 @@ class Database:
             session.execute(sql)
 
     def define_servers(self) -> None:
-        """Make w1..wN point at the workers, whose ports change from run to run."""
+        """Make w1..wN point at the workers, whose ports may change from run to run."""
         self.coordinator.execute("CREATE EXTENSION IF NOT EXISTS postgres_fdw")
         for worker in self.worker_servers:
             self.coordinator.execute(

@@ -20,6 +20,15 @@ _NOT_COPIED = shutil.ignore_patterns(
 )
 
 
+def _default_pg_config() -> str:
+    return os.environ.get("PG_CONFIG") or "pg_config"
+
+
+def configured(option: str) -> str:
+    """PG_CONFIG's answer to one option."""
+    return run_quietly([_default_pg_config(), option]).strip()
+
+
 @dataclass(frozen=True)
 class Installation:
     """The directories of one PostgreSQL installation."""
@@ -93,7 +102,7 @@ def private_installation(
     The defaults come from PG_CONFIG and JOIN_OPT_CFLAGS.  Objects are kept
     under JOIN_OPT_BUILD_DIR, if that is set, so that the next build is quick.
     """
-    pg_config = pg_config or os.environ.get("PG_CONFIG") or "pg_config"
+    pg_config = pg_config or _default_pg_config()
     if os.sep in pg_config:
         pg_config = os.path.abspath(pg_config)
     if cflags is None:

@@ -1,12 +1,13 @@
 """One private PostgreSQL server on loopback."""
 
 import os
+import re
 import shlex
 import signal
 import socket
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -55,9 +56,9 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _environment() -> dict[str, str]:
-    """Ours, less the PG* variables, which would redirect the server's connections."""
-    return {k: v for k, v in os.environ.items() if not k.startswith("PG")}
+def environment_without_libpq() -> dict[str, str]:
+    """Ours, less the PG* variables, which would redirect connections."""
+    return {k: v for k, v in os.environ.items() if not re.match("PG[A-Z]", k)}
 
 
 class Server:
@@ -107,13 +108,11 @@ class Server:
         return self.log_file.read_text(errors="replace")
 
     def start(self) -> None:
-        """Start it; after a stop, on the port that it had."""
+        """Start it, on the port that it had before unless that is taken."""
         if not self.data_directory.exists():
             self._initdb()
         self._configure()
-        # Another process may take a free port before the server binds it.
-        fresh_ports = (_free_port() for _ in range(_PORT_ATTEMPTS))
-        for port in [self.port] if self.port else fresh_ports:
+        for port in self._candidate_ports():
             self.port = port
             if self._launch():
                 return
@@ -135,11 +134,22 @@ class Server:
         self.stop(mode)
         self.start()
 
+    def _candidate_ports(self) -> Iterator[int]:
+        for last_start in self.data_directory.glob("postmaster.opts"):
+            yield int(shlex.split(last_start.read_text())[-1])
+        # Another process may take a free port before the server binds it.
+        for _ in range(_PORT_ATTEMPTS):
+            yield _free_port()
+
     def _initdb(self) -> None:
         make_server_directory(self.directory)
         command = [str(self.installation.bindir / "initdb"), "--no-sync"]
         command += ["-U", SUPERUSER, *self.options.initdb, str(self.data_directory)]
-        run_quietly(as_server_account(command), cwd=self.directory, env=_environment())
+        run_quietly(
+            as_server_account(command),
+            cwd=self.directory,
+            env=environment_without_libpq(),
+        )
 
     def _configure(self) -> None:
         files = {
@@ -157,7 +167,7 @@ class Server:
             self._process = subprocess.Popen(
                 as_server_account(command),
                 cwd=self.directory,
-                env=_environment(),
+                env=environment_without_libpq(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -1,0 +1,1 @@
+"""Benchmarks join_opt against one node, stock postgres_fdw and Citus."""

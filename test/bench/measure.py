@@ -1,0 +1,115 @@
+"""Times one workload on one system, and checks its answer and its strategy."""
+
+import itertools
+from dataclasses import dataclass, field
+from decimal import Decimal, InvalidOperation
+
+import psycopg2
+from psycopg2 import errorcodes
+from psycopg2.errors import QueryCanceled
+
+from harness import Session, explain
+from harness.answer import fetch_text
+from harness.explain import Plan
+from harness.session import Row
+
+from . import plans
+from .meters import Usage, meter
+from .suite import Workload
+from .systems import CITUS, CITUS_TUNED, JOIN_OPT, System
+
+_RUNS = 3
+_ONE_RUN_ABOVE_SECONDS = 5
+
+# How Citus says that it has no plan for a query.
+_REFUSALS = (errorcodes.FEATURE_NOT_SUPPORTED, errorcodes.INTERNAL_ERROR)
+
+# Published averages are doubles.  A cent in the largest sum is still noticed.
+_TOLERANCE = Decimal("1e-14")
+
+
+@dataclass
+class Result:
+    usage: Usage | None = None
+    unfinished: str = ""  # why there is no usage
+    rows: list[Row] | None = None
+    plan: Plan = field(default_factory=dict)  # join_opt's is with ANALYZE
+    faults: list[str] = field(default_factory=list)  # each fails the whole run
+
+
+def _same_value(actual: str | None, expected: str | None) -> bool:
+    if actual is None or expected is None:
+        return actual is expected
+    try:
+        error = abs(Decimal(actual) - Decimal(expected))
+        return error <= _TOLERANCE * abs(Decimal(expected))
+    except InvalidOperation:
+        return actual.strip() == expected.strip()
+
+
+def first_difference(actual: list[Row], expected: list[Row]) -> str | None:
+    for ours, theirs in itertools.zip_longest(actual, expected, fillvalue=()):
+        if len(ours) != len(theirs) or not all(map(_same_value, ours, theirs)):
+            return f"got {ours or 'no row'}, expected {theirs or 'no row'}"
+    return None
+
+
+def _time(system: System, session: Session, workload: Workload, result: Result) -> None:
+    def execute() -> None:
+        result.rows = fetch_text(session, workload.query)[1]
+
+    # These runs also open the connections and fill the caches.
+    trials, errors = [], []
+    for tune in system.tunings:
+        tune(session)
+        try:
+            trials.append((meter(system.database, execute, 1), tune))
+        except psycopg2.Error as error:
+            errors.append(error)
+    if not trials:
+        raise errors[0]
+    usage, best = min(trials, key=lambda trial: trial[0].seconds)
+    best(session)
+
+    if usage.seconds <= _ONE_RUN_ABOVE_SECONDS:
+        runs = [
+            meter(system.database, execute, workload.repetitions) for _ in range(_RUNS)
+        ]
+        usage = sorted(runs, key=lambda run: run.seconds)[_RUNS // 2]
+    result.usage = usage
+
+
+def _check_plan(workload: Workload, result: Result) -> None:
+    if workload.movement is None:
+        return
+    actual = plans.movement(result.plan)
+    if not plans.is_distributed(result.plan):
+        result.faults.append("ran the stock way")
+    elif actual != workload.movement:
+        result.faults.append(f"ran as {actual}, not as {workload.movement}")
+
+
+def measure(system: System, workload: Workload, time_limit: float) -> Result:
+    """In a session of its own, so that no query inherits another's troubles."""
+    result = Result()
+    with system.connect() as session:
+        session.set({"statement_timeout": f"{time_limit}s"})
+        if system.name == JOIN_OPT:
+            session.set(workload.settings)
+        try:
+            _time(system, session, workload, result)
+            if system.name == JOIN_OPT:
+                session.set({"statement_timeout": 0})
+                result.plan = explain(session, workload.query)
+                _check_plan(workload, result)
+            elif system.name not in (CITUS, CITUS_TUNED):
+                result.plan = explain(session, workload.query, options="SUMMARY")
+        except QueryCanceled:
+            result.unfinished = f"over {time_limit:g} s"
+        except psycopg2.Error as error:
+            if system.name in (CITUS, CITUS_TUNED) and error.pgcode in _REFUSALS:
+                result.unfinished = f"refused: {error.diag.message_primary}"
+            else:
+                result.unfinished = "failed"
+                result.faults.append(str(error).strip())
+    return result

@@ -1,0 +1,67 @@
+"""What a benchmark consists of, whichever system runs it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from harness.database import Source
+from harness.session import Row
+
+WORKERS = 2
+SHARDS = 4
+
+
+@dataclass(frozen=True)
+class Table:
+    """Hash-sharded on its first column, unless it is local to the coordinator."""
+
+    name: str
+    columns: str
+    source: Source
+    local: bool = False
+    dimension: bool = False  # tuned Citus copies it to every worker beforehand
+    primary_key: str | None = None
+    index: str | None = None
+
+    @property
+    def shard_key(self) -> str:
+        return self.columns.split()[0]
+
+    def index_statements(self, relation: str) -> list[str]:
+        statements = []
+        if self.primary_key:
+            key = f"PRIMARY KEY ({self.primary_key})"
+            statements.append(f"ALTER TABLE {relation} ADD {key}")
+        if self.index:
+            statements.append(f"CREATE INDEX ON {relation} ({self.index})")
+        return statements
+
+
+@dataclass(frozen=True)
+class Movement:
+    """How join_opt moves a query's rows."""
+
+    strategies: tuple[str, ...]
+    shuffled_sides: int = 0
+
+    def __str__(self) -> str:
+        sides = f" (sides shuffled: {self.shuffled_sides})" * bool(self.shuffled_sides)
+        return (", ".join(self.strategies) or "no join on the workers") + sides
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    query: str
+    movement: Movement | None = None  # required of join_opt; None leaves it free
+    settings: Mapping[str, str] = field(default_factory=dict)  # join_opt's only
+    answer: list[Row] | None = None  # a published one
+    repetitions: int = 1  # in each timed run, for a query too quick to time alone
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    scale: float
+    tables: Sequence[Table]
+    workloads: Sequence[Workload]
+    time_limit: float = 0  # seconds for a query; 0 is none

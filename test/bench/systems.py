@@ -1,0 +1,201 @@
+"""The systems that are compared: their servers, their loading and their sessions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+
+from harness import (
+    Cluster,
+    Database,
+    Installation,
+    ServerOptions,
+    Session,
+    by_hash,
+    running_cluster,
+)
+
+from . import citus
+from .suite import SHARDS, WORKERS, Suite, Table
+
+ONE_NODE = "one-node"
+STOCK = "postgres_fdw"
+REMOTE_ESTIMATE = "remote-estimate"
+JOIN_OPT = "join_opt"
+CITUS = "citus"
+CITUS_TUNED = "citus-tuned"
+NAMES = (ONE_NODE, STOCK, REMOTE_ESTIMATE, JOIN_OPT, CITUS, CITUS_TUNED)
+
+# Every table fits in shared_buffers on every system, and nothing runs unasked.
+_CONF = (
+    "shared_buffers = 4GB",
+    "work_mem = 128MB",
+    "maintenance_work_mem = 512MB",
+    "jit = off",
+    "autovacuum = off",
+    "max_wal_size = 8GB",
+)
+_WORKER_CONF = ("max_parallel_workers_per_gather = 0",)
+
+# postgres_fdw as its users tune it; its defaults would flatter join_opt.
+_FDW_OPTIONS = {"fetch_size": "10000", "async_capable": "true"}
+
+Settings = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class System:
+    """A loaded database, and how to query it."""
+
+    name: str
+    database: Database
+    settings: Settings = field(default_factory=dict)
+    # Each query gets the one that serves it best.
+    tunings: Sequence[Callable[[Session], None]] = (lambda _session: None,)
+    fdw_options: Settings = field(default_factory=dict)
+
+    def connect(self) -> Session:
+        # The postgres_fdw systems share a database, so each sets its own options.
+        if self.fdw_options:
+            _set_server_options(self.database, self.fdw_options)
+        session = self.database.coordinator_server.connect(self.database.name)
+        session.set(self.settings)
+        return session
+
+
+def _set_server_options(database: Database, options: Settings) -> None:
+    for server, present in database.coordinator.execute(
+        "SELECT srvname, array(SELECT option_name FROM pg_options_to_table(srvoptions))"
+        " FROM pg_foreign_server WHERE srvname = ANY (%s)",
+        [[worker.name for worker in database.worker_servers]],
+    ):
+        changes = ", ".join(
+            f"{'SET' if name in present else 'ADD'} {name} '{value}'"
+            for name, value in options.items()
+        )
+        database.coordinator.execute(f"ALTER SERVER {server} OPTIONS ({changes})")
+
+
+def _load_local(database: Database, table: Table) -> None:
+    database.create_local(table.name, table.columns, table.source)
+    for statement in table.index_statements(table.name):
+        database.coordinator.execute(statement)
+
+
+def _load_sharded(database: Database, table: Table) -> None:
+    if table.local:
+        _load_local(database, table)
+        return
+    layout = by_hash(table.shard_key, SHARDS)
+    database.create_sharded(table.name, table.columns, layout, table.source)
+    for shard in range(SHARDS):
+        for statement in table.index_statements(f"{table.name}_{shard}"):
+            database.workers[shard % WORKERS].execute(statement)
+
+
+def _load_citus(database: Database, table: Table, tuned: bool) -> None:
+    _load_local(database, table)
+    citus.distribute(database, table, tuned)
+
+
+def _prewarm(session: Session) -> None:
+    session.execute("CHECKPOINT")
+    session.execute(
+        "SELECT count(pg_prewarm(oid)) FROM pg_class"
+        " WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')"
+    )
+
+
+@dataclass
+class Testbed:
+    """Starts and loads one suite's systems as they are asked for."""
+
+    suite: Suite
+    installation: Installation
+    data: Path
+    cleanup: ExitStack
+    citus_installation: Installation | None = None
+    extra_conf: Sequence[str] = ()
+
+    def system(self, name: str) -> System:
+        if name == ONE_NODE:
+            cluster = self._start(ONE_NODE, self.installation, 0)
+            return System(name, self._loaded(cluster, name, _load_local))
+        if name in (CITUS, CITUS_TUNED):
+            load = partial(_load_citus, tuned=name == CITUS_TUNED)
+            database = self._loaded(self._citus_cluster, name, load, citus.add_nodes)
+            return System(name, database, citus.SETTINGS, citus.TUNINGS)
+
+        if name == JOIN_OPT:
+            # Kept data may hold the SQL objects of an older build.
+            self._shards.everywhere("DROP EXTENSION IF EXISTS join_opt CASCADE")
+            self._shards.everywhere("CREATE EXTENSION join_opt")
+            self._shards.connect_workers()
+        settings = {"join_opt.enabled": "on" if name == JOIN_OPT else "off"}
+        estimate = {"use_remote_estimate": str(name == REMOTE_ESTIMATE)}
+        return System(name, self._shards, settings, fdw_options=_FDW_OPTIONS | estimate)
+
+    @cached_property
+    def _shards(self) -> Database:
+        cluster = self._start("shards", self.installation, WORKERS)
+        return self._loaded(cluster, "shards", _load_sharded)
+
+    @cached_property
+    def _citus_cluster(self) -> Cluster:
+        assert self.citus_installation is not None
+        return self._start(CITUS, self.citus_installation, WORKERS, citus.CONF)
+
+    def _start(
+        self,
+        name: str,
+        installation: Installation,
+        workers: int,
+        conf: Sequence[str] = (),
+    ) -> Cluster:
+        return self.cleanup.enter_context(
+            running_cluster(
+                installation,
+                workers,
+                ServerOptions([*_CONF, *conf, *self.extra_conf]),
+                worker_options=ServerOptions(
+                    [*_CONF, *_WORKER_CONF, *conf, *self.extra_conf]
+                ),
+                directory=self.data / name,
+            )
+        )
+
+    def _loaded(
+        self,
+        cluster: Cluster,
+        layout: str,
+        load: Callable[[Database, Table], None],
+        prepare: Callable[[Database], None] | None = None,
+    ) -> Database:
+        name = f"{self.suite.name} {self.suite.scale:g} {layout}"
+        if _is_loaded(cluster, name):
+            database = cluster.open_database(name)
+        else:
+            cluster.drop_database(name)
+            database = cluster.create_database(name, extension=False)
+            database.everywhere("CREATE EXTENSION pg_prewarm")
+            if prepare:
+                prepare(database)
+            for table in self.suite.tables:
+                print(f"Loading {table.name} ({layout})")
+                load(database, table)
+            database.coordinator.execute(f"COMMENT ON DATABASE \"{name}\" IS 'loaded'")
+        self.cleanup.callback(database.close)
+        for session in (database.coordinator, *database.workers):
+            _prewarm(session)
+        return database
+
+
+def _is_loaded(cluster: Cluster, name: str) -> bool:
+    with cluster.coordinator.connect() as session:
+        comments = session.execute(
+            "SELECT shobj_description(oid, 'pg_database') FROM pg_database"
+            " WHERE datname = %s",
+            [name],
+        )
+    return comments == [("loaded",)]

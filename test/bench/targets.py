@@ -1,0 +1,112 @@
+"""The project's performance targets, judged against one run's results."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness import find_all
+
+from . import plans
+from .memory import Peak
+from .report import Results, figure, megabytes, print_table, usage_of
+from .systems import JOIN_OPT, ONE_NODE, STOCK
+
+# Workload, baseline, and the most time join_opt may take as a share of the baseline's.
+_TIME_LIMITS = (
+    ("broadcast", ONE_NODE, 1 / 1.5),
+    ("one-sided", ONE_NODE, 1 / 1.5),
+    ("two-sided", ONE_NODE, 1 / 1.5),
+    ("full", STOCK, 1 / 3),
+    ("scan", ONE_NODE, 1.5),
+    ("tiny", STOCK, 1.5),
+    ("tiny-shuffle", STOCK, 5),
+)
+_COORDINATOR_CPU_SHARE = 0.10
+_COORDINATOR_BYTE_SHARE = 0.05
+_FLAT_MEMORY_GROWTH = 1.2
+_TPCH_ON_WORKERS = ("q3", "q5", "q7", "q8", "q9", "q10", "q12", "q14", "q19")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    target: str
+    measured: str = ""
+    met: bool | None = None  # None if this run did not measure it
+
+
+def _judge(
+    target: str, results: Results, workload: str, measured: str, met: bool
+) -> Verdict:
+    """A figure from a wrong answer or the wrong strategy meets nothing."""
+    faults = results[workload][JOIN_OPT].faults
+    return Verdict(target, faults[0] if faults else measured, met and not faults)
+
+
+def _time_verdicts(results: Results) -> Iterator[Verdict]:
+    for workload, baseline, limit in _TIME_LIMITS:
+        if limit < 1:
+            target = f"{workload}: at least {1 / limit:g}x faster than {baseline}"
+        else:
+            target = f"{workload}: at most {limit:g}x the time of {baseline}"
+        ours = usage_of(results.get(workload, {}), JOIN_OPT)
+        theirs = usage_of(results.get(workload, {}), baseline)
+        if ours and theirs:
+            share = ours.seconds / theirs.seconds
+            measured = f"{figure(1 / share if limit < 1 else share)}x"
+            yield _judge(target, results, workload, measured, share <= limit)
+        else:
+            yield Verdict(target)
+
+
+def _coordinator_verdicts(results: Results) -> Iterator[Verdict]:
+    by_system = results.get("two-sided", {})
+    ours, stock = usage_of(by_system, JOIN_OPT), usage_of(by_system, STOCK)
+    cpu_share = byte_share = None
+    if ours and stock and stock.coordinator_cpu:
+        cpu_share = ours.coordinator_cpu / stock.coordinator_cpu
+    if ours:
+        # The kernel forgets a socket once it is closed, so ask EXPLAIN as well.
+        reported = sum(find_all(by_system[JOIN_OPT].plan, "Coordinator Bytes"))
+        byte_share = max(ours.coordinator_bytes, reported) / ours.network_bytes
+
+    for what, share, limit in (
+        ("its stock CPU time", cpu_share, _COORDINATOR_CPU_SHARE),
+        ("the bytes", byte_share, _COORDINATOR_BYTE_SHARE),
+    ):
+        target = f"two-sided: coordinator under {limit:.0%} of {what}"
+        if share is None:
+            yield Verdict(target)
+        else:
+            yield _judge(target, results, "two-sided", f"{share:.1%}", share < limit)
+
+
+def _memory_verdict(peaks: tuple[Peak, Peak] | None) -> Verdict:
+    target = f"exchange memory: at most {_FLAT_MEMORY_GROWTH}x for 10x the rows"
+    if peaks is None:
+        return Verdict(target)
+    measured = ", ".join(f"{megabytes(p.bytes)} MB for {p.rows:,} rows" for p in peaks)
+    few, many = peaks
+    return Verdict(target, measured, many.bytes <= few.bytes * _FLAT_MEMORY_GROWTH)
+
+
+def _tpch_verdicts(results: Results) -> Iterator[Verdict]:
+    for query in _TPCH_ON_WORKERS:
+        target = f"TPC-H {query}: joins on the workers, with the right answer"
+        ours = results.get(query, {}).get(JOIN_OPT)
+        if ours is None:
+            yield Verdict(target)
+            continue
+        there = len(plans.movement(ours.plan).strategies)
+        left = plans.coordinator_joins(ours.plan)
+        measured = ours.unfinished or f"{there} on workers, {left} on coordinator"
+        yield _judge(target, results, query, measured, there > 0 and left == 0)
+
+
+def print_targets(
+    results: Results, peaks: tuple[Peak, Peak] | None, scale: float
+) -> None:
+    verdicts = [*_time_verdicts(results), *_coordinator_verdicts(results)]
+    verdicts += [_memory_verdict(peaks), *_tpch_verdicts(results)]
+    words = {True: "met", False: "MISSED", None: "not measured"}
+    title = "Targets" if scale == 1 else f"Targets (set for scale 1, run at {scale:g})"
+    rows = [[v.target, v.measured, words[v.met]] for v in verdicts]
+    print_table(title, ["Target", "Measured", "Verdict"], rows)
