@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,7 +55,24 @@ class Installation:
                 copy_function=_link_or_copy,
                 dirs_exist_ok=True,
             )
-        return Installation(*copies)
+        relocated = Installation(*copies)
+        if (self.bindir.parent / "conda-meta").is_dir():
+            for program in ("postgres", "initdb"):
+                _rewrite_prefix(relocated.bindir / program, self.bindir.parent, root)
+        return relocated
+
+
+def _rewrite_prefix(program: Path, prefix: Path, root: Path) -> None:
+    """Move a conda program's built-in paths under root, as conda's installer would.
+
+    conda patches its prefix into padded strings, which defeats PostgreSQL's own
+    relocation and leaves room for a longer path.
+    """
+    padded = rb"(%b/[^\0]*)\0{%d}(?=\0)" % (re.escape(bytes(prefix)), len(bytes(root)))
+    code = re.sub(padded, lambda path: bytes(root) + path[1], program.read_bytes())
+    program.unlink()  # it may be a hard link to the original
+    program.write_bytes(code)
+    program.chmod(0o755)
 
 
 def _link_or_copy(source: str, destination: str) -> None:

@@ -52,6 +52,14 @@ def test_comparison_notices(cluster, actual, expected, complaint):
             assert_same_answer(ours, "TABLE v", oracle=oracle, ordered=True)
 
 
+def test_servers_load_the_private_build(cluster, installation):
+    with cluster.coordinator.connect() as session:
+        directories = dict(session.execute("TABLE pg_config"))
+        session.execute("LOAD 'join_opt'")
+    assert directories["PKGLIBDIR"] == str(installation.pkglibdir)
+    assert directories["SHAREDIR"] == str(installation.sharedir)
+
+
 def test_keys_are_found_at_any_depth():
     tree = {"k": 1, "Plans": [{"x": {"k": 2, "Inputs": [{"k": 3}]}}, {"k": 4}]}
     assert find_all(tree, "k") == [1, 2, 3, 4]
