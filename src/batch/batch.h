@@ -5,7 +5,12 @@
 #ifndef JOIN_OPT_BATCH_H
 #define JOIN_OPT_BATCH_H
 
+#include "access/tupdesc.h"
+
 #define BATCH_ROWS 1024
+
+/* A producer that copies values ends its batch early once they take this much. */
+#define BATCH_BYTES ((Size) 256 * 1024)
 
 typedef struct BatchColumn
 {
@@ -22,7 +27,48 @@ typedef struct Batch
 	BatchColumn *columns;
 } Batch;
 
+/* Some rows of a batch, by position. */
+typedef struct BatchRows
+{
+	const Batch *batch;
+	const uint16 *positions;
+	int count;
+} BatchRows;
+
+/* How a column's values are stored. */
+typedef struct BatchType
+{
+	int16 length;
+	bool by_value;
+} BatchType;
+
+typedef struct BatchLayout
+{
+	int ncolumns;
+	BatchType *types;
+} BatchLayout;
+
+/* 0, 1, 2 and so on.  Rows with these very positions need no gathering. */
+extern const uint16 batch_identity[BATCH_ROWS];
+
 /* An empty batch whose columns have room for BATCH_ROWS values. */
 extern Batch *batch_create(int ncolumns);
+
+/* An empty batch whose columns will point at those of others. */
+extern Batch *batch_create_view(int ncolumns);
+
+extern BatchLayout batch_layout(TupleDesc desc);
+extern void batch_column_init(BatchColumn *column);
+extern void batch_column_fill(BatchColumn *column, NullableDatum value, int count);
+
+/* Those rows of a column: the column itself if possible, else a copy in buffer. */
+extern const BatchColumn *batch_gather(const BatchRows *rows, int column,
+									   BatchColumn *buffer);
+
+static inline BatchRows
+batch_all_rows(const Batch *batch)
+{
+	return (BatchRows){batch, batch_identity, batch->nrows};
+}
 
 #endif

@@ -36,4 +36,13 @@ extern Batch *batch_source_next(BatchSource *source);
 /* Forgets buffered state; rescanning the child is up to the caller. */
 extern void batch_source_reset(BatchSource *source);
 
+/*
+ * Between node.c and source.c.  A node with a route hands over a whole batch in each
+ * call of ExecProcNode, and returns the slot that batch_route_deliver gives it.
+ */
+typedef struct BatchRoute BatchRoute;
+
+extern void batch_node_set_route(BatchNode *node, BatchRoute *route);
+extern TupleTableSlot *batch_route_deliver(BatchRoute *route, Batch *batch);
+
 #endif

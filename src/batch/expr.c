@@ -1,0 +1,237 @@
+/*
+ * expr.c
+ *	  Evaluates expressions for the rows of a batch.
+ *
+ * An expression sees only the rows that it is given, and a filter gives each condition
+ * only the rows that passed those before it.  So an excluded row raises no error.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "batch/expr.h"
+
+typedef const BatchColumn *(*BatchEvaluator)(BatchExpr *expr, BatchRows *rows);
+
+struct BatchExpr
+{
+	BatchEvaluator evaluate;
+	BatchColumn result;
+
+	/* The columns that a Var or PostgreSQL's evaluator reads */
+	int ncolumns;
+	int *columns;
+
+	/* For PostgreSQL's evaluator */
+	ScanState *node;
+	ExprState *state;
+	BatchType type;
+};
+
+struct BatchFilter
+{
+	List *conditions;
+	MemoryContext scratch;
+	uint16 positions[BATCH_ROWS];
+};
+
+static bool
+collect_columns(Node *node, void *context)
+{
+	Bitmapset **columns = context;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+	{
+		if (((Var *) node)->varattno <= 0)
+			elog(ERROR, "a batch has no system or whole-row columns");
+		*columns = bms_add_member(*columns, ((Var *) node)->varattno - 1);
+		return false;
+	}
+	return expression_tree_walker(node, collect_columns, context);
+}
+
+Bitmapset *
+batch_expr_columns(Node *expr, Bitmapset *columns)
+{
+	collect_columns(expr, (void *) &columns);
+	return columns;
+}
+
+static const BatchColumn *
+evaluate_var(BatchExpr *expr, BatchRows *rows)
+{
+	return batch_gather(rows, expr->columns[0], &expr->result);
+}
+
+static const BatchColumn *
+evaluate_const(BatchExpr *expr, BatchRows *rows)
+{
+	return &expr->result;
+}
+
+/* Runs PostgreSQL's evaluator on one row.  The value lasts until the next such call. */
+static inline NullableDatum
+evaluate_row(BatchExpr *expr, const Batch *batch, int position)
+{
+	ExprContext *econtext = expr->node->ps.ps_ExprContext;
+	TupleTableSlot *slot = expr->node->ss_ScanTupleSlot;
+	NullableDatum result;
+
+	CHECK_FOR_INTERRUPTS();
+	ResetExprContext(econtext);
+	for (int i = 0; i < expr->ncolumns; i++)
+	{
+		int column = expr->columns[i];
+
+		slot->tts_values[column] = batch->columns[column].values[position];
+		slot->tts_isnull[column] = batch->columns[column].isnull[position];
+	}
+	if (TTS_EMPTY(slot))
+		ExecStoreVirtualTuple(slot);
+	econtext->ecxt_scantuple = slot;
+	result.value = ExecEvalExprSwitchContext(expr->state, econtext, &result.isnull);
+	return result;
+}
+
+static const BatchColumn *
+evaluate_by_row(BatchExpr *expr, BatchRows *rows)
+{
+	BatchColumn *result = &expr->result;
+	Size bytes = 0;
+
+	result->has_nulls = false;
+	for (int i = 0; i < rows->count; i++)
+	{
+		NullableDatum datum = evaluate_row(expr, rows->batch, rows->positions[i]);
+
+		if (datum.isnull)
+		{
+			datum.value = 0;
+			result->has_nulls = true;
+		}
+		else if (!expr->type.by_value)
+		{
+			datum.value = datumCopy(datum.value, false, expr->type.length);
+			bytes += datumGetSize(datum.value, false, expr->type.length);
+			if (bytes > BATCH_BYTES)
+				rows->count = i + 1;
+		}
+		result->values[i] = datum.value;
+		result->isnull[i] = datum.isnull;
+	}
+	return result;
+}
+
+static void
+set_columns(BatchExpr *expr, Expr *source)
+{
+	Bitmapset *columns = batch_expr_columns((Node *) source, NULL);
+
+	expr->columns = palloc(bms_num_members(columns) * sizeof(int));
+	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
+		expr->columns[expr->ncolumns++] = column;
+}
+
+BatchExpr *
+batch_expr_create(Expr *source, ScanState *node)
+{
+	BatchExpr *expr = palloc0(sizeof(BatchExpr));
+
+	while (IsA(source, RelabelType))
+		source = ((RelabelType *) source)->arg;
+
+	batch_column_init(&expr->result);
+	set_columns(expr, source);
+	if (IsA(source, Var))
+		expr->evaluate = evaluate_var;
+	else if (IsA(source, Const))
+	{
+		Const *constant = (Const *) source;
+		NullableDatum datum = {constant->constvalue, constant->constisnull};
+
+		batch_column_fill(&expr->result, datum, BATCH_ROWS);
+		expr->evaluate = evaluate_const;
+	}
+	else
+	{
+		expr->node = node;
+		expr->state = ExecInitExpr(source, &node->ps);
+		get_typlenbyval(exprType((Node *) source), &expr->type.length,
+						&expr->type.by_value);
+		expr->evaluate = evaluate_by_row;
+	}
+	return expr;
+}
+
+const BatchColumn *
+batch_expr_eval(BatchExpr *expr, BatchRows *rows)
+{
+	return expr->evaluate(expr, rows);
+}
+
+BatchFilter *
+batch_filter_create(List *quals, ScanState *node)
+{
+	BatchFilter *filter;
+	ListCell *cell;
+
+	if (quals == NIL)
+		return NULL;
+
+	filter = palloc(sizeof(BatchFilter));
+	filter->conditions = NIL;
+	filter->scratch = AllocSetContextCreate(CurrentMemoryContext, "batch filter",
+											ALLOCSET_DEFAULT_SIZES);
+	foreach (cell, quals)
+		filter->conditions =
+			lappend(filter->conditions, batch_expr_create(lfirst(cell), node));
+	return filter;
+}
+
+/* Keeps the rows for which the condition is true, with their positions in kept. */
+static void
+narrow_rows(BatchExpr *condition, BatchRows *rows, uint16 *kept)
+{
+	BatchRows rest = *rows;
+	int nkept = 0;
+
+	for (int done = 0; done < rows->count; done += rest.count)
+	{
+		const Datum *values;
+
+		rest.positions = rows->positions + done;
+		rest.count = rows->count - done;
+		values = batch_expr_eval(condition, &rest)->values;
+
+		/* NULL is stored as zero, which reads as false. */
+		for (int i = 0; i < rest.count; i++)
+		{
+			kept[nkept] = rest.positions[i];
+			nkept += DatumGetBool(values[i]);
+		}
+		MemoryContextReset(CurrentMemoryContext);
+	}
+	if (nkept < rows->count)
+		rows->positions = kept;
+	rows->count = nkept;
+}
+
+BatchRows
+batch_filter_apply(BatchFilter *filter, const Batch *batch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(filter->scratch);
+	BatchRows rows = batch_all_rows(batch);
+	ListCell *cell;
+
+	foreach (cell, filter->conditions)
+		narrow_rows(lfirst(cell), &rows, filter->positions);
+	MemoryContextSwitchTo(caller);
+	return rows;
+}

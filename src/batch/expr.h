@@ -1,0 +1,33 @@
+/*
+ * expr.h
+ *	  Expressions and filters over the rows of a batch.
+ */
+#ifndef JOIN_OPT_BATCH_EXPR_H
+#define JOIN_OPT_BATCH_EXPR_H
+
+#include "nodes/execnodes.h"
+
+#include "batch/batch.h"
+
+typedef struct BatchExpr BatchExpr;
+typedef struct BatchFilter BatchFilter;
+
+/* Each Var names a column of a batch that is laid out as the node's scan tuple. */
+extern BatchExpr *batch_expr_create(Expr *expr, ScanState *node);
+
+/*
+ * One value for each of the rows, allocated in the current memory context.  If the
+ * values are large, this stops early and lowers rows->count, though never to zero.
+ */
+extern const BatchColumn *batch_expr_eval(BatchExpr *expr, BatchRows *rows);
+
+/* Takes an implicitly ANDed list, and returns NULL for an empty one. */
+extern BatchFilter *batch_filter_create(List *quals, ScanState *node);
+
+/* The rows that pass, in order, valid until the next call. */
+extern BatchRows batch_filter_apply(BatchFilter *filter, const Batch *batch);
+
+/* Adds the columns that an expression reads, counted from zero. */
+extern Bitmapset *batch_expr_columns(Node *expr, Bitmapset *columns);
+
+#endif

@@ -1,0 +1,135 @@
+/*
+ * node.c
+ *	  The output side of every batch node: its qual, its target list, and handing the
+ *	  result to the parent, as batches or row by row.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "batch/expr.h"
+#include "batch/node.h"
+
+typedef struct BatchOutput
+{
+	BatchFilter *filter;
+	BatchExpr **targets;
+	MemoryContext values; /* what the targets computed for the result */
+	BatchRoute *route;	  /* NULL if the parent reads rows */
+
+	BatchRows pending; /* passed the filter, not yet projected */
+	bool exhausted;
+	Batch *result;
+	int next_row; /* of the result, for a parent that reads rows */
+} BatchOutput;
+
+void
+batch_node_begin(BatchNode *node, BatchProducer produce)
+{
+	ScanState *scan = &node->css.ss;
+	List *targetlist = scan->ps.plan->targetlist;
+	BatchOutput *output = palloc0(sizeof(BatchOutput));
+	ListCell *cell;
+
+	output->filter = batch_filter_create(scan->ps.plan->qual, scan);
+	output->targets =
+		(BatchExpr **) palloc(list_length(targetlist) * sizeof(BatchExpr *));
+	foreach (cell, targetlist)
+		output->targets[foreach_current_index(cell)] =
+			batch_expr_create(lfirst_node(TargetEntry, cell)->expr, scan);
+	output->values = AllocSetContextCreate(CurrentMemoryContext, "batch projection",
+										   ALLOCSET_DEFAULT_SIZES);
+	output->result = batch_create_view(list_length(targetlist));
+
+	node->produce = produce;
+	node->output = output;
+}
+
+void
+batch_node_set_route(BatchNode *node, BatchRoute *route)
+{
+	node->output->route = route;
+}
+
+/* Finds rows that pass the qual, unless some are left from the last call. */
+static bool
+fill_pending(BatchNode *node)
+{
+	BatchOutput *output = node->output;
+
+	while (output->pending.count == 0)
+	{
+		Batch *batch;
+
+		CHECK_FOR_INTERRUPTS();
+		batch = output->exhausted ? NULL : node->produce(node);
+		if (batch == NULL)
+		{
+			output->exhausted = true;
+			return false;
+		}
+		output->pending = output->filter ? batch_filter_apply(output->filter, batch)
+										 : batch_all_rows(batch);
+		InstrCountFiltered1(node, batch->nrows - output->pending.count);
+	}
+	return true;
+}
+
+/* Projects the pending rows, or the first of them if their values are large. */
+static void
+project_pending(BatchOutput *output)
+{
+	BatchRows rows = output->pending;
+	MemoryContext caller;
+
+	MemoryContextReset(output->values);
+	caller = MemoryContextSwitchTo(output->values);
+	for (int i = 0; i < output->result->ncolumns; i++)
+		output->result->columns[i] = *batch_expr_eval(output->targets[i], &rows);
+	MemoryContextSwitchTo(caller);
+
+	output->result->nrows = rows.count;
+	output->next_row = 0;
+	output->pending.positions += rows.count;
+	output->pending.count -= rows.count;
+}
+
+TupleTableSlot *
+batch_node_exec(CustomScanState *state)
+{
+	BatchNode *node = (BatchNode *) state;
+	BatchOutput *output = node->output;
+	Batch *result = output->result;
+	TupleTableSlot *slot = state->ss.ps.ps_ResultTupleSlot;
+
+	ExecClearTuple(slot);
+	if (output->route != NULL || output->next_row == result->nrows)
+	{
+		if (!fill_pending(node))
+			return slot;
+		project_pending(output);
+		if (output->route != NULL)
+			return batch_route_deliver(output->route, result);
+	}
+
+	for (int i = 0; i < result->ncolumns; i++)
+	{
+		slot->tts_values[i] = result->columns[i].values[output->next_row];
+		slot->tts_isnull[i] = result->columns[i].isnull[output->next_row];
+	}
+	output->next_row++;
+	return ExecStoreVirtualTuple(slot);
+}
+
+void
+batch_node_rescan(BatchNode *node)
+{
+	BatchOutput *output = node->output;
+
+	output->pending.count = 0;
+	output->exhausted = false;
+	output->result->nrows = 0;
+	output->next_row = 0;
+}
