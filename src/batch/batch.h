@@ -9,6 +9,12 @@
 
 #define BATCH_ROWS 1024
 
+#ifdef __GNUC__
+#define batch_prefetch(address) __builtin_prefetch(address)
+#else
+#define batch_prefetch(address) ((void) (address))
+#endif
+
 /* A producer that copies values ends its batch early once they take this much. */
 #define BATCH_BYTES ((Size) 256 * 1024)
 
@@ -64,6 +70,13 @@ extern void batch_column_fill(BatchColumn *column, NullableDatum value, int coun
 /* Those rows of a column: the column itself if possible, else a copy in buffer. */
 extern const BatchColumn *batch_gather(const BatchRows *rows, int column,
 									   BatchColumn *buffer);
+
+static inline void
+batch_rows_skip(BatchRows *rows, int count)
+{
+	rows->positions += count;
+	rows->count -= count;
+}
 
 static inline BatchRows
 batch_all_rows(const Batch *batch)

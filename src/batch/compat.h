@@ -10,4 +10,22 @@
 #include "varatt.h"
 #endif
 
+/* 18 split commands/explain.h. */
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
+/* Join types that older planners never choose */
+#if PG_VERSION_NUM >= 160000
+#define BATCH_IS_RIGHT_ANTI(type) ((type) == JOIN_RIGHT_ANTI)
+#else
+#define BATCH_IS_RIGHT_ANTI(type) false
+#endif
+#if PG_VERSION_NUM >= 180000
+#define BATCH_IS_RIGHT_SEMI(type) ((type) == JOIN_RIGHT_SEMI)
+#else
+#define BATCH_IS_RIGHT_SEMI(type) false
+#endif
+
 #endif

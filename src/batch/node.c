@@ -5,10 +5,12 @@
  */
 #include "postgres.h"
 
+#include "commands/explain.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "batch/compat.h"
 #include "batch/expr.h"
 #include "batch/node.h"
 
@@ -24,6 +26,16 @@ typedef struct BatchOutput
 	Batch *result;
 	int next_row; /* of the result, for a parent that reads rows */
 } BatchOutput;
+
+Node *
+batch_node_create(Size size, const CustomExecMethods *methods)
+{
+	BatchNode *node = palloc0(size);
+
+	NodeSetTag(node, T_CustomScanState);
+	node->css.methods = methods;
+	return (Node *) node;
+}
 
 void
 batch_node_begin(BatchNode *node, BatchProducer produce)
@@ -92,8 +104,7 @@ project_pending(BatchOutput *output)
 
 	output->result->nrows = rows.count;
 	output->next_row = 0;
-	output->pending.positions += rows.count;
-	output->pending.count -= rows.count;
+	batch_rows_skip(&output->pending, rows.count);
 }
 
 TupleTableSlot *
@@ -132,4 +143,21 @@ batch_node_rescan(BatchNode *node)
 	output->exhausted = false;
 	output->result->nrows = 0;
 	output->next_row = 0;
+}
+
+Bitmapset *
+batch_node_columns(BatchNode *node)
+{
+	Plan *plan = node->css.ss.ps.plan;
+
+	return batch_expr_columns((Node *) plan->qual,
+							  batch_expr_columns((Node *) plan->targetlist, NULL));
+}
+
+void
+batch_node_explain(CustomScanState *node, List *ancestors, ExplainState *es)
+{
+	if (es->analyze)
+		ExplainPropertyInteger("Spilled Bytes", NULL, ((BatchNode *) node)->spilled_bytes,
+							   es);
 }

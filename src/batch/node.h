@@ -5,7 +5,7 @@
 #ifndef JOIN_OPT_BATCH_NODE_H
 #define JOIN_OPT_BATCH_NODE_H
 
-#include "nodes/execnodes.h"
+#include "nodes/extensible.h"
 
 #include "batch/batch.h"
 
@@ -23,9 +23,17 @@ struct BatchNode
 	int64 spilled_bytes;
 };
 
+extern Node *batch_node_create(Size size, const CustomExecMethods *methods);
 extern void batch_node_begin(BatchNode *node, BatchProducer produce);
 extern TupleTableSlot *batch_node_exec(CustomScanState *node);
 extern void batch_node_rescan(BatchNode *node);
+
+/* The ExplainCustomScan of a node that may spill. */
+extern void batch_node_explain(CustomScanState *node, List *ancestors,
+							   struct ExplainState *es);
+
+/* The columns, from zero, that the qual and target list read.  Others may stay unset. */
+extern Bitmapset *batch_node_columns(BatchNode *node);
 
 /* Reads any plan node in batches: as they are from a batch node, else by row. */
 typedef struct BatchSource BatchSource;
@@ -35,6 +43,9 @@ extern Batch *batch_source_next(BatchSource *source);
 
 /* Forgets buffered state; rescanning the child is up to the caller. */
 extern void batch_source_reset(BatchSource *source);
+
+/* Forgets buffered state and makes the child start again. */
+extern void batch_source_rescan(BatchSource *source);
 
 /*
  * Between node.c and source.c.  A node with a route hands over a whole batch in each

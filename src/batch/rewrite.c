@@ -1,23 +1,170 @@
 /*
  * rewrite.c
- *	  Puts batch nodes into a finished plan.  No node of PostgreSQL's is covered yet.
+ *	  Walks a finished plan and puts batch nodes into it.
+ *
+ * A batch node works ahead of its parent.  Under a parent that may stop early, such as
+ * LIMIT or EXISTS, that would waste time and could fail on a row that PostgreSQL never
+ * reaches, so only nodes that will be read to the end are replaced.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
+#include "batch/plan.h"
 #include "batch/rewrite.h"
 
 void
 batch_init(void)
 {
+	RegisterCustomScanMethods(&batch_scan_methods);
+	RegisterCustomScanMethods(&batch_project_methods);
+	RegisterCustomScanMethods(&batch_join_methods);
+}
+
+/* The addresses of the pointers to a plan's children. */
+static List *
+child_links(Plan *plan)
+{
+	List *links = NIL;
+	List *members = NIL;
+	ListCell *cell;
+
+	if (outerPlan(plan) != NULL)
+		links = lappend(links, (void *) &outerPlan(plan));
+	if (innerPlan(plan) != NULL)
+		links = lappend(links, (void *) &innerPlan(plan));
+
+	if (IsA(plan, SubqueryScan))
+		links = lappend(links, (void *) &((SubqueryScan *) plan)->subplan);
+	else if (IsA(plan, Append))
+		members = ((Append *) plan)->appendplans;
+	else if (IsA(plan, MergeAppend))
+		members = ((MergeAppend *) plan)->mergeplans;
+	else if (IsA(plan, BitmapAnd))
+		members = ((BitmapAnd *) plan)->bitmapplans;
+	else if (IsA(plan, BitmapOr))
+		members = ((BitmapOr *) plan)->bitmapplans;
+	else if (IsA(plan, CustomScan))
+		members = ((CustomScan *) plan)->custom_plans;
+
+	foreach (cell, members)
+		links = lappend(links, (void *) &lfirst(cell));
+	return links;
+}
+
+static void
+reserve_node_ids(BatchRewrite *rewrite, Plan *plan)
+{
+	ListCell *cell;
+
+	if (plan == NULL)
+		return;
+	check_stack_depth();
+	rewrite->next_node_id = Max(rewrite->next_node_id, plan->plan_node_id + 1);
+	foreach (cell, child_links(plan))
+		reserve_node_ids(rewrite, *(Plan **) lfirst(cell));
+}
+
+/* Whether a plan reads a child to the end, given whether the plan itself is. */
+static bool
+drains_child(Plan *plan, Plan *child, bool drained)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Hash:
+		case T_Sort:
+			return true;
+		case T_Agg:
+			return drained || ((Agg *) plan)->aggstrategy == AGG_PLAIN ||
+				   ((Agg *) plan)->aggstrategy == AGG_HASHED;
+		case T_Limit:
+		case T_MergeJoin:
+			return false;
+		case T_WindowAgg:
+			return drained && ((WindowAgg *) plan)->runCondition == NIL;
+		case T_NestLoop:
+		{
+			Join *join = (Join *) plan;
+
+			return drained && (child == outerPlan(plan) ||
+							   (!join->inner_unique && join->jointype != JOIN_SEMI &&
+								join->jointype != JOIN_ANTI));
+		}
+		default:
+			return drained;
+	}
+}
+
+/* Whether batches come out of a plan, so that a row-at-a-time step above would hurt. */
+static bool
+returns_batches(Plan *plan)
+{
+	return IsA(plan, CustomScan) || IsA(plan, Append);
+}
+
+static Plan *
+replace_projection(Plan *plan, Plan *child)
+{
+	if (child == NULL || !returns_batches(child) || plan->async_capable ||
+		!batch_plan_supports((Node *) list_make2(plan->targetlist, plan->qual)))
+		return plan;
+	return batch_plan_project(plan, child);
+}
+
+static Plan *
+replace_node(BatchRewrite *rewrite, Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_SeqScan:
+			return batch_plan_scan(rewrite, plan);
+		case T_SubqueryScan:
+			return replace_projection(plan, ((SubqueryScan *) plan)->subplan);
+		case T_Result:
+			if (((Result *) plan)->resconstantqual != NULL)
+				return plan;
+			return replace_projection(plan, outerPlan(plan));
+		case T_HashJoin:
+			return batch_plan_join(rewrite, (HashJoin *) plan);
+		default:
+			return plan;
+	}
+}
+
+static Plan *
+rewrite_tree(BatchRewrite *rewrite, Plan *plan, bool drained)
+{
+	ListCell *cell;
+
+	/* A foreign scan's child is only for rechecking rows. */
+	if (plan == NULL || IsA(plan, ForeignScan))
+		return plan;
+
+	check_stack_depth();
+	foreach (cell, child_links(plan))
+	{
+		Plan **link = (Plan **) lfirst(cell);
+
+		*link = rewrite_tree(rewrite, *link, drains_child(plan, *link, drained));
+	}
+	return drained ? replace_node(rewrite, plan) : plan;
 }
 
 void
 batch_rewrite_plan(PlannedStmt *stmt)
 {
-}
+	BatchRewrite rewrite = {stmt, 0};
+	ListCell *cell;
 
-bool
-batch_is_join(PlanState *state)
-{
-	return false;
+	/* Batch nodes cannot recheck a row that was updated concurrently. */
+	if (stmt->commandType != CMD_SELECT || stmt->hasModifyingCTE || stmt->rowMarks != NIL)
+		return;
+
+	reserve_node_ids(&rewrite, stmt->planTree);
+	foreach (cell, stmt->subplans)
+		reserve_node_ids(&rewrite, lfirst(cell));
+
+	stmt->planTree = rewrite_tree(&rewrite, stmt->planTree, true);
+	foreach (cell, stmt->subplans)
+		lfirst(cell) = rewrite_tree(&rewrite, lfirst(cell), false);
 }

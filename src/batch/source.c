@@ -11,7 +11,6 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "nodes/extensible.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
@@ -158,4 +157,14 @@ batch_source_reset(BatchSource *source)
 {
 	source->exhausted = false;
 	source->delivered = NULL;
+}
+
+void
+batch_source_rescan(BatchSource *source)
+{
+	batch_source_reset(source);
+
+	/* With changed parameters, ExecProcNode does it. */
+	if (source->child->chgParam == NULL)
+		ExecReScan(source->child);
 }

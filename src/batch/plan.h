@@ -1,0 +1,44 @@
+/*
+ * plan.h
+ *	  Making the plans of batch nodes out of PostgreSQL's finished ones.
+ */
+#ifndef JOIN_OPT_BATCH_PLAN_H
+#define JOIN_OPT_BATCH_PLAN_H
+
+#include "nodes/extensible.h"
+
+typedef struct BatchRewrite
+{
+	PlannedStmt *stmt;
+	int next_node_id;
+} BatchRewrite;
+
+extern const CustomScanMethods batch_scan_methods;
+extern const CustomScanMethods batch_project_methods;
+extern const CustomScanMethods batch_join_methods;
+
+/* Each returns the batch node for a plan, or the plan itself if it is not covered. */
+extern Plan *batch_plan_scan(BatchRewrite *rewrite, Plan *plan);
+extern Plan *batch_plan_project(Plan *plan, Plan *child);
+extern Plan *batch_plan_join(BatchRewrite *rewrite, HashJoin *join);
+
+/* A node with the identity, estimates, parameters and expressions of a plan. */
+extern CustomScan *batch_plan_create(const Plan *plan, const CustomScanMethods *methods);
+
+/* A node that computes exprs, over OUTER_VAR, from the rows of child for parent. */
+extern Plan *batch_plan_input(BatchRewrite *rewrite, const Plan *parent, Plan *child,
+							  List *exprs);
+
+/* Whether a batch node can evaluate an expression, early and in any order. */
+extern bool batch_plan_supports(Node *expr);
+
+/* Appends a child's columns to the scan tuple of a node. */
+extern void batch_plan_add_columns(CustomScan *node, Plan *child, int varno);
+
+/* The position of an expression in a list, from zero; it is appended if missing. */
+extern int batch_plan_find_expr(List **exprs, Expr *expr);
+
+/* A reference to a column of the scan tuple, from zero, that has an expression's type. */
+extern Var *batch_plan_column(int column, Node *expr);
+
+#endif

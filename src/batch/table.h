@@ -1,0 +1,118 @@
+/*
+ * table.h
+ *	  The hash table under the batch join and aggregate.
+ */
+#ifndef JOIN_OPT_BATCH_TABLE_H
+#define JOIN_OPT_BATCH_TABLE_H
+
+#include "batch/batch.h"
+
+/* Rows are numbered from 1 in the order they came; 0 is no row. */
+typedef uint32 BatchRowId;
+
+/* The values follow the flags, and the owner's extra bytes follow the values. */
+typedef struct BatchTableRow
+{
+	BatchRowId next; /* with the same hash; until indexed, the hash itself */
+	uint8 flags[FLEXIBLE_ARRAY_MEMBER]; /* bit 0: matched; bit n + 1: column n is NULL */
+} BatchTableRow;
+
+#define BATCH_ROW_MATCHED 1
+
+typedef struct BatchTableSlot
+{
+	uint32 hash;
+	BatchRowId row;
+} BatchTableSlot;
+
+typedef struct BatchTable
+{
+	BatchLayout layout;
+	bool *has_nulls; /* for each column */
+	Size values_offset;
+	Size extra_offset;
+	Size row_size;
+
+	MemoryContext context; /* emptied by a reset */
+	Size limit;
+	Size used;	   /* by rows and values */
+	Size external; /* what the owner holds elsewhere, counted against the limit */
+
+	uint32 nrows;
+	char **chunks; /* of 2^chunk_bits rows each */
+	int chunk_bits;
+	uint32 max_chunks;
+
+	char *space; /* the unused end of the newest block of by-reference values */
+	Size space_left;
+
+	BatchTableSlot *slots;
+	uint32 nslots;
+} BatchTable;
+
+/* Rows of a batch, each with a row of the table. */
+typedef struct BatchPairs
+{
+	int count;
+	uint16 positions[BATCH_ROWS];
+	BatchRowId rows[BATCH_ROWS];
+} BatchPairs;
+
+/* The table's limit is work_mem x hash_mem_multiplier. */
+extern BatchTable *batch_table_create(BatchLayout layout, Size extra_size);
+extern void batch_table_reset(BatchTable *table);
+
+/*
+ * Hashes are always indexed by position in the batch.  A table is filled either by
+ * appending and then indexing once, or by inserting.  An empty one takes any row.
+ */
+extern void batch_table_append(BatchTable *table, BatchRows *rows, const uint32 *hashes);
+extern void batch_table_index(BatchTable *table);
+extern BatchRowId batch_table_insert(BatchTable *table, const Batch *batch, int position,
+									 uint32 hash);
+
+/* Pairs each row with the first table row of the same hash, if there is one. */
+extern void batch_table_find(const BatchTable *table, const BatchRows *rows,
+							 const uint32 *hashes, BatchPairs *pairs);
+extern BatchRowId batch_table_find_one(const BatchTable *table, uint32 hash);
+
+/* Lists up to a batch of the rows after *cursor, and moves the cursor past them. */
+extern bool batch_table_scan(const BatchTable *table, BatchRowId *cursor,
+							 BatchPairs *pairs);
+extern void batch_table_fetch(const BatchTable *table, const BatchPairs *pairs,
+							  int column, BatchColumn *result);
+
+static inline BatchTableRow *
+batch_table_row(const BatchTable *table, BatchRowId id)
+{
+	uint32 index = id - 1;
+	uint32 within = index & ((1U << table->chunk_bits) - 1);
+
+	return (BatchTableRow *) (table->chunks[index >> table->chunk_bits] +
+							  within * table->row_size);
+}
+
+static inline Datum *
+batch_row_values(const BatchTable *table, BatchTableRow *row)
+{
+	return (Datum *) ((char *) row + table->values_offset);
+}
+
+static inline bool
+batch_row_is_null(const BatchTableRow *row, int column)
+{
+	return (row->flags[(column + 1) / BITS_PER_BYTE] >> ((column + 1) % BITS_PER_BYTE)) &
+		   1;
+}
+
+static inline void
+batch_pairs_add(BatchPairs *pairs, int position, BatchRowId row)
+{
+	pairs->positions[pairs->count] = position;
+	pairs->rows[pairs->count++] = row;
+}
+
+/* Keeps the pairs whose flag is set. */
+extern void batch_pairs_keep(BatchPairs *pairs, const bool *keep);
+
+#endif
