@@ -1,0 +1,123 @@
+/*
+ * compat.h
+ *	  Every difference between the PostgreSQL versions that we build on, 15 to 18.
+ *	  Each shim offers the newest version's form.
+ */
+#ifndef JOIN_OPT_COMPAT_H
+#define JOIN_OPT_COMPAT_H
+
+#include "commands/explain.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/pathnodes.h"
+#include "storage/latch.h"
+#include "utils/resowner.h"
+
+/* remote/control.c relies on postgres_fdw's private plan layout. */
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+#error "join_opt supports PostgreSQL 15 to 18"
+#endif
+
+/* Headers that were split off. */
+#if PG_VERSION_NUM >= 160000
+#include "parser/parse_relation.h"
+#include "varatt.h"
+#endif
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
+/* 18 dropped the execute_once argument. */
+#if PG_VERSION_NUM < 180000
+#define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
+#endif
+
+/* 16 added permissions to the range table, and 18 the unpruned relations. */
+#if PG_VERSION_NUM < 160000
+#define ExecInitRangeTable(estate, rtable, perms, unpruned)                              \
+	ExecInitRangeTable(estate, rtable)
+#elif PG_VERSION_NUM < 180000
+#define ExecInitRangeTable(estate, rtable, perms, unpruned)                              \
+	ExecInitRangeTable(estate, rtable, perms)
+#endif
+
+/* Since 17 a resource owner, not a memory context, holds a wait event set. */
+#if PG_VERSION_NUM < 170000
+#define CreateWaitEventSet(owner, nevents)                                               \
+	CreateWaitEventSet(CurrentMemoryContext, nevents)
+#endif
+
+/* The columns of pg_database that name an ICU or builtin locale, and its rules. */
+#if PG_VERSION_NUM < 160000
+#define COMPAT_DATABASE_LOCALE_COLUMNS Anum_pg_database_daticulocale
+#elif PG_VERSION_NUM < 170000
+#define COMPAT_DATABASE_LOCALE_COLUMNS                                                   \
+	Anum_pg_database_daticulocale, Anum_pg_database_daticurules
+#else
+#define COMPAT_DATABASE_LOCALE_COLUMNS                                                   \
+	Anum_pg_database_datlocale, Anum_pg_database_daticurules
+#endif
+
+/* The default of postgres_fdw's fdw_tuple_cost rose in 17. */
+#define COMPAT_FDW_TUPLE_COST (PG_VERSION_NUM < 170000 ? 0.01 : 0.2)
+
+/* Before 17 the join hook is not called for a join with a pseudoconstant condition. */
+#define COMPAT_HOOK_SEES_GATED_JOINS (PG_VERSION_NUM >= 170000)
+
+/* 16 moved the role that a foreign scan connects as from the range table to the plan. */
+static inline void
+compat_set_foreign_relation(ForeignScan *scan, RangeTblEntry *rte, Oid userid)
+{
+#if PG_VERSION_NUM >= 160000
+	scan->fs_base_relids = scan->fs_relids;
+	scan->checkAsUser = userid;
+#else
+	rte->checkAsUser = userid;
+#endif
+}
+
+/* In 18 an Append that prunes nothing says so with -1. */
+static inline void
+compat_set_no_pruning(Append *append)
+{
+#if PG_VERSION_NUM >= 180000
+	append->part_prune_index = -1;
+#endif
+}
+
+/* 18 counts disabled plan nodes apart from the cost. */
+static inline int
+compat_disabled_nodes(const Path *path)
+{
+#if PG_VERSION_NUM >= 180000
+	return path->disabled_nodes;
+#else
+	return 0;
+#endif
+}
+
+static inline void
+compat_set_disabled_nodes(Path *path, int count)
+{
+#if PG_VERSION_NUM >= 180000
+	path->disabled_nodes = count;
+#endif
+}
+
+/* Since 16 a Var or PlaceHolderVar names the outer joins that may have nulled it. */
+static inline void
+compat_forget_nulling_joins(Node *node)
+{
+#if PG_VERSION_NUM >= 160000
+	if (IsA(node, Var))
+		((Var *) node)->varnullingrels = NULL;
+	else if (IsA(node, PlaceHolderVar))
+		((PlaceHolderVar *) node)->phnullingrels = NULL;
+#endif
+}
+
+#define foreach_member(member, set)                                                      \
+	for (int member = -1; (member = bms_next_member(set, member)) >= 0;)
+
+#endif

@@ -1,0 +1,192 @@
+/*
+ * reader.c
+ *	  Walks the blocks of a list of segments, and checks all that it reads.
+ */
+#include "postgres.h"
+
+#include <lz4.h>
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "exchange/block.h"
+#include "exchange/column.h"
+#include "exchange/reader.h"
+
+/* No LZ4 input expands by more, which bounds what a false header can allocate. */
+#define LZ4_MAX_RATIO 255
+
+struct BlockReader
+{
+	List *segments;
+	int64 expected_rows;
+	pg_atomic_uint64 *claimed;
+
+	int segment;
+	int64 offset;
+	uint64 blocks_passed;
+	int64 rows_passed;
+
+	StringInfoData stored;
+	StringInfoData raw;
+	int rows_left; /* in the current block */
+	ColumnType *types;
+	ColumnCursor *cursors;
+	Batch *batch;
+	MemoryContext batch_context;
+};
+
+BlockReader *
+reader_create(List *segments, TupleDesc columns, int64 rows)
+{
+	BlockReader *reader = palloc0(sizeof(BlockReader));
+
+	reader->segments = segments;
+	reader->expected_rows = rows;
+	initStringInfo(&reader->stored);
+	initStringInfo(&reader->raw);
+	reader->types = palloc0(columns->natts * sizeof(ColumnType));
+	reader->cursors = palloc0(columns->natts * sizeof(ColumnCursor));
+	for (int i = 0; i < columns->natts; i++)
+		column_type_init(&reader->types[i], TupleDescAttr(columns, i)->atttypid);
+	reader->batch = batch_create(columns->natts);
+	reader->batch_context = AllocSetContextCreate(CurrentMemoryContext, "join_opt reader",
+												  ALLOCSET_DEFAULT_SIZES);
+	return reader;
+}
+
+void
+reader_share(BlockReader *reader, pg_atomic_uint64 *claimed)
+{
+	reader->claimed = claimed;
+}
+
+void
+reader_rewind(BlockReader *reader)
+{
+	reader->segment = 0;
+	reader->offset = 0;
+	reader->blocks_passed = 0;
+	reader->rows_passed = 0;
+	reader->rows_left = 0;
+}
+
+/* Steps over the next block, and returns its segment; NULL after the last. */
+static Segment *
+pass_block(BlockReader *reader, BlockHeader *header)
+{
+	for (; reader->segment < list_length(reader->segments); reader->segment++)
+	{
+		Segment *segment = list_nth(reader->segments, reader->segment);
+
+		if (reader->offset == segment->size)
+		{
+			reader->offset = 0;
+			continue;
+		}
+		segment_read(segment, reader->offset, header, sizeof(BlockHeader));
+		reader->offset += (int64) sizeof(BlockHeader) + header->stored_size;
+		column_require(reader->offset <= segment->size && header->nrows > 0 &&
+					   header->ncolumns == reader->batch->ncolumns &&
+					   header->stored_size <= header->raw_size &&
+					   header->raw_size < MaxAllocSize &&
+					   header->raw_size <= (uint64) header->stored_size * LZ4_MAX_RATIO);
+		reader->blocks_passed++;
+		reader->rows_passed += header->nrows;
+		return segment;
+	}
+
+	if (reader->rows_passed != reader->expected_rows)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("found %lld moved rows where %lld were written",
+					   (long long) reader->rows_passed,
+					   (long long) reader->expected_rows));
+	return NULL;
+}
+
+static const char *
+take(const char **next, const char *end, Size size)
+{
+	const char *start = *next;
+
+	column_require(size <= (Size) (end - start) &&
+				   BLOCK_ALIGN(size) <= (Size) (end - start));
+	*next += BLOCK_ALIGN(size);
+	return start;
+}
+
+static void
+open_columns(BlockReader *reader, const BlockHeader *header, const char *body)
+{
+	const char *end = body + header->raw_size;
+
+	for (int i = 0; i < header->ncolumns; i++)
+	{
+		ColumnCursor *cursor = &reader->cursors[i];
+		const ColumnHeader *column =
+			(const ColumnHeader *) take(&body, end, sizeof(ColumnHeader));
+
+		cursor->nulls = column->has_nulls ? take(&body, end, header->nrows) : NULL;
+		cursor->next = take(&body, end, column->values_size);
+		cursor->end = cursor->next + column->values_size;
+	}
+	column_require(body == end);
+	reader->rows_left = header->nrows;
+}
+
+static bool
+load_block(BlockReader *reader)
+{
+	uint64 wanted = reader->claimed ? pg_atomic_fetch_add_u64(reader->claimed, 1)
+									: reader->blocks_passed;
+	BlockHeader header;
+	Segment *segment;
+	char *body;
+
+	do
+	{
+		segment = pass_block(reader, &header);
+		if (segment == NULL)
+			return false;
+	} while (reader->blocks_passed <= wanted);
+
+	enlargeStringInfo(&reader->stored, (int) header.stored_size);
+	body = reader->stored.data;
+	segment_read(segment, reader->offset - header.stored_size, body, header.stored_size);
+	column_require(EQ_CRC32C(header.checksum, block_checksum(&header, body)));
+	if (header.stored_size < header.raw_size)
+	{
+		enlargeStringInfo(&reader->raw, (int) header.raw_size);
+		column_require(
+			LZ4_decompress_safe(body, reader->raw.data, (int) header.stored_size,
+								(int) header.raw_size) == (int) header.raw_size);
+		body = reader->raw.data;
+	}
+	open_columns(reader, &header, body);
+	return true;
+}
+
+Batch *
+reader_next(BlockReader *reader)
+{
+	Batch *batch = reader->batch;
+	MemoryContext caller;
+
+	CHECK_FOR_INTERRUPTS();
+	if (reader->rows_left == 0 && !load_block(reader))
+		return NULL;
+
+	batch->nrows = Min(reader->rows_left, BATCH_ROWS);
+	reader->rows_left -= batch->nrows;
+	MemoryContextReset(reader->batch_context);
+	caller = MemoryContextSwitchTo(reader->batch_context);
+	for (int i = 0; i < batch->ncolumns; i++)
+	{
+		ColumnCursor *cursor = &reader->cursors[i];
+
+		column_decode(&reader->types[i], cursor, batch->nrows, &batch->columns[i]);
+		column_require(reader->rows_left > 0 || cursor->next == cursor->end);
+	}
+	MemoryContextSwitchTo(caller);
+	return batch;
+}

@@ -1,0 +1,77 @@
+/*
+ * spool.h
+ *	  Bytes that wait to be read: in memory while they are few, else in temporary
+ *	  files, one for each part.
+ *
+ * A spool ends with the memory context that it was made in.  That one rule removes
+ * its files after success, error, cancel and a lost client alike.  PostgreSQL
+ * removes what a crash leaves, since the names start with its temporary prefix.
+ */
+#ifndef JOIN_OPT_SPOOL_H
+#define JOIN_OPT_SPOOL_H
+
+#include "lib/stringinfo.h"
+#include "nodes/pg_list.h"
+
+/* Lets another backend reach a spool's files.  Unguessable, and never shown. */
+typedef struct Ticket
+{
+	uint8 token[16];
+	Oid tablespace;
+} Ticket;
+
+/* What a ticket allows.  It is part of the file name, so it cannot be swapped. */
+typedef enum SpoolAccess
+{
+	SPOOL_FETCH,
+	SPOOL_DELIVER
+} SpoolAccess;
+
+typedef struct SpoolPart
+{
+	int64 size;
+	StringInfoData memory; /* unused once the spool is on disk */
+	bool has_file;
+} SpoolPart;
+
+typedef struct Spool
+{
+	MemoryContext context;
+	MemoryContextCallback cleanup;
+	Ticket ticket; /* set once the spool is on disk */
+	char *prefix;  /* of the files' paths; NULL while in memory */
+	SpoolAccess access;
+	int64 memory_left;
+	int nparts;
+	SpoolPart *parts;
+} Spool;
+
+/* One part's bytes, in a form that outlives a trip to a parallel worker. */
+typedef struct Segment
+{
+	const char *path; /* NULL if in memory */
+	const char *data;
+	int64 size;
+} Segment;
+
+extern Spool *spool_create(int nparts, int64 memory_limit);
+
+/* A spool of one part and a fixed size, for the holder of its ticket to fill. */
+extern Spool *spool_create_inbox(int64 size);
+
+extern void spool_free(Spool *spool);
+extern void spool_append(Spool *spool, int part, const char *data, int64 size);
+extern Segment *spool_segment(const Spool *spool, int part);
+
+/* The part that a ticket leads to; an error if there is none. */
+extern Segment *spool_find(const Ticket *ticket, SpoolAccess access, int part);
+
+extern void segment_read(const Segment *segment, int64 offset, void *data, int64 size);
+extern void segment_overwrite(const Segment *segment, int64 offset, const char *data,
+							  int64 size);
+extern int64 segments_size(const List *segments);
+
+/* Reads from a list of segments as if they were one. */
+extern void segments_read(const List *segments, int64 offset, char *data, int64 size);
+
+#endif

@@ -1,0 +1,48 @@
+/*
+ * writer.h
+ *	  Routes batches into buckets, and spools each bucket as blocks.
+ */
+#ifndef JOIN_OPT_WRITER_H
+#define JOIN_OPT_WRITER_H
+
+#include "batch/node.h"
+#include "exchange/routing.h"
+#include "exchange/spool.h"
+
+typedef enum Compression
+{
+	COMPRESSION_AUTO,
+	COMPRESSION_LZ4,
+	COMPRESSION_OFF
+} Compression;
+
+typedef struct OutputSpec
+{
+	int ncolumns; /* to store; any after them are only routing keys */
+	Routing routing;
+	Compression compression;
+} OutputSpec;
+
+typedef struct BucketSize
+{
+	int64 rows;
+	int64 raw_bytes;
+	int64 stored_bytes;
+} BucketSize;
+
+typedef struct BlockWriter BlockWriter;
+
+extern void output_spec_wire(Wire *wire, OutputSpec *spec);
+
+/* The spool has a part for each bucket. */
+extern BlockWriter *writer_create(const OutputSpec *spec, TupleDesc columns,
+								  Spool *spool);
+
+/* Writes all of the source's rows, or stops once past limit raw bytes, if that is not 0.
+ */
+extern void writer_drain(BlockWriter *writer, BatchSource *source, int64 limit);
+
+/* Frees the writer, and returns a BucketSize for each bucket. */
+extern List *writer_finish(BlockWriter *writer);
+
+#endif

@@ -1,0 +1,46 @@
+/*
+ * settings.h
+ *	  The join_opt.* settings.  Only the coordinator reads them: a worker is told
+ *	  what it needs with each stage.
+ */
+#ifndef JOIN_OPT_SETTINGS_H
+#define JOIN_OPT_SETTINGS_H
+
+typedef enum Strategy
+{
+	STRATEGY_AUTO,
+	STRATEGY_BROADCAST,
+	STRATEGY_SHUFFLE,
+	STRATEGY_COLOCATED
+} Strategy;
+
+typedef enum JoinMethod
+{
+	METHOD_AUTO,
+	METHOD_HASH,
+	METHOD_MERGE,
+	METHOD_NESTED_LOOP
+} JoinMethod;
+
+typedef struct Settings
+{
+	bool enabled;
+	int strategy;			 /* a Strategy */
+	int join_method;		 /* a JoinMethod */
+	int broadcast_threshold; /* kB, or -1 */
+	int max_broadcast_size;	 /* kB */
+	int broadcast_timeout;	 /* ms, or 0 */
+	int shuffle_partitions;
+	int compression; /* a Compression */
+	bool batch_execution;
+	bool log_decisions;
+} Settings;
+
+extern Settings join_opt_settings;
+
+extern void settings_init(void);
+
+/* A size as users write it in a setting, such as "10 MB". */
+extern char *settings_format_size(double bytes);
+
+#endif
