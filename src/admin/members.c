@@ -1,0 +1,189 @@
+/*
+ * members.c
+ *	  Lists and reaches servers for the set-up functions.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/resowner.h"
+#include "utils/varlena.h"
+
+#include "admin/admin.h"
+#include "admin/members.h"
+#include "remote/handshake.h"
+#include "remote/link.h"
+
+static Member *
+find_exactly(List *members, const char *name)
+{
+	ListCell *cell;
+
+	foreach (cell, members)
+		if (strcmp(((Member *) lfirst(cell))->name, name) == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+Member *
+members_find(List *members, const char *name)
+{
+	Member *member = find_exactly(members, name);
+	List *identifiers;
+
+	if (member == NULL && SplitIdentifierString(pstrdup(name), ',', &identifiers) &&
+		list_length(identifiers) == 1)
+		member = find_exactly(members, linitial(identifiers));
+	if (member == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("there is no postgres_fdw server \"%s\"", name),
+				errhint("The servers are listed in pg_foreign_server."));
+	return member;
+}
+
+static void
+choose(List *members, ArrayType *names)
+{
+	ArrayIterator iterator = array_create_iterator(names, 0, NULL);
+	Datum name;
+	bool isnull;
+
+	while (array_iterate(iterator, &name, &isnull))
+	{
+		if (isnull)
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("a server name cannot be NULL"));
+		members_find(members, TextDatumGetCString(name))->chosen = true;
+	}
+}
+
+List *
+members_list(ArrayType *names)
+{
+	List *servers = admin_query("SELECT srvname FROM pg_foreign_server ORDER BY 1");
+	List *members = NIL;
+	ListCell *cell;
+
+	foreach (cell, servers)
+	{
+		Member *member = palloc0(sizeof(Member));
+		ForeignServer *link;
+
+		member->name = lfirst(cell);
+		member->worker.server = get_foreign_server_oid(member->name, false);
+		if (!control_is_postgres_fdw(member->worker.server))
+			continue;
+		link = link_find(link_name(member->worker.server, LINK_OF_COORDINATOR));
+		member->chosen = names == NULL;
+		member->connected = link != NULL;
+		member->peer_address = link ? link_option(link->options, "peer_address") : NULL;
+		members = lappend(members, member);
+	}
+	if (names != NULL)
+		choose(members, names);
+	return members;
+}
+
+static char *
+doorway_name(const Member *member)
+{
+	return psprintf("doorway_%u", member->worker.server);
+}
+
+static void
+greet(Member *member)
+{
+	Call *call = control_new_call(&member->worker, REQUEST_HELLO, NULL);
+
+	handshake_confirm(list_make1(&member->worker));
+	member->problem = handshake_facts(&member->worker)->problem;
+	if (member->problem != NULL)
+		return;
+	control_call(list_make1(call));
+	member->hello = call->reply.hello;
+}
+
+/* One server that is down, or has no user mapping, must not stop the others. */
+static void
+try_to_greet(Member *member)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		greet(member);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+		MemoryContextSwitchTo(context);
+		CurrentResourceOwner = owner;
+		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+			ReThrowError(error);
+		member->problem = psprintf("cannot be reached (%s)", error->message);
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+}
+
+static Member *
+find_speaker(List *members, Member *member)
+{
+	ListCell *cell;
+
+	foreach (cell, members)
+	{
+		Member *other = lfirst(cell);
+
+		if (other->speaker == other &&
+			strcmp(other->hello.identity, member->hello.identity) == 0)
+			return other;
+	}
+	return member;
+}
+
+void
+members_reach(List *members, bool also_chosen)
+{
+	ListCell *cell;
+
+	foreach (cell, members)
+	{
+		Member *member = lfirst(cell);
+
+		if (!member->connected && !(also_chosen && member->chosen))
+			continue;
+
+		/* The control channel needs a foreign table, and the server may have none yet. */
+		admin_execute("CREATE FOREIGN TABLE join_opt.%s () SERVER %s",
+					  doorway_name(member), quote_identifier(member->name));
+		member->worker.table =
+			get_relname_relid(doorway_name(member), get_namespace_oid("join_opt", false));
+		try_to_greet(member);
+		if (member->problem == NULL)
+			member->speaker = find_speaker(members, member);
+	}
+}
+
+void
+members_release(List *members)
+{
+	ListCell *cell;
+
+	foreach (cell, members)
+		if (OidIsValid(((Member *) lfirst(cell))->worker.table))
+			admin_execute("DROP FOREIGN TABLE join_opt.%s", doorway_name(lfirst(cell)));
+}

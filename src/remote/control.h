@@ -1,0 +1,48 @@
+/*
+ * control.h
+ *	  The control channel: statements on postgres_fdw's own connections.
+ *
+ * Because it is the connection that stock plans use, a stage sees exactly what they
+ * would see, as the same remote user, and no transaction code of ours exists.
+ */
+#ifndef JOIN_OPT_CONTROL_H
+#define JOIN_OPT_CONTROL_H
+
+#include "remote/protocol.h"
+
+/* One of postgres_fdw's connections. */
+typedef struct Worker
+{
+	Oid server;
+	Oid user;  /* whose mapping; InvalidOid for the current user */
+	Oid table; /* any foreign table of the server: postgres_fdw finds it by that */
+} Worker;
+
+typedef struct Statement
+{
+	const Worker *worker;
+	const char *sql; /* returns one text value */
+	text *argument;	 /* $1, or NULL */
+	text *result;	 /* NULL if there is no row, or the value is NULL */
+} Statement;
+
+typedef struct Call
+{
+	const Worker *worker;
+	Request request;
+	Reply reply;
+	void *owner; /* for the caller */
+} Call;
+
+/* Both run a round: all at once, one for each worker, and wait for all of them. */
+extern void control_execute(List *statements);
+
+/* Returns the bytes sent and received. */
+extern int64 control_call(List *calls);
+
+extern Call *control_new_call(const Worker *worker, RequestKind kind, void *owner);
+extern bool control_is_postgres_fdw(Oid server);
+extern char *worker_name(const Worker *worker);
+extern Oid worker_user(const Worker *worker);
+
+#endif

@@ -1,0 +1,167 @@
+/*
+ * protocol.h
+ *	  What the coordinator asks of a worker over the control channel, and the replies.
+ */
+#ifndef JOIN_OPT_PROTOCOL_H
+#define JOIN_OPT_PROTOCOL_H
+
+#include "exchange/secret.h"
+#include "exchange/writer.h"
+#include "settings.h"
+
+/* Goes up with any change to the messages or the blocks. */
+#define PROTOCOL_VERSION 1
+
+/* A stage's output up to this size comes back in its reply. */
+#define INLINE_BYTES (64 * 1024)
+
+/* postgres_fdw cannot cancel a send that is much larger than this. */
+#define CONTROL_CHUNK_BYTES (512 * 1024)
+
+typedef enum RequestKind
+{
+	REQUEST_HELLO,	 /* describe yourself */
+	REQUEST_RUN,	 /* run a stage */
+	REQUEST_PULL,	 /* copy parts of your peers' spools */
+	REQUEST_OPEN,	 /* make an inbox */
+	REQUEST_READ,	 /* return a chunk of a spool */
+	REQUEST_WRITE,	 /* fill a chunk of an inbox */
+	REQUEST_RELEASE, /* nothing but the release that every request carries */
+	REQUEST_ADMIT,	 /* make the role that moves blocks */
+	REQUEST_LINK,	 /* store or drop the way to peers */
+	REQUEST_DISMISS	 /* undo the last two */
+} RequestKind;
+
+typedef struct Hello
+{
+	int protocol; /* if it is not ours, the rest is unset */
+	int encoding;
+	int platform;	 /* equal where hashes and raw values mean the same */
+	char *collation; /* equal where the default collations are */
+	char *database;
+	char *identity; /* equal where two servers lead to one database */
+	Secret sealing_key;
+} Hello;
+
+/* A range of one part of a worker's spool. */
+typedef struct Extent
+{
+	int spool;
+	int part;
+	int64 offset;
+	int64 size;
+} Extent;
+
+/* A spool that a worker holds until it is released or its transaction ends. */
+typedef struct SpoolHandle
+{
+	int id; /* 0 for none */
+	Ticket ticket;
+} SpoolHandle;
+
+typedef struct Pull
+{
+	char *link; /* names the peer */
+	Sealed ticket;
+	List *extents;
+} Pull;
+
+typedef struct Pulled
+{
+	int spool;	   /* its parts are the pull's extents, in order */
+	char *failure; /* NULL on success */
+} Pulled;
+
+/* The rows behind the join_opt.exchange() that has this step in its alias. */
+typedef struct StageInput
+{
+	int step;
+	int64 rows;
+	Bytes blocks;
+	List *extents; /* whole parts */
+} StageInput;
+
+typedef struct StageParameter
+{
+	char *type;
+	char *value; /* NULL for NULL */
+} StageParameter;
+
+/* What the worker's planner has no statistics for. */
+typedef struct ColumnEstimate
+{
+	int step;
+	int column;		 /* from 1 */
+	double distinct; /* as in pg_statistic: negative is a fraction of the rows */
+} ColumnEstimate;
+
+typedef struct StageRequest
+{
+	char *sql;
+	List *parameters;
+	List *inputs;
+	List *estimates;
+	OutputSpec output;
+	int64 output_limit; /* give up past this many raw bytes; 0 for never */
+	JoinMethod join_method;
+	bool batch_execution;
+	bool report_joins;
+} StageRequest;
+
+/* A join in a worker's plan, known by the steps that feed its two sides. */
+typedef struct JoinReport
+{
+	JoinMethod method;
+	List *outer_steps;
+	List *inner_steps;
+} JoinReport;
+
+typedef struct StageReport
+{
+	List *buckets; /* of BucketSize */
+	Bytes blocks;  /* bucket after bucket, if the reply has no spool */
+	List *joins;   /* lower ones first */
+	int64 spilled_bytes;
+} StageReport;
+
+/* How to reach a worker's data channel. */
+typedef struct Link
+{
+	char *name;
+	char *address; /* a connection string; NULL drops the link */
+	char *role;
+	Sealed password;
+} Link;
+
+typedef struct Request
+{
+	RequestKind kind;
+	List *release; /* ids of spools to remove afterwards */
+	StageRequest stage;
+	List *pulls;
+	Extent extent; /* for READ and WRITE; OPEN uses its size */
+	Bytes bytes;
+	List *links;
+} Request;
+
+typedef struct Reply
+{
+	RequestKind kind;
+	Hello hello;
+	SpoolHandle spool; /* for RUN and OPEN */
+	StageReport stage;
+	List *pulled;
+	Bytes bytes;
+	char *role;
+	Secret password;
+} Reply;
+
+extern void column_estimate_wire(Wire *wire, void *object);
+
+/* Messages travel as base64, since postgres_fdw passes only text. */
+extern text *request_to_text(Request *request);
+extern void request_from_text(const text *message, Request *request);
+extern text *reply_to_text(Reply *reply);
+extern void reply_from_text(const text *message, Reply *reply);
+
+#endif
