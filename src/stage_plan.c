@@ -1,0 +1,132 @@
+/*
+ * stage_plan.c
+ *	  Packs a stage plan into a plan node, and reads a stage's SQL off it.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/value.h"
+
+#include "stage_plan.h"
+
+static void
+text_wire(Wire *wire, void *object)
+{
+	wire_string(wire, &((String *) object)->sval);
+}
+
+static void
+shard_wire(Wire *wire, void *object)
+{
+	ShardSelect *shard = object;
+
+	wire_id(wire, &shard->worker);
+	wire_string(wire, &shard->sql);
+}
+
+static void
+step_wire(Wire *wire, void *object)
+{
+	Step *step = object;
+
+	wire_enum(wire, &step->kind, STEP_GATHER);
+	wire_id(wire, &step->id);
+	wire_list(wire, &step->inputs, sizeof(Step), step_wire);
+	wire_int_list(wire, &step->workers, 0, PG_INT32_MAX);
+	wire_list(wire, &step->sql, sizeof(String), text_wire);
+	wire_list(wire, &step->shards, sizeof(ShardSelect), shard_wire);
+	wire_list(wire, &step->estimates, sizeof(ColumnEstimate), column_estimate_wire);
+	wire_id(wire, &step->local_plan);
+	if (step_is_exchange(step))
+		output_spec_wire(wire, &step->output);
+	wire_int_list(wire, &step->bucket_workers, 0, PG_INT32_MAX);
+	wire_optional_string(wire, &step->label);
+	wire_optional_string(wire, &step->detail);
+	wire_estimate(wire, &step->rows);
+	wire_enum(wire, &step->strategy, STRATEGY_COLOCATED);
+	wire_optional_string(wire, &step->reason);
+}
+
+static void
+worker_wire(Wire *wire, void *object)
+{
+	Worker *worker = object;
+
+	wire_oid(wire, &worker->server);
+	wire_oid(wire, &worker->user);
+	wire_oid(wire, &worker->table);
+}
+
+static void
+plan_wire(Wire *wire, void *object)
+{
+	StagePlan *plan = object;
+
+	wire_list(wire, &plan->workers, sizeof(Worker), worker_wire);
+	wire_id(wire, &plan->nsteps);
+	step_wire(wire, &plan->root);
+}
+
+Const *
+stage_plan_pack(StagePlan *plan)
+{
+	return wire_pack_const(plan_wire, plan);
+}
+
+StagePlan *
+stage_plan_unpack(const Const *packed)
+{
+	StagePlan *plan = palloc0(sizeof(StagePlan));
+
+	wire_unpack_const(packed, plan_wire, plan);
+	return plan;
+}
+
+static void
+append_sql(StringInfo sql, const Step *step, int worker)
+{
+	int start = sql->len;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach (cell, step->shards)
+	{
+		ShardSelect *shard = lfirst(cell);
+
+		if (shard->worker == worker)
+			appendStringInfo(sql, "%s%s", sql->len > start ? " UNION ALL " : "",
+							 shard->sql);
+	}
+	if (sql->len > start)
+		return;
+
+	foreach (cell, step->sql)
+	{
+		if (foreach_current_index(cell) > 0)
+			append_sql(sql, list_nth(step->inputs, foreach_current_index(cell) - 1),
+					   worker);
+		appendStringInfoString(sql, ((String *) lfirst(cell))->sval);
+	}
+}
+
+char *
+step_sql(const Step *step, int worker)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	append_sql(&sql, step, worker);
+	return sql.data;
+}
+
+List *
+step_stage_members(Step *step)
+{
+	List *members = list_make1(step);
+	ListCell *cell;
+
+	if (!step_is_exchange(step))
+		foreach (cell, step->inputs)
+			members = list_concat(members, step_stage_members(lfirst(cell)));
+	return members;
+}

@@ -1,0 +1,89 @@
+/*
+ * held.c
+ *	  The spools that a worker keeps between requests, by number.
+ *
+ * They live in the memory of the current (sub)transaction, which postgres_fdw ends
+ * when the coordinator's does.  A number means nothing to any other backend.
+ */
+#include "postgres.h"
+
+#include "lib/ilist.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "worker/worker.h"
+
+typedef struct HeldSpool
+{
+	dlist_node node;
+	MemoryContextCallback on_free;
+	int id;
+	Spool *spool;
+} HeldSpool;
+
+static dlist_head held_spools = DLIST_STATIC_INIT(held_spools);
+static int last_id = 0;
+
+Spool *
+held_create(int nparts, int64 memory_limit)
+{
+	MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
+	Spool *spool = spool_create(nparts, memory_limit);
+
+	MemoryContextSwitchTo(caller);
+	return spool;
+}
+
+Spool *
+held_create_inbox(int64 size)
+{
+	MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
+	Spool *spool = spool_create_inbox(size);
+
+	MemoryContextSwitchTo(caller);
+	return spool;
+}
+
+static void
+unlist(void *arg)
+{
+	dlist_delete(arg);
+}
+
+SpoolHandle
+held_add(Spool *spool)
+{
+	HeldSpool *held = MemoryContextAllocZero(spool->context, sizeof(HeldSpool));
+
+	last_id = last_id % PG_INT32_MAX + 1;
+	held->id = last_id;
+	held->spool = spool;
+	held->on_free.func = unlist;
+	held->on_free.arg = &held->node;
+	dlist_push_head(&held_spools, &held->node);
+	MemoryContextRegisterResetCallback(spool->context, &held->on_free);
+	return (SpoolHandle){held->id, spool->ticket};
+}
+
+Spool *
+held_spool(int id, int part)
+{
+	dlist_iter iter;
+
+	dlist_foreach (iter, &held_spools)
+	{
+		HeldSpool *held = dlist_container(HeldSpool, node, iter.cur);
+
+		if (held->id == id && part < held->spool->nparts)
+			return held->spool;
+	}
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("spooled rows are gone from this session"),
+			errhint("A connection pooler must keep a transaction on one connection."));
+}
+
+void
+held_release(int id)
+{
+	spool_free(held_spool(id, 0));
+}

@@ -1,0 +1,115 @@
+/*
+ * mover.c
+ *	  The far end of the data channel: the two functions that copy spooled bytes, and
+ *	  the guard that keeps the block-moving role to them.
+ *
+ * Privileges cannot do that, as every role has what PUBLIC has.  The role has this
+ * library in its session_preload_libraries, which only a superuser can change.
+ */
+#include "postgres.h"
+
+#include "catalog/objectaccess.h"
+#include "libpq/libpq-be.h"
+#include "miscadmin.h"
+#include "parser/analyze.h"
+#include "utils/lsyscache.h"
+
+#include "admin/admin.h"
+#include "compat.h"
+#include "remote/transfer.h"
+#include "worker/worker.h"
+
+PG_FUNCTION_INFO_V1(join_opt_fetch_blocks);
+PG_FUNCTION_INFO_V1(join_opt_deliver_blocks);
+
+static post_parse_analyze_hook_type next_analyze_hook;
+static object_access_hook_type next_access_hook;
+
+static Segment *
+find_segment(const bytea *argument, SpoolAccess access, int part)
+{
+	Ticket ticket;
+
+	wire_require(VARSIZE_ANY_EXHDR(argument) == sizeof(Ticket));
+	memcpy(&ticket, VARDATA_ANY(argument), sizeof(Ticket));
+	return spool_find(&ticket, access, part);
+}
+
+/* fetch_blocks(ticket bytea, start bigint, size int, part int) returns bytea */
+Datum
+join_opt_fetch_blocks(PG_FUNCTION_ARGS)
+{
+	Segment *segment =
+		find_segment(PG_GETARG_BYTEA_PP(0), SPOOL_FETCH, PG_GETARG_INT32(3));
+	int32 size = PG_GETARG_INT32(2);
+	bytea *result;
+
+	wire_require(size >= 0 && size <= DATA_CHUNK_BYTES);
+	result = palloc(VARHDRSZ + size);
+	SET_VARSIZE(result, VARHDRSZ + size);
+	segment_read(segment, PG_GETARG_INT64(1), VARDATA(result), size);
+	PG_RETURN_BYTEA_P(result);
+}
+
+/* deliver_blocks(ticket bytea, start bigint, blocks bytea) returns void */
+Datum
+join_opt_deliver_blocks(PG_FUNCTION_ARGS)
+{
+	bytea *blocks = PG_GETARG_BYTEA_PP(2);
+
+	segment_overwrite(find_segment(PG_GETARG_BYTEA_PP(0), SPOOL_DELIVER, 0),
+					  PG_GETARG_INT64(1), VARDATA_ANY(blocks), VARSIZE_ANY_EXHDR(blocks));
+	PG_RETURN_VOID();
+}
+
+static bool
+is_mover_session(void)
+{
+	return MyProcPort != NULL && MyProcPort->user_name != NULL &&
+		   strncmp(MyProcPort->user_name, MOVER_ROLE_PREFIX, strlen(MOVER_ROLE_PREFIX)) ==
+			   0;
+}
+
+static void
+refuse(void)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		errmsg("role \"%s\" may only move blocks for join_opt", MyProcPort->user_name));
+}
+
+static void
+guard_statement(ParseState *pstate, Query *query, JumbleState *jumble)
+{
+	if (is_mover_session() && strcmp(pstate->p_sourcetext, FETCH_SQL) != 0 &&
+		strcmp(pstate->p_sourcetext, DELIVER_SQL) != 0)
+		refuse();
+	if (next_analyze_hook)
+		next_analyze_hook(pstate, query, jumble);
+}
+
+/* The protocol's fast path calls a function with no statement. */
+static void
+guard_function(ObjectAccessType access, Oid catalog, Oid object, int part, void *arg)
+{
+	if (access == OAT_FUNCTION_EXECUTE && is_mover_session())
+	{
+		FmgrInfo function;
+
+		fmgr_info(object, &function);
+		if (function.fn_addr != join_opt_fetch_blocks &&
+			function.fn_addr != join_opt_deliver_blocks)
+			refuse();
+	}
+	if (next_access_hook)
+		next_access_hook(access, catalog, object, part, arg);
+}
+
+void
+mover_guard_init(void)
+{
+	next_analyze_hook = post_parse_analyze_hook;
+	post_parse_analyze_hook = guard_statement;
+	next_access_hook = object_access_hook;
+	object_access_hook = guard_function;
+}

@@ -1,0 +1,168 @@
+/*
+ * serve.c
+ *	  join_opt.serve(): the worker's end of the control channel.
+ *
+ * Any role may call it, and gains nothing by that: a stage is a SELECT run with the
+ * caller's rights, and the spools that it can name are its own.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "tcop/tcopprot.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/timeout.h"
+
+#include "admin/admin.h"
+#include "remote/handshake.h"
+#include "remote/transfer.h"
+#include "worker/worker.h"
+
+#define CLIENT_CHECK_MS 1000
+
+PG_FUNCTION_INFO_V1(join_opt_serve);
+
+static bool serving = false;
+
+static void
+name_server(void *arg)
+{
+	errcontext("join_opt on server \"%s\"", (const char *) arg);
+}
+
+/* Otherwise a stage would run on after its coordinator was killed. */
+static void
+watch_client(void)
+{
+	if (client_connection_check_interval > 0)
+		return;
+	(void) set_config_option("client_connection_check_interval",
+							 CppAsString2(CLIENT_CHECK_MS), PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, DEBUG1, false);
+	if (client_connection_check_interval > 0 && MyProcPort != NULL)
+		enable_timeout_after(CLIENT_CONNECTION_CHECK_TIMEOUT, CLIENT_CHECK_MS);
+}
+
+static List *
+pull_from_peers(List *pulls)
+{
+	List *transfers = NIL;
+	List *results = NIL;
+	ListCell *cell;
+
+	foreach (cell, pulls)
+	{
+		Pull *pull = lfirst(cell);
+		SpoolHandle remote = {0};
+
+		secret_unseal(&pull->ticket, &remote.ticket, sizeof(Ticket));
+		transfers = lappend(
+			transfers, transfer_download(pull->link, remote, pull->extents,
+										 held_create(list_length(pull->extents), 0)));
+	}
+	data_run(transfers);
+
+	foreach (cell, transfers)
+	{
+		Transfer *transfer = lfirst(cell);
+		Pulled *pulled = palloc0(sizeof(Pulled));
+
+		pulled->failure = transfer->failure;
+		if (transfer->failure == NULL)
+			pulled->spool = held_add(transfer->target).id;
+		else
+			spool_free(transfer->target);
+		results = lappend(results, pulled);
+	}
+	return results;
+}
+
+static Bytes
+read_extent(const Extent *extent)
+{
+	Spool *spool = held_spool(extent->spool, extent->part);
+	char *data;
+
+	wire_require(extent->size <= (int64) CONTROL_CHUNK_BYTES);
+	data = palloc(extent->size);
+	segment_read(spool_segment(spool, extent->part), extent->offset, data, extent->size);
+	return (Bytes){data, (int) extent->size};
+}
+
+static void
+write_extent(const Extent *extent, Bytes bytes)
+{
+	Spool *inbox = held_spool(extent->spool, 0);
+
+	wire_require(inbox->access == SPOOL_DELIVER);
+	segment_overwrite(spool_segment(inbox, 0), extent->offset, bytes.data, bytes.size);
+}
+
+static void
+answer(Request *request, Reply *reply)
+{
+	ListCell *cell;
+
+	reply->kind = request->kind;
+	switch (request->kind)
+	{
+		case REQUEST_HELLO:
+			handshake_describe_self(&reply->hello);
+			break;
+		case REQUEST_RUN:
+			watch_client();
+			stage_run(&request->stage, reply);
+			break;
+		case REQUEST_PULL:
+			watch_client();
+			reply->pulled = pull_from_peers(request->pulls);
+			break;
+		case REQUEST_OPEN:
+			reply->spool = held_add(held_create_inbox(request->extent.size));
+			break;
+		case REQUEST_READ:
+			reply->bytes = read_extent(&request->extent);
+			break;
+		case REQUEST_WRITE:
+			write_extent(&request->extent, request->bytes);
+			break;
+		case REQUEST_RELEASE:
+			break;
+		case REQUEST_ADMIT:
+		case REQUEST_LINK:
+		case REQUEST_DISMISS:
+			admin_serve(request, reply);
+			break;
+	}
+	foreach (cell, request->release)
+		held_release(lfirst_int(cell));
+}
+
+/* serve(server text, request text) returns text */
+Datum
+join_opt_serve(PG_FUNCTION_ARGS)
+{
+	ErrorContextCallback context = {error_context_stack, name_server,
+									text_to_cstring(PG_GETARG_TEXT_PP(0))};
+	int settings = NewGUCNestLevel();
+	Request request;
+	Reply reply = {0};
+
+	/* A call from within a stage could release the spools that the stage is reading. */
+	wire_require(!serving);
+	error_context_stack = &context;
+	request_from_text(PG_GETARG_TEXT_PP(1), &request);
+	serving = true;
+	PG_TRY();
+	{
+		answer(&request, &reply);
+	}
+	PG_FINALLY();
+	{
+		serving = false;
+	}
+	PG_END_TRY();
+	error_context_stack = context.previous;
+	AtEOXact_GUC(true, settings);
+	PG_RETURN_TEXT_P(reply_to_text(&reply));
+}

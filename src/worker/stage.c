@@ -1,0 +1,90 @@
+/*
+ * stage.c
+ *	  Runs one stage's SELECT, and spools its rows.
+ */
+#include "postgres.h"
+
+#include "tcop/dest.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "exchange/column.h"
+#include "worker/worker.h"
+
+static ParamListInfo
+read_parameters(List *parameters)
+{
+	ParamListInfo list = makeParamList(list_length(parameters));
+
+	for (int i = 0; i < list->numParams; i++)
+	{
+		StageParameter *parameter = list_nth(parameters, i);
+		ParamExternData *slot = &list->params[i];
+		Oid input;
+		Oid input_parameter;
+
+		slot->ptype = DatumGetObjectId(
+			DirectFunctionCall1(regtypein, CStringGetDatum(parameter->type)));
+		wire_require(get_typtype(slot->ptype) != TYPTYPE_PSEUDO);
+		getTypeInputInfo(slot->ptype, &input, &input_parameter);
+		slot->value = OidInputFunctionCall(input, parameter->value, input_parameter, -1);
+		slot->isnull = parameter->value == NULL;
+
+		/* Not constant: folding could raise an error in a branch that no row takes. */
+		slot->pflags = 0;
+	}
+	return list;
+}
+
+static Bytes
+read_whole(const Spool *spool)
+{
+	List *segments = NIL;
+	int64 size;
+	char *data;
+
+	for (int i = 0; i < spool->nparts; i++)
+		segments = lappend(segments, spool_segment(spool, i));
+	size = segments_size(segments);
+	data = palloc(size);
+	segments_read(segments, 0, data, size);
+	return (Bytes){data, (int) size};
+}
+
+void
+stage_run(const StageRequest *stage, Reply *reply)
+{
+	int settings = column_set_text_modes();
+	ParamListInfo parameters = read_parameters(stage->parameters);
+	PlannedStmt *plan = stage_plan(stage, parameters);
+	Spool *spool = held_create(stage->output.routing.nbuckets, (int64) INLINE_BYTES);
+	QueryDesc *query;
+	BlockWriter *writer;
+
+	plan->planTree = sink_make_plan(plan->planTree);
+	query = CreateQueryDesc(plan, stage->sql, GetActiveSnapshot(), InvalidSnapshot,
+							None_Receiver, parameters, NULL, 0);
+	ExecutorStart(query, 0);
+	writer = writer_create(&stage->output,
+						   ExecGetResultType(outerPlanState(query->planstate)), spool);
+	sink_attach(query->planstate, writer, stage->output_limit);
+	ExecutorRun(query, ForwardScanDirection, 0);
+	reply->stage.buckets = writer_finish(writer);
+	if (stage->report_joins)
+		report_plan(query->planstate, &reply->stage);
+	ExecutorFinish(query);
+	ExecutorEnd(query);
+	FreeQueryDesc(query);
+	AtEOXact_GUC(true, settings);
+
+	if (spool->prefix != NULL)
+		reply->spool = held_add(spool);
+	else
+	{
+		reply->stage.blocks = read_whole(spool);
+		spool_free(spool);
+	}
+}

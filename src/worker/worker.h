@@ -1,0 +1,54 @@
+/*
+ * worker.h
+ *	  The worker's side of a stage.
+ */
+#ifndef JOIN_OPT_WORKER_H
+#define JOIN_OPT_WORKER_H
+
+#include "nodes/execnodes.h"
+#include "nodes/pathnodes.h"
+#include "nodes/plannodes.h"
+
+#include "remote/protocol.h"
+
+/* The aliases in a stage's SQL: one of these letters, then the number of a step. */
+#define ALIAS_STEP 'r'
+#define ALIAS_SHARD 's'
+#define ALIAS_EXCHANGE 'x'
+
+/* held.c: the spools that this backend keeps for its coordinator */
+extern SpoolHandle held_add(Spool *spool);
+extern void held_release(int id);
+extern Spool *held_spool(int id, int part);
+extern Spool *held_create(int nparts, int64 memory_limit);
+extern Spool *held_create_inbox(int64 size);
+
+/* stage.c */
+extern void stage_run(const StageRequest *stage, Reply *reply);
+
+/* stage_planner.c */
+extern void stage_planner_init(void);
+extern PlannedStmt *stage_plan(const StageRequest *stage, ParamListInfo parameters);
+
+/* The step that an alias with the given letter names, or -1. */
+extern int stage_alias_step(const char *alias, char letter);
+
+/* exchange_scan.c */
+extern void exchange_scan_init(void);
+extern void exchange_scan_set_paths(PlannerInfo *root, RelOptInfo *rel,
+									const StageInput *input);
+
+/* sink.c */
+extern Plan *sink_make_plan(Plan *input);
+
+/* Says where a started sink is to write.  It stops early past limit, if that is not 0. */
+extern void sink_attach(PlanState *sink, BlockWriter *writer, int64 limit);
+
+/* mover.c */
+extern void mover_guard_init(void);
+
+/* report.c */
+extern void report_label_views(Query *query);
+extern void report_plan(PlanState *root, StageReport *report);
+
+#endif
