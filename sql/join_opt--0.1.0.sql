@@ -1,1 +1,59 @@
 \echo Use "CREATE EXTENSION join_opt" to load this file. \quit
+
+GRANT USAGE ON SCHEMA join_opt TO PUBLIC;
+
+-- Set-up
+
+CREATE FUNCTION connect_workers(servers text[] DEFAULT NULL, addresses jsonb DEFAULT '{}')
+RETURNS TABLE (server text, status text)
+AS 'MODULE_PATHNAME', 'join_opt_connect_workers' LANGUAGE C;
+
+COMMENT ON FUNCTION connect_workers IS
+	'lets the workers send rows to each other, and preloads join_opt in this database';
+
+CREATE FUNCTION disconnect_workers(servers text[] DEFAULT NULL)
+RETURNS TABLE (server text, status text)
+AS 'MODULE_PATHNAME', 'join_opt_disconnect_workers' LANGUAGE C;
+
+COMMENT ON FUNCTION disconnect_workers IS 'undoes connect_workers';
+
+CREATE FOREIGN DATA WRAPPER join_opt_link;
+
+COMMENT ON FOREIGN DATA WRAPPER join_opt_link IS
+	'holds the addresses of join_opt''s data connections';
+
+CREATE FUNCTION before_drop() RETURNS event_trigger
+AS 'MODULE_PATHNAME', 'join_opt_before_drop' LANGUAGE C;
+
+CREATE EVENT TRIGGER join_opt_before_drop ON ddl_command_start
+WHEN TAG IN ('DROP EXTENSION', 'DROP SCHEMA', 'DROP OWNED')
+EXECUTE FUNCTION before_drop();
+
+-- Internal: what one server calls on another
+
+-- VOLATILE, or it would run when its cursor is declared, one worker after another.
+CREATE FUNCTION serve(server text, request text) RETURNS text
+AS 'MODULE_PATHNAME', 'join_opt_serve' LANGUAGE C STRICT VOLATILE;
+
+CREATE FUNCTION fetch_blocks(ticket bytea, start bigint, size integer, part integer)
+RETURNS bytea
+AS 'MODULE_PATHNAME', 'join_opt_fetch_blocks' LANGUAGE C STRICT VOLATILE;
+
+CREATE FUNCTION deliver_blocks(ticket bytea, start bigint, blocks bytea) RETURNS void
+AS 'MODULE_PATHNAME', 'join_opt_deliver_blocks' LANGUAGE C STRICT VOLATILE;
+
+-- Internal: what the SQL of a stage is written with
+
+CREATE FUNCTION exchange() RETURNS SETOF record
+AS 'MODULE_PATHNAME', 'join_opt_exchange' LANGUAGE C STABLE PARALLEL SAFE;
+
+CREATE FUNCTION as_declared_support(internal) RETURNS internal
+AS 'MODULE_PATHNAME', 'join_opt_as_declared_support' LANGUAGE C STRICT;
+
+CREATE FUNCTION as_declared(value anyelement, declared anycompatible)
+RETURNS anycompatible
+AS 'MODULE_PATHNAME', 'join_opt_as_declared' LANGUAGE C STABLE PARALLEL SAFE
+SUPPORT as_declared_support;
+
+-- Whatever the default privileges of the role that installs them.
+GRANT EXECUTE ON FUNCTION serve, fetch_blocks, deliver_blocks, exchange, as_declared TO PUBLIC;

@@ -1,9 +1,34 @@
 /*
  * join_opt.c
  *	  The library's entry point.
+ *
+ * Every server loads the same library: a database is a coordinator where a query is
+ * planned over shards, and a worker where a stage arrives.
  */
 #include "postgres.h"
 
 #include "fmgr.h"
 
+#include "admin/admin.h"
+#include "batch/rewrite.h"
+#include "executor/run.h"
+#include "planner/planner.h"
+#include "settings.h"
+#include "worker/worker.h"
+
 PG_MODULE_MAGIC;
+
+extern PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	settings_init();
+	planner_init();
+	executor_init();
+	batch_init();
+	exchange_scan_init();
+	stage_planner_init();
+	mover_guard_init();
+	admin_drop_init();
+}

@@ -1,0 +1,242 @@
+/*
+ * shippable.c
+ *	  The facts that decide whether an expression may leave the coordinator.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "deparse/shippable.h"
+
+/* Only the hand-assigned OIDs are the same in every version and installation. */
+static bool
+is_built_in(Oid object)
+{
+	return object < FirstGenbkiObjectId;
+}
+
+static TypeClass
+built_in_class(Oid type)
+{
+	switch (type)
+	{
+		case REGCLASSOID:
+		case REGCOLLATIONOID:
+		case REGCONFIGOID:
+		case REGDICTIONARYOID:
+		case REGNAMESPACEOID:
+		case REGOPERATOROID:
+		case REGPROCEDUREOID:
+		case REGROLEOID:
+		case REGTYPEOID:
+		case ACLITEMOID:
+			return TYPE_OPAQUE;
+		case REGOPEROID:
+		case REGPROCOID:
+		case XMLOID:
+		case GTSVECTOROID:
+			return TYPE_IMMOBILE;
+		case CHAROID:
+			return TYPE_NATIVE;
+		default:
+			break;
+	}
+	if (get_typtype(type) == TYPTYPE_COMPOSITE)
+		return TYPE_OPAQUE;
+	return TypeCategory(type) == TYPCATEGORY_INTERNAL ? TYPE_IMMOBILE : TYPE_NATIVE;
+}
+
+TypeClass
+type_class(Oid type)
+{
+	Oid base = getBaseType(type);
+	Oid element = get_element_type(base);
+	char kind = get_typtype(base);
+
+	if (kind == TYPTYPE_PSEUDO)
+		return TYPE_IMMOBILE;
+	if (is_built_in(base))
+		return built_in_class(OidIsValid(element) ? element : base);
+	if (kind == TYPTYPE_ENUM)
+		return TYPE_ENUM;
+	if (kind != TYPTYPE_COMPOSITE &&
+		OidIsValid(getExtensionOfObject(TypeRelationId, base)))
+		return TYPE_EXTENSION;
+	return TYPE_OPAQUE;
+}
+
+Oid
+type_on_worker(Oid type)
+{
+	return type_class(type) == TYPE_NATIVE ? getBaseType(type) : TEXTOID;
+}
+
+bool
+object_is_shippable(Oid catalog, Oid object, Needs *needs)
+{
+	Oid extension;
+
+	if (is_built_in(object))
+		return true;
+	extension = getExtensionOfObject(catalog, object);
+	if (OidIsValid(extension))
+		needs->extensions = list_append_unique_oid(needs->extensions, extension);
+	return OidIsValid(extension);
+}
+
+bool
+function_ignores_collation(Oid function)
+{
+	/* By the name of the C function, which covers each one's overloads and operators. */
+	static const char *const symbols[] = {
+		"texteq",
+		"textne",
+		"bpchareq",
+		"bpcharne",
+		"nameeq",
+		"namene",
+		"nameeqtext",
+		"texteqname",
+		"namenetext",
+		"textnename",
+		"name_text",
+		"textlike",
+		"textnlike",
+		"namelike",
+		"namenlike",
+		"text_starts_with",
+		"textcat",
+		"textlen",
+		"bpcharlen",
+		"textoctetlen",
+		"text_substr",
+		"text_left",
+		"text_right",
+		"text_substr_no_len",
+		"textpos",
+		"replace_text",
+		"split_part",
+		"btrim",
+		"btrim1",
+		"ltrim",
+		"ltrim1",
+		"rtrim",
+		"rtrim1",
+		"lpad",
+		"rpad",
+		"repeat",
+		"md5_text",
+		"varchar",
+		"bpchar",
+		"array_eq",
+		"array_ne",
+		"arraycontains",
+		"arraycontained",
+		"arrayoverlap",
+		"array_length",
+		"jsonb_exists",
+		"jsonb_object_field",
+		"jsonb_object_field_text",
+	};
+	char *module;
+	char *symbol;
+
+	if (function == F_COUNT_ANY)
+		return true;
+	if (!is_built_in(function))
+		return false;
+	fmgr_symbol(function, &module, &symbol);
+	for (size_t i = 0; symbol != NULL && i < lengthof(symbols); i++)
+		if (strcmp(symbol, symbols[i]) == 0)
+			return true;
+	return false;
+}
+
+bool
+collation_is_bytewise(Oid collation)
+{
+	/* 18 no longer names the OID of "POSIX", which follows that of "C". */
+	return collation == C_COLLATION_OID || collation == C_COLLATION_OID + 1;
+}
+
+/* Finds the column whose collation an expression has. */
+static bool
+has_collation_of_column(Node *node, void *collation)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->varcollid == *(Oid *) collation;
+	return expression_tree_walker(node, has_collation_of_column, collation);
+}
+
+static bool
+stays_local(Node *node, void *unused)
+{
+	Oid collation;
+	TypeClass class;
+
+	if (node == NULL)
+		return false;
+	switch (nodeTag(node))
+	{
+		case T_List:
+		case T_CaseWhen:
+			return expression_tree_walker(node, stays_local, NULL);
+		case T_Var:
+			if (((Var *) node)->varattno <= 0)
+				return true;
+			break;
+		case T_Const:
+		case T_Param:
+		case T_RelabelType:
+			collation = exprCollation(node);
+			if (OidIsValid(collation) && collation != DEFAULT_COLLATION_OID &&
+				!has_collation_of_column(node, &collation))
+				return true;
+			break;
+		case T_ArrayExpr:
+		case T_BoolExpr:
+		case T_CaseExpr:
+		case T_CaseTestExpr:
+		case T_DistinctExpr:
+		case T_FuncExpr:
+		case T_NullTest:
+		case T_OpExpr:
+		case T_ScalarArrayOpExpr:
+		case T_SubscriptingRef:
+			break;
+		default:
+			return true;
+	}
+
+	collation = exprInputCollation(node);
+	class = type_class(exprType(node));
+	return (OidIsValid(collation) && !has_collation_of_column(node, &collation)) ||
+		   (class != TYPE_NATIVE && class != TYPE_EXTENSION) ||
+		   getBaseType(exprType(node)) != exprType(node) ||
+		   expression_tree_walker(node, stays_local, NULL);
+}
+
+bool
+stock_ships_filter(Node *filter)
+{
+	return !stays_local(filter, NULL) && !contain_mutable_functions(filter);
+}
+
+void
+needs_add(Needs *needs, const Needs *more)
+{
+	needs->same_encoding |= more->same_encoding;
+	needs->same_collation |= more->same_collation;
+	if (more->extensions != NIL)
+		needs->extensions = list_union_oid(needs->extensions, more->extensions);
+}

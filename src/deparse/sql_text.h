@@ -1,0 +1,35 @@
+/*
+ * sql_text.h
+ *	  Prints translated expressions and names as SQL.
+ *
+ * Call these between column_set_text_modes() and its undoing, so that constants read
+ * back unchanged and every name outside pg_catalog has its schema.
+ */
+#ifndef JOIN_OPT_SQL_TEXT_H
+#define JOIN_OPT_SQL_TEXT_H
+
+#include "nodes/pg_list.h"
+
+/*
+ * Prepares to print Vars: varno 1 is the first of the relations, each an Alias with its
+ * column names.
+ */
+extern List *sql_context(List *relations);
+
+/* The relation that a step is to those above it: r<step>(c1, c2, ...). */
+extern struct Alias *sql_step_relation(int step, int ncolumns);
+
+extern char *sql_expression(Node *expr, List *context);
+extern char *sql_expressions(List *exprs, const char *separator, List *context);
+
+/* "x AS c1, y AS c2" from a list of C strings. */
+extern char *sql_select_list(List *columns);
+
+/* The remote name of a foreign table, and of its column with this local name. */
+extern char *sql_shard_name(Oid table);
+extern char *sql_shard_column(Oid table, const char *name);
+
+/* Reads a remote column as the given local type would, in its type on the workers. */
+extern char *sql_declared_column(const char *column, Oid type, int32 typmod);
+
+#endif

@@ -1,0 +1,574 @@
+/*
+ * translate.c
+ *	  Decides on each node of an expression, and rewrites it for the workers.
+ *
+ * Immutable built-ins are shipped, and the members of the extensions that a server
+ * lists.  Whatever depends on no row is evaluated by the coordinator, under the
+ * session's own settings, and becomes a parameter.
+ *
+ * Constant folding has turned COLLATE clauses into fields that SQL cannot show.  So
+ * all columns and constants get the default collation, and each call that used another
+ * one names it on its arguments.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/regproc.h"
+
+#include "compat.h"
+#include "deparse/translate.h"
+#include "exchange/column.h"
+
+static Node *translate_node(Node *node, void *context);
+
+/* Returns the node, so that the walk can finish; nobody uses the result. */
+static Node *
+refuse(Translator *translator, Node *node, const char *problem)
+{
+	if (translator->problem == NULL)
+		translator->problem = problem;
+	return node;
+}
+
+static Node *
+refuse_type(Translator *translator, Node *node)
+{
+	return refuse(translator, node,
+				  psprintf("type %s cannot be used on the workers",
+						   format_type_be(exprType(node))));
+}
+
+static bool
+depends_on_row(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, Aggref) ||
+		IsA(node, GroupingFunc) || IsA(node, WindowFunc) || IsA(node, SubPlan) ||
+		IsA(node, AlternativeSubPlan))
+		return true;
+	return expression_tree_walker(node, depends_on_row, NULL);
+}
+
+bool
+expr_is_row_independent(Node *expr)
+{
+	return !depends_on_row(expr, NULL) && !contain_volatile_functions(expr) &&
+		   !expression_returns_set(expr);
+}
+
+/* May it be evaluated even if no row would have reached it? */
+static bool
+cannot_fail(Node *node)
+{
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXTERN;
+	return IsA(node, SQLValueFunction) ||
+		   (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == F_NOW);
+}
+
+static Node *
+convert_as_text(Node *value, Oid type)
+{
+	CoerceViaIO *conversion = makeNode(CoerceViaIO);
+
+	conversion->arg = (Expr *) value;
+	conversion->resulttype = type;
+	conversion->resultcollid = get_typcollation(type);
+	conversion->coerceformat = COERCE_EXPLICIT_CAST;
+	conversion->location = -1;
+	return (Node *) conversion;
+}
+
+Expr *
+expr_as_key(Expr *expr)
+{
+	if (type_class(exprType((Node *) expr)) != TYPE_ENUM)
+		return expr;
+	return (Expr *) convert_as_text((Node *) expr, TEXTOID);
+}
+
+/* The mark is a relabeling in a form that the parser never gives one. */
+Node *
+expr_as_routing_key(Node *expr)
+{
+	if (type_class(exprType(expr)) != TYPE_EXTENSION)
+		return expr;
+	return (Node *) makeRelabelType((Expr *) expr, getBaseType(exprType(expr)), -1,
+									exprCollation(expr), COERCE_SQL_SYNTAX);
+}
+
+static Node *
+make_parameter(Translator *translator, Node *expr)
+{
+	Param *parameter = makeNode(Param);
+	ListCell *cell;
+
+	translator->parameters = list_append_unique(translator->parameters, expr);
+	foreach (cell, translator->parameters)
+		if (equal(lfirst(cell), expr))
+			parameter->paramid = foreach_current_index(cell) + 1;
+	parameter->paramkind = PARAM_EXTERN;
+	parameter->paramtype = type_on_worker(exprType(expr));
+	parameter->paramtypmod = -1;
+	parameter->paramcollid = get_typcollation(parameter->paramtype);
+	parameter->location = -1;
+	return (Node *) parameter;
+}
+
+/* A column, constant or parameter, in its type on the workers; NULL for all else. */
+static Node *
+translate_leaf(Translator *translator, Node *node)
+{
+	Oid type = type_on_worker(exprType(node));
+	Var *column = translator->resolve(node, translator->inputs);
+
+	if (column != NULL)
+	{
+		column->vartype = translator->as_stock ? exprType(node) : type;
+		column->varcollid = get_typcollation(column->vartype);
+		return (Node *) column;
+	}
+	if (IsA(node, Const) && type_class(exprType(node)) == TYPE_NATIVE)
+	{
+		Const *constant = copyObject((Const *) node);
+
+		constant->consttype = type;
+		constant->constcollid = get_typcollation(type);
+		return (Node *) constant;
+	}
+	if (IsA(node, Const) || (expr_is_row_independent(node) &&
+							 (!translator->conditional || cannot_fail(node))))
+		return make_parameter(translator, node);
+	return NULL;
+}
+
+static void
+note_type(Translator *translator, Oid type)
+{
+	if (!translator->as_stock && !column_ignores_encoding(type))
+		translator->needs.same_encoding = true;
+}
+
+/* Is the type one that the workers compute with? */
+static bool
+use_type(Translator *translator, Oid type)
+{
+	TypeClass class = type_class(type);
+
+	note_type(translator, type_on_worker(type));
+	return class == TYPE_NATIVE ||
+		   (class == TYPE_EXTENSION &&
+			object_is_shippable(TypeRelationId, getBaseType(type), &translator->needs));
+}
+
+static bool
+is_unshippable_function(Oid function, void *context)
+{
+	Translator *translator = context;
+
+	if (!object_is_shippable(ProcedureRelationId, function, &translator->needs))
+		refuse(translator, NULL,
+			   psprintf("function %s is not built in", format_procedure(function)));
+	else if (func_volatile(function) != PROVOLATILE_IMMUTABLE)
+		refuse(translator, NULL,
+			   psprintf("function %s is not immutable", format_procedure(function)));
+	return translator->problem != NULL;
+}
+
+static bool
+depends_on_collation(Oid function, void *unused)
+{
+	return !function_ignores_collation(function);
+}
+
+static Node *
+add_collation(Node *node, void *collation)
+{
+	CollateExpr *collate;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, List) || IsA(node, TargetEntry) || IsA(node, SortGroupClause))
+		return expression_tree_mutator(node, add_collation, collation);
+	if (!type_is_collatable(exprType(node)))
+		return node;
+	collate = makeNode(CollateExpr);
+	collate->arg = (Expr *) node;
+	collate->collOid = *(Oid *) collation;
+	collate->location = -1;
+	return (Node *) collate;
+}
+
+/* Finds an argument whose type, such as name, brings a collation of its own. */
+static bool
+has_argument_of_collation(Node *node, void *default_too)
+{
+	Oid collation;
+
+	if (node == NULL || IsA(node, SortGroupClause))
+		return false;
+	if (IsA(node, List) || IsA(node, TargetEntry))
+		return expression_tree_walker(node, has_argument_of_collation, default_too);
+	collation = get_typcollation(exprType(node));
+	return OidIsValid(collation) && (default_too || collation != DEFAULT_COLLATION_OID);
+}
+
+static Node *
+apply_collation(Translator *translator, Node *call)
+{
+	Oid collation = exprInputCollation(call);
+	Oid standard = DEFAULT_COLLATION_OID;
+
+	if (translator->as_stock ||
+		!expression_tree_walker(call, has_argument_of_collation, call))
+		return call;
+	if (!OidIsValid(collation))
+		return refuse(translator, call, "a collation cannot be determined");
+
+	if (!IsA(call, MinMaxExpr) && get_collation_isdeterministic(collation) &&
+		!check_functions_in_node(call, depends_on_collation, NULL) &&
+		!(IsA(call, Aggref) && ((Aggref *) call)->aggorder != NIL))
+		collation = standard;
+	else if (collation == standard)
+		translator->needs.same_collation = true;
+	else if (!collation_is_bytewise(collation))
+		return refuse(translator, call,
+					  psprintf("collation \"%s\" may differ on the workers",
+							   get_collation_name(collation)));
+
+	if (collation == standard &&
+		!expression_tree_walker(call, has_argument_of_collation, NULL))
+		return call;
+	return add_collation(expression_tree_mutator(call, add_collation, &collation),
+						 &standard);
+}
+
+static Node *
+translate_arguments(Translator *translator, Node *node)
+{
+	return expression_tree_mutator(node, translate_node, translator);
+}
+
+static Node *
+translate_call(Translator *translator, Node *call)
+{
+	if (check_functions_in_node(call, is_unshippable_function, translator))
+		return call;
+	return apply_collation(translator, translate_arguments(translator, call));
+}
+
+/*
+ * postgres_fdw leaves a string that is compared with a column untyped, so that a
+ * remote enum can be declared as text.
+ */
+static void
+untype_literal(Node *column, Node *operand)
+{
+	Const *literal = (Const *) operand;
+	Oid output;
+	bool is_varlena;
+	int modes;
+
+	if (!IsA(column, Var) || !IsA(literal, Const) || literal->constisnull ||
+		literal->consttype != exprType(column) ||
+		TypeCategory(literal->consttype) == TYPCATEGORY_NUMERIC)
+		return;
+	getTypeOutputInfo(literal->consttype, &output, &is_varlena);
+	modes = column_set_text_modes();
+	*literal =
+		*makeConst(UNKNOWNOID, -1, InvalidOid, -2,
+				   CStringGetDatum(OidOutputFunctionCall(output, literal->constvalue)),
+				   false, false);
+	AtEOXact_GUC(true, modes);
+}
+
+/* OpExpr, DistinctExpr and NullIfExpr, which share a struct. */
+static Node *
+translate_operator(Translator *translator, OpExpr *call)
+{
+	Oid function = get_opcode(call->opno);
+	Needs *needs = &translator->needs;
+
+	if (function == F_ENUM_EQ || function == F_ENUM_NE)
+	{
+		call = copyObject(call);
+		call->opno =
+			function == F_ENUM_EQ ? TextEqualOperator : get_negator(TextEqualOperator);
+		call->args = list_make2(translate_value(translator, linitial(call->args)),
+								translate_value(translator, lsecond(call->args)));
+		return (Node *) call;
+	}
+
+	/* The SQL of the other two cannot name an operator's schema. */
+	if (!IsA(call, OpExpr) ? call->opno >= FirstGenbkiObjectId
+						   : !object_is_shippable(OperatorRelationId, call->opno, needs))
+		return refuse(
+			translator, (Node *) call,
+			psprintf("operator %s is not built in", format_operator(call->opno)));
+
+	call = (OpExpr *) translate_call(translator, (Node *) call);
+	if (translator->as_stock && IsA(call, OpExpr) && list_length(call->args) == 2 &&
+		translator->problem == NULL)
+	{
+		untype_literal(linitial(call->args), lsecond(call->args));
+		untype_literal(lsecond(call->args), linitial(call->args));
+	}
+	return (Node *) call;
+}
+
+static Node *
+translate_array_operator(Translator *translator, ScalarArrayOpExpr *call)
+{
+	Oid function = get_opcode(call->opno);
+
+	if ((function == F_ENUM_EQ || function == F_ENUM_NE) &&
+		IsA(lsecond(call->args), Const))
+	{
+		Node *labels = translate_value(translator, lsecond(call->args));
+
+		call = copyObject(call);
+		call->opno =
+			function == F_ENUM_EQ ? TextEqualOperator : get_negator(TextEqualOperator);
+		call->args = list_make2(translate_value(translator, linitial(call->args)),
+								convert_as_text(labels, TEXTARRAYOID));
+		return (Node *) call;
+	}
+	if (!object_is_shippable(OperatorRelationId, call->opno, &translator->needs))
+		return refuse(
+			translator, (Node *) call,
+			psprintf("operator %s is not built in", format_operator(call->opno)));
+	return translate_call(translator, (Node *) call);
+}
+
+static Node *
+substitute_case_value(Node *node, void *value)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, CaseTestExpr))
+		return value;
+
+	/* These have a CaseTestExpr of their own, and none of ours. */
+	if (IsA(node, CaseExpr) || IsA(node, ArrayCoerceExpr))
+		return node;
+	return expression_tree_mutator(node, substitute_case_value, value);
+}
+
+/* Spells out CASE x WHEN y, whose comparisons may no longer fit that form. */
+static Node *
+translate_case(Translator *translator, CaseExpr *original)
+{
+	CaseExpr *expr = copyObject(original);
+	bool was_conditional = translator->conditional;
+	ListCell *cell;
+
+	foreach (cell, expr->args)
+	{
+		CaseWhen *when = lfirst(cell);
+		Node *test = (Node *) when->expr;
+
+		if (expr->arg != NULL)
+			test = substitute_case_value(test, expr->arg);
+		when->expr = (Expr *) translate_node(test, translator);
+		translator->conditional = true;
+		when->result = (Expr *) translate_node((Node *) when->result, translator);
+	}
+	expr->defresult = (Expr *) translate_node((Node *) expr->defresult, translator);
+	expr->arg = NULL;
+	translator->conditional = was_conditional;
+	return (Node *) expr;
+}
+
+static Node *
+translate_coalesce(Translator *translator, CoalesceExpr *original)
+{
+	CoalesceExpr *expr = copyObject(original);
+	bool was_conditional = translator->conditional;
+	ListCell *cell;
+
+	foreach (cell, expr->args)
+	{
+		lfirst(cell) = translate_node(lfirst(cell), translator);
+		translator->conditional = true;
+	}
+	translator->conditional = was_conditional;
+	return (Node *) expr;
+}
+
+/* Some output functions count as immutable although a setting changes their text. */
+static Node *
+translate_text_conversion(Translator *translator, CoerceViaIO *conversion)
+{
+	Oid source = getBaseType(exprType((Node *) conversion->arg));
+
+	if (type_class(source) == TYPE_ENUM && conversion->resulttype == TEXTOID)
+		return translate_value(translator, (Node *) conversion->arg);
+	if (check_functions_in_node((Node *) conversion, is_unshippable_function, translator))
+		return (Node *) conversion;
+	if (TypeCategory(source) == TYPCATEGORY_STRING || source == INT2OID ||
+		source == INT4OID || source == INT8OID || source == NUMERICOID ||
+		source == UUIDOID || source == JSONOID || source == JSONBOID)
+		return translate_arguments(translator, (Node *) conversion);
+	return refuse(
+		translator, (Node *) conversion,
+		psprintf("the text of type %s may depend on settings", format_type_be(source)));
+}
+
+static Node *
+translate_aggregate(Translator *translator, Aggref *original)
+{
+	Aggref *aggregate;
+	TargetEntry *argument;
+
+	if (original->aggfnoid != F_COUNT_ANY || original->aggdistinct || original->aggorder)
+		return translate_call(translator, (Node *) original);
+
+	aggregate = copyObject(original);
+	argument = linitial(aggregate->args);
+	argument->expr = (Expr *) translate_value(translator, (Node *) argument->expr);
+	aggregate->aggfilter =
+		(Expr *) translate_node((Node *) aggregate->aggfilter, translator);
+	return (Node *) aggregate;
+}
+
+static Node *
+translate_null_test(Translator *translator, NullTest *original)
+{
+	NullTest *test = copyObject(original);
+
+	if (test->argisrow)
+		return refuse_type(translator, (Node *) test->arg);
+	test->arg = (Expr *) (translator->as_stock ? translate_operand : translate_value)(
+		translator, (Node *) test->arg);
+	return (Node *) test;
+}
+
+/* Anything but a leaf. */
+static Node *
+translate_branch(Translator *translator, Node *node)
+{
+	if (!use_type(translator, exprType(node)) ||
+		getBaseType(exprType(node)) != exprType(node))
+		return refuse_type(translator, node);
+
+	switch (nodeTag(node))
+	{
+		case T_OpExpr:
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+			return translate_operator(translator, (OpExpr *) node);
+		case T_ScalarArrayOpExpr:
+			return translate_array_operator(translator, (ScalarArrayOpExpr *) node);
+		case T_FuncExpr:
+			if (((FuncExpr *) node)->funcretset)
+				return refuse(translator, node, "a function returns a set");
+			return translate_call(translator, node);
+		case T_MinMaxExpr:
+			return translate_call(translator, node);
+		case T_Aggref:
+			return translate_aggregate(translator, (Aggref *) node);
+		case T_CaseExpr:
+			return translate_case(translator, (CaseExpr *) node);
+		case T_CoalesceExpr:
+			return translate_coalesce(translator, (CoalesceExpr *) node);
+		case T_CoerceViaIO:
+			return translate_text_conversion(translator, (CoerceViaIO *) node);
+		case T_NullTest:
+			return translate_null_test(translator, (NullTest *) node);
+		case T_SubscriptingRef:
+			if (((SubscriptingRef *) node)->refassgnexpr != NULL)
+				break;
+			return translate_arguments(translator, node);
+		case T_ArrayExpr:
+		case T_BoolExpr:
+		case T_BooleanTest:
+		case T_RelabelType:
+			return translate_arguments(translator, node);
+		case T_Var:
+			return refuse(translator, node, "it reads a system column or an outer row");
+		case T_Param:
+		case T_SubPlan:
+		case T_AlternativeSubPlan:
+			return refuse(translator, node,
+						  "it holds a subquery that runs for some rows only");
+		default:
+			break;
+	}
+	return refuse(translator, node, "it holds a kind of expression that is not shipped");
+}
+
+/* Below the place where it is a column, a placeholder is just its expression. */
+static Node *
+unwrap_placeholders(Translator *translator, Node *node)
+{
+	while (IsA(node, PlaceHolderVar) &&
+		   translator->resolve(node, translator->inputs) == NULL)
+		node = (Node *) ((PlaceHolderVar *) node)->phexpr;
+	return node;
+}
+
+Node *
+translate_operand(Translator *translator, Node *expr)
+{
+	Oid type = getBaseType(exprType(expr));
+	Node *leaf;
+
+	check_stack_depth();
+	expr = unwrap_placeholders(translator, expr);
+	leaf = translate_leaf(translator, expr);
+	if (leaf == NULL)
+		return translate_branch(translator, expr);
+	if (!use_type(translator, type))
+		return refuse_type(translator, expr);
+	return exprType(leaf) == type ? leaf : convert_as_text(leaf, type);
+}
+
+Node *
+translate_value(Translator *translator, Node *expr)
+{
+	TypeClass class = type_class(exprType(expr));
+	Node *result;
+
+	if (IsA(expr, RelabelType) &&
+		((RelabelType *) expr)->relabelformat == COERCE_SQL_SYNTAX)
+		return translate_operand(translator, (Node *) ((RelabelType *) expr)->arg);
+	if (class == TYPE_IMMOBILE)
+		return refuse(translator, expr,
+					  psprintf("values of type %s cannot be moved",
+							   format_type_be(exprType(expr))));
+	note_type(translator, type_on_worker(exprType(expr)));
+	expr = unwrap_placeholders(translator, expr);
+	result = translate_leaf(translator, expr);
+	if (result != NULL)
+		return result;
+
+	/* The planner adds these for a COLLATE clause, and to strip a domain. */
+	if (IsA(expr, RelabelType) &&
+		getBaseType(exprType((Node *) ((RelabelType *) expr)->arg)) == exprType(expr))
+		return translate_value(translator, (Node *) ((RelabelType *) expr)->arg);
+	result = translate_branch(translator, expr);
+	return class == TYPE_EXTENSION ? convert_as_text(result, TEXTOID) : result;
+}
+
+static Node *
+translate_node(Node *node, void *context)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, List) || IsA(node, TargetEntry) || IsA(node, SortGroupClause))
+		return expression_tree_mutator(node, translate_node, context);
+	return translate_operand(context, node);
+}

@@ -1,0 +1,50 @@
+/*
+ * translate.h
+ *	  Rewrites a planner expression as the one that a worker is to evaluate.
+ *
+ * The same code decides whether an expression can be shipped and produces what is
+ * shipped, so the two cannot disagree.
+ */
+#ifndef JOIN_OPT_TRANSLATE_H
+#define JOIN_OPT_TRANSLATE_H
+
+#include "nodes/primnodes.h"
+
+#include "deparse/shippable.h"
+
+/*
+ * If the expression is a column of the inputs, returns the Var for it, of any type;
+ * else NULL.
+ */
+typedef Var *(*ColumnResolver)(Node *expr, void *inputs);
+
+typedef struct Translator
+{
+	ColumnResolver resolve;
+	void *inputs;
+
+	/* Leaves the types and collations of columns to the shard, as postgres_fdw does. */
+	bool as_stock;
+
+	List *parameters;	 /* expressions for the coordinator to evaluate: $1, $2, ... */
+	Needs needs;		 /* accumulates */
+	const char *problem; /* the first thing that cannot be shipped */
+	bool conditional;	 /* within a branch that may not be evaluated */
+} Translator;
+
+/* For a value that is only carried: its type becomes type_on_worker(). */
+extern Node *translate_value(Translator *translator, Node *expr);
+
+/* For a value that is computed with: it keeps its type. */
+extern Node *translate_operand(Translator *translator, Node *expr);
+
+/* Does it depend on no row, so that the coordinator can evaluate it up front? */
+extern bool expr_is_row_independent(Node *expr);
+
+/* An enum as its label, by which it is compared on the workers; else unchanged. */
+extern Expr *expr_as_key(Expr *expr);
+
+/* Makes translate_value() keep an extension's type, by which the key is hashed. */
+extern Node *expr_as_routing_key(Node *expr);
+
+#endif

@@ -1,0 +1,181 @@
+/*
+ * explain.c
+ *	  Shows the tree of steps in EXPLAIN, in every format.
+ */
+#include "postgres.h"
+
+#include "compat.h"
+#include "executor/run.h"
+
+static const char *const strategy_names[] = {
+	[STRATEGY_BROADCAST] = "Broadcast",
+	[STRATEGY_SHUFFLE] = "Shuffle",
+	[STRATEGY_COLOCATED] = "Colocated",
+};
+
+static const char *const method_names[] = {
+	[METHOD_HASH] = "Hash",
+	[METHOD_MERGE] = "Merge",
+	[METHOD_NESTED_LOOP] = "Nested Loop",
+};
+
+static const char *const transport_names[] = {
+	[TRANSPORT_INLINE] = "Inline",
+	[TRANSPORT_DIRECT] = "Direct",
+	[TRANSPORT_RELAY] = "Relay",
+};
+
+static void explain_step(JoinOptState *state, Step *step, ExplainState *es,
+						 const char *key);
+
+static List *
+server_names(JoinOptState *state, List *workers)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach (cell, workers)
+		names =
+			lappend(names, worker_name(list_nth(state->plan->workers, lfirst_int(cell))));
+	return names;
+}
+
+/* Workers plan for themselves, so they may have chosen differently. */
+static void
+explain_join(const Step *step, const StepStats *stats, ExplainState *es)
+{
+	StringInfoData methods;
+
+	ExplainPropertyText("Join Strategy", strategy_names[step->strategy], es);
+	ExplainPropertyText("Reason", step->reason, es);
+
+	initStringInfo(&methods);
+	for (int method = METHOD_HASH; method <= METHOD_NESTED_LOOP; method++)
+		if (stats->methods & (1 << method))
+			appendStringInfo(&methods, "%s%s", methods.len > 0 ? ", " : "",
+							 method_names[method]);
+	if (methods.len > 0)
+		ExplainPropertyText("Join Method", methods.data, es);
+}
+
+static void
+explain_moved_rows(const Step *step, const StepStats *stats, ExplainState *es)
+{
+	List *workers = step->kind == STEP_GATHER ? ((Step *) linitial(step->inputs))->workers
+											  : step->workers;
+	int64 least = PG_INT64_MAX;
+	int64 most = 0;
+	ListCell *cell;
+
+	foreach (cell, workers)
+	{
+		least = Min(least, stats->worker_rows[lfirst_int(cell)]);
+		most = Max(most, stats->worker_rows[lfirst_int(cell)]);
+	}
+	ExplainPropertyInteger("Exchange Rows", NULL, stats->rows, es);
+	ExplainPropertyInteger("Exchange Bytes", NULL, stats->bytes, es);
+	if (es->timing)
+		ExplainPropertyFloat("Exchange Time", "ms", stats->milliseconds, 3, es);
+	ExplainPropertyInteger("Least Worker Rows", NULL, least, es);
+	ExplainPropertyInteger("Most Worker Rows", NULL, most, es);
+	ExplainPropertyText("Transport", transport_names[stats->transport], es);
+	if (stats->relay_reason != NULL)
+		ExplainPropertyText("Relay Reason", stats->relay_reason, es);
+}
+
+static void
+explain_exchange(JoinOptState *state, const Step *step, ExplainState *es)
+{
+	const Step *top = linitial(step->inputs);
+
+	if (step->kind == STEP_SHUFFLE)
+		ExplainPropertyInteger("Buckets", NULL, step->output.routing.nbuckets, es);
+	if (es->analyze && state->stats[step->id].ran)
+		explain_moved_rows(step, &state->stats[step->id], es);
+
+	/* The others' statements differ only in the shards that they name. */
+	if (es->verbose && top->kind != STEP_LOCAL)
+		ExplainPropertyText("Remote SQL", step_sql(top, linitial_int(top->workers)), es);
+}
+
+static void
+explain_heading(const Step *step, ExplainState *es)
+{
+	if (es->format != EXPLAIN_FORMAT_TEXT)
+	{
+		ExplainPropertyText("Step", step->label, es);
+		if (step->detail != NULL)
+			ExplainPropertyText("Source", step->detail, es);
+		if (es->costs)
+			ExplainPropertyFloat("Estimated Rows", NULL, step->rows, 0, es);
+		return;
+	}
+
+	appendStringInfoSpaces(es->str, es->indent * 2);
+	appendStringInfo(es->str, "->  %s", step->label);
+	if (step->detail != NULL)
+		appendStringInfo(es->str, " on %s", step->detail);
+	if (es->costs)
+		appendStringInfo(es->str, "  (rows=%.0f)", step->rows);
+	appendStringInfoChar(es->str, '\n');
+	es->indent += 3;
+}
+
+static void
+explain_inputs(JoinOptState *state, const Step *step, ExplainState *es)
+{
+	ListCell *cell;
+
+	foreach (cell, step->inputs)
+	{
+		Step *input = lfirst(cell);
+
+		if (input->label == NULL)
+			explain_inputs(state, input, es);
+		else
+			explain_step(state, input, es, NULL);
+	}
+}
+
+static void
+explain_step(JoinOptState *state, Step *step, ExplainState *es, const char *key)
+{
+	int indent = es->indent;
+
+	ExplainOpenGroup(key ? "Distributed-Plan" : "Input", key, true, es);
+	explain_heading(step, es);
+	if (step->kind == STEP_JOIN)
+		explain_join(step, &state->stats[step->id], es);
+	else if (step_is_exchange(step))
+		explain_exchange(state, step, es);
+	else if (step->kind == STEP_SHARDS)
+	{
+		ExplainPropertyInteger("Shards", NULL, list_length(step->shards), es);
+		ExplainPropertyList("Servers", server_names(state, step->workers), es);
+	}
+
+	if (step->inputs != NIL)
+	{
+		ExplainOpenGroup("Inputs", "Inputs", false, es);
+		explain_inputs(state, step, es);
+		ExplainCloseGroup("Inputs", "Inputs", false, es);
+	}
+	ExplainCloseGroup(key ? "Distributed-Plan" : "Input", key, true, es);
+	es->indent = indent;
+}
+
+void
+explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
+{
+	JoinOptState *state = (JoinOptState *) node;
+
+	if (es->analyze)
+	{
+		ExplainPropertyInteger("Network Bytes", NULL,
+							   state->coordinator_bytes + state->peer_bytes, es);
+		ExplainPropertyInteger("Coordinator Bytes", NULL, state->coordinator_bytes, es);
+		if (state->spilled_bytes > 0 || es->format != EXPLAIN_FORMAT_TEXT)
+			ExplainPropertyInteger("Spilled Bytes", NULL, state->spilled_bytes, es);
+	}
+	explain_step(state, &state->plan->root, es, "Distributed Plan");
+}

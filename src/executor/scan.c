@@ -1,0 +1,233 @@
+/*
+ * scan.c
+ *	  The coordinator's custom scan.
+ *
+ * Its first call runs all stages and brings their result here.  From then on the
+ * workers' connections are idle and hold nothing for us, so cursors, savepoints,
+ * rescans and other scans on those connections need no care.
+ */
+#include "postgres.h"
+
+#include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "executor/run.h"
+
+#define GATHERED_NAME "JoinOptGathered"
+
+typedef struct GatheredState
+{
+	CustomScanState css;
+	JoinOptState *owner;
+} GatheredState;
+
+static TupleTableSlot *
+next_gathered_row(JoinOptState *state, TupleTableSlot *slot)
+{
+	ExecClearTuple(slot);
+	if (state->reader == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(state->run_context);
+
+		state->reader = schedule_run(state);
+		MemoryContextSwitchTo(caller);
+	}
+	if (state->batch == NULL || state->next_row == state->batch->nrows)
+	{
+		state->batch = reader_next(state->reader);
+		state->next_row = 0;
+		if (state->batch == NULL)
+			return slot;
+	}
+
+	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+	{
+		slot->tts_values[i] = state->batch->columns[i].values[state->next_row];
+		slot->tts_isnull[i] = state->batch->columns[i].isnull[state->next_row];
+	}
+	state->next_row++;
+	return ExecStoreVirtualTuple(slot);
+}
+
+static TupleTableSlot *
+next_scan_row(ScanState *node)
+{
+	JoinOptState *state = (JoinOptState *) node;
+
+	if (state->combine == NULL)
+		return next_gathered_row(state, node->ss_ScanTupleSlot);
+
+	/* Like the scan's own slot this one is virtual, which the projection relies on. */
+	return ExecProcNode(state->combine);
+}
+
+static bool
+recheck_row(ScanState *node, TupleTableSlot *slot)
+{
+	elog(ERROR, "a JoinOpt scan cannot recheck a row");
+}
+
+static TupleTableSlot *
+exec_scan(CustomScanState *node)
+{
+	return ExecScan(&node->ss, next_scan_row, recheck_row);
+}
+
+static void
+begin_combine(JoinOptState *state, Plan *plan, EState *estate, int eflags)
+{
+	GatheredState *gathered;
+
+	state->combine = ExecInitNode(plan, estate, eflags);
+	gathered = (GatheredState *) outerPlanState(state->combine);
+	gathered->owner = state;
+	state->gathered_columns = gathered->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+}
+
+static void
+begin_scan(CustomScanState *node, EState *estate, int eflags)
+{
+	JoinOptState *state = (JoinOptState *) node;
+	CustomScan *scan = (CustomScan *) node->ss.ps.plan;
+	Plan *combine = list_nth(scan->custom_private, SCAN_PRIVATE_COMBINE);
+	ListCell *cell;
+
+	state->plan = stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
+	state->parameters = ExecInitExprList(scan->custom_exprs, &node->ss.ps);
+	state->run_context = AllocSetContextCreate(estate->es_query_cxt, "join_opt run",
+											   ALLOCSET_DEFAULT_SIZES);
+	state->stats = palloc0((state->plan->nsteps + 1) * sizeof(StepStats));
+	state->local_sources =
+		palloc0(list_length(scan->custom_plans) * sizeof(BatchSource *));
+
+	eflags &= ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK);
+	foreach (cell, scan->custom_plans)
+		node->custom_ps =
+			lappend(node->custom_ps, ExecInitNode(lfirst(cell), estate, eflags));
+
+	state->gathered_columns = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+	if (combine != NULL)
+		begin_combine(state, combine, estate, eflags);
+	else if (state->gathered_columns->natts == 0)
+	{
+		/* The planner gathers a constant where nothing is needed. */
+		state->gathered_columns =
+			ExecTypeFromExprList(list_make1(makeBoolConst(true, false)));
+	}
+}
+
+static void
+end_scan(CustomScanState *node)
+{
+	JoinOptState *state = (JoinOptState *) node;
+	ListCell *cell;
+
+	ExecEndNode(state->combine);
+	foreach (cell, node->custom_ps)
+		ExecEndNode(lfirst(cell));
+	MemoryContextDelete(state->run_context);
+}
+
+static void
+rescan(CustomScanState *node)
+{
+	JoinOptState *state = (JoinOptState *) node;
+	Bitmapset *changed = node->ss.ps.chgParam;
+	ListCell *cell;
+
+	state->batch = NULL;
+	if (changed == NULL && state->reader != NULL)
+		reader_rewind(state->reader);
+	else if (state->reader != NULL)
+	{
+		state->reader = NULL;
+		MemoryContextReset(state->run_context);
+	}
+
+	if (changed != NULL)
+		foreach (cell, node->custom_ps)
+		{
+			PlanState *input = lfirst(cell);
+
+			UpdateChangedParamSet(input, changed);
+			if (input->chgParam == NULL)
+				ExecReScan(input);
+		}
+	if (state->combine != NULL)
+	{
+		PlanState *gathered = outerPlanState(state->combine);
+
+		/* The Agg keeps its groups unless its input says that it changed. */
+		gathered->chgParam = bms_add_members(gathered->chgParam, changed);
+		ExecReScan(state->combine);
+	}
+	ExecScanReScan(&node->ss);
+}
+
+static const CustomExecMethods scan_exec_methods = {
+	.CustomName = JOIN_OPT_SCAN_NAME,
+	.BeginCustomScan = begin_scan,
+	.ExecCustomScan = exec_scan,
+	.EndCustomScan = end_scan,
+	.ReScanCustomScan = rescan,
+	.ExplainCustomScan = explain_scan,
+};
+
+static Node *
+create_scan_state(CustomScan *scan)
+{
+	CustomScanState *state =
+		(CustomScanState *) newNode(sizeof(JoinOptState), T_CustomScanState);
+
+	state->methods = &scan_exec_methods;
+	return (Node *) state;
+}
+
+const CustomScanMethods join_opt_scan_methods = {JOIN_OPT_SCAN_NAME, create_scan_state};
+
+static void
+begin_gathered(CustomScanState *node, EState *estate, int eflags)
+{
+}
+
+static TupleTableSlot *
+exec_gathered(CustomScanState *node)
+{
+	return next_gathered_row(((GatheredState *) node)->owner, node->ss.ss_ScanTupleSlot);
+}
+
+/* Its owner has all the state. */
+static void
+leave_gathered(CustomScanState *node)
+{
+}
+
+static const CustomExecMethods gathered_exec_methods = {
+	.CustomName = GATHERED_NAME,
+	.BeginCustomScan = begin_gathered,
+	.ExecCustomScan = exec_gathered,
+	.EndCustomScan = leave_gathered,
+	.ReScanCustomScan = leave_gathered,
+};
+
+static Node *
+create_gathered_state(CustomScan *scan)
+{
+	CustomScanState *state =
+		(CustomScanState *) newNode(sizeof(GatheredState), T_CustomScanState);
+
+	state->methods = &gathered_exec_methods;
+	return (Node *) state;
+}
+
+const CustomScanMethods join_opt_gathered_methods = {GATHERED_NAME,
+													 create_gathered_state};
+
+void
+executor_init(void)
+{
+	RegisterCustomScanMethods(&join_opt_scan_methods);
+	RegisterCustomScanMethods(&join_opt_gathered_methods);
+}

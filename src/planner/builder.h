@@ -1,0 +1,48 @@
+/*
+ * builder.h
+ *	  What the files that turn candidates into steps share.
+ *
+ * Steps are built from the top down, each for just the columns that the one above
+ * turned out to read.
+ */
+#ifndef JOIN_OPT_BUILDER_H
+#define JOIN_OPT_BUILDER_H
+
+#include "deparse/translate.h"
+#include "planner/planner.h"
+
+typedef struct Builder
+{
+	StagePlan *plan;
+	List *worker_numbers; /* the planner's, in the order of the plan's workers */
+	List *parameters;
+	List *local_paths;
+	List *local_plans;
+	List *join_columns; /* that some join above compares */
+} Builder;
+
+/* steps.c */
+extern Step *builder_new_step(Builder *builder, StepKind kind,
+							  const Candidate *candidate);
+
+/* A step that yields these expressions of the candidate's columns. */
+extern Step *builder_build(Builder *builder, const Candidate *candidate, List *exprs);
+
+/* The worker's index in the plan. */
+extern int builder_worker(Builder *builder, int number);
+
+/* Notes the distinct values of the step's columns, for the worker's planner. */
+extern void builder_estimate(Builder *builder, Step *step, const Candidate *candidate,
+							 List *columns);
+
+/* Translates; whatever cannot be shipped has been ruled out by now. */
+extern List *builder_translate(Builder *builder, Translator *translator, List *exprs);
+
+/* select_steps.c: joins, aggregates and plain selections */
+extern Step *builder_select(Builder *builder, const Candidate *candidate, List *exprs);
+extern Step *builder_append(Builder *builder, const Candidate *candidate, List *columns);
+
+/* shard_steps.c */
+extern Step *builder_shards(Builder *builder, const Candidate *candidate, List *columns);
+
+#endif

@@ -1,0 +1,243 @@
+/*
+ * candidate.c
+ *	  Makes candidates, and keeps the useful ones of each relation.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "nodes/makefuncs.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "deparse/translate.h"
+#include "planner/candidate.h"
+#include "planner/columns.h"
+#include "planner/cost.h"
+
+/* Planning time grows with the square of this. */
+#define MAX_CANDIDATES 4
+
+/* By the address of the RelOptInfo.  An entry goes when that memory does. */
+static HTAB *relations = NULL;
+
+static void
+forget_relation(void *rel)
+{
+	hash_search(relations, &rel, HASH_REMOVE, NULL);
+}
+
+RelCandidates *
+candidates_peek(RelOptInfo *rel)
+{
+	return relations ? hash_search(relations, &rel, HASH_FIND, NULL) : NULL;
+}
+
+RelCandidates *
+candidates_of(RelOptInfo *rel)
+{
+	RelCandidates *entry = candidates_peek(rel);
+	MemoryContext context = GetMemoryChunkContext(rel);
+	MemoryContextCallback *callback;
+
+	if (entry != NULL)
+		return entry;
+	if (relations == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(RelOptInfo *),
+						   .entrysize = sizeof(RelCandidates)};
+
+		relations =
+			hash_create("join_opt relations", 64, &control, HASH_ELEM | HASH_BLOBS);
+	}
+	callback = MemoryContextAllocZero(context, sizeof(MemoryContextCallback));
+	callback->func = forget_relation;
+	callback->arg = rel;
+	MemoryContextRegisterResetCallback(context, callback);
+	entry = hash_search(relations, &rel, HASH_ENTER, NULL);
+	*entry = (RelCandidates){.rel = rel};
+	return entry;
+}
+
+bool
+candidate_is_better(const Candidate *a, const Candidate *b)
+{
+	if (a->deviations != b->deviations)
+		return a->deviations < b->deviations;
+	if (a->disabled_nodes != b->disabled_nodes)
+		return a->disabled_nodes < b->disabled_nodes;
+	return a->cost < b->cost;
+}
+
+/* Is a at least as useful as b, if need be after shuffling it? */
+static bool
+dominates(const Candidate *a, const Candidate *b)
+{
+	return !candidate_is_better(b, a) &&
+		   (a->deviations < b->deviations ||
+			a->cost + cost_shuffle(a, b->placement.workers) < b->cost ||
+			placement_covers(&a->placement, &b->placement));
+}
+
+void
+candidates_add(RelOptInfo *rel, Candidate *candidate)
+{
+	RelCandidates *entry = candidates_of(rel);
+	int position = 0;
+	ListCell *cell;
+
+	if (candidate->residual != NIL)
+	{
+		if (entry->with_residual == NULL ||
+			candidate_is_better(candidate, entry->with_residual))
+			entry->with_residual = candidate;
+		return;
+	}
+
+	foreach (cell, entry->candidates)
+	{
+		if (dominates(lfirst(cell), candidate))
+			return;
+		if (dominates(candidate, lfirst(cell)))
+			entry->candidates = foreach_delete_current(entry->candidates, cell);
+		else if (!candidate_is_better(candidate, lfirst(cell)))
+			position++;
+	}
+	entry->candidates = list_truncate(
+		list_insert_nth(entry->candidates, position, candidate), MAX_CANDIDATES);
+}
+
+Candidate *
+candidates_best(RelOptInfo *rel)
+{
+	RelCandidates *entry = candidates_peek(rel);
+
+	if (entry == NULL)
+		return NULL;
+	if (entry->candidates == NIL)
+		return entry->with_residual;
+	return linitial(entry->candidates);
+}
+
+Candidate *
+candidate_make(CandidateKind kind, List *inputs)
+{
+	Candidate *candidate = palloc0(sizeof(Candidate));
+	ListCell *cell;
+
+	candidate->kind = kind;
+	candidate->inputs = inputs;
+	foreach (cell, inputs)
+	{
+		Candidate *input = lfirst(cell);
+
+		if (foreach_current_index(cell) == 0)
+		{
+			candidate->root = input->root;
+			candidate->columns = input->columns;
+			candidate->placement = input->placement;
+			candidate->rows = input->rows;
+			candidate->width = input->width;
+		}
+		candidate->source = Max(candidate->source, input->source);
+		candidate->cost += input->cost;
+		candidate->disabled_nodes += input->disabled_nodes;
+		needs_add(&candidate->needs, &input->needs);
+		candidate->all_workers = bms_union(candidate->all_workers, input->all_workers);
+		candidate->njoins += input->njoins;
+		candidate->deviations += input->deviations;
+	}
+	return candidate;
+}
+
+Candidate *
+candidate_local(PlannerInfo *root, Path *path)
+{
+	Candidate *candidate = candidate_make(CANDIDATE_LOCAL, NIL);
+
+	candidate->root = root;
+	candidate->path = path;
+	candidate->columns = path->pathtarget->exprs;
+	candidate->rows = path->rows;
+	candidate->width = path->pathtarget->width;
+	candidate->cost = path->total_cost;
+	candidate->disabled_nodes = compat_disabled_nodes(path);
+	return candidate;
+}
+
+Candidate *
+candidate_broadcast(Candidate *input, Bitmapset *workers)
+{
+	Candidate *candidate = candidate_make(CANDIDATE_BROADCAST, list_make1(input));
+
+	candidate->placement = (Placement){.workers = workers};
+	candidate->cost += cost_broadcast(input, workers);
+	return candidate;
+}
+
+Candidate *
+candidate_shuffle(Candidate *input, List *keys, const Partitioning *partitioning,
+				  Bitmapset *workers)
+{
+	Candidate *candidate = candidate_make(CANDIDATE_SHUFFLE, list_make1(input));
+
+	candidate->keys = keys;
+	candidate->placement = (Placement){workers, partitioning, NIL};
+	for (int i = 0; i < list_length(keys); i++)
+	{
+		candidate->placement.keys =
+			lappend(candidate->placement.keys, list_make1(list_nth(keys, i)));
+		candidate->needs.same_collation |=
+			partitioning->collations[i] == DEFAULT_COLLATION_OID;
+	}
+	candidate->cost += cost_shuffle(input, workers);
+	return candidate;
+}
+
+static Var *
+resolve_column(Node *expr, void *columns)
+{
+	if (columns_find(columns, expr) < 0)
+		return NULL;
+	return makeVar(1, 1, InvalidOid, -1, InvalidOid, 0);
+}
+
+const char *
+candidate_check(List *exprs, List *columns, Needs *needs)
+{
+	Translator translator = {.resolve = resolve_column, .inputs = columns};
+	ListCell *cell;
+
+	foreach (cell, exprs)
+		translate_value(&translator, lfirst(cell));
+	if (translator.problem == NULL)
+		needs_add(needs, &translator.needs);
+	return translator.problem;
+}
+
+char *
+relations_name(PlannerInfo *root, Relids relids)
+{
+	StringInfoData name;
+
+	initStringInfo(&name);
+	foreach_member (relation, relids)
+		if (root->simple_rel_array[relation] != NULL)
+			appendStringInfo(&name, "%s%s", name.len > 0 ? ", " : "",
+							 root->simple_rte_array[relation]->eref->aliasname);
+	return name.data;
+}
+
+char *
+candidate_name(const Candidate *candidate)
+{
+	if (candidate->relation != 0)
+		return relations_name(candidate->root,
+							  bms_make_singleton((int) candidate->relation));
+	if (candidate->kind == CANDIDATE_LOCAL)
+		return relations_name(candidate->root, candidate->path->parent->relids);
+	if (candidate->kind == CANDIDATE_JOIN)
+		return psprintf("%s, %s", candidate_name(linitial(candidate->inputs)),
+						candidate_name(lsecond(candidate->inputs)));
+	return candidate_name(linitial(candidate->inputs));
+}

@@ -1,0 +1,129 @@
+/*
+ * candidate.h
+ *	  Candidates: ways to compute a relation on the workers.
+ *
+ * They are to us what paths are to PostgreSQL, and are kept in lists of our own since
+ * add_path() knows nothing of placement.  A candidate is never changed once made, and
+ * lives in the memory context of its relation, so GEQO frees both together.
+ */
+#ifndef JOIN_OPT_CANDIDATE_H
+#define JOIN_OPT_CANDIDATE_H
+
+#include "deparse/shippable.h"
+#include "planner/placement.h"
+#include "settings.h"
+
+typedef enum CandidateKind
+{
+	CANDIDATE_SHARDS,
+	CANDIDATE_LOCAL,
+	CANDIDATE_BROADCAST,
+	CANDIDATE_SHUFFLE,
+	CANDIDATE_SELECT,
+	CANDIDATE_APPEND,
+	CANDIDATE_JOIN,
+	CANDIDATE_AGGREGATE
+} CandidateKind;
+
+/* Where a size estimate comes from, from the most to the least trustworthy. */
+typedef enum EstimateSource
+{
+	ESTIMATE_STATISTICS,
+	ESTIMATE_MISSING
+} EstimateSource;
+
+typedef struct Shard
+{
+	Oid table;
+	int worker;
+} Shard;
+
+typedef struct Candidate
+{
+	CandidateKind kind;
+	PlannerInfo *root;
+	List *inputs;
+	List *columns;
+	List *definitions; /* of the columns, from the inputs'; NIL if they are themselves */
+	List *filters;	   /* applied last: WHERE, or HAVING */
+	Placement placement;
+
+	double rows;
+	int width;
+	EstimateSource source;
+	Cost cost;
+	int disabled_nodes;
+
+	/* Of the whole tree. */
+	Needs needs;
+	Bitmapset *all_workers;
+	int njoins;
+	int deviations; /* from join_opt.strategy; fewer beats cheaper */
+
+	/* CANDIDATE_SHARDS */
+	Index relation;
+	List *shards;
+
+	/* CANDIDATE_LOCAL */
+	Path *path;
+
+	/* CANDIDATE_SHUFFLE: the routing keys.  CANDIDATE_AGGREGATE: the grouping. */
+	List *keys;
+
+	/* CANDIDATE_JOIN */
+	JoinType join_type;
+	List *conditions;
+	List *join_keys;
+	Strategy strategy;
+
+	/* Conditions left for the coordinator.  Such a candidate can only be gathered. */
+	List *residual;
+} Candidate;
+
+/* What we know of one of the planner's relations. */
+typedef struct RelCandidates
+{
+	RelOptInfo *rel;
+	bool is_remote; /* reads a postgres_fdw table */
+	bool repriced;
+	List *candidates;
+	Candidate *with_residual;
+	Candidate *local;
+	const char *reason; /* why it is not computed on the workers */
+} RelCandidates;
+
+extern RelCandidates *candidates_of(RelOptInfo *rel);
+
+/* NULL if nothing was noted. */
+extern RelCandidates *candidates_peek(RelOptInfo *rel);
+
+/* Keeps it unless another is as good for every use. */
+extern void candidates_add(RelOptInfo *rel, Candidate *candidate);
+
+/* The best to gather, or NULL. */
+extern Candidate *candidates_best(RelOptInfo *rel);
+
+/* Starts from the first input's columns, size and placement, and all inputs' totals. */
+extern Candidate *candidate_make(CandidateKind kind, List *inputs);
+
+extern Candidate *candidate_local(PlannerInfo *root, Path *path);
+extern Candidate *candidate_broadcast(Candidate *input, Bitmapset *workers);
+extern Candidate *candidate_shuffle(Candidate *input, List *keys,
+									const Partitioning *partitioning, Bitmapset *workers);
+
+extern bool candidate_is_better(const Candidate *a, const Candidate *b);
+
+/*
+ * Why the workers cannot compute these expressions from those columns, or NULL if they
+ * can, given what it adds to needs.
+ */
+extern const char *candidate_check(List *exprs, List *columns, Needs *needs);
+
+/* The tables in it, for messages. */
+extern char *candidate_name(const Candidate *candidate);
+extern char *relations_name(PlannerInfo *root, Relids relids);
+
+#define candidate_bytes(candidate) ((candidate)->rows * Max((candidate)->width, 1))
+#define candidate_is_local(candidate) ((candidate)->placement.workers == NULL)
+
+#endif

@@ -1,0 +1,26 @@
+/*
+ * cost.h
+ *	  One model for our plans and the stock ones: elapsed time, in the planner's units.
+ */
+#ifndef JOIN_OPT_COST_H
+#define JOIN_OPT_COST_H
+
+#include "planner/candidate.h"
+
+/* Each is what the step adds to the cost of its inputs. */
+extern Cost cost_broadcast(const Candidate *input, Bitmapset *workers);
+extern Cost cost_shuffle(const Candidate *input, Bitmapset *workers);
+extern Cost cost_gather_rows(const Candidate *input);
+extern Cost cost_join(const Candidate *join, Cost per_pair);
+extern Cost cost_aggregate(double rows, double groups, int nexprs, int nworkers);
+
+/* A shard's scan alone, with no rows fetched. */
+extern Cost cost_shard_scan(RelOptInfo *shard);
+
+/* Adds to a relation's postgres_fdw paths what fetching their rows really takes. */
+extern void cost_reprice_foreign_paths(RelOptInfo *rel);
+
+/* The buckets for shuffling so many bytes. */
+extern int cost_choose_buckets(double bytes, int nworkers);
+
+#endif

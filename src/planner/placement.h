@@ -1,0 +1,82 @@
+/*
+ * placement.h
+ *	  Where a relation's rows are, as a small value.
+ */
+#ifndef JOIN_OPT_PLACEMENT_H
+#define JOIN_OPT_PLACEMENT_H
+
+#include "nodes/pathnodes.h"
+#include "partitioning/partbounds.h"
+
+#include "exchange/routing.h"
+
+/* The owner of a slot that holds no rows, as that of a pruned partition. */
+#define NO_WORKER (-1)
+
+/* A function from keys to workers: the planner's form of a Routing. */
+typedef struct Partitioning
+{
+	RoutingKind kind;
+	int nkeys;
+	Oid families[PARTITION_MAX_KEYS]; /* whose equality keeps rows together */
+	Oid bound_types[PARTITION_MAX_KEYS];
+	Oid collations[PARTITION_MAX_KEYS];
+	PartitionBoundInfo bounds; /* for ranges and lists */
+	int nslots;
+	int *owners;
+	bool bucket_per_slot; /* else a shuffle has a bucket for each worker */
+} Partitioning;
+
+/*
+ * With a partitioning, each of its keys has a list of expressions, and a row is on
+ * the worker that any choice of them names.  That holds only where they are not NULL,
+ * since an outer join pads rows wherever they are: it is enough for a later join.
+ */
+typedef struct Placement
+{
+	Bitmapset *workers; /* NULL: on the coordinator */
+	const Partitioning *partitioning;
+	List *keys;
+} Placement;
+
+/* An equality that a join can be partitioned by. */
+typedef struct JoinKey
+{
+	Oid operator;
+	Expr *sides[2]; /* outer, inner */
+} JoinKey;
+
+/* The partitioning of a table whose partitions have these owners; NULL if unusable. */
+extern Partitioning *partitioning_of_table(RelOptInfo *rel, const int *partition_owners);
+
+extern Partitioning *partitioning_by_hash(List *keys, int nbuckets, Bitmapset *workers);
+extern Partitioning *partitioning_in_turn(Bitmapset *workers);
+
+/* One that is right for the rows of both, or NULL. */
+extern const Partitioning *partitioning_merge(const Placement *a, const Placement *b);
+
+/* Gives every slot one of the placement's workers, so that any row can be routed. */
+extern const Partitioning *partitioning_complete(const Placement *placement);
+
+/* Fills in all but the key columns; returns each bucket's worker. */
+extern List *partitioning_to_routing(const Partitioning *partitioning, Routing *routing);
+
+/* Can values of this type be routed as the given key? */
+extern bool partitioning_accepts(const Partitioning *partitioning, int key, Oid type);
+
+/*
+ * For each of the placement's keys, a JoinKey whose given side is that key; NIL if one
+ * is missing.  With other, the JoinKey's other side must be the same key of that.
+ */
+extern List *placement_match(const Placement *placement, List *join_keys, int side,
+							 const Placement *other);
+
+extern bool placement_has_key(List *alternatives, Expr *expr);
+
+/* Drops the keys that cannot be computed from these columns any more. */
+extern void placement_restrict(Placement *placement, List *columns);
+
+/* Does a serve every join that b does? */
+extern bool placement_covers(const Placement *a, const Placement *b);
+
+#endif

@@ -1,0 +1,200 @@
+/*
+ * shard_steps.c
+ *	  Writes the SELECT that reads each shard of a table.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "nodes/makefuncs.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "deparse/sql_text.h"
+#include "planner/builder.h"
+#include "planner/columns.h"
+#include "worker/worker.h"
+
+/* What is the same for all shards. */
+typedef struct ShardQuery
+{
+	char *alias;
+	TupleDesc table;
+	List *columns;
+	List *filters;	 /* translated; their Vars number the list below */
+	List *filtered;	 /* the columns that they read */
+	Bitmapset *used; /* attribute numbers */
+} ShardQuery;
+
+static Var *
+resolve_filter_column(Node *expr, void *query)
+{
+	if (!IsA(expr, Var))
+		return NULL;
+	return makeVar(
+		1, (AttrNumber) (columns_add(&((ShardQuery *) query)->filtered, expr) + 1),
+		InvalidOid, -1, InvalidOid, 0);
+}
+
+/* By attribute number; partitions may order their columns differently, but not name them.
+ */
+static char **
+remote_names(const ShardQuery *query, Oid shard)
+{
+	char **names = palloc0((query->table->natts + 1) * sizeof(char *));
+
+	foreach_member (number, query->used)
+		names[number] = sql_shard_column(
+			shard, NameStr(TupleDescAttr(query->table, number - 1)->attname));
+	return names;
+}
+
+static bool
+same_names(const ShardQuery *query, char **a, char **b)
+{
+	foreach_member (number, query->used)
+		if (strcmp(a[number], b[number]) != 0)
+			return false;
+	return true;
+}
+
+static char *
+column_sql(const ShardQuery *query, int number, char **names)
+{
+	StringInfoData row;
+
+	if (number != InvalidAttrNumber)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(query->table, number - 1);
+
+		return sql_declared_column(
+			psprintf("%s.%s", query->alias, quote_identifier(names[number])),
+			attribute->atttypid, attribute->atttypmod);
+	}
+
+	initStringInfo(&row);
+	foreach_member (member, query->used)
+		appendStringInfo(&row, "%s%s", row.len > 0 ? ", " : "",
+						 column_sql(query, member, names));
+	return psprintf("ROW(%s)::text", row.data);
+}
+
+static char *
+select_list(const ShardQuery *query, char **names)
+{
+	List *outputs = NIL;
+	ListCell *cell;
+
+	foreach (cell, query->columns)
+		outputs =
+			lappend(outputs, column_sql(query, lfirst_node(Var, cell)->varattno, names));
+	return sql_select_list(outputs);
+}
+
+static char *
+where_clause(const ShardQuery *query, char **names)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	if (query->filters == NIL)
+		return "";
+	foreach (cell, query->filtered)
+		columns = lappend(columns, makeString(names[lfirst_node(Var, cell)->varattno]));
+	return psprintf(
+		" WHERE %s",
+		sql_expressions(query->filters, " AND ",
+						sql_context(list_make1(makeAlias(query->alias, columns)))));
+}
+
+static Bitmapset *
+used_attributes(const ShardQuery *query)
+{
+	List *vars = list_concat_copy(query->columns, query->filtered);
+	Bitmapset *used = NULL;
+	ListCell *cell;
+
+	foreach (cell, vars)
+	{
+		int wanted = lfirst_node(Var, cell)->varattno;
+
+		for (int number = 1; number <= query->table->natts; number++)
+			if (number == wanted ||
+				(wanted == InvalidAttrNumber &&
+				 !TupleDescAttr(query->table, number - 1)->attisdropped))
+				used = bms_add_member(used, number);
+	}
+	return used;
+}
+
+static char *
+no_rows_sql(List *columns)
+{
+	List *outputs = NIL;
+	ListCell *cell;
+
+	foreach (cell, columns)
+		outputs =
+			lappend(outputs, psprintf("NULL::%s",
+									  format_type_with_typemod(
+										  type_on_worker(exprType(lfirst(cell))), -1)));
+	return psprintf("SELECT %s WHERE false", sql_select_list(outputs));
+}
+
+static void
+add_shards(Builder *builder, Step *step, const ShardQuery *query, List *shards)
+{
+	char **previous = NULL;
+	char *outputs = NULL;
+	char *where = NULL;
+	ListCell *cell;
+
+	foreach (cell, shards)
+	{
+		Shard *shard = lfirst(cell);
+		ShardSelect *select = palloc(sizeof(ShardSelect));
+		char **names = remote_names(query, shard->table);
+
+		if (previous == NULL || !same_names(query, names, previous))
+		{
+			outputs = select_list(query, names);
+			where = where_clause(query, names);
+			previous = names;
+		}
+		select->worker = builder_worker(builder, shard->worker);
+		select->sql = psprintf("SELECT %s FROM %s %s%s", outputs,
+							   sql_shard_name(shard->table), query->alias, where);
+		step->shards = lappend(step->shards, select);
+
+		/* A table that this plan locks and depends on. */
+		((Worker *) list_nth(builder->plan->workers, select->worker))->table =
+			shard->table;
+	}
+}
+
+Step *
+builder_shards(Builder *builder, const Candidate *candidate, List *columns)
+{
+	RangeTblEntry *rte = planner_rt_fetch(candidate->relation, candidate->root);
+	Relation table = table_open(rte->relid, NoLock);
+	Step *step = builder_new_step(builder, STEP_SHARDS, candidate);
+	ShardQuery query = {psprintf("%c%d", ALIAS_SHARD, step->id), RelationGetDescr(table),
+						columns};
+	Translator translator = {
+		.resolve = resolve_filter_column, .inputs = &query, .as_stock = true};
+
+	query.filters = builder_translate(builder, &translator, candidate->filters);
+	query.used = used_attributes(&query);
+	add_shards(builder, step, &query, candidate->shards);
+	step->sql = list_make1(makeString(no_rows_sql(columns)));
+	builder_estimate(builder, step, candidate, columns);
+
+	step->label = "Shard Scan";
+	step->detail = pstrdup(quote_identifier(RelationGetRelationName(table)));
+	if (strcmp(RelationGetRelationName(table), rte->eref->aliasname) != 0)
+		step->detail =
+			psprintf("%s %s", step->detail, quote_identifier(rte->eref->aliasname));
+	table_close(table, NoLock);
+	return step;
+}

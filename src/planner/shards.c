@@ -1,0 +1,347 @@
+/*
+ * shards.c
+ *	  The candidate that reads a table where its shards are.
+ *
+ * There is no catalog of ours: the planner has expanded and pruned the partitions, and
+ * their servers and bounds say where each row is.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "parser/parsetree.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "deparse/translate.h"
+#include "planner/columns.h"
+#include "planner/cost.h"
+#include "planner/planner.h"
+#include "planner/workers.h"
+#include "remote/link.h"
+
+/* The live leaves of a table. */
+typedef struct Leaves
+{
+	PlannerInfo *root;
+	List *shards;
+	List *local_paths;
+	Bitmapset *workers;
+	Cost cost;
+	double rows;
+	EstimateSource source;
+} Leaves;
+
+bool
+shards_is_remote(RelOptInfo *rel)
+{
+	return OidIsValid(rel->serverid) && control_is_postgres_fdw(rel->serverid);
+}
+
+/* The leaves are those whose paths were repriced, which saves asking the catalogs. */
+static bool
+is_shard(RelOptInfo *rel)
+{
+	return candidates_peek(rel) != NULL && candidates_peek(rel)->repriced;
+}
+
+static bool
+has_statistics(Oid table, Oid server)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
+	bool analyzed = ((Form_pg_class) GETSTRUCT(tuple))->reltuples >= 0;
+	char *remote_estimate;
+	bool asks = false;
+
+	ReleaseSysCache(tuple);
+	if (analyzed)
+		return true;
+	remote_estimate = link_option(
+		list_concat(GetForeignTable(table)->options, GetForeignServer(server)->options),
+		"use_remote_estimate");
+	return remote_estimate != NULL && parse_bool(remote_estimate, &asks) && asks;
+}
+
+static List *
+live_children(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *children = NIL;
+	ListCell *cell;
+
+	foreach (cell, root->append_rel_list)
+	{
+		AppendRelInfo *link = lfirst(cell);
+		RelOptInfo *child = root->simple_rel_array[link->child_relid];
+
+		if (link->parent_relid == rel->relid && child != NULL && !IS_DUMMY_REL(child))
+			children = lappend(children, child);
+	}
+	return children;
+}
+
+static void
+collect_leaves(Leaves *leaves, RelOptInfo *rel)
+{
+	RangeTblEntry *rte = planner_rt_fetch(rel->relid, leaves->root);
+
+	if (rte->inh)
+	{
+		List *children = live_children(leaves->root, rel);
+		ListCell *cell;
+
+		foreach (cell, children)
+			collect_leaves(leaves, lfirst(cell));
+	}
+	else if (is_shard(rel))
+	{
+		Shard *shard = palloc(sizeof(Shard));
+
+		*shard = (Shard){rte->relid, workers_number(leaves->root, rel)};
+		leaves->shards = lappend(leaves->shards, shard);
+		leaves->workers = bms_add_member(leaves->workers, shard->worker);
+		leaves->cost += cost_shard_scan(rel);
+		leaves->rows += rel->rows;
+		if (!has_statistics(rte->relid, rel->serverid))
+			leaves->source = ESTIMATE_MISSING;
+	}
+	else
+		leaves->local_paths = lappend(leaves->local_paths, rel->cheapest_total_path);
+}
+
+/* A child's key columns as those of its parent; NIL if one is an expression. */
+static List *
+keys_of_parent(PlannerInfo *root, RelOptInfo *child, List *keys)
+{
+	AppendRelInfo *link = root->append_rel_array[child->relid];
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach (cell, keys)
+	{
+		Var *key = copyObject(linitial(lfirst(cell)));
+
+		if (!IsA(key, Var))
+			return NIL;
+		key->varno = (int) link->parent_relid;
+		key->varattno = link->parent_colnos[key->varattno - 1];
+		result = lappend(result, list_make1(key));
+	}
+	return result;
+}
+
+/* Narrows *common to what holds for one more child as well. */
+static void
+merge_child(Placement *common, const Placement *child, List *keys)
+{
+	const Partitioning *merged = child->partitioning;
+
+	if (common->workers != NULL)
+		merged = equal(common->keys, keys) ? partitioning_merge(common, child) : NULL;
+	common->workers = bms_union(common->workers, child->workers);
+	common->partitioning = keys ? merged : NULL;
+	common->keys = common->partitioning ? keys : NIL;
+}
+
+/*
+ * By the table's own bounds if each partition is on one worker; else by those of the
+ * partitions' partitions, if they all agree.  Local leaves are sent to local_worker.
+ */
+static Placement
+place(PlannerInfo *root, RelOptInfo *rel, int local_worker)
+{
+	Placement result = {0};
+	bool each_on_one = true;
+	int *owners;
+
+	if (!planner_rt_fetch(rel->relid, root)->inh)
+		return (Placement){
+			bms_make_singleton(is_shard(rel) ? workers_number(root, rel) : local_worker)};
+
+	owners = palloc(rel->nparts * sizeof(int));
+	for (int i = 0; i < rel->nparts; i++)
+	{
+		RelOptInfo *child = rel->part_rels[i];
+		Placement placement;
+
+		owners[i] = NO_WORKER;
+		if (child == NULL || IS_DUMMY_REL(child))
+			continue;
+		placement = place(root, child, local_worker);
+		each_on_one &= bms_get_singleton_member(placement.workers, &owners[i]);
+		merge_child(&result, &placement, keys_of_parent(root, child, placement.keys));
+	}
+	if (each_on_one)
+	{
+		result.partitioning = partitioning_of_table(rel, owners);
+		result.keys = NIL;
+		for (int key = 0; result.partitioning && key < result.partitioning->nkeys; key++)
+			result.keys = lappend(result.keys, list_make1(linitial(rel->partexprs[key])));
+	}
+	return result;
+}
+
+static bool
+may_read(RangeTblEntry *rte, RelOptInfo *rel)
+{
+	Oid user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
+
+	return pg_class_aclcheck(rte->relid, user, ACL_SELECT) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck_all(rte->relid, user, ACL_SELECT, ACLMASK_ANY) ==
+			   ACLCHECK_OK;
+}
+
+static const char *
+check_context(PlannerInfo *root, RelOptInfo *rel)
+{
+	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
+
+	/* These recheck single rows after a concurrent update, which needs the stock plan. */
+	for (PlannerInfo *level = root; level != NULL; level = level->parent_root)
+		if (level->parse->rowMarks != NIL || (level->parse->commandType != CMD_SELECT &&
+											  level->parse->commandType != CMD_INSERT))
+			return "the statement updates, deletes or locks rows";
+
+	if (rte->rtekind != RTE_RELATION)
+		return "it is a UNION ALL";
+	if (rel->lateral_relids != NULL)
+		return "it has a lateral reference";
+	if (rte->tablesample != NULL)
+		return "it is sampled";
+
+	/* The worker's planner would not keep the policy ahead of the user's conditions. */
+	if (rte->securityQuals != NIL)
+		return "it has row security";
+
+	/* The executor will refuse; until then, connect to no server for this user. */
+	if (!may_read(rte, rel))
+		return "the user may not read it";
+	return NULL;
+}
+
+static Var *
+resolve_table_column(Node *expr, void *unused)
+{
+	return IsA(expr, Var) ? copyObject((Var *) expr) : NULL;
+}
+
+/*
+ * A filter that postgres_fdw would send is evaluated as it would be there, by the remote
+ * columns' types and collations.  Any other is applied to the columns as declared.
+ */
+static List *
+take_stock_filters(Candidate *scan, List *clauses)
+{
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach (cell, clauses)
+	{
+		Node *filter = (Node *) lfirst_node(RestrictInfo, cell)->clause;
+		Translator translator = {.resolve = resolve_table_column, .as_stock = true};
+		bool as_stock = stock_ships_filter(filter);
+
+		if (as_stock)
+			translate_operand(&translator, filter);
+		if (as_stock && translator.problem == NULL)
+		{
+			scan->filters = lappend(scan->filters, filter);
+			needs_add(&scan->needs, &translator.needs);
+		}
+		else
+			others = lappend(others, filter);
+	}
+	return others;
+}
+
+/* Puts a step above the scan for what it does not do itself. */
+static const char *
+add_selection(Candidate **candidate, RelOptInfo *rel, List *filters)
+{
+	Candidate *scan = *candidate;
+	List *exprs = list_concat_copy(rel->reltarget->exprs, filters);
+	List *inputs = pull_var_clause((Node *) exprs, PVC_RECURSE_PLACEHOLDERS);
+	ListCell *cell;
+
+	foreach (cell, inputs)
+		if (lfirst_node(Var, cell)->varattno >= 0)
+			columns_add(&scan->columns, lfirst(cell));
+
+	*candidate = candidate_make(CANDIDATE_SELECT, list_make1(scan));
+	(*candidate)->columns = rel->reltarget->exprs;
+	(*candidate)->filters = filters;
+	return candidate_check(exprs, scan->columns, &(*candidate)->needs);
+}
+
+static Candidate *
+add_local_partitions(Candidate *remote, RelOptInfo *rel, List *paths, int worker)
+{
+	Path *append = (Path *) create_append_path(remote->root, rel, paths, NIL, NIL, NULL,
+											   0, false, -1);
+	Bitmapset *receiver = bms_make_singleton(worker);
+	Candidate *sent = candidate_shuffle(candidate_local(remote->root, append), NIL,
+										partitioning_in_turn(receiver), receiver);
+	Candidate *both = candidate_make(CANDIDATE_APPEND, list_make2(remote, sent));
+
+	both->rows = rel->rows;
+	return both;
+}
+
+static const char *
+make_candidate(PlannerInfo *root, RelOptInfo *rel, Candidate **candidate)
+{
+	Leaves leaves = {root};
+	Candidate *scan = candidate_make(CANDIDATE_SHARDS, NIL);
+	const char *problem = check_context(root, rel);
+	int local_worker;
+
+	if (problem != NULL)
+		return problem;
+	collect_leaves(&leaves, rel);
+	problem = workers_meet(leaves.workers);
+	if (problem != NULL)
+		return problem;
+	local_worker = bms_next_member(leaves.workers, -1);
+
+	scan->root = root;
+	scan->relation = rel->relid;
+	scan->shards = leaves.shards;
+	scan->rows = leaves.rows;
+	scan->width = rel->reltarget->width;
+	scan->source = leaves.source;
+	scan->cost = leaves.cost / bms_num_members(leaves.workers);
+	scan->all_workers = leaves.workers;
+	scan->placement.workers = leaves.workers;
+	if (rel->part_scheme != NULL)
+		scan->placement = place(root, rel, local_worker);
+	placement_restrict(&scan->placement, rel->reltarget->exprs);
+
+	*candidate = scan;
+	problem =
+		add_selection(candidate, rel, take_stock_filters(scan, rel->baserestrictinfo));
+	if (problem != NULL)
+		return problem;
+	if (leaves.local_paths != NIL)
+		*candidate =
+			add_local_partitions(*candidate, rel, leaves.local_paths, local_worker);
+	return workers_check(*candidate);
+}
+
+void
+shards_add_candidates(PlannerInfo *root, RelOptInfo *rel)
+{
+	Candidate *candidate = NULL;
+	const char *problem = make_candidate(root, rel, &candidate);
+
+	if (problem == NULL)
+		candidates_add(rel, candidate);
+	else
+		candidates_of(rel)->reason = psprintf("%s is read the stock way, as %s",
+											  relations_name(root, rel->relids), problem);
+}

@@ -1,0 +1,153 @@
+/*
+ * workers.c
+ *	  The planner's view of the workers.
+ */
+#include "postgres.h"
+
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "parser/parsetree.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+#include "utils/varlena.h"
+
+#include "compat.h"
+#include "planner/workers.h"
+#include "remote/handshake.h"
+#include "remote/link.h"
+
+static List *known_workers = NIL;
+
+int
+workers_number(PlannerInfo *root, RelOptInfo *shard)
+{
+	/* In a view the user is its owner, who is another worker unless that is us. */
+	Worker wanted = {shard->serverid,
+					 shard->userid == GetUserId() ? InvalidOid : shard->userid,
+					 planner_rt_fetch(shard->relid, root)->relid};
+	MemoryContext caller;
+	ListCell *cell;
+
+	foreach (cell, known_workers)
+	{
+		Worker *worker = lfirst(cell);
+
+		if (worker->server == wanted.server && worker->user == wanted.user)
+		{
+			worker->table = wanted.table;
+			return foreach_current_index(cell);
+		}
+	}
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	known_workers =
+		lappend(known_workers, memcpy(palloc(sizeof(Worker)), &wanted, sizeof(Worker)));
+	MemoryContextSwitchTo(caller);
+	return list_length(known_workers) - 1;
+}
+
+Worker
+workers_get(int number)
+{
+	return *(Worker *) list_nth(known_workers, number);
+}
+
+static List *
+as_list(Bitmapset *workers)
+{
+	List *list = NIL;
+
+	foreach_member (number, workers)
+		list = lappend(list, list_nth(known_workers, number));
+	return list;
+}
+
+static const char *
+blame(const Worker *worker, const char *problem)
+{
+	return psprintf("server \"%s\" %s", worker_name(worker), problem);
+}
+
+static bool
+has_mapping(const Worker *worker, Oid user)
+{
+	return SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(user),
+								 ObjectIdGetDatum(worker->server));
+}
+
+static const char *
+first_problem(List *workers)
+{
+	ListCell *cell;
+
+	foreach (cell, workers)
+		if (handshake_facts(lfirst(cell))->problem != NULL)
+			return blame(lfirst(cell), handshake_facts(lfirst(cell))->problem);
+	return NULL;
+}
+
+const char *
+workers_meet(Bitmapset *workers)
+{
+	List *list = as_list(workers);
+	ListCell *cell;
+
+	foreach (cell, list)
+		if (!has_mapping(lfirst(cell), worker_user(lfirst(cell))) &&
+			!has_mapping(lfirst(cell), InvalidOid))
+			return blame(lfirst(cell), "has no user mapping");
+	handshake_meet(list);
+	return first_problem(list);
+}
+
+static const char *
+check_extensions(const Worker *worker, List *extensions)
+{
+	char *option = link_option(GetForeignServer(worker->server)->options, "extensions");
+	List *names = NIL;
+	List *listed = NIL;
+	ListCell *cell;
+
+	if (option != NULL)
+		(void) SplitIdentifierString(pstrdup(option), ',', &names);
+	foreach (cell, names)
+		listed = lappend_oid(listed, get_extension_oid(lfirst(cell), true));
+	foreach (cell, extensions)
+		if (!list_member_oid(listed, lfirst_oid(cell)))
+			return blame(worker, psprintf("does not list \"%s\" in its extensions option",
+										  get_extension_name(lfirst_oid(cell))));
+	return NULL;
+}
+
+const char *
+workers_check(const Candidate *candidate)
+{
+	const Needs *needs = &candidate->needs;
+	const char *problem = NULL;
+
+	if (!needs->same_encoding && !needs->same_collation && needs->extensions == NIL)
+		return NULL;
+	foreach_member (number, candidate->all_workers)
+	{
+		const Worker *worker = list_nth(known_workers, number);
+		const WorkerFacts *facts = handshake_facts(worker);
+
+		if (needs->same_encoding && !facts->same_encoding)
+			return blame(worker, "has another encoding");
+		if (needs->same_collation && !facts->same_collation)
+			return blame(worker, "has another default collation");
+		if (needs->extensions != NIL && problem == NULL)
+			problem = check_extensions(worker, needs->extensions);
+	}
+	return problem;
+}
+
+const char *
+workers_confirm(const Candidate *candidate)
+{
+	List *list = as_list(candidate->all_workers);
+	const char *problem;
+
+	handshake_confirm(list);
+	problem = first_problem(list);
+	return problem ? problem : workers_check(candidate);
+}

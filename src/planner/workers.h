@@ -1,0 +1,24 @@
+/*
+ * workers.h
+ *	  Numbers the workers for the planner, and checks them against a candidate's needs.
+ */
+#ifndef JOIN_OPT_PLANNER_WORKERS_H
+#define JOIN_OPT_PLANNER_WORKERS_H
+
+#include "planner/candidate.h"
+#include "remote/control.h"
+
+/* The number of the worker that holds a postgres_fdw table; the same all session. */
+extern int workers_number(PlannerInfo *root, RelOptInfo *shard);
+
+/* Its foreign table is the one last seen, and may be gone by the next query. */
+extern Worker workers_get(int number);
+
+/* Each returns why the workers cannot be used, or NULL. */
+extern const char *workers_meet(Bitmapset *workers);
+extern const char *workers_check(const Candidate *candidate);
+
+/* Asks them again, which is worth a round only once a plan is about to use them. */
+extern const char *workers_confirm(const Candidate *candidate);
+
+#endif
