@@ -5,10 +5,24 @@
 #ifndef JOIN_OPT_BATCH_COMPAT_H
 #define JOIN_OPT_BATCH_COMPAT_H
 
+#include "catalog/pg_proc.h"
+#include "utils/acl.h"
+
 /* 16 moved the varlena macros out of postgres.h. */
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 #endif
+
+/* 16 merged the privilege checks for all kinds of object. */
+static inline AclResult
+batch_function_aclcheck(Oid function, Oid role, AclMode mode)
+{
+#if PG_VERSION_NUM >= 160000
+	return object_aclcheck(ProcedureRelationId, function, role, mode);
+#else
+	return pg_proc_aclcheck(function, role, mode);
+#endif
+}
 
 /* 18 split commands/explain.h. */
 #if PG_VERSION_NUM >= 180000

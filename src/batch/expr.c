@@ -10,11 +10,13 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "batch/expr.h"
+#include "batch/kernel.h"
 
 typedef const BatchColumn *(*BatchEvaluator)(BatchExpr *expr, BatchRows *rows);
 
@@ -31,6 +33,11 @@ struct BatchExpr
 	ScanState *node;
 	ExprState *state;
 	BatchType type;
+
+	/* For an operator that has a kernel */
+	BatchKernel *kernel;
+	BatchExpr *left;
+	BatchExpr *right;
 };
 
 struct BatchFilter
@@ -129,6 +136,27 @@ evaluate_by_row(BatchExpr *expr, BatchRows *rows)
 	return result;
 }
 
+/* For an expression that reads no column, such as a parameter. */
+static const BatchColumn *
+evaluate_once(BatchExpr *expr, BatchRows *rows)
+{
+	BatchRows first = {rows->batch, rows->positions, 1};
+	const BatchColumn *result = evaluate_by_row(expr, &first);
+
+	batch_column_fill(&expr->result,
+					  (NullableDatum){result->values[0], result->isnull[0]}, rows->count);
+	return result;
+}
+
+static const BatchColumn *
+evaluate_kernel(BatchExpr *expr, BatchRows *rows)
+{
+	const BatchColumn *left = batch_expr_eval(expr->left, rows);
+	const BatchColumn *right = batch_expr_eval(expr->right, rows);
+
+	return batch_kernel_apply(expr->kernel, left, right, rows->count);
+}
+
 static void
 set_columns(BatchExpr *expr, Expr *source)
 {
@@ -147,8 +175,19 @@ batch_expr_create(Expr *source, ScanState *node)
 	while (IsA(source, RelabelType))
 		source = ((RelabelType *) source)->arg;
 
-	batch_column_init(&expr->result);
+	check_stack_depth();
 	set_columns(expr, source);
+	if (IsA(source, OpExpr) && expr->ncolumns > 0)
+		expr->kernel = batch_kernel_create((OpExpr *) source);
+	if (expr->kernel != NULL)
+	{
+		expr->left = batch_expr_create(linitial(((OpExpr *) source)->args), node);
+		expr->right = batch_expr_create(lsecond(((OpExpr *) source)->args), node);
+		expr->evaluate = evaluate_kernel;
+		return expr;
+	}
+
+	batch_column_init(&expr->result);
 	if (IsA(source, Var))
 		expr->evaluate = evaluate_var;
 	else if (IsA(source, Const))
@@ -165,7 +204,9 @@ batch_expr_create(Expr *source, ScanState *node)
 		expr->state = ExecInitExpr(source, &node->ps);
 		get_typlenbyval(exprType((Node *) source), &expr->type.length,
 						&expr->type.by_value);
-		expr->evaluate = evaluate_by_row;
+		expr->evaluate = expr->ncolumns > 0 || contain_volatile_functions((Node *) source)
+							 ? evaluate_by_row
+							 : evaluate_once;
 	}
 	return expr;
 }

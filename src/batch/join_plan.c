@@ -67,16 +67,6 @@ join_is_covered(HashJoin *join)
 	return true;
 }
 
-/* A child's column in one spelling, so that a key that is also output is stored once. */
-static Expr *
-child_column(Var *var)
-{
-	Var *column = batch_plan_column(var->varattno - 1, (Node *) var);
-
-	column->varno = OUTER_VAR;
-	return (Expr *) column;
-}
-
 static List *
 key_exprs(List *keys)
 {
@@ -89,7 +79,8 @@ key_exprs(List *keys)
 
 		while (IsA(key, RelabelType))
 			key = ((RelabelType *) key)->arg;
-		exprs = lappend(exprs, IsA(key, Var) ? child_column((Var *) key) : key);
+		exprs =
+			lappend(exprs, IsA(key, Var) ? batch_plan_child_column((Var *) key) : key);
 	}
 	return exprs;
 }
@@ -106,7 +97,8 @@ map_columns(Node *node, void *context)
 	{
 		Var *var = (Var *) node;
 		BatchSide side = var->varno == OUTER_VAR ? BATCH_PROBE : BATCH_BUILD;
-		int column = batch_plan_find_expr(&columns->exprs[side], child_column(var));
+		int column =
+			batch_plan_find_expr(&columns->exprs[side], batch_plan_child_column(var));
 
 		if (side == BATCH_BUILD)
 			column += list_length(columns->exprs[BATCH_PROBE]);

@@ -45,12 +45,13 @@ struct BatchKeys
 #define NULL_WORD UINT64CONST(0x5851F42D4C957F2D)
 
 bool
-batch_keys_support(Oid operator)
+batch_keys_support(Oid opno)
 {
 	RegProcedure left;
 	RegProcedure right;
 
-	return op_strict(operator) && get_op_hash_functions(operator, & left, &right);
+	return op_strict(opno) && get_op_hash_functions(opno, &left, &right) &&
+		   batch_function_is_executable(get_opcode(opno));
 }
 
 static KeyKind
@@ -67,7 +68,6 @@ choose_kind(Oid function, Oid collation)
 		case F_INT42EQ:
 		case F_INT4EQ:
 		case F_OIDEQ:
-			return KEY_WORD;
 		case F_INT28EQ:
 		case F_INT48EQ:
 		case F_INT82EQ:
@@ -76,14 +76,14 @@ choose_kind(Oid function, Oid collation)
 		case F_TIME_EQ:
 		case F_TIMESTAMP_EQ:
 		case F_TIMESTAMPTZ_EQ:
-			return FLOAT8PASSBYVAL ? KEY_WORD : KEY_FUNCTION;
+			return KEY_WORD;
 		case F_UUID_EQ:
 			return KEY_FIXED;
 		case F_BYTEAEQ:
 			return KEY_VARLENA;
 		case F_TEXTEQ:
 		case F_BPCHAREQ:
-			if (!OidIsValid(collation) || !get_collation_isdeterministic(collation))
+			if (!batch_collation_is_bytewise(collation))
 				return KEY_FUNCTION;
 			return function == F_TEXTEQ ? KEY_VARLENA : KEY_PADDED;
 		default:
@@ -103,35 +103,24 @@ batch_keys_create(List *operators, List *collations, BatchLayout probe, BatchLay
 	for (int i = 0; i < count; i++)
 	{
 		Key *key = &keys->keys[i];
-		Oid operator= list_nth_oid(operators, i);
+		Oid opno = list_nth_oid(operators, i);
 		RegProcedure left;
 		RegProcedure right;
 
 		key->collation = list_nth_oid(collations, i);
-		key->kind = choose_kind(get_opcode(operator), key->collation);
+		key->kind = choose_kind(get_opcode(opno), key->collation);
 		key->lengths[BATCH_PROBE] = probe.types[i].length;
 		key->lengths[BATCH_BUILD] = build.types[i].length;
 		if (key->kind != KEY_FUNCTION)
 			continue;
 
-		if (!get_op_hash_functions(operator, & left, &right))
-			elog(ERROR, "operator %u has no hash functions", operator);
+		if (!get_op_hash_functions(opno, &left, &right))
+			elog(ERROR, "operator %u has no hash functions", opno);
 		fmgr_info(left, &key->hash[BATCH_PROBE]);
 		fmgr_info(right, &key->hash[BATCH_BUILD]);
-		fmgr_info(get_opcode(operator), &key->equal);
+		fmgr_info(get_opcode(opno), &key->equal);
 	}
 	return keys;
-}
-
-/* Frees what one value needed, so that memory does not grow with the batch. */
-static inline void
-release_scratch(void)
-{
-	if (unlikely(!CurrentMemoryContext->isReset))
-	{
-		MemoryContextReset(CurrentMemoryContext);
-		CHECK_FOR_INTERRUPTS();
-	}
 }
 
 static inline BatchBytes
@@ -175,7 +164,7 @@ fold_value(Key *key, BatchSide side, Datum value)
 		word = DatumGetUInt32(FunctionCall1Coll(&key->hash[side], key->collation, value));
 	else
 		word = fold_bytes(key_bytes(key, value));
-	release_scratch();
+	batch_release_scratch();
 	return word;
 }
 
@@ -251,7 +240,7 @@ values_equal(Key *key, Datum probe, Datum build)
 			DatumGetBool(FunctionCall2Coll(&key->equal, key->collation, probe, build));
 	else
 		equal = batch_bytes_equal(key_bytes(key, probe), key_bytes(key, build));
-	release_scratch();
+	batch_release_scratch();
 	return equal;
 }
 

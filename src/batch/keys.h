@@ -21,7 +21,7 @@ typedef enum BatchSide
 typedef struct BatchKeys BatchKeys;
 
 /* Whether an operator is strict and hashable, as keys require. */
-extern bool batch_keys_support(Oid operator);
+extern bool batch_keys_support(Oid opno);
 
 extern BatchKeys *batch_keys_create(List *operators, List *collations, BatchLayout probe,
 									BatchLayout build);

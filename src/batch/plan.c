@@ -43,8 +43,8 @@ batch_plan_supports(Node *expr)
 	return !has_unsupported(expr, NULL) && !contain_volatile_functions(expr);
 }
 
-static List *
-append_target(List *targetlist, Expr *expr)
+List *
+batch_plan_append_target(List *targetlist, Expr *expr)
 {
 	AttrNumber resno = (AttrNumber) (list_length(targetlist) + 1);
 
@@ -57,9 +57,9 @@ batch_plan_add_columns(CustomScan *node, Plan *child, int varno)
 	ListCell *cell;
 
 	foreach (cell, child->targetlist)
-		node->custom_scan_tlist =
-			append_target(node->custom_scan_tlist,
-						  (Expr *) makeVarFromTargetEntry(varno, lfirst(cell)));
+		node->custom_scan_tlist = batch_plan_append_target(
+			node->custom_scan_tlist,
+			(Expr *) makeVarFromTargetEntry(varno, lfirst(cell)));
 }
 
 int
@@ -81,6 +81,15 @@ batch_plan_column(int column, Node *expr)
 {
 	return makeVar(INDEX_VAR, (AttrNumber) (column + 1), exprType(expr), exprTypmod(expr),
 				   exprCollation(expr), 0);
+}
+
+Expr *
+batch_plan_child_column(Var *var)
+{
+	Var *column = batch_plan_column(var->varattno - 1, (Node *) var);
+
+	column->varno = OUTER_VAR;
+	return (Expr *) column;
 }
 
 /* Points each Var at the same column of the scan tuple, and notes the column. */
@@ -159,6 +168,6 @@ batch_plan_input(BatchRewrite *rewrite, const Plan *parent, Plan *child, List *e
 	ListCell *cell;
 
 	foreach (cell, exprs)
-		input.targetlist = append_target(input.targetlist, lfirst(cell));
+		input.targetlist = batch_plan_append_target(input.targetlist, lfirst(cell));
 	return batch_plan_project(&input, child);
 }

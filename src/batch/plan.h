@@ -16,11 +16,13 @@ typedef struct BatchRewrite
 extern const CustomScanMethods batch_scan_methods;
 extern const CustomScanMethods batch_project_methods;
 extern const CustomScanMethods batch_join_methods;
+extern const CustomScanMethods batch_group_methods;
 
 /* Each returns the batch node for a plan, or the plan itself if it is not covered. */
 extern Plan *batch_plan_scan(BatchRewrite *rewrite, Plan *plan);
 extern Plan *batch_plan_project(Plan *plan, Plan *child);
 extern Plan *batch_plan_join(BatchRewrite *rewrite, HashJoin *join);
+extern Plan *batch_plan_group(BatchRewrite *rewrite, Agg *agg);
 
 /* A node with the identity, estimates, parameters and expressions of a plan. */
 extern CustomScan *batch_plan_create(const Plan *plan, const CustomScanMethods *methods);
@@ -32,6 +34,8 @@ extern Plan *batch_plan_input(BatchRewrite *rewrite, const Plan *parent, Plan *c
 /* Whether a batch node can evaluate an expression, early and in any order. */
 extern bool batch_plan_supports(Node *expr);
 
+extern List *batch_plan_append_target(List *targetlist, Expr *expr);
+
 /* Appends a child's columns to the scan tuple of a node. */
 extern void batch_plan_add_columns(CustomScan *node, Plan *child, int varno);
 
@@ -40,5 +44,8 @@ extern int batch_plan_find_expr(List **exprs, Expr *expr);
 
 /* A reference to a column of the scan tuple, from zero, that has an expression's type. */
 extern Var *batch_plan_column(int column, Node *expr);
+
+/* A child's column in one spelling, so that equal() finds all uses of it. */
+extern Expr *batch_plan_child_column(Var *var);
 
 #endif

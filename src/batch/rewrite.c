@@ -10,6 +10,7 @@
 
 #include "miscadmin.h"
 
+#include "batch/batch.h"
 #include "batch/plan.h"
 #include "batch/rewrite.h"
 
@@ -19,6 +20,7 @@ batch_init(void)
 	RegisterCustomScanMethods(&batch_scan_methods);
 	RegisterCustomScanMethods(&batch_project_methods);
 	RegisterCustomScanMethods(&batch_join_methods);
+	RegisterCustomScanMethods(&batch_group_methods);
 }
 
 /* The addresses of the pointers to a plan's children. */
@@ -126,6 +128,12 @@ replace_node(BatchRewrite *rewrite, Plan *plan)
 			return replace_projection(plan, outerPlan(plan));
 		case T_HashJoin:
 			return batch_plan_join(rewrite, (HashJoin *) plan);
+		case T_Agg:
+			/* Copying rows into batches pays only if there is much to look up. */
+			if (!returns_batches(outerPlan(plan)) &&
+				(((Agg *) plan)->numCols == 0 || outerPlan(plan)->plan_rows < BATCH_ROWS))
+				return plan;
+			return batch_plan_group(rewrite, (Agg *) plan);
 		default:
 			return plan;
 	}
@@ -147,7 +155,11 @@ rewrite_tree(BatchRewrite *rewrite, Plan *plan, bool drained)
 
 		*link = rewrite_tree(rewrite, *link, drains_child(plan, *link, drained));
 	}
-	return drained ? replace_node(rewrite, plan) : plan;
+
+	/* A single row is never ahead of anything. */
+	if (drained || (IsA(plan, Agg) && ((Agg *) plan)->aggstrategy == AGG_PLAIN))
+		return replace_node(rewrite, plan);
+	return plan;
 }
 
 void

@@ -1,14 +1,21 @@
 /*
  * value.h
- *	  Inline access to the values in a batch.
+ *	  Inline access to the values in a batch, bypassing their types' functions.
  */
 #ifndef JOIN_OPT_BATCH_VALUE_H
 #define JOIN_OPT_BATCH_VALUE_H
 
 #include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "batch/batch.h"
 #include "batch/compat.h"
+
+#if SIZEOF_VOID_P != 8 || !defined(HAVE_INT128)
+#error "join_opt needs a 64-bit platform and a compiler with 128-bit integers"
+#endif
 
 /* The contents of a string or other run of bytes */
 typedef struct BatchBytes
@@ -16,6 +23,31 @@ typedef struct BatchBytes
 	const char *data;
 	Size length;
 } BatchBytes;
+
+/* If not, the function is left to PostgreSQL's executor, which raises the error. */
+static inline bool
+batch_function_is_executable(Oid function)
+{
+	return batch_function_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
+}
+
+/* Whether strings are equal only if their bytes are. */
+static inline bool
+batch_collation_is_bytewise(Oid collation)
+{
+	return OidIsValid(collation) && get_collation_isdeterministic(collation);
+}
+
+/* Empties the current memory context after one value, if that needed any memory. */
+static inline void
+batch_release_scratch(void)
+{
+	if (unlikely(!CurrentMemoryContext->isReset))
+	{
+		MemoryContextReset(CurrentMemoryContext);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
 
 /* The size of a by-reference value as it is stored.  A batch holds no expanded ones. */
 static inline Size
