@@ -1,0 +1,1 @@
+"""Compares join_opt with plain PostgreSQL on generated tables and queries."""

@@ -1,0 +1,35 @@
+"""Tells from a plan how much of a query runs on the workers."""
+
+from enum import IntEnum
+
+from harness.explain import Plan, find_all, objects_with
+
+_JOINS = ("Hash Join", "Merge Join", "Nested Loop")
+
+
+class Reach(IntEnum):
+    STOCK = 0  # join_opt has no part in the plan
+    PARTLY = 1  # the coordinator still joins rows from the workers, or runs a subplan
+    WHOLLY = 2
+
+
+def _is_ours(node: Plan) -> bool:
+    return node.get("Custom Plan Provider") == "JoinOpt"
+
+
+def _reads_workers(node: Plan) -> bool:
+    return any(
+        _is_ours(below) or below["Node Type"] == "Foreign Scan"
+        for below in objects_with(node, "Node Type")
+    )
+
+
+def reach_of(plan: Plan) -> Reach:
+    if "JoinOpt" not in find_all(plan, "Custom Plan Provider"):
+        return Reach.STOCK
+    for node in objects_with(plan, "Node Type"):
+        joins = node["Node Type"] in _JOINS
+        if joins or node.get("Parent Relationship") == "SubPlan":
+            if _reads_workers(node):
+                return Reach.PARTLY
+    return Reach.WHOLLY
