@@ -16,9 +16,9 @@ SHLIB_LINK = $(libpq) -llz4
 # Nothing here is worth inlining into JIT code.
 override with_llvm = no
 
-# Every test needs the loopback workers that setup makes, and no other test.
+# Each test needs what setup and connect leave behind, and no other test.
 TESTS = $(sort $(basename $(notdir $(wildcard $(TOP)/sql/*.sql))))
-REGRESS = setup $(filter-out setup teardown join_opt--%,$(TESTS)) teardown
+REGRESS = setup connect $(filter-out setup connect teardown join_opt--%,$(TESTS)) teardown
 REGRESS_OPTS = --encoding=UTF8 --no-locale
 
 # The commands install PGXS where it is missing, so they must work without it.

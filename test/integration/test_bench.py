@@ -1,0 +1,89 @@
+"""The benchmark runs, and can tell a wrong answer, strategy or figure."""
+
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from bench.measure import Result, first_difference, measure
+from bench.meters import Usage, meter
+from bench.plans import coordinator_joins
+from bench.suite import Movement, Workload
+from bench.systems import JOIN_OPT, ONE_NODE, System
+from bench.targets import print_targets
+from harness import by_hash, explain
+from harness.installation import REPOSITORY
+
+SELF_JOIN = "SELECT count(*) FROM t a JOIN t b USING (k)"
+
+
+@pytest.fixture
+def sharded(db):
+    rows = "SELECT i, i % 500, repeat('x', 1000) FROM generate_series(1, 1000) i"
+    db.create_sharded("t", "id int, k int, filler text", by_hash("id", 3), rows)
+    return db
+
+
+@pytest.mark.parametrize(
+    "actual, expected, same",
+    [
+        ([("25.5220058532573370", "a ")], [("25.522005853257337", "a")], True),
+        ([("56586554400.73",)], [("56586554400.74",)], False),
+        ([(None,)], [("0",)], False),
+        ([("a",)], [("b",)], False),
+        ([("1",)], [("1",), ("1",)], False),
+        ([("1", "2")], [("1",)], False),
+    ],
+)
+def test_answers_are_compared(actual, expected, same):
+    assert (first_difference(actual, expected) is None) == same
+
+
+def test_the_wrong_strategy_is_a_fault(sharded):
+    system = System(JOIN_OPT, sharded)
+    shuffle = {"join_opt.strategy": "shuffle"}
+    workload = Workload("w", SELF_JOIN, Movement(("Shuffle",), 2), shuffle)
+    assert measure(system, workload, 0).faults == []
+
+    for settings in ({"join_opt.strategy": "broadcast"}, {"join_opt.enabled": "off"}):
+        assert measure(system, replace(workload, settings=settings), 0).faults
+
+
+def test_joins_left_on_the_coordinator_are_counted(sharded):
+    session = sharded.coordinator
+    session.set({"join_opt.strategy": "shuffle"})
+    assert coordinator_joins(explain(session, SELF_JOIN)) == 0
+    session.set({"join_opt.enabled": "off"})
+    assert coordinator_joins(explain(session, SELF_JOIN)) == 1
+
+
+def test_the_kernel_counts_what_crosses_the_coordinator(sharded):
+    session = sharded.coordinator
+    session.set({"join_opt.enabled": "off"})
+    usage = meter(sharded, lambda: session.execute("SELECT max(filler) FROM t"), 2)
+    assert 1_000_000 < usage.coordinator_bytes < 1_100_000
+    assert usage.network_bytes > usage.coordinator_bytes
+
+
+@pytest.mark.parametrize(
+    "seconds, faults, verdict",
+    [(1.9, [], "met"), (2.1, [], "MISSED"), (1.9, ["wrong answer"], "MISSED")],
+)
+def test_targets_are_judged(capsys, seconds, faults, verdict):
+    by_system = {
+        ONE_NODE: Result(Usage(3, 1, 1, 1, 1)),
+        JOIN_OPT: Result(Usage(seconds, 1, 1, 1, 1), faults=faults),
+    }
+    print_targets({"broadcast": by_system}, None, 1)
+    [line] = [s for s in capsys.readouterr().out.splitlines() if "broadcast" in s]
+    assert line.split("|")[-2].strip() == verdict
+
+
+def test_star_workloads_agree_and_take_their_strategies():
+    command = [REPOSITORY / "test/run", "bench", "star", "--scale=0.01"]
+    command += ["--conf=shared_buffers=64MB"]
+    run = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    assert run.returncode == 0, run.stdout
+    assert (
+        run.stdout.count("same answer") == 2 * run.stdout.count("answer to match") > 0
+    )
