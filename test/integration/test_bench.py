@@ -60,7 +60,7 @@ def test_joins_left_on_the_coordinator_are_counted(sharded):
 def test_the_kernel_counts_what_crosses_the_coordinator(sharded):
     session = sharded.coordinator
     session.set({"join_opt.enabled": "off"})
-    usage = meter(sharded, lambda: session.execute("SELECT max(filler) FROM t"), 2)
+    usage = meter(sharded, lambda: session.execute("SELECT count(filler) FROM t"), 2)
     assert 1_000_000 < usage.coordinator_bytes < 1_100_000
     assert usage.network_bytes > usage.coordinator_bytes
 
