@@ -20,6 +20,8 @@
 
 /* Headers that were split off. */
 #if PG_VERSION_NUM >= 160000
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "parser/parse_relation.h"
 #include "varatt.h"
 #endif
@@ -115,6 +117,49 @@ compat_forget_nulling_joins(Node *node)
 	else if (IsA(node, PlaceHolderVar))
 		((PlaceHolderVar *) node)->phnullingrels = NULL;
 #endif
+}
+
+/*
+ * The conditions that the planner moved from above a subquery into one of its windows.
+ * 17 moved them from the clause to the functions.
+ */
+static inline List *
+compat_run_conditions(WindowClause *window, List *functions)
+{
+#if PG_VERSION_NUM < 170000
+	return window->runCondition;
+#else
+	List *conditions = NIL;
+
+	foreach_node (WindowFunc, function, functions)
+		foreach_node (WindowFuncRunCondition, run, function->runCondition)
+			conditions = lappend(
+				conditions, make_opclause(run->opno, BOOLOID, false,
+										  run->wfunc_left ? (Expr *) function : run->arg,
+										  run->wfunc_left ? run->arg : (Expr *) function,
+										  InvalidOid, run->inputcollid));
+	return conditions;
+#endif
+}
+
+static inline Node *
+compat_without_run_condition(WindowFunc *function)
+{
+#if PG_VERSION_NUM >= 170000
+	function = copyObject(function);
+	function->runCondition = NIL;
+#endif
+	return (Node *) function;
+}
+
+/* Since 16 a Var above an outer join must say so. */
+static inline Var *
+compat_nulled_by(Var *var, int join)
+{
+#if PG_VERSION_NUM >= 160000
+	var->varnullingrels = bms_make_singleton(join);
+#endif
+	return var;
 }
 
 #define foreach_member(member, set)                                                      \

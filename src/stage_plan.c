@@ -36,8 +36,10 @@ step_wire(Wire *wire, void *object)
 	wire_list(wire, &step->sql, sizeof(String), text_wire);
 	wire_list(wire, &step->shards, sizeof(ShardSelect), shard_wire);
 	wire_list(wire, &step->estimates, sizeof(ColumnEstimate), column_estimate_wire);
-	wire_id(wire, &step->local_plan);
-	if (step_is_exchange(step))
+	wire_id(wire, &step->cte_plan);
+	wire_id(wire, &step->key_parameter);
+	wire_int_list(wire, &step->column_types, 0, PG_INT32_MAX);
+	if (step_is_exchange(step) && step->kind != STEP_SHARED)
 		output_spec_wire(wire, &step->output);
 	wire_int_list(wire, &step->bucket_workers, 0, PG_INT32_MAX);
 	wire_optional_string(wire, &step->label);
@@ -64,6 +66,8 @@ plan_wire(Wire *wire, void *object)
 
 	wire_list(wire, &plan->workers, sizeof(Worker), worker_wire);
 	wire_id(wire, &plan->nsteps);
+	wire_id(wire, &plan->nparameters);
+	wire_bool(wire, &plan->is_shared);
 	step_wire(wire, &plan->root);
 }
 
@@ -82,10 +86,21 @@ stage_plan_unpack(const Const *packed)
 	return plan;
 }
 
+bool
+scan_is_shared(const Plan *plan)
+{
+	const CustomScan *scan = (const CustomScan *) plan;
+
+	return IsA(plan, CustomScan) && scan->methods == &join_opt_scan_methods &&
+		   stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN))
+			   ->is_shared;
+}
+
 static void
 append_sql(StringInfo sql, const Step *step, int worker)
 {
 	int start = sql->len;
+	bool elsewhere = step->kind == STEP_SELECT && !list_member_int(step->workers, worker);
 	ListCell *cell;
 
 	check_stack_depth();
@@ -100,6 +115,9 @@ append_sql(StringInfo sql, const Step *step, int worker)
 	if (sql->len > start)
 		return;
 
+	/* Even with no input, an aggregate would yield a row here. */
+	if (elsewhere)
+		appendStringInfoString(sql, "SELECT * FROM (");
 	foreach (cell, step->sql)
 	{
 		if (foreach_current_index(cell) > 0)
@@ -107,6 +125,8 @@ append_sql(StringInfo sql, const Step *step, int worker)
 					   worker);
 		appendStringInfoString(sql, ((String *) lfirst(cell))->sval);
 	}
+	if (elsewhere)
+		appendStringInfoString(sql, ") elsewhere WHERE false");
 }
 
 char *

@@ -10,6 +10,8 @@
 #ifndef JOIN_OPT_STAGE_PLAN_H
 #define JOIN_OPT_STAGE_PLAN_H
 
+#include "nodes/plannodes.h"
+
 #include "remote/control.h"
 
 typedef enum StepKind
@@ -20,6 +22,7 @@ typedef enum StepKind
 	STEP_JOIN,		/* likewise, and has a strategy */
 	STEP_BROADCAST, /* the exchanges: to each of its workers */
 	STEP_SHUFFLE,	/* each bucket to one worker */
+	STEP_SHARED,	/* nowhere: the rows that a CTE's plan left on the workers */
 	STEP_GATHER		/* to the coordinator */
 } StepKind;
 
@@ -42,11 +45,15 @@ typedef struct Step
 	List *sql;
 	List *shards;	 /* of ShardSelect */
 	List *estimates; /* of ColumnEstimate */
-	int local_plan;	 /* index into custom_plans */
+	int cte_plan;	 /* the plan id, for STEP_SHARED */
 
 	/* An exchange's; the executor fills in the compression. */
 	OutputSpec output;
 	List *bucket_workers;
+
+	/* For a lookup: the parameter that gets the keys of this shuffle, or 0. */
+	int key_parameter;
+	List *column_types;
 
 	/* For EXPLAIN.  A step without a label is plumbing, and is not shown. */
 	char *label;
@@ -60,18 +67,24 @@ typedef struct StagePlan
 {
 	List *workers; /* of Worker */
 	int nsteps;
+	int nparameters;
+	bool is_shared; /* the plan of a CTE, whose rows others read on the workers */
 	Step root;
 } StagePlan;
 
-/* The members of the CustomScan's custom_private; $n is the nth of custom_exprs. */
+/* The members of the scan's custom_private.  A subquery's node has the first two. */
 typedef enum ScanPrivate
 {
-	SCAN_PRIVATE_PLAN,	 /* a packed StagePlan */
-	SCAN_PRIVATE_COMBINE /* an Agg over the gathered rows, or NULL */
+	SCAN_PRIVATE_STEPS, /* the step of each of custom_plans; 0 for a subquery's node */
+	SCAN_PRIVATE_PARAMETERS, /* the number of each of custom_exprs */
+	SCAN_PRIVATE_PLAN,		 /* a packed StagePlan */
+	SCAN_PRIVATE_COMBINE	 /* an Agg over the gathered rows, or NULL */
 } ScanPrivate;
 
 #define JOIN_OPT_SCAN_NAME "JoinOpt"
+#define JOIN_OPT_SUBQUERY_NAME "Subquery of JoinOpt"
 
+extern const struct CustomScanMethods join_opt_subquery_methods;
 extern const struct CustomScanMethods join_opt_scan_methods;
 
 /* The input of the combining Agg, which yields the gathered rows. */
@@ -79,6 +92,8 @@ extern const struct CustomScanMethods join_opt_gathered_methods;
 
 extern Const *stage_plan_pack(StagePlan *plan);
 extern StagePlan *stage_plan_unpack(const Const *packed);
+
+extern bool scan_is_shared(const Plan *plan);
 
 /* The statement that a worker runs for the stage whose top is this step. */
 extern char *step_sql(const Step *step, int worker);

@@ -7,7 +7,10 @@
 #include "access/transam.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "commands/extension.h"
+
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "utils/fmgroids.h"
@@ -15,6 +18,7 @@
 
 #include "compat.h"
 #include "deparse/shippable.h"
+#include "remote/handshake.h"
 
 /* Only the hand-assigned OIDs are the same in every version and installation. */
 static bool
@@ -54,8 +58,8 @@ built_in_class(Oid type)
 	return TypeCategory(type) == TYPCATEGORY_INTERNAL ? TYPE_IMMOBILE : TYPE_NATIVE;
 }
 
-TypeClass
-type_class(Oid type)
+static TypeClass
+look_up_class(Oid type)
 {
 	Oid base = getBaseType(type);
 	Oid element = get_element_type(base);
@@ -73,10 +77,26 @@ type_class(Oid type)
 	return TYPE_OPAQUE;
 }
 
+/* Planning asks about these at every step, which is too often for the catalogs. */
+static bool
+is_common(Oid type)
+{
+	return type == BOOLOID || type == INT4OID || type == INT8OID || type == TEXTOID ||
+		   type == VARCHAROID || type == NUMERICOID || type == DATEOID;
+}
+
+TypeClass
+type_class(Oid type)
+{
+	return is_common(type) ? TYPE_NATIVE : look_up_class(type);
+}
+
 Oid
 type_on_worker(Oid type)
 {
-	return type_class(type) == TYPE_NATIVE ? getBaseType(type) : TEXTOID;
+	if (is_common(type))
+		return type;
+	return look_up_class(type) == TYPE_NATIVE ? getBaseType(type) : TEXTOID;
 }
 
 bool
@@ -87,7 +107,7 @@ object_is_shippable(Oid catalog, Oid object, Needs *needs)
 	if (is_built_in(object))
 		return true;
 	extension = getExtensionOfObject(catalog, object);
-	if (OidIsValid(extension))
+	if (OidIsValid(extension) && extension != get_extension_oid(EXTENSION_NAME, true))
 		needs->extensions = list_append_unique_oid(needs->extensions, extension);
 	return OidIsValid(extension);
 }
@@ -230,6 +250,66 @@ bool
 stock_ships_filter(Node *filter)
 {
 	return !stays_local(filter, NULL) && !contain_mutable_functions(filter);
+}
+
+static bool
+may_raise_error(Oid function, void *unused)
+{
+	switch (function)
+	{
+		case F_NUMERIC_ADD:
+		case F_NUMERIC_SUB:
+		case F_NUMERIC_MUL:
+		case F_NUMERIC_INT4:
+		case F_NUMERIC_INT8:
+		case F_NUMERIC_EQ:
+		case F_NUMERIC_NE:
+		case F_NUMERIC_LT:
+		case F_NUMERIC_LE:
+		case F_NUMERIC_GT:
+		case F_NUMERIC_GE:
+		case F_COUNT_:
+		case F_COUNT_ANY:
+		case F_SUM_INT2:
+		case F_SUM_INT4:
+		case F_SUM_INT8:
+		case F_SUM_NUMERIC:
+		case F_AVG_INT2:
+		case F_AVG_INT4:
+		case F_AVG_INT8:
+		case F_AVG_NUMERIC:
+			/* At worst they overflow, past 131072 digits. */
+			return false;
+		default:
+			break;
+	}
+	if (is_built_in(function) && get_func_prokind(function) == PROKIND_AGGREGATE)
+	{
+		char *name = get_func_name(function);
+
+		return strcmp(name, "min") != 0 && strcmp(name, "max") != 0 &&
+			   strcmp(name, "bool_and") != 0 && strcmp(name, "bool_or") != 0;
+	}
+
+	/* An error would tell of the argument, so a leakproof function raises none. */
+	return !get_func_leakproof(function);
+}
+
+static bool
+may_fail(Node *node, void *unused)
+{
+	if (node == NULL || IsA(node, PlaceHolderVar))
+		return false;
+	return IsA(node, SubLink) || IsA(node, SubPlan) || IsA(node, CoerceToDomain) ||
+		   IsA(node, ArrayExpr) || IsA(node, XmlExpr) ||
+		   check_functions_in_node(node, may_raise_error, NULL) ||
+		   expression_tree_walker(node, may_fail, NULL);
+}
+
+bool
+expr_may_fail(Node *expr)
+{
+	return may_fail(expr, NULL);
 }
 
 void

@@ -25,6 +25,10 @@ extern char *sql_expressions(List *exprs, const char *separator, List *context);
 /* "x AS c1, y AS c2" from a list of C strings. */
 extern char *sql_select_list(List *columns);
 
+/* window is the text within OVER (...). */
+extern char *sql_window_function(Node *translated, const char *window, List *context);
+extern char *sql_window_frame(int options, const char *start, const char *end);
+
 /* The remote name of a foreign table, and of its column with this local name. */
 extern char *sql_shard_name(Oid table);
 extern char *sql_shard_column(Oid table, const char *name);

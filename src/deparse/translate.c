@@ -427,21 +427,53 @@ translate_text_conversion(Translator *translator, CoerceViaIO *conversion)
 		psprintf("the text of type %s may depend on settings", format_type_be(source)));
 }
 
+/* Its ORDER BY may have a collation that the call does not; one is all that is shipped.
+ */
+static Node *
+translate_sorting_aggregate(Translator *translator, Aggref *aggregate)
+{
+	ListCell *cell;
+
+	foreach (cell, aggregate->args)
+	{
+		Oid collation = exprCollation((Node *) lfirst_node(TargetEntry, cell)->expr);
+
+		if (!OidIsValid(aggregate->inputcollid))
+			aggregate->inputcollid = collation;
+		if (OidIsValid(collation) && collation != aggregate->inputcollid)
+			return refuse(translator, (Node *) aggregate,
+						  "an aggregate mixes collations");
+	}
+	return translate_call(translator, (Node *) aggregate);
+}
+
 static Node *
 translate_aggregate(Translator *translator, Aggref *original)
 {
-	Aggref *aggregate;
+	Aggref *aggregate = copyObject(original);
 	TargetEntry *argument;
 
-	if (original->aggfnoid != F_COUNT_ANY || original->aggdistinct || original->aggorder)
-		return translate_call(translator, (Node *) original);
+	if (aggregate->aggdistinct != NIL || aggregate->aggorder != NIL)
+		return translate_sorting_aggregate(translator, aggregate);
+	if (aggregate->aggfnoid != F_COUNT_ANY)
+		return translate_call(translator, (Node *) aggregate);
 
-	aggregate = copyObject(original);
 	argument = linitial(aggregate->args);
 	argument->expr = (Expr *) translate_value(translator, (Node *) argument->expr);
 	aggregate->aggfilter =
 		(Expr *) translate_node((Node *) aggregate->aggfilter, translator);
 	return (Node *) aggregate;
+}
+
+static Node *
+translate_grouping(Translator *translator, GroupingFunc *original)
+{
+	GroupingFunc *grouping = copyObject(original);
+	ListCell *cell;
+
+	foreach (cell, grouping->args)
+		lfirst(cell) = translate_value(translator, lfirst(cell));
+	return (Node *) grouping;
 }
 
 static Node *
@@ -480,6 +512,13 @@ translate_branch(Translator *translator, Node *node)
 			return translate_call(translator, node);
 		case T_Aggref:
 			return translate_aggregate(translator, (Aggref *) node);
+		case T_GroupingFunc:
+			return translate_grouping(translator, (GroupingFunc *) node);
+		case T_WindowFunc:
+			if (type_class(exprType(node)) != TYPE_NATIVE)
+				return refuse_type(translator, node);
+			return translate_call(translator,
+								  compat_without_run_condition((WindowFunc *) node));
 		case T_CaseExpr:
 			return translate_case(translator, (CaseExpr *) node);
 		case T_CoalesceExpr:

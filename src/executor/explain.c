@@ -79,6 +79,8 @@ explain_moved_rows(const Step *step, const StepStats *stats, ExplainState *es)
 	ExplainPropertyInteger("Least Worker Rows", NULL, least, es);
 	ExplainPropertyInteger("Most Worker Rows", NULL, most, es);
 	ExplainPropertyText("Transport", transport_names[stats->transport], es);
+	if (step->key_parameter != 0)
+		ExplainPropertyInteger("Lookup Keys", NULL, stats->lookup_keys, es);
 	if (stats->relay_reason != NULL)
 		ExplainPropertyText("Relay Reason", stats->relay_reason, es);
 }
@@ -146,7 +148,7 @@ explain_step(JoinOptState *state, Step *step, ExplainState *es, const char *key)
 	explain_heading(step, es);
 	if (step->kind == STEP_JOIN)
 		explain_join(step, &state->stats[step->id], es);
-	else if (step_is_exchange(step))
+	else if (step_is_exchange(step) && step->kind != STEP_SHARED)
 		explain_exchange(state, step, es);
 	else if (step->kind == STEP_SHARDS)
 	{

@@ -61,6 +61,8 @@ find_share(Move *move, Output *output, int consumer, int64 *rows)
 
 	share->consumer = consumer;
 	share->output = output;
+	if (move->exchange->kind == STEP_SHARED && output->worker != consumer)
+		return share;
 	for (int bucket = 0; bucket < list_length(output->buckets); bucket++)
 	{
 		BucketSize *size = output_bucket(output, bucket);

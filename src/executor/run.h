@@ -32,20 +32,28 @@ typedef struct StepStats
 	double milliseconds;
 	Transport transport;
 	char *relay_reason;
+	int64 lookup_keys;
 	int methods; /* of a join: a bit for each JoinMethod */
 } StepStats;
+
+typedef struct LocalInput
+{
+	PlanState *plan;
+	BatchSource *source; /* made on first use */
+} LocalInput;
 
 typedef struct JoinOptState
 {
 	CustomScanState css;
 	StagePlan *plan;
-	List *parameters;			 /* of ExprState */
-	BatchSource **local_sources; /* read custom_ps; made on first use */
+	ExprState **parameters;
+	LocalInput *locals; /* by step id */
 	PlanState *combine;
 	TupleDesc gathered_columns;
 
 	MemoryContext run_context; /* holds the result until a rescan changes it */
 	BlockReader *reader;	   /* NULL until the stages have run */
+	List *kept_outputs;		   /* of a shared plan, once it has run */
 	Batch *batch;
 	int next_row;
 
@@ -80,8 +88,27 @@ typedef struct Output
 /* scan.c */
 extern void executor_init(void);
 
-/* schedule.c: runs the stages, and returns the reader of their result */
+/* inputs.c */
+extern void inputs_begin(CustomScanState *node, EState *estate, int eflags);
+extern void inputs_end(CustomScanState *node);
+extern void inputs_rescan(CustomScanState *node);
+
+/* Finds the input plans and the parameters, also those of subqueries. */
+extern void inputs_collect(JoinOptState *state, CustomScanState *node);
+
+/* parameters.c */
+extern List *parameters_evaluate(JoinOptState *state);
+
+/* Passes on the keys of a lookup's small side, if it turned out small. */
+extern void parameters_set_keys(Run *run, const Step *exchange, List *outputs);
+
+/* schedule.c */
+
+/* Runs the stages, and returns the reader of their result. */
 extern BlockReader *schedule_run(JoinOptState *state);
+
+/* Lets the workers drop the rows that a shared plan left with them. */
+extern void schedule_release(JoinOptState *state);
 
 /* move.c */
 

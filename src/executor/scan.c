@@ -80,7 +80,8 @@ begin_combine(JoinOptState *state, Plan *plan, EState *estate, int eflags)
 {
 	GatheredState *gathered;
 
-	state->combine = ExecInitNode(plan, estate, eflags);
+	state->combine =
+		ExecInitNode(plan, estate, eflags & ~(EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK));
 	gathered = (GatheredState *) outerPlanState(state->combine);
 	gathered->owner = state;
 	state->gathered_columns = gathered->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor;
@@ -92,20 +93,15 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	JoinOptState *state = (JoinOptState *) node;
 	CustomScan *scan = (CustomScan *) node->ss.ps.plan;
 	Plan *combine = list_nth(scan->custom_private, SCAN_PRIVATE_COMBINE);
-	ListCell *cell;
 
 	state->plan = stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
-	state->parameters = ExecInitExprList(scan->custom_exprs, &node->ss.ps);
+	state->parameters = palloc0(state->plan->nparameters * sizeof(ExprState *));
 	state->run_context = AllocSetContextCreate(estate->es_query_cxt, "join_opt run",
 											   ALLOCSET_DEFAULT_SIZES);
 	state->stats = palloc0((state->plan->nsteps + 1) * sizeof(StepStats));
-	state->local_sources =
-		palloc0(list_length(scan->custom_plans) * sizeof(BatchSource *));
-
-	eflags &= ~(EXEC_FLAG_REWIND | EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK);
-	foreach (cell, scan->custom_plans)
-		node->custom_ps =
-			lappend(node->custom_ps, ExecInitNode(lfirst(cell), estate, eflags));
+	state->locals = palloc0((state->plan->nsteps + 1) * sizeof(LocalInput));
+	inputs_begin(node, estate, eflags);
+	inputs_collect(state, node);
 
 	state->gathered_columns = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
 	if (combine != NULL)
@@ -122,11 +118,10 @@ static void
 end_scan(CustomScanState *node)
 {
 	JoinOptState *state = (JoinOptState *) node;
-	ListCell *cell;
 
+	schedule_release(state);
 	ExecEndNode(state->combine);
-	foreach (cell, node->custom_ps)
-		ExecEndNode(lfirst(cell));
+	inputs_end(node);
 	MemoryContextDelete(state->run_context);
 }
 
@@ -135,7 +130,6 @@ rescan(CustomScanState *node)
 {
 	JoinOptState *state = (JoinOptState *) node;
 	Bitmapset *changed = node->ss.ps.chgParam;
-	ListCell *cell;
 
 	state->batch = NULL;
 	if (changed == NULL && state->reader != NULL)
@@ -147,14 +141,7 @@ rescan(CustomScanState *node)
 	}
 
 	if (changed != NULL)
-		foreach (cell, node->custom_ps)
-		{
-			PlanState *input = lfirst(cell);
-
-			UpdateChangedParamSet(input, changed);
-			if (input->chgParam == NULL)
-				ExecReScan(input);
-		}
+		inputs_rescan(node);
 	if (state->combine != NULL)
 	{
 		PlanState *gathered = outerPlanState(state->combine);
@@ -230,4 +217,5 @@ executor_init(void)
 {
 	RegisterCustomScanMethods(&join_opt_scan_methods);
 	RegisterCustomScanMethods(&join_opt_gathered_methods);
+	RegisterCustomScanMethods(&join_opt_subquery_methods);
 }

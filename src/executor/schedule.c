@@ -9,16 +9,11 @@
 
 #include "miscadmin.h"
 #include "portability/instr_time.h"
-#include "utils/builtins.h"
-#include "utils/guc.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 
 #include "batch/node.h"
 #include "compat.h"
-#include "deparse/shippable.h"
-#include "exchange/column.h"
 #include "executor/run.h"
 #include "remote/handshake.h"
 
@@ -45,32 +40,6 @@ milliseconds_since(instr_time start)
 	return INSTR_TIME_GET_MILLISEC(now);
 }
 
-static List *
-evaluate_parameters(JoinOptState *state)
-{
-	List *parameters = NIL;
-	ListCell *cell;
-
-	foreach (cell, state->parameters)
-	{
-		ExprState *expr = lfirst(cell);
-		Oid type = exprType((Node *) expr->expr);
-		StageParameter *parameter = palloc0(sizeof(StageParameter));
-		bool isnull;
-		Datum value = ExecEvalExpr(expr, state->css.ss.ps.ps_ExprContext, &isnull);
-		int modes = column_set_text_modes();
-		Oid output;
-		bool is_varlena;
-
-		getTypeOutputInfo(type, &output, &is_varlena);
-		parameter->type = format_type_with_typemod(type_on_worker(type), -1);
-		parameter->value = isnull ? NULL : OidOutputFunctionCall(output, value);
-		AtEOXact_GUC(true, modes);
-		parameters = lappend(parameters, parameter);
-	}
-	return parameters;
-}
-
 static OutputSpec
 output_spec(const Step *exchange)
 {
@@ -95,11 +64,11 @@ static List *
 run_local_plan(Run *run, const Step *exchange, int64 limit)
 {
 	const Step *step = linitial(exchange->inputs);
-	PlanState *plan = list_nth(run->state->css.custom_ps, step->local_plan);
+	PlanState *plan = run->state->locals[step->id].plan;
 	OutputSpec spec = output_spec(exchange);
 	Spool *spool = spool_create(spec.routing.nbuckets, work_mem * INT64CONST(1024));
 	BlockWriter *writer = writer_create(&spec, ExecGetResultType(plan), spool);
-	BatchSource **source = &run->state->local_sources[step->local_plan];
+	BatchSource **source = &run->state->locals[step->id].source;
 	MemoryContext caller = MemoryContextSwitchTo(plan->state->es_query_cxt);
 	Output *output;
 
@@ -116,6 +85,56 @@ run_local_plan(Run *run, const Step *exchange, int64 limit)
 	return list_make1(output);
 }
 
+static Run
+start_run(JoinOptState *state)
+{
+	return (Run){state, NIL, palloc0(list_length(state->plan->workers) * sizeof(List *))};
+}
+
+/* Runs all stages of a plan but the gather, unless it is shared and has run. */
+static List *
+produce_result(Run *run)
+{
+	JoinOptState *state = run->state;
+	List *outputs = state->kept_outputs;
+
+	if (outputs != NIL)
+		return outputs;
+	run->parameters = parameters_evaluate(state);
+	outputs = produce(run, &state->plan->root, 0);
+	if (state->plan->is_shared)
+		state->kept_outputs = outputs;
+	return outputs;
+}
+
+/* The outputs of a CTE's plan, with its workers numbered as in ours. */
+static List *
+borrow_outputs(Run *run, const Step *step)
+{
+	JoinOptState *cte =
+		list_nth(run->state->css.ss.ps.state->es_subplanstates, step->cte_plan - 1);
+	MemoryContext caller = MemoryContextSwitchTo(cte->run_context);
+	Run cte_run = start_run(cte);
+	List *outputs = produce_result(&cte_run);
+	List *borrowed = NIL;
+	ListCell *cell;
+
+	channel_release_all(&cte_run);
+	MemoryContextSwitchTo(caller);
+	foreach (cell, outputs)
+	{
+		Output *output = memcpy(palloc(sizeof(Output)), lfirst(cell), sizeof(Output));
+		const Worker *holder = run_worker(&cte_run, output->worker);
+
+		output->worker = 0;
+		while (run_worker(run, output->worker)->server != holder->server ||
+			   run_worker(run, output->worker)->user != holder->user)
+			output->worker++;
+		borrowed = lappend(borrowed, output);
+	}
+	return borrowed;
+}
+
 static void
 feed_stage(void *argument)
 {
@@ -130,6 +149,8 @@ feed_stage(void *argument)
 		limit = join_opt_settings.max_broadcast_size * INT64CONST(1024) -
 				*feed->broadcast_bytes + 1;
 	feed->outputs = produce(run, feed->exchange, limit);
+	if (feed->exchange->key_parameter != 0)
+		parameters_set_keys(run, feed->exchange, feed->outputs);
 	if (feed->exchange->kind == STEP_BROADCAST)
 	{
 		/* A producer that stopped at the limit is past it, so its rows are never used. */
@@ -155,6 +176,12 @@ release_outputs(Run *run, List *outputs)
 	}
 }
 
+static int
+compare_ids(const ListCell *a, const ListCell *b)
+{
+	return ((Step *) lfirst(a))->id - ((Step *) lfirst(b))->id;
+}
+
 /* Runs the stages below this one, and returns a Feed for each. */
 static List *
 run_inputs(Run *run, List *members, List *workers)
@@ -163,6 +190,9 @@ run_inputs(Run *run, List *members, List *workers)
 	List *feeds = NIL;
 	ListCell *cell;
 
+	/* Steps are numbered as they are built, which puts a lookup's keys before its rows.
+	 */
+	list_sort(members, compare_ids);
 	foreach (cell, members)
 	{
 		Step *step = lfirst(cell);
@@ -191,12 +221,14 @@ make_stage_call(Run *run, const StageRequest *common, List *feeds, int worker)
 
 	foreach (cell, feeds)
 	{
-		StageInput *input = &((Feed *) lfirst(cell))->inputs[worker];
+		Feed *feed = lfirst(cell);
+		StageInput *input = &feed->inputs[worker];
 		ListCell *extent;
 
 		inputs = lappend(inputs, input);
-		foreach (extent, input->extents)
-			channel_release_later(run, worker, ((Extent *) lfirst(extent))->spool);
+		if (feed->exchange->kind != STEP_SHARED)
+			foreach (extent, input->extents)
+				channel_release_later(run, worker, ((Extent *) lfirst(extent))->spool);
 	}
 	call = channel_new_call(run, worker, REQUEST_RUN, NULL);
 	call->request.stage = *common;
@@ -282,7 +314,8 @@ run_stage(Run *run, const Step *exchange, List *feeds, int64 limit)
 		common.estimates =
 			list_concat(common.estimates, ((Step *) lfirst(cell))->estimates);
 	foreach (cell, feeds)
-		release_outputs(run, ((Feed *) lfirst(cell))->outputs);
+		if (((Feed *) lfirst(cell))->exchange->kind != STEP_SHARED)
+			release_outputs(run, ((Feed *) lfirst(cell))->outputs);
 	foreach (worker, top->workers)
 	{
 		common.sql = step_sql(top, lfirst_int(worker));
@@ -329,18 +362,22 @@ count_outputs(Run *run, const Step *exchange, List *outputs)
 static List *
 produce(Run *run, Step *exchange, int64 limit)
 {
-	Step *top = linitial(exchange->inputs);
+	Step *top = exchange->inputs ? linitial(exchange->inputs) : NULL;
 	List *feeds = NIL;
 	List *outputs;
 	instr_time start;
 
 	check_stack_depth();
-	if (top->kind != STEP_LOCAL)
+	if (top != NULL && top->kind != STEP_LOCAL)
 		feeds = run_inputs(run, step_stage_members(top), top->workers);
 
 	INSTR_TIME_SET_CURRENT(start);
-	outputs = top->kind == STEP_LOCAL ? run_local_plan(run, exchange, limit)
-									  : run_stage(run, exchange, feeds, limit);
+	if (top == NULL)
+		outputs = borrow_outputs(run, exchange);
+	else if (top->kind == STEP_LOCAL)
+		outputs = run_local_plan(run, exchange, limit);
+	else
+		outputs = run_stage(run, exchange, feeds, limit);
 	run_stats(run, exchange)->milliseconds += milliseconds_since(start);
 	count_outputs(run, exchange, outputs);
 	return outputs;
@@ -349,21 +386,32 @@ produce(Run *run, Step *exchange, int64 limit)
 static BlockReader *
 gather(JoinOptState *state)
 {
-	Run run = {state, evaluate_parameters(state),
-			   palloc0(list_length(state->plan->workers) * sizeof(List *))};
+	Run run = start_run(state);
 	Step *root = &state->plan->root;
-	StepStats *stats = run_stats(&run, root);
-	int64 before = stats->rows;
-	List *outputs = produce(&run, root, 0);
+	List *outputs = produce_result(&run);
 	List *segments;
+	int64 rows = 0;
 	instr_time start;
+	ListCell *cell;
 
 	INSTR_TIME_SET_CURRENT(start);
 	segments = move_to_coordinator(&run, root, outputs);
-	release_outputs(&run, outputs);
+	if (!state->plan->is_shared)
+		release_outputs(&run, outputs);
 	channel_release_all(&run);
-	stats->milliseconds += milliseconds_since(start);
-	return reader_create(segments, state->gathered_columns, stats->rows - before);
+	run_stats(&run, root)->milliseconds += milliseconds_since(start);
+	foreach (cell, outputs)
+		rows += output_bucket((Output *) lfirst(cell), 0)->rows;
+	return reader_create(segments, state->gathered_columns, rows);
+}
+
+void
+schedule_release(JoinOptState *state)
+{
+	Run run = start_run(state);
+
+	release_outputs(&run, state->kept_outputs);
+	channel_release_all(&run);
 }
 
 BlockReader *

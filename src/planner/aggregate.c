@@ -1,117 +1,210 @@
 /*
  * aggregate.c
- *	  Aggregates in part on the workers, and combines the parts on the coordinator.
+ *	  Candidates and paths for a query's GROUP BY, aggregates, HAVING and DISTINCT.
  *
- * The workers may split a group further than the query does, as they do when they
- * group an opaque value by its text: the coordinator groups again.
+ * Few groups are best combined on the coordinator, and many on the workers, where they
+ * can also feed a later step.  Both ways are made, and cost picks the path.
  */
 #include "postgres.h"
 
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "utils/selfuncs.h"
-#include "utils/typcache.h"
 
 #include "compat.h"
+#include "deparse/translate.h"
 #include "planner/columns.h"
 #include "planner/cost.h"
 #include "planner/planner.h"
 #include "planner/workers.h"
 
-/* What the query computes for each group. */
-typedef struct Grouping
+typedef struct GroupedQuery
 {
-	List *keys;		  /* first those of GROUP BY, then columns that depend on them */
-	List *aggregates; /* Aggrefs */
-} Grouping;
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	PathTarget *target;
+	List *having;
+	Grouping grouping;
+
+	Gathering best; /* without a candidate until there is one */
+} GroupedQuery;
+
+static void
+add_column(Grouping *grouping, Node *column, Node *definition)
+{
+	if (columns_add(&grouping->columns, column) == list_length(grouping->definitions))
+		grouping->definitions = lappend(grouping->definitions, definition);
+}
 
 static bool
 collect_columns(Node *node, void *context)
 {
 	Grouping *grouping = context;
+	ListCell *cell;
 
-	if (node == NULL || columns_find(grouping->keys, node) >= 0)
+	if (node == NULL)
 		return false;
-	if (IsA(node, Aggref))
-		columns_add(&grouping->aggregates, node);
-	else if (IsA(node, Var) || IsA(node, PlaceHolderVar))
+
+	/* Under GROUPING SETS, 18 marks a key's Vars as nullable above the grouping. */
+	foreach (cell, grouping->keys)
+		if (nodeTag(node) == nodeTag(lfirst(cell)) &&
+			columns_same_value(lfirst(cell), (Expr *) node) &&
+			exprType(node) == exprType(lfirst(cell)) &&
+			exprCollation(node) == exprCollation(lfirst(cell)))
+		{
+			add_column(grouping, node, lfirst(cell));
+			return false;
+		}
+
+	if (IsA(node, Var) || IsA(node, PlaceHolderVar))
 		grouping->keys = lappend(grouping->keys, node);
-	else
-		return IsA(node, GroupingFunc) ||
-			   expression_tree_walker(node, collect_columns, context);
+	else if (!IsA(node, Aggref) && !IsA(node, GroupingFunc))
+		return expression_tree_walker(node, collect_columns, context);
+	add_column(grouping, node, node);
 	return false;
 }
 
+static List *
+positions_in_keys(List *references, List *clauses)
+{
+	List *positions = NIL;
+	ListCell *cell;
+
+	foreach (cell, clauses)
+		if (list_member_int(references,
+							(int) lfirst_node(SortGroupClause, cell)->tleSortGroupRef))
+			positions = lappend_int(positions, foreach_current_index(cell));
+	return positions;
+}
+
+/* Each key must be one column of its own, which is NULL in some sets and not in others.
+ */
 static bool
-workers_can_group_by(List *keys)
+keys_suit_sets(const Grouping *grouping)
 {
 	ListCell *cell;
 
-	foreach (cell, keys)
-		if (!OidIsValid(lookup_type_cache(type_on_worker(exprType(lfirst(cell))),
-										  TYPECACHE_EQ_OPR)
-							->eq_opr))
+	foreach (cell, grouping->keys)
+		if (expr_is_row_independent(lfirst(cell)) || IsA(lfirst(cell), RelabelType) ||
+			columns_find(grouping->keys, lfirst(cell)) != foreach_current_index(cell))
 			return false;
-	return true;
+	return list_length(grouping->keys) == list_length(grouping->clauses);
 }
 
-static Candidate *
-make_partial(Candidate *input, const Grouping *grouping, List *partials, double groups)
+static void
+consider_gathering(GroupedQuery *query, Gathering gathering)
 {
-	Candidate *partial = candidate_make(CANDIDATE_AGGREGATE, list_make1(input));
-	int nworkers = bms_num_members(input->placement.workers);
+	const Candidate *best = query->best.candidate;
 
-	partial->keys = grouping->keys;
-	partial->columns = list_concat_copy(grouping->keys, partials);
-	partial->placement = (Placement){.workers = input->placement.workers};
-	partial->rows = Min(groups * nworkers, Max(input->rows, nworkers));
-	partial->width = columns_width(partial->columns);
-	partial->cost += cost_aggregate(input->rows, partial->rows,
-									list_length(partial->columns), nworkers);
-	if (candidate_check(partial->columns, input->columns, &partial->needs) != NULL ||
-		workers_check(partial) != NULL)
-		return NULL;
-	return partial;
+	gathering.rows = clamp_row_est(
+		query->grouping.groups *
+		clauselist_selectivity(query->root, query->having, 0, JOIN_INNER, NULL));
+	if (best == NULL || gathering.candidate->deviations < best->deviations ||
+		(gathering.candidate->deviations == best->deviations &&
+		 path_cost(&gathering) < path_cost(&query->best)))
+		query->best = gathering;
+}
+
+static void
+combine_on_coordinator(GroupedQuery *query, Candidate *input, const Grouping *grouping)
+{
+	Gathering gathering = {.columns = grouping->columns,
+						   .filters = query->having,
+						   .combines = true,
+						   .group_clauses = grouping->clauses,
+						   .groups = grouping->groups};
+
+	if (grouping->sets != NIL || !grouping_is_hashable(grouping->clauses))
+		return;
+	gathering.candidate = grouping_first_step(input, grouping, &gathering.definitions);
+	if (gathering.candidate == NULL)
+		return;
+	gathering.extra_cost = cost_aggregate(gathering.candidate->rows, grouping->groups,
+										  list_length(gathering.candidate->columns), 1);
+	consider_gathering(query, gathering);
+}
+
+static void
+finish_on_workers(GroupedQuery *query, Candidate *input, const Grouping *grouping)
+{
+	Candidate *groups = grouping_on_workers(input, grouping);
+	Candidate *kept;
+
+	if (groups == NULL)
+		return;
+	kept =
+		candidate_filter(groups, query->having,
+						 groups->rows * clauselist_selectivity(query->root, query->having,
+															   0, JOIN_INNER, NULL));
+	if (kept == NULL)
+	{
+		kept = groups;
+		kept->residual = query->having;
+	}
+	else if (workers_check(kept) != NULL)
+		return;
+	candidates_add(query->rel, kept);
+	consider_gathering(query, path_gather(kept, query->target));
+}
+
+static void
+add_grouping(GroupedQuery *query, RelOptInfo *input_rel)
+{
+	Grouping *grouping = &query->grouping;
+	List *inputs = candidates_of(input_rel)->candidates;
+	ListCell *cell;
+
+	collect_columns((Node *) query->target->exprs, grouping);
+	collect_columns((Node *) query->having, grouping);
+	if (grouping->columns == NIL || (grouping->sets != NIL && !keys_suit_sets(grouping)))
+		return;
+
+	foreach (cell, inputs)
+	{
+		Grouping pushed = *grouping;
+		Candidate *reduced = reduce_by_aggregating(lfirst(cell), &pushed);
+		Candidate *input = reduced ? reduced : lfirst(cell);
+
+		combine_on_coordinator(query, input, reduced ? &pushed : grouping);
+		finish_on_workers(query, input, reduced ? &pushed : grouping);
+	}
+	if (query->best.candidate != NULL)
+		path_offer(query->rel, path_make(query->rel, query->target, &query->best),
+				   query->best.candidate);
+}
+
+static Grouping
+start_grouping(PlannerInfo *root, List *clauses, double rows)
+{
+	Grouping grouping = {get_sortgrouplist_exprs(clauses, root->processed_tlist),
+						 clauses};
+
+	grouping.groups =
+		clauses ? estimate_num_groups(root, grouping.keys, rows, NULL, NULL) : 1;
+	return grouping;
 }
 
 void
-aggregate_add_path(PlannerInfo *root, RelOptInfo *input_rel, RelOptInfo *grouped,
-				   GroupPathExtraData *extra)
+aggregate_add_candidates(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
+						 GroupPathExtraData *extra)
 {
-	List *clauses = root->parse->groupClause;
-	Candidate *input = candidates_best(input_rel);
-	Grouping grouping = {get_sortgrouplist_exprs(clauses, extra->targetList), NIL};
-	SplitAggregates split = {0};
-	Gathering gathering = {.combines = true, .group_clauses = clauses, .groups = 1};
+	GroupedQuery query = {root, grouped, grouped->reltarget, (List *) extra->havingQual,
+						  start_grouping(root, root->parse->groupClause, input->rows)};
 	ListCell *cell;
 
-	if (input == NULL || input->residual != NIL || root->parse->groupingSets != NIL ||
-		!grouping_is_hashable(clauses))
-		return;
-	if (clauses != NIL)
-		gathering.groups =
-			estimate_num_groups(root, grouping.keys, input->rows, NULL, NULL);
-	if (collect_columns((Node *) grouped->reltarget->exprs, &grouping) ||
-		collect_columns(extra->havingQual, &grouping) ||
-		!workers_can_group_by(grouping.keys))
-		return;
-	foreach (cell, grouping.aggregates)
-		if (!partial_split(lfirst(cell), &split))
-			return;
-	if (grouping.keys == NIL && grouping.aggregates == NIL)
-		return;
+	foreach (cell, root->parse->groupingSets)
+		query.grouping.sets = lappend(
+			query.grouping.sets, positions_in_keys(lfirst(cell), query.grouping.clauses));
+	query.grouping.groups += list_length(query.grouping.sets);
+	add_grouping(&query, input);
+}
 
-	gathering.candidate =
-		make_partial(input, &grouping, split.partials, gathering.groups);
-	if (gathering.candidate == NULL)
-		return;
-	gathering.columns = list_concat_copy(grouping.keys, grouping.aggregates);
-	gathering.definitions = list_concat_copy(grouping.keys, split.finals);
-	gathering.filters = (List *) extra->havingQual;
-	gathering.rows =
-		clamp_row_est(gathering.groups * clauselist_selectivity(root, gathering.filters,
-																0, JOIN_INNER, NULL));
-	gathering.extra_cost = cost_aggregate(gathering.candidate->rows, gathering.groups,
-										  list_length(gathering.candidate->columns), 1);
-	path_offer(grouped, &gathering);
+void
+aggregate_add_distinct(PlannerInfo *root, RelOptInfo *input, RelOptInfo *distinct)
+{
+	GroupedQuery query = {root, distinct, root->upper_targets[UPPERREL_DISTINCT], NIL,
+						  start_grouping(root, root->parse->distinctClause,
+										 input->cheapest_total_path->rows)};
+
+	add_grouping(&query, input);
 }

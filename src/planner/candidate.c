@@ -6,6 +6,7 @@
 
 #include "catalog/pg_collation.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
@@ -151,7 +152,7 @@ candidate_make(CandidateKind kind, List *inputs)
 }
 
 Candidate *
-candidate_local(PlannerInfo *root, Path *path)
+candidate_local(PlannerInfo *root, Path *path, const char **problem)
 {
 	Candidate *candidate = candidate_make(CANDIDATE_LOCAL, NIL);
 
@@ -162,6 +163,7 @@ candidate_local(PlannerInfo *root, Path *path)
 	candidate->width = path->pathtarget->width;
 	candidate->cost = path->total_cost;
 	candidate->disabled_nodes = compat_disabled_nodes(path);
+	*problem = candidate_check(candidate->columns, candidate->columns, &candidate->needs);
 	return candidate;
 }
 
@@ -192,6 +194,83 @@ candidate_shuffle(Candidate *input, List *keys, const Partitioning *partitioning
 	}
 	candidate->cost += cost_shuffle(input, workers);
 	return candidate;
+}
+
+Candidate *
+candidate_scatter(Candidate *input, Bitmapset *workers)
+{
+	return candidate_shuffle(input, NIL, partitioning_in_turn(workers), workers);
+}
+
+Candidate *
+candidate_regroup(Candidate *input, List *keys)
+{
+	Bitmapset *workers = input->placement.workers;
+	List *hashable = partitioning_hashable_keys(keys);
+	int nbuckets = cost_choose_buckets(candidate_bytes(input), bms_num_members(workers));
+
+	if (placement_groups(&input->placement, keys))
+		return input;
+	if (hashable == NIL)
+		return candidate_scatter(input, bms_make_singleton(bms_next_member(workers, -1)));
+	return candidate_shuffle(input, hashable,
+							 partitioning_by_hash(hashable, nbuckets, workers), workers);
+}
+
+Candidate *
+candidate_select(Candidate *input, List *columns, List *definitions)
+{
+	Candidate *select = candidate_make(CANDIDATE_SELECT, list_make1(input));
+
+	select->columns = columns;
+	select->definitions = definitions;
+	select->placement = placement_rename(&input->placement, definitions, columns);
+	return candidate_check(definitions, input->columns, &select->needs) ? NULL : select;
+}
+
+Candidate *
+candidate_filter(Candidate *input, List *filters, double rows)
+{
+	Candidate *select;
+
+	if (filters == NIL)
+		return input;
+	select = candidate_make(CANDIDATE_SELECT, list_make1(input));
+	select->filters = filters;
+	select->rows = clamp_row_est(rows);
+	return candidate_check(filters, input->columns, &select->needs) ? NULL : select;
+}
+
+Candidate *
+candidate_append(List *inputs)
+{
+	Candidate *append = candidate_make(CANDIDATE_APPEND, inputs);
+	ListCell *cell;
+
+	append->set_operator = "UNION ALL";
+	for_each_from (cell, inputs, 1)
+	{
+		Candidate *input = lfirst(cell);
+
+		append->rows += input->rows;
+		append->placement = placement_union(&append->placement, &input->placement);
+	}
+	return append;
+}
+
+List *
+candidate_definitions(const Candidate *candidate, List *columns)
+{
+	List *definitions = NIL;
+	ListCell *cell;
+
+	if (candidate->definitions == NIL)
+		return columns;
+	foreach (cell, columns)
+		definitions = lappend(definitions,
+							  list_nth(candidate->definitions,
+									   columns_find(candidate->columns, lfirst(cell))));
+	return definitions;
 }
 
 static Var *

@@ -21,8 +21,11 @@ typedef enum CandidateKind
 	CANDIDATE_SHUFFLE,
 	CANDIDATE_SELECT,
 	CANDIDATE_APPEND,
+	CANDIDATE_SHARED, /* the rows that a CTE left on the workers */
 	CANDIDATE_JOIN,
-	CANDIDATE_AGGREGATE
+	CANDIDATE_AGGREGATE,
+	CANDIDATE_WINDOW,
+	CANDIDATE_SORT /* for a LIMIT or DISTINCT ON */
 } CandidateKind;
 
 /* Where a size estimate comes from, from the most to the least trustworthy. */
@@ -37,6 +40,14 @@ typedef struct Shard
 	Oid table;
 	int worker;
 } Shard;
+
+typedef struct SortKey
+{
+	Expr *expr;
+	bool descending;
+	bool nulls_first;
+	bool bytewise; /* else by the default collation, if it has one */
+} SortKey;
 
 typedef struct Candidate
 {
@@ -67,8 +78,31 @@ typedef struct Candidate
 	/* CANDIDATE_LOCAL */
 	Path *path;
 
-	/* CANDIDATE_SHUFFLE: the routing keys.  CANDIDATE_AGGREGATE: the grouping. */
+	/* The routing keys, or those of GROUP BY, PARTITION BY or DISTINCT ON. */
 	List *keys;
+
+	/* CANDIDATE_SELECT: its input and definitions belong to this subquery. */
+	PlannerInfo *subroot;
+
+	/* CANDIDATE_SELECT: keeps the rows whose key is among those of the other side. */
+	const JoinKey *lookup;
+	int lookup_side;
+
+	/* CANDIDATE_APPEND: "UNION ALL", "INTERSECT" and so on. */
+	const char *set_operator;
+
+	/* CANDIDATE_SHARED */
+	int cte_plan;
+
+	/* CANDIDATE_AGGREGATE */
+	List *grouping_sets; /* lists of positions in the keys */
+	bool is_partial;
+
+	/* CANDIDATE_WINDOW and CANDIDATE_SORT */
+	List *order; /* of SortKey */
+	WindowClause *window;
+	Node *limit;
+	Node *offset;
 
 	/* CANDIDATE_JOIN */
 	JoinType join_type;
@@ -89,6 +123,8 @@ typedef struct RelCandidates
 	List *candidates;
 	Candidate *with_residual;
 	Candidate *local;
+	const char *local_problem;
+	Candidate *shared;	/* of a CTE: what its plan leaves on the workers */
 	const char *reason; /* why it is not computed on the workers */
 } RelCandidates;
 
@@ -106,10 +142,29 @@ extern Candidate *candidates_best(RelOptInfo *rel);
 /* Starts from the first input's columns, size and placement, and all inputs' totals. */
 extern Candidate *candidate_make(CandidateKind kind, List *inputs);
 
-extern Candidate *candidate_local(PlannerInfo *root, Path *path);
+/* Sets *problem if its columns cannot be moved. */
+extern Candidate *candidate_local(PlannerInfo *root, Path *path, const char **problem);
 extern Candidate *candidate_broadcast(Candidate *input, Bitmapset *workers);
 extern Candidate *candidate_shuffle(Candidate *input, List *keys,
 									const Partitioning *partitioning, Bitmapset *workers);
+
+/* A coordinator's rows, spread with no key. */
+extern Candidate *candidate_scatter(Candidate *input, Bitmapset *workers);
+
+/* The input itself if rows that agree on the keys are together, or else moved so. */
+extern Candidate *candidate_regroup(Candidate *input, List *keys);
+
+/* Yields the definitions under the columns' names; NULL if they cannot be shipped. */
+extern Candidate *candidate_select(Candidate *input, List *columns, List *definitions);
+
+/* NULL if the filters cannot be shipped. */
+extern Candidate *candidate_filter(Candidate *input, List *filters, double rows);
+
+/* The inputs must have the same columns. */
+extern Candidate *candidate_append(List *inputs);
+
+/* How these columns of the candidate are computed from its inputs'. */
+extern List *candidate_definitions(const Candidate *candidate, List *columns);
 
 extern bool candidate_is_better(const Candidate *a, const Candidate *b);
 
@@ -124,6 +179,9 @@ extern char *candidate_name(const Candidate *candidate);
 extern char *relations_name(PlannerInfo *root, Relids relids);
 
 #define candidate_bytes(candidate) ((candidate)->rows * Max((candidate)->width, 1))
+#define candidate_compares_rows(candidate)                                               \
+	((candidate)->set_operator != NULL &&                                                \
+	 strcmp((candidate)->set_operator, "UNION ALL") != 0)
 #define candidate_is_local(candidate) ((candidate)->placement.workers == NULL)
 
 #endif

@@ -91,6 +91,27 @@ columns_compute(List *columns, Node *expr)
 	return !reads_other_column(expr, columns);
 }
 
+static bool
+note_used_columns(Node *node, void *context)
+{
+	Replacement *walk = context;
+	int position = node ? columns_find(walk->columns, node) : -1;
+
+	if (position < 0)
+		return expression_tree_walker(node, note_used_columns, context);
+	columns_add(&walk->replacements, list_nth(walk->columns, position));
+	return false;
+}
+
+List *
+columns_add_used(List *used, Node *exprs, List *columns)
+{
+	Replacement walk = {columns, used};
+
+	note_used_columns(exprs, &walk);
+	return walk.replacements;
+}
+
 static Node *
 replace_columns(Node *node, void *context)
 {

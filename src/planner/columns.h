@@ -19,6 +19,9 @@ extern int columns_add(List **columns, Node *expr);
 /* Appends the Vars and PlaceHolderVars that an expression or a list of them reads. */
 extern List *columns_add_inputs(List *columns, Node *exprs);
 
+/* Appends those of the columns that an expression or a list of them reads. */
+extern List *columns_add_used(List *used, Node *exprs, List *columns);
+
 /* Does the expression read nothing but these? */
 extern bool columns_compute(List *columns, Node *expr);
 

@@ -35,6 +35,9 @@
 #define PROBE_ROW_COST 0.003
 #define OUTPUT_ROW_COST 0.002
 
+/* Above the 1% within which add_path() calls two costs equal. */
+#define DOUBT_SHARE 0.03
+
 #define BUCKET_BYTES (8.0 * 1024 * 1024)
 #define MAX_BUCKETS_PER_WORKER 32
 
@@ -102,6 +105,22 @@ Cost
 cost_aggregate(double rows, double groups, int nexprs, int nworkers)
 {
 	return (rows * nexprs * cpu_operator_cost + groups * cpu_tuple_cost) / nworkers;
+}
+
+Cost
+cost_sort_rows(const Candidate *input, double kept)
+{
+	double rows = rows_per_worker(input);
+
+	return 2 * cpu_operator_cost * rows * log2(Max(Min(2 * kept, rows), 2));
+}
+
+Cost
+cost_of_doubt(const Candidate *gathered, bool joins_follow)
+{
+	if (gathered->kind != CANDIDATE_JOIN)
+		return 0;
+	return gathered->cost * DOUBT_SHARE * (joins_follow ? 2 : 1);
 }
 
 Cost

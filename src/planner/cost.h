@@ -14,6 +14,15 @@ extern Cost cost_gather_rows(const Candidate *input);
 extern Cost cost_join(const Candidate *join, Cost per_pair);
 extern Cost cost_aggregate(double rows, double groups, int nexprs, int nworkers);
 
+/* Sorting a candidate's rows, of which each worker keeps so many. */
+extern Cost cost_sort_rows(const Candidate *input, double kept);
+
+/*
+ * A join's size is easily underestimated a thousandfold, which is dear once its rows are
+ * gathered.  This tips close calls towards doing the next step on the workers too.
+ */
+extern Cost cost_of_doubt(const Candidate *gathered, bool joins_follow);
+
 /* A shard's scan alone, with no rows fetched. */
 extern Cost cost_shard_scan(RelOptInfo *shard);
 

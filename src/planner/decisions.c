@@ -46,6 +46,16 @@ describe_movement(const Candidate *join)
 				   : "both sides are placed alike by the join key";
 	if (join->strategy == STRATEGY_BROADCAST)
 		return describe_size(outer->kind == CANDIDATE_BROADCAST ? outer : inner);
+	for (int side = 0; side < 2; side++)
+	{
+		const Candidate *shuffle = side == 0 ? outer : inner;
+
+		if (shuffle->kind == CANDIDATE_SHUFFLE &&
+			((Candidate *) linitial(shuffle->inputs))->lookup)
+			return psprintf("%s, and its keys are looked up in %s",
+							describe_size(side == 0 ? inner : outer),
+							candidate_name(shuffle));
+	}
 	if (outer->kind == inner->kind)
 		return psprintf("both sides move: %s, %s", describe_size(outer),
 						describe_size(inner));
@@ -139,8 +149,9 @@ log_joins(PlannerInfo *root, Path *path)
 	foreach (cell, inputs)
 		log_joins(root, lfirst(cell));
 	if (joins && path->parent->reloptkind == RELOPT_JOINREL &&
-		!IS_DUMMY_REL(path->parent) && planner_reads_remote_table(root, path->parent))
-		ereport(NOTICE, errmsg("join of %s is not distributed: %s",
+		!IS_DUMMY_REL(path->parent) &&
+		planner_reads_remote_table(root, path->parent->relids))
+		planning_note(psprintf("join of %s is not distributed: %s",
 							   relations_name(root, path->parent->relids),
 							   why_not_distributed(root, path)));
 }

@@ -11,6 +11,7 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planner.h"
+#include "parser/parsetree.h"
 
 #include "compat.h"
 #include "planner/cost.h"
@@ -25,8 +26,23 @@ static create_upper_paths_hook_type next_upper_hook;
 static bool
 has_work_for_workers(PlannerInfo *root)
 {
-	return bms_membership(root->all_baserels) == BMS_MULTIPLE || root->parse->hasAggs ||
-		   root->parse->groupClause != NIL;
+	Query *query = root->parse;
+
+	return bms_membership(root->all_baserels) == BMS_MULTIPLE ||
+		   root->parent_root != NULL || query->hasAggs || query->groupClause != NIL ||
+		   query->hasWindowFuncs || query->distinctClause != NIL ||
+		   (query->sortClause != NIL && query->limitCount != NULL);
+}
+
+/* After a concurrent update these recheck single rows, which needs the stock plan. */
+bool
+planner_rechecks_rows(PlannerInfo *root)
+{
+	for (PlannerInfo *level = root; level != NULL; level = level->parent_root)
+		if (level->parse->rowMarks != NIL || (level->parse->commandType != CMD_SELECT &&
+											  level->parse->commandType != CMD_INSERT))
+			return true;
+	return false;
 }
 
 static bool
@@ -58,29 +74,49 @@ mark_parents_remote(PlannerInfo *root, RelOptInfo *rel)
 	}
 }
 
+/* A partition is planned as part of its table, a branch of a UNION ALL by itself. */
+static bool
+is_whole_table(PlannerInfo *root, RelOptInfo *rel)
+{
+	return rel->reloptkind == RELOPT_BASEREL ||
+		   planner_rt_fetch(root->append_rel_array[rel->relid]->parent_relid, root)
+				   ->rtekind != RTE_RELATION;
+}
+
+/* Partitions and branches come before their parent. */
 static void
 on_base_relation(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 {
 	if (next_rel_hook)
 		next_rel_hook(root, rel, rti, rte);
-	if (!join_opt_settings.enabled || IS_DUMMY_REL(rel) || !has_work_for_workers(root))
+	if (!join_opt_settings.enabled || IS_DUMMY_REL(rel))
 		return;
 
-	/* Partitions come before their parent. */
-	if (!rte->inh && shards_is_remote(rel) &&
+	if (rte->rtekind == RTE_RELATION && !rte->inh && shards_is_remote(rel) &&
 		OidIsValid(get_extension_oid(EXTENSION_NAME, true)))
 	{
-		reprice_once(rel);
-		mark_parents_remote(root, rel);
+		planning_note_remote();
+		if (has_work_for_workers(root))
+			reprice_once(rel);
 	}
-	if (rel->reloptkind == RELOPT_BASEREL && is_remote(rel))
+	else if (rte->rtekind == RTE_SUBQUERY && !rte->inh)
+		subquery_add_candidates(root, rel);
+	else if (rte->rtekind == RTE_CTE && !rte->self_reference)
+		subquery_add_cte_candidate(root, rel);
+	if (!is_remote(rel))
+		return;
+
+	mark_parents_remote(root, rel);
+	if (rte->rtekind == RTE_RELATION && is_whole_table(root, rel))
 		shards_add_candidates(root, rel);
+	else if (rte->rtekind == RTE_SUBQUERY && rte->inh)
+		set_operation_add_union_all(root, rel);
 }
 
 bool
-planner_reads_remote_table(PlannerInfo *root, RelOptInfo *rel)
+planner_reads_remote_table(PlannerInfo *root, Relids relids)
 {
-	foreach_member (relation, rel->relids)
+	foreach_member (relation, relids)
 		if (root->simple_rel_array[relation] &&
 			is_remote(root->simple_rel_array[relation]))
 			return true;
@@ -92,11 +128,10 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 		JoinType type, JoinPathExtraData *extra)
 {
 	JoinRequest request = {root, rel, {outer, inner}, type, extra->restrictlist};
-	Candidate *best;
 
 	if (next_join_hook)
 		next_join_hook(root, rel, outer, inner, type, extra);
-	if (!join_opt_settings.enabled || !planner_reads_remote_table(root, rel))
+	if (!join_opt_settings.enabled || !planner_reads_remote_table(root, rel->relids))
 		return;
 
 	/* postgres_fdw adds its path for a join before the first call, and only then. */
@@ -106,31 +141,75 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 	join_add_candidates(&request);
 
 	/* Every time, since the stock paths just added may have displaced ours. */
-	best = candidates_best(rel);
-	if (best != NULL)
-		path_offer(rel, &(Gathering){.candidate = best,
-									 .columns = best->columns,
-									 .filters = best->residual,
-									 .rows = rel->rows});
+	path_offer_best(rel, rel->reltarget);
+}
+
+static void
+add_upper_candidates(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+					 RelOptInfo *output, void *extra)
+{
+	switch (stage)
+	{
+		case UPPERREL_GROUP_AGG:
+			aggregate_add_candidates(root, input, output, extra);
+			break;
+		case UPPERREL_WINDOW:
+			ordering_add_windows(root, input, output);
+			break;
+		case UPPERREL_DISTINCT:
+			if (root->parse->hasDistinctOn)
+				ordering_add_distinct_on(root, input, output);
+			else
+				aggregate_add_distinct(root, input, output);
+			break;
+		case UPPERREL_ORDERED:
+			ordering_add_top_rows(root, input, output);
+			candidates_of(output)->candidates = candidates_of(input)->candidates;
+			break;
+		case UPPERREL_FINAL:
+			if (((FinalPathExtraData *) extra)->limit_needed)
+				ordering_add_limit(root, input, output, extra);
+			else
+				candidates_of(output)->candidates = candidates_of(input)->candidates;
+			subquery_share_cte(root, output);
+			break;
+		default:
+			break;
+	}
 }
 
 static void
 on_upper_relation(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 				  RelOptInfo *output, void *extra)
 {
+	RelCandidates *below;
+
 	if (next_upper_hook)
 		next_upper_hook(root, stage, input, output, extra);
-	if (!join_opt_settings.enabled)
+	if (!join_opt_settings.enabled || input == NULL || IS_OTHER_REL(output))
 		return;
-	if (stage == UPPERREL_GROUP_AGG && !IS_OTHER_REL(output) && !IS_DUMMY_REL(input))
-		aggregate_add_path(root, input, output, extra);
-	else if (stage == UPPERREL_FINAL && join_opt_settings.log_decisions)
+
+	/* Set-returning functions are evaluated between the stages, by nodes that we lack. */
+	below = candidates_peek(input);
+	if (below != NULL && below->candidates != NIL && !IS_DUMMY_REL(input) &&
+		(!root->parse->hasTargetSRFs || stage == UPPERREL_GROUP_AGG))
+		add_upper_candidates(root, stage, input, output, extra);
+	if (stage != UPPERREL_FINAL)
+		return;
+
+	if (root->parse->setOperations != NULL && root->parent_root != NULL)
+		set_operation_add_candidate(root, output);
+	if (!planner_reads_remote_table(root, root->all_baserels))
+		return;
+	candidates_of(output)->is_remote = true;
+	if (join_opt_settings.log_decisions)
 		decisions_log(root, output);
 }
 
 void
 planner_init(void)
 {
+	planning_init();
 	next_rel_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = on_base_relation;
 	next_join_hook = set_join_pathlist_hook;

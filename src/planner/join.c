@@ -74,6 +74,7 @@ make_join_key(const JoinRequest *request, RestrictInfo *clause)
 	key = palloc(sizeof(JoinKey));
 	key->operator= get_opcode(equality->opno) == F_ENUM_EQ ? TextEqualOperator
 														   : equality->opno;
+	key->left_side = first;
 	key->sides[first] = expr_as_key(linitial(equality->args));
 	key->sides[1 - first] = expr_as_key(lsecond(equality->args));
 	return key;
@@ -181,6 +182,19 @@ hide_inner_columns(JoinShape *shape, List *outer_columns, List *inner_columns)
 	return NULL;
 }
 
+/* Those that are computed here; the inputs' were checked when they were made. */
+static const char *
+check_new_columns(JoinShape *shape, List *available)
+{
+	List *computed = NIL;
+	ListCell *cell;
+
+	foreach (cell, shape->columns)
+		if (!IsA(lfirst(cell), Var))
+			computed = lappend(computed, lfirst(cell));
+	return candidate_check(computed, available, &shape->needs);
+}
+
 static const char *
 analyze_join(JoinShape *shape)
 {
@@ -202,9 +216,7 @@ analyze_join(JoinShape *shape)
 	shape->rows = clamp_row_est(shape->rows);
 	shape->columns = columns_add_inputs(list_copy(request->rel->reltarget->exprs),
 										(Node *) shape->residual);
-	problem = candidate_check(shape->columns, available, &shape->needs);
-	if (problem == NULL)
-		problem = candidate_check(available, available, &shape->needs);
+	problem = check_new_columns(shape, available);
 	if (problem != NULL)
 		return psprintf("a column cannot be shipped: %s", problem);
 	if (request->type == JOIN_SEMI || request->type == JOIN_ANTI)
@@ -214,24 +226,26 @@ analyze_join(JoinShape *shape)
 
 /* Above an outer join, only a strict expression is NULL in the padded rows. */
 static List *
-add_key(List *alternatives, Expr *expr, bool padded)
+add_key(Placement *placement, List *alternatives, Expr *expr, bool padded)
 {
 	if ((padded && contain_nonstrict_functions((Node *) expr)) ||
 		placement_has_key(alternatives, expr))
 		return alternatives;
+	if (padded)
+		placement->padded = lappend(placement->padded, expr);
 	return lappend(alternatives, expr);
 }
 
 /* The keys of the sides that stay in place, and whatever the join makes equal to them. */
-static List *
-result_keys(const JoinShape *shape, Candidate *const *sides,
-			const Partitioning *partitioning)
+static void
+set_result_keys(const JoinShape *shape, Candidate *const *sides, Placement *placement)
 {
 	JoinType type = shape->request->type;
 	int nsides = type == JOIN_SEMI || type == JOIN_ANTI ? 1 : 2;
-	List *keys = NIL;
 
-	for (int i = 0; i < partitioning->nkeys; i++)
+	placement->padded =
+		list_concat_copy(sides[OUTER]->placement.padded, sides[INNER]->placement.padded);
+	for (int i = 0; i < placement->partitioning->nkeys; i++)
 	{
 		List *alternatives = NIL;
 
@@ -243,21 +257,21 @@ result_keys(const JoinShape *shape, Candidate *const *sides,
 			ListCell *cell;
 
 			foreach (cell, own)
-				alternatives = add_key(alternatives, lfirst(cell), is_padded(type, side));
+				alternatives =
+					add_key(placement, alternatives, lfirst(cell), is_padded(type, side));
 			foreach (cell, shape->keys)
 			{
 				JoinKey *key = lfirst(cell);
 
 				if (nsides == 2 && !is_preserved(type, 1 - side) &&
 					placement_has_key(own, key->sides[side]) &&
-					op_in_opfamily(key->operator, partitioning->families[i]))
-					alternatives = add_key(alternatives, key->sides[1 - side],
+					op_in_opfamily(key->operator, placement->partitioning->families[i]))
+					alternatives = add_key(placement, alternatives, key->sides[1 - side],
 										   is_padded(type, 1 - side));
 			}
 		}
-		keys = lappend(keys, alternatives);
+		placement->keys = lappend(placement->keys, alternatives);
 	}
-	return keys;
 }
 
 /* Only workers with rows of a preserved side, or else of both, can have a result. */
@@ -297,10 +311,12 @@ add_join(JoinShape *shape, Candidate *const *sides, Strategy strategy,
 		join->deviations++;
 	needs_add(&join->needs, &shape->needs);
 
-	join->placement.workers = result_workers(
-		request->type, sides[OUTER]->placement.workers, sides[INNER]->placement.workers);
-	join->placement.partitioning = partitioning;
-	join->placement.keys = partitioning ? result_keys(shape, sides, partitioning) : NIL;
+	join->placement =
+		(Placement){result_workers(request->type, sides[OUTER]->placement.workers,
+								   sides[INNER]->placement.workers),
+					partitioning};
+	if (partitioning != NULL)
+		set_result_keys(shape, sides, &join->placement);
 	placement_restrict(&join->placement, join->columns);
 	join->cost += cost_join(join, shape->per_pair);
 
@@ -358,8 +374,7 @@ try_broadcast(JoinShape *shape, Candidate *const *sides, int copied)
 		/* Copying this side instead does the same with less. */
 		if (!is_preserved(shape->request->type, 1 - copied))
 			return;
-		stays = moved[1 - copied] =
-			candidate_shuffle(stays, NIL, partitioning_in_turn(workers), workers);
+		stays = moved[1 - copied] = candidate_scatter(stays, workers);
 	}
 	moved[copied] = candidate_broadcast(sides[copied], stays->placement.workers);
 	add_join(shape, moved, STRATEGY_BROADCAST,
@@ -396,24 +411,35 @@ try_shuffle_one(JoinShape *shape, Candidate *const *sides, int sent)
 }
 
 static void
-try_shuffle_both(JoinShape *shape, Candidate *const *sides)
+shuffle_both(JoinShape *shape, Candidate *const *sides)
 {
 	Bitmapset *workers =
 		bms_union(sides[OUTER]->placement.workers, sides[INNER]->placement.workers);
 	int nbuckets =
 		cost_choose_buckets(candidate_bytes(sides[OUTER]) + candidate_bytes(sides[INNER]),
 							bms_num_members(workers));
-	const Partitioning *partitioning;
+	const Partitioning *partitioning =
+		partitioning_by_hash(side_of_keys(shape->hash_keys, OUTER), nbuckets, workers);
 	Candidate *moved[2];
 
-	if (shape->hash_keys == NIL)
-		return;
-	partitioning =
-		partitioning_by_hash(side_of_keys(shape->hash_keys, OUTER), nbuckets, workers);
 	for (int side = 0; side < 2; side++)
 		moved[side] = candidate_shuffle(sides[side], side_of_keys(shape->hash_keys, side),
 										partitioning, workers);
 	add_join(shape, moved, STRATEGY_SHUFFLE, partitioning);
+}
+
+/* Where one side has a few rows, the other reads and moves only their matches. */
+static void
+try_shuffle_both(JoinShape *shape, Candidate *const *sides)
+{
+	Candidate *reduced[2] = {sides[OUTER], sides[INNER]};
+	int large = sides[INNER]->rows > sides[OUTER]->rows ? INNER : OUTER;
+
+	if (shape->hash_keys == NIL)
+		return;
+	if (!is_preserved(shape->request->type, large) || shape->request->type == JOIN_SEMI)
+		reduced[large] = reduce_by_lookup(sides, large, linitial(shape->hash_keys));
+	shuffle_both(shape, reduced);
 }
 
 /* With no key to spread it by, a FULL join can still run on a single worker. */
@@ -429,8 +455,7 @@ try_single_worker(JoinShape *shape, Candidate *const *sides)
 
 	for (int side = 0; side < 2; side++)
 		if (!bms_equal(sides[side]->placement.workers, worker))
-			moved[side] =
-				candidate_shuffle(sides[side], NIL, partitioning_in_turn(worker), worker);
+			moved[side] = candidate_scatter(sides[side], worker);
 	if (moved[OUTER] != sides[OUTER] || moved[INNER] != sides[INNER])
 		add_join(shape, moved, STRATEGY_SHUFFLE, NULL);
 }
@@ -462,7 +487,12 @@ input_candidates(PlannerInfo *root, RelOptInfo *rel)
 		return entry->candidates;
 	if (entry->local == NULL)
 	{
-		entry->local = candidate_local(root, rel->cheapest_total_path);
+		/* Under GEQO the relation outlives the join that asks for it. */
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(rel));
+
+		entry->local =
+			candidate_local(root, rel->cheapest_total_path, &entry->local_problem);
+		MemoryContextSwitchTo(caller);
 		if (join_opt_settings.strategy != STRATEGY_AUTO && entry->is_remote &&
 			IS_JOIN_REL(rel))
 			entry->local->deviations = bms_num_members(rel->relids);
@@ -488,9 +518,14 @@ add_candidates(const JoinRequest *request)
 			problem = candidates_of(request->sides[INNER])->reason;
 		return problem ? problem : "neither side is on the workers";
 	}
+	for (int side = 0; side < 2; side++)
+		if (candidates_of(request->sides[side])->local_problem != NULL)
+			return candidates_of(request->sides[side])->local_problem;
 	problem = analyze_join(&shape);
 	if (problem != NULL)
 		return problem;
+	if (request->type == JOIN_SEMI || request->type == JOIN_ANTI)
+		inners = reduce_to_distinct(inners, shape.conditions);
 
 	foreach (outer, outers)
 		foreach (inner, inners)

@@ -43,7 +43,12 @@ call(Oid function, List *arguments)
 static void
 set_argument(Aggref *aggregate, Expr *argument)
 {
-	aggregate->args = list_make1(makeTargetEntry(argument, 1, NULL, false));
+	TargetEntry *entry = makeTargetEntry(argument, 1, NULL, false);
+
+	if (aggregate->aggdistinct != NIL)
+		entry->ressortgroupref =
+			linitial_node(SortGroupClause, aggregate->aggdistinct)->tleSortGroupRef;
+	aggregate->args = list_make1(entry);
 	aggregate->aggargtypes = list_make1_oid(exprType((Node *) argument));
 	aggregate->aggstar = false;
 }
@@ -57,7 +62,7 @@ make_aggregate(Aggref *model, Oid function, Expr *argument)
 	aggregate->aggfnoid = function;
 	aggregate->aggtype = get_func_rettype(function);
 	aggregate->aggtranstype = aggregate_form(function).aggtranstype;
-	aggregate->inputcollid = InvalidOid;
+
 	set_argument(aggregate, argument);
 	return aggregate;
 }
@@ -84,6 +89,7 @@ sum_of(SplitAggregates *split, Aggref *partial)
 	Aggref *sum = make_aggregate(partial, function, add_partial(split, partial));
 
 	sum->aggfilter = NULL;
+	sum->aggdistinct = NIL;
 	return (Expr *) sum;
 }
 
@@ -125,8 +131,22 @@ split_as_itself(SplitAggregates *split, Aggref *aggregate)
 		return NULL;
 	final = copyObject(aggregate);
 	final->aggfilter = NULL;
+	final->aggdistinct = NIL;
 	set_argument(final, add_partial(split, aggregate));
 	return (Expr *) final;
+}
+
+Expr *
+partial_zero_if_null(Expr *count)
+{
+	CoalesceExpr *coalesce = makeNode(CoalesceExpr);
+
+	coalesce->coalescetype = INT8OID;
+	coalesce->args =
+		list_make2(count, makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+									Int64GetDatum(0), false, FLOAT8PASSBYVAL));
+	coalesce->location = -1;
+	return (Expr *) coalesce;
 }
 
 static Expr *
@@ -136,6 +156,8 @@ split_aggregate(SplitAggregates *split, Aggref *aggregate)
 	{
 		case F_COUNT_:
 		case F_COUNT_ANY:
+			return partial_zero_if_null(
+				call(F_INT8_NUMERIC, list_make1(sum_of(split, aggregate))));
 		case F_SUM_INT2:
 		case F_SUM_INT4:
 			return call(F_INT8_NUMERIC, list_make1(sum_of(split, aggregate)));
@@ -161,13 +183,41 @@ split_aggregate(SplitAggregates *split, Aggref *aggregate)
 	}
 }
 
-bool
-partial_split(Aggref *aggregate, SplitAggregates *split)
+/*
+ * Sums and counts of distinct values add up if no value is in two parts.  The caller
+ * sees to that, which it can for one expression.
+ */
+static bool
+may_split_distinct(Aggref *aggregate, SplitAggregates *split)
 {
+	Expr *value = linitial_node(TargetEntry, aggregate->args)->expr;
+
+	if (!split->allow_distinct || list_length(aggregate->args) != 1 ||
+		aggregate->aggfnoid == F_AVG_FLOAT4 ||
+		(split->distinct != NULL && !equal(split->distinct, value)))
+		return false;
+	split->distinct = value;
+	return true;
+}
+
+static Node *
+split_expression(Node *node, void *context)
+{
+	SplitAggregates *split = context;
+	Aggref *aggregate = (Aggref *) node;
 	Expr *final = NULL;
 
-	if (aggregate->aggdistinct == NIL && aggregate->aggorder == NIL)
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_mutator(node, split_expression, context);
+	if (aggregate->aggorder == NIL &&
+		(aggregate->aggdistinct == NIL || may_split_distinct(aggregate, split)))
 		final = split_aggregate(split, aggregate);
-	split->finals = lappend(split->finals, final);
-	return final != NULL;
+	split->failed |= final == NULL;
+	return (Node *) final;
+}
+
+List *
+partial_split(List *exprs, SplitAggregates *split)
+{
+	return (List *) split_expression((Node *) exprs, split);
 }

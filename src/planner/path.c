@@ -44,8 +44,8 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 		  List *clauses, List *local_plans)
 {
 	const Gathering *gathering = linitial(path->custom_private);
-	StepsResult steps = steps_build(gathering->candidate, local_plans);
 	CustomScan *scan = makeNode(CustomScan);
+	StagePlan *plan;
 
 	scan->methods = &join_opt_scan_methods;
 	scan->flags = path->flags;
@@ -56,72 +56,96 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 		(Node *) gathering->filters, gathering->columns, gathering->columns);
 	scan->custom_scan_tlist = columns_to_target_list(scan_columns(gathering->columns));
 	scan->custom_plans = local_plans;
-	scan->custom_exprs = steps.parameters;
-	scan->custom_private =
-		list_make2(stage_plan_pack(&steps.plan),
-				   gathering->combines ? combine_make_plan(gathering) : NULL);
+	plan = steps_build(scan, gathering->candidate,
+					   gathering->combines ? gathering->candidate->columns
+										   : gathering->columns);
+	plan->is_shared = gathering->is_shared;
+	scan->custom_private = lappend(scan->custom_private, stage_plan_pack(plan));
+	scan->custom_private = lappend(
+		scan->custom_private, gathering->combines ? combine_make_plan(gathering) : NULL);
 
 	/* Who the workers are, and what they can do, depends on the user mappings. */
 	root->glob->dependsOnRole = true;
+	planning_note_distributed();
 	return &scan->scan.plan;
 }
 
 static const CustomPathMethods path_methods = {JOIN_OPT_SCAN_NAME, make_plan};
 
-static bool
-is_cheapest(RelOptInfo *rel, Path *path)
-{
-	ListCell *cell;
-
-	foreach (cell, rel->pathlist)
-		if (((Path *) lfirst(cell))->param_info == NULL)
-			return compare_path_costs(path, lfirst(cell), TOTAL_COST) < 0;
-	return true;
-}
-
-static Cost
-total_cost(RelOptInfo *rel, const Gathering *gathering)
+Cost
+path_cost(const Gathering *gathering)
 {
 	const Candidate *candidate = gathering->candidate;
 	QualCost filters;
 
 	cost_qual_eval(&filters, gathering->filters, candidate->root);
 	return candidate->cost + cost_gather_rows(candidate) + gathering->extra_cost +
-		   filters.startup + filters.per_tuple * candidate->rows +
-		   rel->reltarget->cost.per_tuple * gathering->rows;
+		   filters.startup + filters.per_tuple * candidate->rows;
 }
 
-void
-path_offer(RelOptInfo *rel, const Gathering *gathering)
+Path *
+path_make(RelOptInfo *rel, PathTarget *target, const Gathering *gathering)
 {
-	bool forced = join_opt_settings.strategy != STRATEGY_AUTO;
 	CustomPath *custom = makeNode(CustomPath);
 	Path *path = &custom->path;
-	const char *problem;
 
 	path->pathtype = T_CustomScan;
 	path->parent = rel;
-	path->pathtarget = rel->reltarget;
+	path->pathtarget = target;
 	path->rows = gathering->rows;
 	compat_set_disabled_nodes(path, gathering->candidate->disabled_nodes);
 
 	/* All stages run before the first row comes. */
-	path->total_cost = path->startup_cost = total_cost(rel, gathering);
-	if (!forced && !is_cheapest(rel, path))
-		return;
-
-	problem = workers_confirm(gathering->candidate);
-	if (problem != NULL)
-	{
-		*candidates_of(rel) = (RelCandidates){rel, true, true, .reason = problem};
-		return;
-	}
+	path->startup_cost = path_cost(gathering);
+	path->total_cost = path->startup_cost + target->cost.per_tuple * path->rows;
 
 	custom->methods = &path_methods;
 	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	custom->custom_paths = steps_local_paths(gathering->candidate);
 	custom->custom_private =
 		list_make1(memcpy(palloc(sizeof(Gathering)), gathering, sizeof(Gathering)));
+	return path;
+}
+
+Gathering
+path_gather(Candidate *candidate, PathTarget *target)
+{
+	List *needed = list_concat_copy(target->exprs, candidate->residual);
+
+	return (Gathering){.candidate = candidate,
+					   .columns =
+						   columns_add_used(NIL, (Node *) needed, candidate->columns),
+					   .filters = candidate->residual,
+					   .rows = candidate->rows};
+}
+
+static Path *
+cheapest_path(RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach (cell, rel->pathlist)
+		if (((Path *) lfirst(cell))->param_info == NULL)
+			return lfirst(cell);
+	return NULL;
+}
+
+bool
+path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
+{
+	bool forced = join_opt_settings.strategy != STRATEGY_AUTO;
+	Path *rival = cheapest_path(rel);
+	const char *problem;
+
+	if (!forced && rival != NULL && compare_path_costs(path, rival, TOTAL_COST) >= 0)
+		return false;
+	problem = workers_confirm(candidate);
+	if (problem != NULL)
+	{
+		*candidates_of(rel) = (RelCandidates){rel, true, true, .reason = problem};
+		return false;
+	}
+
 	if (forced)
 		rel->pathlist = rel->partial_pathlist = NIL;
 	add_path(rel, path);
@@ -129,4 +153,23 @@ path_offer(RelOptInfo *rel, const Gathering *gathering)
 	/* The paths of a partitioned join are thrown away at the top, and rebuilt without
 	 * ours. */
 	rel->nparts = 0;
+	return true;
+}
+
+void
+path_offer_best(RelOptInfo *rel, PathTarget *target)
+{
+	Candidate *best = candidates_best(rel);
+	Gathering gathering;
+
+	if (best == NULL)
+		return;
+	gathering = path_gather(best, target);
+	if (!IS_UPPER_REL(rel))
+	{
+		gathering.rows = rel->rows;
+		gathering.extra_cost =
+			cost_of_doubt(best, !bms_is_subset(best->root->all_baserels, rel->relids));
+	}
+	path_offer(rel, path_make(rel, target, &gathering), best);
 }

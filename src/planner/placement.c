@@ -13,7 +13,7 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
-#include "deparse/shippable.h"
+#include "deparse/translate.h"
 #include "planner/columns.h"
 #include "planner/placement.h"
 
@@ -142,6 +142,23 @@ deal_slots(Partitioning *partitioning, Bitmapset *workers)
 			worker = bms_next_member(workers, -1);
 		partitioning->owners[slot] = worker;
 	}
+}
+
+List *
+partitioning_hashable_keys(List *exprs)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach (cell, exprs)
+	{
+		Node *key = (Node *) expr_as_key(lfirst(cell));
+
+		if (OidIsValid(routing_family(ROUTING_HASH, exprType(key))) &&
+			!expr_is_row_independent(key))
+			keys = lappend(keys, key);
+	}
+	return list_truncate(keys, PARTITION_MAX_KEYS);
 }
 
 Partitioning *
@@ -396,6 +413,85 @@ placement_restrict(Placement *placement, List *columns)
 		placement->partitioning = NULL;
 }
 
+static List *
+rename_computable(List *alternatives, List *exprs, List *names)
+{
+	List *renamed = NIL;
+	ListCell *cell;
+
+	foreach (cell, alternatives)
+		if (columns_compute(exprs, lfirst(cell)))
+			renamed = lappend(renamed, columns_replace(lfirst(cell), exprs, names));
+	return renamed;
+}
+
+Placement
+placement_rename(const Placement *placement, List *exprs, List *names)
+{
+	Placement result = *placement;
+	ListCell *key;
+
+	placement_restrict(&result, exprs);
+	result.keys = list_copy(result.keys);
+	foreach (key, result.keys)
+		lfirst(key) = rename_computable(lfirst(key), exprs, names);
+	result.padded = rename_computable(result.padded, exprs, names);
+	return result;
+}
+
+static bool
+groups_by_key(const Placement *placement, int key, List *exprs)
+{
+	ListCell *cell;
+
+	foreach (cell, exprs)
+	{
+		Expr *expr = expr_as_key(lfirst(cell));
+
+		if (placement_has_key(list_nth(placement->keys, key), expr) &&
+			!placement_has_key(placement->padded, expr) &&
+			partitioning_accepts(placement->partitioning, key, exprType((Node *) expr)))
+			return true;
+	}
+	return false;
+}
+
+bool
+placement_groups(const Placement *placement, List *exprs)
+{
+	if (bms_membership(placement->workers) == BMS_SINGLETON)
+		return true;
+	for (int key = 0; key < list_length(placement->keys); key++)
+		if (!groups_by_key(placement, key, exprs))
+			return false;
+	return placement->keys != NIL;
+}
+
+Placement
+placement_union(const Placement *a, const Placement *b)
+{
+	Placement scattered = {bms_union(a->workers, b->workers)};
+	Placement result = {scattered.workers, NULL, NIL,
+						list_concat_copy(a->padded, b->padded)};
+	ListCell *mine;
+	ListCell *theirs;
+
+	if (a->keys == NIL || b->keys == NIL)
+		return scattered;
+	result.partitioning = partitioning_merge(a, b);
+	if (result.partitioning == NULL)
+		return scattered;
+	forboth (mine, a->keys, theirs, b->keys)
+	{
+		List *common = list_intersection(lfirst(mine), lfirst(theirs));
+
+		if (common == NIL)
+			return scattered;
+		result.keys = lappend(result.keys, common);
+	}
+	return result;
+}
+
 bool
 placement_covers(const Placement *a, const Placement *b)
 {
@@ -414,7 +510,9 @@ placement_covers(const Placement *a, const Placement *b)
 		ListCell *cell;
 
 		foreach (cell, lfirst(theirs))
-			if (!placement_has_key(lfirst(mine), lfirst(cell)))
+			if (!placement_has_key(lfirst(mine), lfirst(cell)) ||
+				(placement_has_key(a->padded, lfirst(cell)) &&
+				 !placement_has_key(b->padded, lfirst(cell))))
 				return false;
 	}
 	return a->partitioning == b->partitioning || partitioning_merge(a, b) != NULL;

@@ -29,14 +29,16 @@ typedef struct Partitioning
 
 /*
  * With a partitioning, each of its keys has a list of expressions, and a row is on
- * the worker that any choice of them names.  That holds only where they are not NULL,
- * since an outer join pads rows wherever they are: it is enough for a later join.
+ * the worker that any choice of them names.  For the padded ones that holds only where
+ * they are not NULL, since an outer join pads rows wherever they are.  That is enough
+ * for a later join, but not for grouping.
  */
 typedef struct Placement
 {
 	Bitmapset *workers; /* NULL: on the coordinator */
 	const Partitioning *partitioning;
 	List *keys;
+	List *padded;
 } Placement;
 
 /* An equality that a join can be partitioned by. */
@@ -44,10 +46,14 @@ typedef struct JoinKey
 {
 	Oid operator;
 	Expr *sides[2]; /* outer, inner */
+	int left_side;	/* which of them the operator takes first */
 } JoinKey;
 
 /* The partitioning of a table whose partitions have these owners; NULL if unusable. */
 extern Partitioning *partitioning_of_table(RelOptInfo *rel, const int *partition_owners);
+
+/* Those of the expressions that rows can be hashed by, as keys. */
+extern List *partitioning_hashable_keys(List *exprs);
 
 extern Partitioning *partitioning_by_hash(List *keys, int nbuckets, Bitmapset *workers);
 extern Partitioning *partitioning_in_turn(Bitmapset *workers);
@@ -75,6 +81,15 @@ extern bool placement_has_key(List *alternatives, Expr *expr);
 
 /* Drops the keys that cannot be computed from these columns any more. */
 extern void placement_restrict(Placement *placement, List *columns);
+
+/* The same placement, for a relation that yields these expressions under those names. */
+extern Placement placement_rename(const Placement *placement, List *exprs, List *names);
+
+/* Are all rows that agree on these expressions, NULLs included, on one worker? */
+extern bool placement_groups(const Placement *placement, List *exprs);
+
+/* That of the rows of both, whose columns have the same names. */
+extern Placement placement_union(const Placement *a, const Placement *b);
 
 /* Does a serve every join that b does? */
 extern bool placement_covers(const Placement *a, const Placement *b);

@@ -10,13 +10,39 @@
 #include "planner/candidate.h"
 #include "stage_plan.h"
 
+/* planning.c: one statement's planning as a whole */
+extern void planning_init(void);
+extern void planning_note_remote(void);
+extern void planning_note_distributed(void);
+
+/* A NOTICE, if the plan that is being made is the one that is kept. */
+extern void planning_note(char *message);
+
+/* decorrelate.c: a copy with subqueries turned into joins, or NULL if none can be */
+extern Query *decorrelate(Query *query);
+
 /* hooks.c */
 extern void planner_init(void);
-extern bool planner_reads_remote_table(PlannerInfo *root, RelOptInfo *rel);
+extern bool planner_reads_remote_table(PlannerInfo *root, Relids relids);
+extern bool planner_rechecks_rows(PlannerInfo *root);
 
 /* shards.c: candidates for a table */
 extern bool shards_is_remote(RelOptInfo *rel);
 extern void shards_add_candidates(PlannerInfo *root, RelOptInfo *rel);
+extern List *shards_live_children(PlannerInfo *root, RelOptInfo *rel);
+
+/* subquery.c: candidates for a subquery in FROM, and for a CTE */
+extern void subquery_add_candidates(PlannerInfo *root, RelOptInfo *rel);
+extern void subquery_add_cte_candidate(PlannerInfo *root, RelOptInfo *rel);
+extern void subquery_share_cte(PlannerInfo *root, RelOptInfo *final);
+
+/* Makes a candidate of the subquery one of the query around it; NULL if it cannot be. */
+extern Candidate *subquery_lift(PlannerInfo *root, RelOptInfo *rel, Candidate *inner,
+								List *columns);
+
+/* set_operation.c */
+extern void set_operation_add_union_all(PlannerInfo *root, RelOptInfo *rel);
+extern void set_operation_add_candidate(PlannerInfo *root, RelOptInfo *final);
 
 /* join.c */
 typedef struct JoinRequest
@@ -30,26 +56,78 @@ typedef struct JoinRequest
 
 extern void join_add_candidates(const JoinRequest *request);
 
+/* reduce.c: makes a join's side smaller before it moves */
+extern Candidate *reduce_by_lookup(Candidate *const *sides, int large,
+								   const JoinKey *key);
+extern List *reduce_to_distinct(List *inners, List *conditions);
+
+/* What a query computes for each group. */
+typedef struct Grouping
+{
+	List *keys;		   /* first those of GROUP BY, then columns that depend on them */
+	List *clauses;	   /* the SortGroupClauses of the former */
+	List *sets;		   /* lists of positions in the keys; NIL without GROUPING SETS */
+	List *columns;	   /* as the plan above names them */
+	List *definitions; /* from the keys and the input's columns */
+	double groups;
+} Grouping;
+
+/*
+ * Aggregates a side below its exchange, and rewrites the definitions for the result;
+ * NULL unless that is cheaper.
+ */
+extern Candidate *reduce_by_aggregating(Candidate *input, Grouping *grouping);
+
+/* grouping.c: the ways to group a candidate; each is NULL where it is not right */
+extern Candidate *grouping_partial(Candidate *input, List *keys, List *partials,
+								   double groups);
+
+/* Groups in part, and sets *finals to the definitions for the second step. */
+extern Candidate *grouping_first_step(Candidate *input, const Grouping *grouping,
+									  List **finals);
+extern Candidate *grouping_on_workers(Candidate *input, const Grouping *grouping);
+
+/* Do the workers find two values equal exactly when this clause does? */
+extern bool grouping_is_exact(List *keys, List *clauses);
+
 /* aggregate.c */
-extern void aggregate_add_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *grouped,
-							   GroupPathExtraData *extra);
+extern void aggregate_add_candidates(PlannerInfo *root, RelOptInfo *input,
+									 RelOptInfo *grouped, GroupPathExtraData *extra);
+extern void aggregate_add_distinct(PlannerInfo *root, RelOptInfo *input,
+								   RelOptInfo *distinct);
 
 /* partial.c: an aggregate in two steps */
 typedef struct SplitAggregates
 {
+	bool allow_distinct;
+	Expr *distinct; /* no value of this may be in two parts */
 	List *partials; /* plain aggregates of the rows */
-	List *finals;	/* for each aggregate, an expression that aggregates the partials */
+	bool failed;
 } SplitAggregates;
 
-/* Adds the aggregate; false if it cannot be split. */
-extern bool partial_split(Aggref *aggregate, SplitAggregates *split);
+/* Replaces each aggregate with an expression that aggregates partial ones. */
+extern List *partial_split(List *exprs, SplitAggregates *split);
+
+/* Makes a count of what an outer join padded, or of no partial counts, 0. */
+extern Expr *partial_zero_if_null(Expr *count);
+
+/* ordering.c: whatever sorts on the workers */
+extern void ordering_add_windows(PlannerInfo *root, RelOptInfo *input,
+								 RelOptInfo *output);
+extern void ordering_add_distinct_on(PlannerInfo *root, RelOptInfo *input,
+									 RelOptInfo *output);
+extern void ordering_add_top_rows(PlannerInfo *root, RelOptInfo *input,
+								  RelOptInfo *ordered);
+extern void ordering_add_limit(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final,
+							   FinalPathExtraData *extra);
 
 /* path.c: a candidate as a PostgreSQL path and plan */
 typedef struct Gathering
 {
 	Candidate *candidate;
-	List *columns; /* of the scan */
-	List *filters; /* that the scan applies */
+	List *columns;	/* of the scan */
+	List *filters;	/* that the scan applies */
+	bool is_shared; /* as a CTE's plan */
 
 	/* If the scan aggregates the gathered rows to get its columns. */
 	bool combines;
@@ -61,21 +139,27 @@ typedef struct Gathering
 	Cost extra_cost;
 } Gathering;
 
-/* Adds the path if it is the cheapest, or if a strategy is forced. */
-extern void path_offer(RelOptInfo *rel, const Gathering *gathering);
+/* Gathers what the target needs, and no more. */
+extern Gathering path_gather(Candidate *candidate, PathTarget *target);
+extern Cost path_cost(const Gathering *gathering);
+extern Path *path_make(RelOptInfo *rel, PathTarget *target, const Gathering *gathering);
+
+/* Adds a path over the candidate if it is the cheapest, or if a strategy is forced. */
+extern bool path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate);
+extern void path_offer_best(RelOptInfo *rel, PathTarget *target);
 
 /* combine.c */
 extern Agg *combine_make_plan(const Gathering *gathering);
 
 /* steps.c: a candidate as a stage plan */
-typedef struct StepsResult
-{
-	StagePlan plan;
-	List *parameters;
-} StepsResult;
 
-/* local_plans are those of steps_local_paths(); their target lists are replaced. */
-extern StepsResult steps_build(Candidate *candidate, List *local_plans);
+/*
+ * The scan's custom_plans are those of steps_local_paths().  This gives it its
+ * custom_exprs, and the first members of its custom_private.
+ */
+extern StagePlan *steps_build(CustomScan *scan, Candidate *candidate, List *columns);
+
+/* The coordinator's paths in it, less those of its subqueries. */
 extern List *steps_local_paths(const Candidate *candidate);
 
 /* decisions.c */

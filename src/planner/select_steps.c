@@ -3,11 +3,13 @@
  *	  Writes the SELECT of a step that computes from other steps.
  *
  * Each input is a subquery, which the worker's planner flattens.  That nesting is what
- * keeps a filter or an expression on the right side of an outer join.
+ * keeps a filter or an expression on the right side of an outer join.  The input also
+ * computes whatever is grouped or sorted by, so those clauses name plain columns.
  */
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
+#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "deparse/sql_text.h"
@@ -21,6 +23,20 @@ typedef struct Source
 	List *offered;
 	List *used;
 } Source;
+
+/* A candidate's expressions, translated. */
+typedef struct Select
+{
+	const Candidate *candidate;
+	Step *step;
+	List *outputs;
+	List *conditions;
+	List *filters;
+	List *keys;
+	List *order;
+	List *bounds; /* LIMIT and OFFSET, or a frame's two offsets; each may be NULL */
+	List *context;
+} Select;
 
 static const char *const join_labels[] = {
 	[JOIN_INNER] = "Inner Join", [JOIN_LEFT] = "Left Join", [JOIN_FULL] = "Full Join",
@@ -47,6 +63,17 @@ resolve_source_column(Node *expr, void *sources)
 }
 
 static List *
+order_exprs(const Candidate *candidate)
+{
+	List *exprs = NIL;
+	ListCell *cell;
+
+	foreach (cell, candidate->order)
+		exprs = lappend(exprs, ((SortKey *) lfirst(cell))->expr);
+	return exprs;
+}
+
+static List *
 make_sources(const Candidate *candidate)
 {
 	List *sources = NIL;
@@ -57,46 +84,116 @@ make_sources(const Candidate *candidate)
 		Source *source = palloc0(sizeof(Source));
 
 		source->candidate = lfirst(cell);
-		source->offered = source->candidate->columns;
+		source->offered =
+			list_concat(list_concat(order_exprs(candidate), candidate->keys),
+						source->candidate->columns);
 
-		/* The input computes the grouping, so GROUP BY and the outputs plainly agree. */
-		if (candidate->kind == CANDIDATE_AGGREGATE)
-			source->offered = list_concat_copy(candidate->keys, source->offered);
+		/* These cannot leave a column out. */
+		if (source->candidate->kind == CANDIDATE_SHARED ||
+			candidate_compares_rows(source->candidate))
+			source->used = list_copy(source->candidate->columns);
 		sources = lappend(sources, source);
 	}
 	return sources;
 }
 
+/* The input of a join that is filtered by the other's keys, or -1. */
+static int
+lookup_side(const Candidate *join)
+{
+	for (int side = 0; join->kind == CANDIDATE_JOIN && side < 2; side++)
+	{
+		const Candidate *input = list_nth(join->inputs, side);
+
+		if (input->kind == CANDIDATE_SHUFFLE &&
+			((Candidate *) linitial(input->inputs))->lookup)
+			return side;
+	}
+	return -1;
+}
+
+/* The side with the keys is built first, and so it runs first. */
+static List *
+build_lookup_inputs(Builder *builder, List *sources, int large)
+{
+	Source *small = list_nth(sources, 1 - large);
+	Source *other = list_nth(sources, large);
+	Oid type = get_array_type(type_on_worker(exprType(linitial(small->candidate->keys))));
+	int parameter =
+		builder_add_parameter(builder, (Node *) makeNullConst(type, -1, InvalidOid));
+	Step *steps[2];
+
+	steps[1 - large] =
+		builder_key_source(builder, small->candidate, &small->used, parameter);
+	builder->lookup_parameter = parameter;
+	steps[large] = builder_build(builder, other->candidate, other->used);
+	return list_make2(steps[0], steps[1]);
+}
+
 /* Builds the inputs, and returns the context in which to print their columns. */
 static List *
-build_inputs(Builder *builder, Step *step, List *sources)
+build_inputs(Builder *builder, const Select *select, List *sources)
 {
+	Step *step = select->step;
+	int large = lookup_side(select->candidate);
 	List *relations = NIL;
 	ListCell *cell;
 
+	if (large >= 0)
+		step->inputs = build_lookup_inputs(builder, sources, large);
 	foreach (cell, sources)
 	{
 		Source *source = lfirst(cell);
-		Step *input = builder_build(builder, source->candidate, source->used);
+		Step *input;
 
-		step->inputs = lappend(step->inputs, input);
+		if (large < 0)
+			step->inputs = lappend(
+				step->inputs, builder_build(builder, source->candidate, source->used));
+		input = list_nth(step->inputs, foreach_current_index(cell));
 		relations =
 			lappend(relations, sql_step_relation(input->id, list_length(source->used)));
 	}
 	return sql_context(relations);
 }
 
-static const char *
-input_alias(const Step *step, int index)
+/* $n IS NULL OR key = ANY ($n) */
+static Node *
+lookup_filter(Builder *builder, Translator *translator, const Candidate *candidate)
 {
-	return sql_step_relation(((Step *) list_nth(step->inputs, index))->id, 0)->aliasname;
+	const JoinKey *key = candidate->lookup;
+	Expr *value = key->sides[candidate->lookup_side];
+	ScalarArrayOpExpr *among = makeNode(ScalarArrayOpExpr);
+	NullTest *unknown = makeNode(NullTest);
+	Param *keys = makeNode(Param);
+
+	keys->paramkind = PARAM_EXTERN;
+	keys->paramid = builder->lookup_parameter;
+	keys->paramtype = exprType(list_nth(builder->parameters, keys->paramid - 1));
+	keys->paramtypmod = -1;
+	unknown->arg = (Expr *) keys;
+	unknown->nulltesttype = IS_NULL;
+	among->opno = candidate->lookup_side == key->left_side ? key->operator
+		: get_commutator(key->operator);
+	among->useOr = true;
+	among->args =
+		lappend(builder_translate(builder, translator, list_make1(value)), keys);
+	return (Node *) make_orclause(list_make2(unknown, among));
 }
 
 static const char *
-clause(const char *keyword, List *exprs, const char *separator, List *context)
+alias(const Select *select, int index)
 {
-	return exprs ? psprintf(" %s %s", keyword, sql_expressions(exprs, separator, context))
-				 : "";
+	return sql_step_relation(((Step *) list_nth(select->step->inputs, index))->id, 0)
+		->aliasname;
+}
+
+static const char *
+clause(const Select *select, const char *keyword, List *exprs, const char *separator)
+{
+	if (exprs == NIL || linitial(exprs) == NULL)
+		return "";
+	return psprintf(" %s %s", keyword,
+					sql_expressions(exprs, separator, select->context));
 }
 
 static void
@@ -106,82 +203,177 @@ add_text(Step *step, char *text)
 }
 
 static void
-finish_join(Step *step, const Candidate *join, List *conditions, List *filters,
-			List *context)
+finish_join(const Select *select)
 {
-	const char *on = conditions ? sql_expressions(conditions, " AND ", context) : "true";
-	JoinType type = join->join_type;
+	const char *on = select->conditions
+						 ? sql_expressions(select->conditions, " AND ", select->context)
+						 : "true";
+	JoinType type = select->candidate->join_type;
+	Step *step = select->step;
 
 	if (type == JOIN_SEMI || type == JOIN_ANTI)
 	{
-		add_text(step, psprintf(") %s WHERE %sEXISTS (SELECT FROM (",
-								input_alias(step, 0), type == JOIN_ANTI ? "NOT " : ""));
-		add_text(step, psprintf(") %s WHERE %s)%s", input_alias(step, 1), on,
-								clause("AND", filters, " AND ", context)));
+		add_text(step, psprintf(") %s WHERE %sEXISTS (SELECT FROM (", alias(select, 0),
+								type == JOIN_ANTI ? "NOT " : ""));
+		add_text(step, psprintf(") %s WHERE %s)%s", alias(select, 1), on,
+								clause(select, "AND", select->filters, " AND ")));
 	}
 	else
 	{
-		add_text(step, psprintf(") %s %sJOIN (", input_alias(step, 0),
+		add_text(step, psprintf(") %s %sJOIN (", alias(select, 0),
 								type == JOIN_LEFT	? "LEFT "
 								: type == JOIN_FULL ? "FULL "
 													: ""));
-		add_text(step, psprintf(") %s ON %s%s", input_alias(step, 1), on,
-								clause("WHERE", filters, " AND ", context)));
+		add_text(step, psprintf(") %s ON %s%s", alias(select, 1), on,
+								clause(select, "WHERE", select->filters, " AND ")));
 	}
 	step->kind = STEP_JOIN;
 	step->label = pstrdup(join_labels[type]);
-	step->strategy = join->strategy;
-	step->reason = decisions_reason(join);
+	step->strategy = select->candidate->strategy;
+	step->reason = decisions_reason(select->candidate);
 }
 
-static List *
-definitions_of(const Candidate *candidate, List *columns)
+static const char *
+group_by(const Select *select)
 {
-	List *definitions = NIL;
+	StringInfoData sets;
+	ListCell *set;
+
+	/* Without it, and with no aggregate left to compute, this would be no grouping. */
+	if (select->candidate->grouping_sets == NIL)
+		return select->keys ? clause(select, "GROUP BY", select->keys, ", ")
+							: " GROUP BY ()";
+
+	initStringInfo(&sets);
+	foreach (set, select->candidate->grouping_sets)
+	{
+		List *keys = NIL;
+		ListCell *position;
+
+		foreach (position, (List *) lfirst(set))
+			keys = lappend(keys, list_nth(select->keys, lfirst_int(position)));
+		appendStringInfo(&sets, "%s(%s)", sets.len > 0 ? ", " : "",
+						 sql_expressions(keys, ", ", select->context));
+	}
+	return psprintf(" GROUP BY GROUPING SETS (%s)", sets.data);
+}
+
+/* After the leading columns, whose order does not matter. */
+static const char *
+order_by(const Select *select, List *leading)
+{
+	StringInfoData sql;
+	ListCell *expr;
 	ListCell *cell;
 
-	if (candidate->definitions == NIL)
-		return columns;
-	foreach (cell, columns)
-		definitions = lappend(definitions,
-							  list_nth(candidate->definitions,
-									   columns_find(candidate->columns, lfirst(cell))));
-	return definitions;
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, clause(select, "ORDER BY", leading, ", "));
+	forboth (expr, select->order, cell, select->candidate->order)
+	{
+		SortKey *key = lfirst(cell);
+		const char *collation = key->bytewise ? " COLLATE \"C\"" : " COLLATE \"default\"";
+
+		appendStringInfo(&sql, "%s%s%s%s NULLS %s", sql.len > 0 ? ", " : " ORDER BY ",
+						 sql_expression(lfirst(expr), select->context),
+						 type_is_collatable(exprType(lfirst(expr))) ? collation : "",
+						 key->descending ? " DESC" : "",
+						 key->nulls_first ? "FIRST" : "LAST");
+	}
+	return sql.data;
+}
+
+static char *
+output_sql(const Select *select, Node *output)
+{
+	const WindowClause *window = select->candidate->window;
+	char *offsets[2];
+
+	if (window == NULL || IsA(output, Var))
+		return sql_expression(output, select->context);
+	for (int i = 0; i < 2; i++)
+		offsets[i] = sql_expression(list_nth(select->bounds, i), select->context);
+	return sql_window_function(
+		output,
+		psprintf("%s%s%s", clause(select, "PARTITION BY", select->keys, ", "),
+				 order_by(select, NIL),
+				 sql_window_frame(window->frameOptions, offsets[0], offsets[1])),
+		select->context);
+}
+
+/* What follows the FROM list of a step with one input. */
+static const char *
+finish_single(const Select *select)
+{
+	const Candidate *candidate = select->candidate;
+
+	switch (candidate->kind)
+	{
+		case CANDIDATE_AGGREGATE:
+			select->step->label =
+				candidate->is_partial ? "Partial Aggregate" : "Aggregate";
+			return group_by(select);
+		case CANDIDATE_WINDOW:
+			select->step->label = "Window";
+			return "";
+		case CANDIDATE_SORT:
+			select->step->label = select->keys	  ? "Distinct On"
+								  : select->order ? "Top Rows"
+												  : "Limit";
+			return psprintf(
+				"%s%s%s", order_by(select, select->keys),
+				clause(select, "LIMIT", list_make1(linitial(select->bounds)), ""),
+				clause(select, "OFFSET", list_make1(lsecond(select->bounds)), ""));
+		default:
+			select->step->label = candidate->lookup ? "Lookup" : NULL;
+			return clause(select, "WHERE", select->filters, " AND ");
+	}
 }
 
 Step *
 builder_select(Builder *builder, const Candidate *candidate, List *exprs)
 {
-	Step *step = builder_new_step(builder, STEP_SELECT, candidate);
+	Select select = {candidate, builder_new_step(builder, STEP_SELECT, candidate)};
 	List *sources = make_sources(candidate);
 	Translator translator = {.resolve = resolve_source_column, .inputs = sources};
-	List *outputs =
-		builder_translate(builder, &translator, definitions_of(candidate, exprs));
-	List *conditions = builder_translate(builder, &translator, candidate->conditions);
-	List *filters = builder_translate(builder, &translator, candidate->filters);
-	List *keys = builder_translate(builder, &translator, candidate->keys);
-	List *context;
+	const WindowClause *window = candidate->window;
+	const char *distinct = "";
 	ListCell *cell;
+
+	select.outputs =
+		builder_translate(builder, &translator, candidate_definitions(candidate, exprs));
+	select.conditions = builder_translate(builder, &translator, candidate->conditions);
+	select.filters = builder_translate(builder, &translator, candidate->filters);
+	select.keys = builder_translate(builder, &translator, candidate->keys);
+	select.order = builder_translate(builder, &translator, order_exprs(candidate));
+	if (candidate->lookup != NULL)
+		select.filters = list_make1(lookup_filter(builder, &translator, candidate));
+
+	/* These may name no column, even one that happens to be the same constant. */
+	translator.inputs = NIL;
+	select.bounds =
+		builder_translate(builder, &translator,
+						  window ? list_make2(window->startOffset, window->endOffset)
+								 : list_make2(candidate->limit, candidate->offset));
 
 	builder->join_columns =
 		columns_add_inputs(builder->join_columns, (Node *) candidate->conditions);
-	context = build_inputs(builder, step, sources);
-	foreach (cell, outputs)
-		lfirst(cell) = sql_expression(lfirst(cell), context);
-	add_text(step, psprintf("SELECT %s FROM (", sql_select_list(outputs)));
+	select.context = build_inputs(builder, &select, sources);
+	foreach (cell, select.outputs)
+		lfirst(cell) = output_sql(&select, lfirst(cell));
+	if (candidate->kind == CANDIDATE_SORT && select.keys != NIL)
+		distinct = psprintf("DISTINCT ON (%s) ",
+							sql_expressions(select.keys, ", ", select.context));
+	add_text(
+		select.step,
+		psprintf("SELECT %s%s FROM (", distinct,
+				 select.outputs || !*distinct ? sql_select_list(select.outputs) : "1"));
 
 	if (candidate->kind == CANDIDATE_JOIN)
-		finish_join(step, candidate, conditions, filters, context);
-	else if (candidate->kind == CANDIDATE_AGGREGATE)
-	{
-		add_text(step, psprintf(") %s%s", input_alias(step, 0),
-								clause("GROUP BY", keys, ", ", context)));
-		step->label = "Partial Aggregate";
-	}
+		finish_join(&select);
 	else
-		add_text(step, psprintf(") %s%s", input_alias(step, 0),
-								clause("WHERE", filters, " AND ", context)));
-	return step;
+		add_text(select.step,
+				 psprintf(") %s%s", alias(&select, 0), finish_single(&select)));
+	return select.step;
 }
 
 Step *
@@ -196,11 +388,17 @@ builder_append(Builder *builder, const Candidate *candidate, List *columns)
 	builder_estimate(builder, step, candidate, columns);
 	foreach (cell, candidate->inputs)
 	{
-		add_text(step, step->inputs == NIL ? "(" : ") UNION ALL (");
+		add_text(step,
+				 step->inputs == NIL ? "(" : psprintf(") %s (", candidate->set_operator));
 		step->inputs =
 			lappend(step->inputs, builder_build(builder, lfirst(cell), columns));
 	}
 	add_text(step, ")");
 	step->label = "Append";
+	if (candidate_compares_rows(candidate))
+	{
+		step->label = "Set Operation";
+		step->detail = pstrdup(candidate->set_operator);
+	}
 	return step;
 }

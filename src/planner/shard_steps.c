@@ -93,7 +93,7 @@ select_list(const ShardQuery *query, char **names)
 }
 
 static char *
-where_clause(const ShardQuery *query, char **names)
+filter_column(const ShardQuery *query, char **names)
 {
 	List *columns = NIL;
 	ListCell *cell;
@@ -103,7 +103,7 @@ where_clause(const ShardQuery *query, char **names)
 	foreach (cell, query->filtered)
 		columns = lappend(columns, makeString(names[lfirst_node(Var, cell)->varattno]));
 	return psprintf(
-		" WHERE %s",
+		"%s%s AS keep", query->columns ? ", " : "",
 		sql_expressions(query->filters, " AND ",
 						sql_context(list_make1(makeAlias(query->alias, columns)))));
 }
@@ -129,7 +129,7 @@ used_attributes(const ShardQuery *query)
 }
 
 static char *
-no_rows_sql(List *columns)
+no_rows_sql(List *columns, bool filtered)
 {
 	List *outputs = NIL;
 	ListCell *cell;
@@ -139,7 +139,10 @@ no_rows_sql(List *columns)
 			lappend(outputs, psprintf("NULL::%s",
 									  format_type_with_typemod(
 										  type_on_worker(exprType(lfirst(cell))), -1)));
-	return psprintf("SELECT %s WHERE false", sql_select_list(outputs));
+	return psprintf("SELECT %s%s WHERE false", sql_select_list(outputs),
+					!filtered ? ""
+					: columns ? ", false AS keep"
+							  : "false AS keep");
 }
 
 static void
@@ -147,7 +150,7 @@ add_shards(Builder *builder, Step *step, const ShardQuery *query, List *shards)
 {
 	char **previous = NULL;
 	char *outputs = NULL;
-	char *where = NULL;
+	char *filter = NULL;
 	ListCell *cell;
 
 	foreach (cell, shards)
@@ -159,18 +162,40 @@ add_shards(Builder *builder, Step *step, const ShardQuery *query, List *shards)
 		if (previous == NULL || !same_names(query, names, previous))
 		{
 			outputs = select_list(query, names);
-			where = where_clause(query, names);
+			filter = filter_column(query, names);
 			previous = names;
 		}
 		select->worker = builder_worker(builder, shard->worker);
-		select->sql = psprintf("SELECT %s FROM %s %s%s", outputs,
-							   sql_shard_name(shard->table), query->alias, where);
+		select->sql = psprintf("SELECT %s%s FROM %s %s", outputs, filter,
+							   sql_shard_name(shard->table), query->alias);
 		step->shards = lappend(step->shards, select);
 
 		/* A table that this plan locks and depends on. */
 		((Worker *) list_nth(builder->plan->workers, select->worker))->table =
 			shard->table;
 	}
+}
+
+/*
+ * The filter is a column of each shard's SELECT, and is applied above their UNION ALL.
+ * The worker's planner moves it back down, but with a WHERE of their own it would not
+ * flatten the branches, and could not probe their indexes for a join.
+ */
+static Step *
+apply_filter(Builder *builder, const Candidate *candidate, Step *shards, int ncolumns)
+{
+	Step *step = builder_new_step(builder, STEP_SELECT, candidate);
+	Alias *relation = sql_step_relation(shards->id, ncolumns);
+	List *outputs = NIL;
+	ListCell *cell;
+
+	foreach (cell, relation->colnames)
+		outputs = lappend(outputs, strVal(lfirst(cell)));
+	step->inputs = list_make1(shards);
+	step->sql =
+		list_make2(makeString(psprintf("SELECT %s FROM (", sql_select_list(outputs))),
+				   makeString(psprintf(") %s WHERE keep", relation->aliasname)));
+	return step;
 }
 
 Step *
@@ -187,7 +212,7 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 	query.filters = builder_translate(builder, &translator, candidate->filters);
 	query.used = used_attributes(&query);
 	add_shards(builder, step, &query, candidate->shards);
-	step->sql = list_make1(makeString(no_rows_sql(columns)));
+	step->sql = list_make1(makeString(no_rows_sql(columns, query.filters != NIL)));
 	builder_estimate(builder, step, candidate, columns);
 
 	step->label = "Shard Scan";
@@ -196,5 +221,6 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 		step->detail =
 			psprintf("%s %s", step->detail, quote_identifier(rte->eref->aliasname));
 	table_close(table, NoLock);
-	return step;
+	return query.filters ? apply_filter(builder, candidate, step, list_length(columns))
+						 : step;
 }

@@ -69,8 +69,8 @@ has_statistics(Oid table, Oid server)
 	return remote_estimate != NULL && parse_bool(remote_estimate, &asks) && asks;
 }
 
-static List *
-live_children(PlannerInfo *root, RelOptInfo *rel)
+List *
+shards_live_children(PlannerInfo *root, RelOptInfo *rel)
 {
 	List *children = NIL;
 	ListCell *cell;
@@ -93,7 +93,7 @@ collect_leaves(Leaves *leaves, RelOptInfo *rel)
 
 	if (rte->inh)
 	{
-		List *children = live_children(leaves->root, rel);
+		List *children = shards_live_children(leaves->root, rel);
 		ListCell *cell;
 
 		foreach (cell, children)
@@ -202,14 +202,8 @@ check_context(PlannerInfo *root, RelOptInfo *rel)
 {
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
 
-	/* These recheck single rows after a concurrent update, which needs the stock plan. */
-	for (PlannerInfo *level = root; level != NULL; level = level->parent_root)
-		if (level->parse->rowMarks != NIL || (level->parse->commandType != CMD_SELECT &&
-											  level->parse->commandType != CMD_INSERT))
-			return "the statement updates, deletes or locks rows";
-
-	if (rte->rtekind != RTE_RELATION)
-		return "it is a UNION ALL";
+	if (planner_rechecks_rows(root))
+		return "the statement updates, deletes or locks rows";
 	if (rel->lateral_relids != NULL)
 		return "it has a lateral reference";
 	if (rte->tablesample != NULL)
@@ -284,12 +278,12 @@ add_local_partitions(Candidate *remote, RelOptInfo *rel, List *paths, int worker
 {
 	Path *append = (Path *) create_append_path(remote->root, rel, paths, NIL, NIL, NULL,
 											   0, false, -1);
-	Bitmapset *receiver = bms_make_singleton(worker);
-	Candidate *sent = candidate_shuffle(candidate_local(remote->root, append), NIL,
-										partitioning_in_turn(receiver), receiver);
-	Candidate *both = candidate_make(CANDIDATE_APPEND, list_make2(remote, sent));
+	const char *checked_already;
+	Candidate *local = candidate_local(remote->root, append, &checked_already);
+	Candidate *both = candidate_append(
+		list_make2(remote, candidate_scatter(local, bms_make_singleton(worker))));
 
-	both->rows = rel->rows;
+	both->placement = remote->placement;
 	return both;
 }
 

@@ -19,17 +19,6 @@
 #include "planner/workers.h"
 #include "worker/worker.h"
 
-List *
-steps_local_paths(const Candidate *candidate)
-{
-	List *paths = candidate->path ? list_make1(candidate->path) : NIL;
-	ListCell *cell;
-
-	foreach (cell, candidate->inputs)
-		paths = list_concat(paths, steps_local_paths(lfirst(cell)));
-	return paths;
-}
-
 int
 builder_worker(Builder *builder, int number)
 {
@@ -60,21 +49,6 @@ builder_new_step(Builder *builder, StepKind kind, const Candidate *candidate)
 	return step;
 }
 
-List *
-builder_translate(Builder *builder, Translator *translator, List *exprs)
-{
-	List *result = NIL;
-	ListCell *cell;
-
-	translator->parameters = builder->parameters;
-	foreach (cell, exprs)
-		result = lappend(result, translate_value(translator, lfirst(cell)));
-	builder->parameters = translator->parameters;
-	if (translator->problem != NULL)
-		elog(ERROR, "join_opt planned what it cannot ship: %s", translator->problem);
-	return result;
-}
-
 void
 builder_estimate(Builder *builder, Step *step, const Candidate *candidate, List *columns)
 {
@@ -87,7 +61,7 @@ builder_estimate(Builder *builder, Step *step, const Candidate *candidate, List 
 		bool is_guess = true;
 		double distinct = candidate->rows;
 
-		if (IsA(lfirst(cell), Var))
+		if (IsA(lfirst(cell), Var) && ((Var *) lfirst(cell))->varno != 0)
 		{
 			examine_variable(candidate->root, lfirst(cell), 0, &statistics);
 			distinct =
@@ -109,25 +83,6 @@ builder_estimate(Builder *builder, Step *step, const Candidate *candidate, List 
 								 : distinct;
 		step->estimates = lappend(step->estimates, estimate);
 	}
-}
-
-static Step *
-build_local(Builder *builder, const Candidate *candidate, List *exprs)
-{
-	Step *step = builder_new_step(builder, STEP_LOCAL, candidate);
-	List *outputs = candidate->columns;
-	ListCell *plan;
-
-	while (list_nth(builder->local_paths, step->local_plan) != candidate->path)
-		step->local_plan++;
-	plan = list_nth_cell(builder->local_plans, step->local_plan);
-	lfirst(plan) = change_plan_targetlist(lfirst(plan),
-										  columns_to_target_list((List *) columns_replace(
-											  (Node *) exprs, outputs, outputs)),
-										  false);
-	step->label = "Coordinator Input";
-	step->detail = candidate_name(candidate);
-	return step;
 }
 
 static char *
@@ -196,11 +151,45 @@ build_exchange(Builder *builder, StepKind kind, const Candidate *candidate, List
 	return step;
 }
 
+Step *
+builder_key_source(Builder *builder, const Candidate *shuffle, List **columns,
+				   int parameter)
+{
+	Step *step;
+	ListCell *cell;
+
+	/* The key must be among the columns that are stored. */
+	columns_add(columns, linitial(shuffle->keys));
+	step = build_exchange(builder, STEP_SHUFFLE, shuffle, *columns);
+	step->key_parameter = parameter;
+	foreach (cell, *columns)
+		step->column_types =
+			lappend_int(step->column_types, (int) type_on_worker(exprType(lfirst(cell))));
+	return step;
+}
+
+/* A CTE's blocks hold all of its columns. */
+static Step *
+build_shared(Builder *builder, const Candidate *candidate)
+{
+	Step *step = builder_new_step(builder, STEP_SHARED, candidate);
+
+	step->cte_plan = candidate->cte_plan;
+	step->label = "CTE Scan";
+	step->detail = candidate_name(candidate);
+	step->sql = list_make1(makeString(exchange_sql(step, candidate->columns)));
+	builder_estimate(builder, step, candidate, candidate->columns);
+	return step;
+}
+
+/* Can the candidate's own step yield just these? */
 static bool
 are_all_columns(const Candidate *candidate, List *exprs)
 {
 	ListCell *cell;
 
+	if (candidate->kind == CANDIDATE_SHARED || candidate_compares_rows(candidate))
+		return equal(exprs, candidate->columns);
 	foreach (cell, exprs)
 		if (columns_find(candidate->columns, lfirst(cell)) < 0)
 			return false;
@@ -212,7 +201,7 @@ builder_build(Builder *builder, const Candidate *candidate, List *exprs)
 {
 	check_stack_depth();
 	if (candidate->kind == CANDIDATE_LOCAL)
-		return build_local(builder, candidate, exprs);
+		return builder_local(builder, candidate, exprs);
 	if (!are_all_columns(candidate, exprs))
 	{
 		Candidate *projection = candidate_make(
@@ -231,28 +220,28 @@ builder_build(Builder *builder, const Candidate *candidate, List *exprs)
 			return build_exchange(builder, STEP_SHUFFLE, candidate, exprs);
 		case CANDIDATE_APPEND:
 			return builder_append(builder, candidate, exprs);
+		case CANDIDATE_SHARED:
+			return build_shared(builder, candidate);
 		default:
 			break;
 	}
+	if (candidate->subroot != NULL)
+		return builder_subquery(builder, candidate, exprs);
 	if (candidate->kind == CANDIDATE_SELECT && candidate->filters == NIL &&
-		candidate->definitions == NIL)
-		return builder_build(builder, linitial(candidate->inputs), exprs);
+		candidate->lookup == NULL)
+		return builder_build(builder, linitial(candidate->inputs),
+							 candidate_definitions(candidate, exprs));
 	return builder_select(builder, candidate, exprs);
 }
 
-StepsResult
-steps_build(Candidate *candidate, List *local_plans)
+StagePlan *
+steps_build(CustomScan *scan, Candidate *candidate, List *columns)
 {
-	StepsResult result = {0};
-	Builder builder = {.plan = &result.plan,
-					   .local_paths = steps_local_paths(candidate),
-					   .local_plans = local_plans};
+	Builder builder = {palloc0(sizeof(StagePlan)), builder_start_level(scan, candidate)};
 	int modes = column_set_text_modes();
 
-	result.plan.root =
-		*build_exchange(&builder, STEP_GATHER, candidate, candidate->columns);
-	result.plan.root.workers = NIL;
-	result.parameters = builder.parameters;
+	builder.plan->root = *build_exchange(&builder, STEP_GATHER, candidate, columns);
+	builder.plan->root.workers = NIL;
 	AtEOXact_GUC(true, modes);
-	return result;
+	return builder.plan;
 }

@@ -48,6 +48,7 @@ parameter_wire(Wire *wire, void *object)
 
 	wire_string(wire, &parameter->type);
 	wire_optional_string(wire, &parameter->value);
+	wire_bool(wire, &parameter->is_constant);
 }
 
 void

@@ -84,7 +84,8 @@ typedef struct StageInput
 typedef struct StageParameter
 {
 	char *type;
-	char *value; /* NULL for NULL */
+	char *value;	  /* NULL for NULL */
+	bool is_constant; /* the planner may fold it */
 } StageParameter;
 
 /* What the worker's planner has no statistics for. */

@@ -65,25 +65,36 @@ held_add(Spool *spool)
 	return (SpoolHandle){held->id, spool->ticket};
 }
 
-Spool *
-held_spool(int id, int part)
+static Spool *
+find_spool(int id)
 {
 	dlist_iter iter;
 
 	dlist_foreach (iter, &held_spools)
-	{
-		HeldSpool *held = dlist_container(HeldSpool, node, iter.cur);
-
-		if (held->id == id && part < held->spool->nparts)
-			return held->spool;
-	}
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("spooled rows are gone from this session"),
-			errhint("A connection pooler must keep a transaction on one connection."));
+		if (dlist_container(HeldSpool, node, iter.cur)->id == id)
+			return dlist_container(HeldSpool, node, iter.cur)->spool;
+	return NULL;
 }
 
+Spool *
+held_spool(int id, int part)
+{
+	Spool *spool = find_spool(id);
+
+	if (spool == NULL || part >= spool->nparts)
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("spooled rows are gone from this session"),
+			errhint("A connection pooler must keep a transaction on one connection."));
+	return spool;
+}
+
+/* A savepoint's rollback may have removed it already. */
 void
 held_release(int id)
 {
-	spool_free(held_spool(id, 0));
+	Spool *spool = find_spool(id);
+
+	if (spool != NULL)
+		spool_free(spool);
 }

@@ -33,8 +33,8 @@ read_parameters(List *parameters)
 		slot->value = OidInputFunctionCall(input, parameter->value, input_parameter, -1);
 		slot->isnull = parameter->value == NULL;
 
-		/* Not constant: folding could raise an error in a branch that no row takes. */
-		slot->pflags = 0;
+		/* Not as a rule: folding could raise an error in a branch that no row takes. */
+		slot->pflags = parameter->is_constant ? PARAM_FLAG_CONST : 0;
 	}
 	return list;
 }

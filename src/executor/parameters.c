@@ -1,0 +1,105 @@
+/*
+ * parameters.c
+ *	  The values of a run's parameters, as text.
+ */
+#include "postgres.h"
+
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "deparse/shippable.h"
+#include "exchange/column.h"
+#include "executor/run.h"
+
+/* Past this, a list of keys costs more to send and search than it saves. */
+#define MAX_LOOKUP_KEYS 10000
+
+static char *
+as_text(Datum value, Oid type)
+{
+	int modes = column_set_text_modes();
+	Oid output;
+	bool is_varlena;
+	char *text;
+
+	getTypeOutputInfo(type, &output, &is_varlena);
+	text = OidOutputFunctionCall(output, value);
+	AtEOXact_GUC(true, modes);
+	return text;
+}
+
+List *
+parameters_evaluate(JoinOptState *state)
+{
+	List *parameters = NIL;
+
+	for (int i = 0; i < state->plan->nparameters; i++)
+	{
+		ExprState *expr = state->parameters[i];
+		Oid type = exprType((Node *) expr->expr);
+		StageParameter *parameter = palloc0(sizeof(StageParameter));
+		bool isnull;
+		Datum value =
+			ExecEvalExprSwitchContext(expr, state->css.ss.ps.ps_ExprContext, &isnull);
+
+		parameter->type = format_type_with_typemod(type_on_worker(type), -1);
+		parameter->value = isnull ? NULL : as_text(value, type);
+		parameters = lappend(parameters, parameter);
+	}
+	return parameters;
+}
+
+static TupleDesc
+describe_columns(List *types)
+{
+	TupleDesc columns = CreateTemplateTupleDesc(list_length(types));
+
+	for (int i = 0; i < columns->natts; i++)
+		TupleDescInitEntry(columns, (AttrNumber) (i + 1), NULL, list_nth_int(types, i),
+						   -1, 0);
+	return columns;
+}
+
+void
+parameters_set_keys(Run *run, const Step *exchange, List *outputs)
+{
+	StageParameter *parameter = list_nth(run->parameters, exchange->key_parameter - 1);
+	int column = ((RoutingKey *) linitial(exchange->output.routing.keys))->column;
+	Oid type = list_nth_int(exchange->column_types, column);
+	ArrayBuildState *keys = initArrayResult(type, CurrentMemoryContext, false);
+	BucketSize total = {0};
+	List *segments = NIL;
+	BlockReader *reader;
+	ListCell *cell;
+
+	/* Left NULL, the parameter keeps every row. */
+	parameter->is_constant = true;
+	foreach (cell, outputs)
+	{
+		Output *output = lfirst(cell);
+
+		if (output->spool.id != 0)
+			return;
+		for (int bucket = 0; bucket < list_length(output->buckets); bucket++)
+		{
+			total.rows += output_bucket(output, bucket)->rows;
+			total.raw_bytes += output_bucket(output, bucket)->raw_bytes;
+			segments = lappend(segments, output->segments[bucket]);
+		}
+	}
+	if (total.rows > MAX_LOOKUP_KEYS || total.raw_bytes > (int64) CONTROL_CHUNK_BYTES)
+		return;
+
+	reader =
+		reader_create(segments, describe_columns(exchange->column_types), total.rows);
+	for (Batch *batch; (batch = reader_next(reader)) != NULL;)
+		for (int row = 0; row < batch->nrows; row++)
+			if (!batch->columns[column].isnull[row])
+				accumArrayResult(keys, batch->columns[column].values[row], false, type,
+								 CurrentMemoryContext);
+	parameter->value =
+		as_text(makeArrayResult(keys, CurrentMemoryContext), get_array_type(type));
+	run_stats(run, exchange)->lookup_keys += keys->nelems;
+}
