@@ -1,0 +1,66 @@
+"""Compares join_opt with plain PostgreSQL on generated tables and queries."""
+
+import argparse
+import multiprocessing
+import random
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from harness import private_installation
+
+from .campaign import Options, Tally, run_seeds
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="test/run differential", description=__doc__)
+    add = parser.add_argument
+    add("--seed", type=int, help="the first seed (default: a random one)")
+    add("--queries", type=int, default=4000, help="in all (default: %(default)s)")
+    add(
+        "--per-seed", type=int, default=Options.per_seed, help="queries for each schema"
+    )
+    add("--only", type=int, metavar="N", help="run just this query of the seed")
+    add("--jobs", type=int, default=1, help="clusters to run side by side")
+    add("--max-failures", type=int, default=Options.max_failures, help="for each job")
+    add("--shrink-seconds", type=float, default=Options.shrink_seconds)
+    add("--ignore", metavar="REGEX", help="only count failures that match")
+    add("--verbose", action="store_true", help="show the queries that are skipped")
+    add("--output", type=Path, help="where the scripts of failures go")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = _parse_arguments()
+    first = random.randrange(10**9) if arguments.seed is None else arguments.seed
+    count = -(-arguments.queries // arguments.per_seed)
+    seeds = range(first, first + (count if arguments.only is None else 1))
+    options = Options(
+        arguments.output or Path(tempfile.gettempdir(), f"join_opt-failures-{first}"),
+        arguments.per_seed,
+        arguments.only,
+        arguments.max_failures,
+        arguments.shrink_seconds,
+        arguments.ignore,
+        arguments.verbose,
+    )
+    jobs = min(arguments.jobs, len(seeds))
+    print(f"seeds {seeds[0]} to {seeds[-1]}", flush=True)
+
+    total = Tally()
+    with private_installation() as installation, multiprocessing.Pool(jobs) as pool:
+        start = time.monotonic()
+        shares = [seeds[job::jobs] for job in range(jobs)]
+        for tally in pool.imap_unordered(
+            partial(run_seeds, installation, options), shares
+        ):
+            total.add(tally)
+        seconds = time.monotonic() - start
+    print(f"{total.verdicts.total():8}  queries in {seconds:.0f} s\n{total.summary()}")
+    return 1 if total.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

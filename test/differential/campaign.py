@@ -1,0 +1,124 @@
+"""Runs the trials of a range of seeds, and counts what came of them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness import Installation, running_cluster
+
+from .dice import Dice
+from .lab import SERVER_OPTIONS, Lab
+from .queries import draw_query
+from .reach import Reach
+from .schema import MAX_WORKERS, draw_schema
+from .script import script_of
+from .settings import Choices, draw_settings
+from .shrink import shrink
+from .trial import Outcome, Trial, Verdict, run_trial
+
+
+@dataclass(frozen=True)
+class Options:
+    output: Path  # the directory for failures' scripts
+    per_seed: int = 200
+    only: int | None = None  # the number of the one query to run for each seed
+    max_failures: int = 5
+    shrink_seconds: float = 60
+    ignore: str | None = None
+    verbose: bool = False
+
+
+@dataclass
+class Tally:
+    verdicts: Counter[Verdict] = field(default_factory=Counter)
+    reaches: Counter[Reach] = field(default_factory=Counter)
+    ignored: int = 0
+    failures: list[str] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        self.verdicts += other.verdicts
+        self.reaches += other.reaches
+        self.ignored += other.ignored
+        self.failures += other.failures
+
+    def share(self, least: Reach) -> float:
+        reached = sum(count for reach, count in self.reaches.items() if reach >= least)
+        return reached / max(1, self.reaches.total())
+
+    def summary(self) -> str:
+        lines = [
+            f"{self.verdicts[v]:8}  {v.value}" for v in Verdict if self.verdicts[v]
+        ]
+        if self.ignored:
+            lines.append(f"{self.ignored:8}  failures that --ignore matched")
+        lines.append(
+            f"{self.share(Reach.PARTLY):8.1%}  ran on the workers,"
+            f" {self.share(Reach.WHOLLY):.1%} with no join left on the coordinator"
+        )
+        return "\n".join(lines)
+
+
+def trials_of(seed: int, count: int, choices: Choices) -> Iterator[Trial]:
+    """Each has dice of its own, so that it does not depend on those before it."""
+    schema = draw_schema(Dice(seed))
+    connects_at = Dice(f"{seed} connect").choice([0, 0, 40, 120])
+    for number in range(count):
+        dice = Dice(f"{seed} {number}")
+        query = draw_query(dice, schema)
+        explain_options = "ANALYZE, VERBOSE" if dice.chance(0.03) else ""
+        settings = draw_settings(dice, choices)
+        yield Trial(schema, query, settings, number >= connects_at, explain_options)
+
+
+def _report(
+    lab: Lab, options: Options, name: tuple[int, int], trial: Trial, outcome: Outcome
+) -> str:
+    trial, outcome = shrink(lab, trial, outcome, options.shrink_seconds)
+    seed, number = name
+    heading = f"--seed {seed} --only {number}: {outcome.kind}\n{outcome.detail[:1500]}"
+    options.output.mkdir(parents=True, exist_ok=True)
+    path = options.output / f"{seed}-{number}.sql"
+    path.write_text(script_of(trial, heading))
+    return f"{heading}\n{trial.query.body.text}\n{dict(trial.settings)}\n{path}\n"
+
+
+def _run_seed(lab: Lab, options: Options, seed: int, tally: Tally) -> None:
+    count = options.per_seed if options.only is None else options.only + 1
+    for number, trial in enumerate(trials_of(seed, count, lab.choices)):
+        if len(tally.failures) >= options.max_failures:
+            return
+        if options.only not in (None, number):
+            continue
+        outcome = run_trial(lab, trial)
+        described = f"{outcome.kind}\n{outcome.detail[:1500]}\n{trial.query.body.text}"
+        failed = outcome.verdict is Verdict.FAILED
+        if failed and options.ignore and re.search(options.ignore, described):
+            tally.ignored += 1
+            continue
+        tally.verdicts[outcome.verdict] += 1
+        if outcome.reach is not None:
+            tally.reaches[outcome.reach] += 1
+        if failed:
+            tally.failures.append(_report(lab, options, (seed, number), trial, outcome))
+            print(tally.failures[-1], flush=True)
+        elif options.verbose and outcome.verdict.value.startswith("skipped"):
+            print(
+                f"--seed {seed} --only {number}: {outcome.verdict.value} {described}\n"
+            )
+
+
+def run_seeds(
+    installation: Installation, options: Options, seeds: Iterable[int]
+) -> Tally:
+    """On a cluster of its own, so that a crash disturbs no other job."""
+    tally = Tally()
+    with (
+        running_cluster(installation, MAX_WORKERS, SERVER_OPTIONS) as cluster,
+        closing(Lab(cluster)) as lab,
+    ):
+        for seed in seeds:
+            _run_seed(lab, options, seed, tally)
+    return tally

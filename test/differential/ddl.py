@@ -1,0 +1,99 @@
+"""Turns a schema into SQL for each server.
+
+The coordinator has every table twice: ordinary in schema `plain`, and laid out in
+schema `spread`.  search_path decides which of them a query reads.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from .layouts import Layout, Leaf, Split
+from .schema import MAX_WORKERS, Schema, Table
+
+# The workers lack it, so it cannot be shipped.
+COORDINATOR_DEFINITIONS = """\
+CREATE FUNCTION is_odd(int) RETURNS bool IMMUTABLE LANGUAGE plpgsql
+    AS 'BEGIN RETURN $1 % 2 = 1; END';"""
+
+
+@dataclass
+class Scripts:
+    """The workers' statements run first."""
+
+    coordinator: list[str] = field(default_factory=list)
+    workers: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+
+def _columns(table: Table, reordered: bool = False) -> str:
+    return ", ".join(
+        f"{c.name} {c.type.declaration}{'' if c.nullable else ' NOT NULL'}"
+        for c in (table.columns[::-1] if reordered else table.columns)
+    )
+
+
+def _ordinary(table: Table, name: str, reordered: bool = False) -> list[str]:
+    return [f"CREATE TABLE {name} ({_columns(table, reordered)})"] + [
+        f"CREATE INDEX ON {name} ({column.name})" for column in table.indexes
+    ]
+
+
+def _create_leaf(scripts: Scripts, table: Table, name: str, leaf: Leaf) -> None:
+    if leaf.worker is None:
+        scripts.coordinator += _ordinary(table, name, leaf.reordered)
+        return
+    scripts.workers[leaf.worker] += _ordinary(table, name)
+    scripts.coordinator.append(
+        f"CREATE FOREIGN TABLE {name} ({_columns(table, leaf.reordered)})"
+        f" SERVER w{leaf.worker + 1}"
+        + (f" OPTIONS ({table.options})" if table.options else "")
+    )
+
+
+def _create(scripts: Scripts, table: Table, name: str, layout: Layout) -> None:
+    if isinstance(layout, Leaf):
+        _create_leaf(scripts, table, name, layout)
+        return
+    by = f" PARTITION BY {layout.by}" if layout.by else ""
+    scripts.coordinator.append(f"CREATE TABLE {name} ({_columns(table)}){by}")
+    for i, (bound, child) in enumerate(layout.children):
+        _create(scripts, table, f"{name}_{i}", child)
+        scripts.coordinator.append(
+            f"ALTER TABLE {name} ATTACH PARTITION {name}_{i} {bound}"
+            if layout.by
+            else f"ALTER TABLE {name}_{i} INHERIT {name}"
+        )
+
+
+def _fill(table: Table) -> list[str]:
+    if not table.rows:
+        return []
+    names = [column.name for column in table.columns]
+    rows = ", ".join(f"({', '.join(row[n] for n in names)})" for row in table.rows)
+    listed = ", ".join(names)
+    copy = f"({listed}) SELECT {listed} FROM plain.{table.name}"
+    statements = [f"INSERT INTO plain.{table.name} VALUES {rows}"]
+    if isinstance(table.layout, Split) and not table.layout.by:
+        count = len(table.layout.children)
+        return statements + [
+            f"INSERT INTO spread.{table.name}_{i} {copy} WHERE id % {count} = {i}"
+            for i in range(count)
+        ]
+    return statements + [f"INSERT INTO spread.{table.name} {copy}"]
+
+
+def scripts_of(schema: Schema) -> Scripts:
+    scripts = Scripts(["CREATE SCHEMA plain", "CREATE SCHEMA spread"])
+    for worker in range(MAX_WORKERS):
+        scripts.workers[worker].append("CREATE SCHEMA spread")
+        listed = "citext" if schema.ships_citext else ""
+        scripts.coordinator.append(
+            f"ALTER SERVER w{worker + 1} OPTIONS (SET extensions '{listed}')"
+        )
+    for table in schema.tables:
+        scripts.coordinator += _ordinary(table, f"plain.{table.name}")
+        _create(scripts, table, f"spread.{table.name}", table.layout)
+        scripts.coordinator += _fill(table)
+        scripts.coordinator.append(f"ANALYZE plain.{table.name}")
+        if table.analyzed:
+            scripts.coordinator.append(f"ANALYZE spread.{table.name}")
+    return scripts

@@ -1,0 +1,62 @@
+"""Writes a trial as a psql script that needs only one server with join_opt installed."""
+
+from collections.abc import Iterable
+
+from .datatypes import DEFINITIONS
+from .ddl import COORDINATOR_DEFINITIONS, scripts_of
+from .lab import SERVER_SETUP, analyze_statement, database_settings
+from .trial import Trial, set_statements, statements_of
+
+_DATABASE = "join_opt_case"
+
+
+def _ended(statements: Iterable[str]) -> list[str]:
+    return [f"{statement};" for statement in statements]
+
+
+def _new_database(name: str) -> list[str]:
+    return [
+        f"DROP DATABASE IF EXISTS {name} (FORCE);",
+        f"CREATE DATABASE {name};",
+        f"\\connect {name}",
+        "CREATE EXTENSION join_opt;",
+        DEFINITIONS,
+    ]
+
+
+def _server(name: str) -> list[str]:
+    address = f"host :'HOST', port :'PORT', dbname '{_DATABASE}_{name}'"
+    return [
+        f"CREATE SERVER {name} FOREIGN DATA WRAPPER postgres_fdw OPTIONS ({address});",
+        f"CREATE USER MAPPING FOR CURRENT_USER SERVER {name} OPTIONS (user :'USER');",
+        f"{SERVER_SETUP.format(name)};",
+    ]
+
+
+def script_of(trial: Trial, comment: str) -> str:
+    """The workers are databases of the same server.  What matters is at the end."""
+    scripts = scripts_of(trial.schema)
+    names = {number: f"w{number + 1}" for number in scripts.workers}
+    lines = [f"-- {line}" for line in comment.splitlines()] + ["\\set QUIET on"]
+    for number, name in names.items():
+        lines += _new_database(f"{_DATABASE}_{name}") + _ended(scripts.workers[number])
+    lines += _new_database(_DATABASE)
+    lines += ["CREATE EXTENSION postgres_fdw;", COORDINATOR_DEFINITIONS]
+    for name in names.values():
+        lines += _server(name)
+    lines += ["SET TimeZone = UTC;", "", "-- The tables", *_ended(scripts.coordinator)]
+    for name in names.values():
+        database = f"{_DATABASE}_{name}"
+        lines += [f"\\connect {database}", f"{analyze_statement('spread')};"]
+        lines += _ended(database_settings(database, trial.schema.worker_settings))
+
+    lines += [f"\\connect {_DATABASE}", "LOAD 'join_opt';", "SET TimeZone = UTC;"]
+    lines += ["SELECT FROM join_opt.connect_workers();"] * trial.connected
+    lines += ["", "-- The query", *_ended(set_statements(trial.settings))]
+    setup, statements = statements_of(trial.query)
+    for schema in "plain", "spread":
+        lines += [f"\\echo {schema}", f"SET search_path = {schema}, public;"]
+        lines += _ended(setup + statements) + ["DEALLOCATE ALL; DISCARD TEMP;"]
+    lines += _ended(setup)
+    lines.append(f"EXPLAIN ({trial.explain_options or 'VERBOSE'}) {statements[0]};")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,96 @@
+"""Draws the settings that a query runs under."""
+
+from collections.abc import Mapping, Sequence
+
+from harness import Session
+
+from .dice import Dice
+
+Choices = Mapping[str, Sequence[str]]
+
+# These change the right answer, so the oracle gets them too.
+SHARED: Choices = {
+    "TimeZone": ["America/New_York", "Asia/Kathmandu"],
+    "DateStyle": ["SQL, DMY", "German"],
+    "IntervalStyle": ["sql_standard", "iso_8601"],
+    "extra_float_digits": ["0", "3"],
+    "bytea_output": ["escape"],
+}
+
+# Switches and enums need no entry: pg_settings lists their values.
+_SIZES: Choices = {
+    "join_opt.broadcast_threshold": ["-1", "0", "1kB", "1GB"],
+    "join_opt.adaptive_broadcast_threshold": ["0", "1kB", "1GB"],
+    "join_opt.max_broadcast_size": ["2kB", "1GB", "2GB", "4GB"],
+    "join_opt.broadcast_timeout": ["0", "1h"],
+    "join_opt.shuffle_partitions": ["1", "2", "7", "64"],
+    "join_opt.advisory_partition_size": ["1kB", "64kB"],
+    "join_opt.skew_factor": ["1", "2"],
+    "join_opt.skew_threshold": ["0", "1kB"],
+}
+
+_PLANNER: Choices = {
+    "enable_partitionwise_join": ["on"],
+    "enable_partitionwise_aggregate": ["on"],
+    "work_mem": ["64kB"],
+    "plan_cache_mode": ["force_generic_plan"],
+}
+
+_RARE: Choices = {
+    "geqo_threshold": ["2"],
+    "join_collapse_limit": ["1", "2"],
+    "from_collapse_limit": ["1"],
+    "enable_hashjoin": ["off"],
+    "enable_mergejoin": ["off"],
+    "enable_nestloop": ["off"],
+    "enable_hashagg": ["off"],
+    "enable_sort": ["off"],
+    "enable_material": ["off"],
+    "enable_partition_pruning": ["off"],
+}
+
+_CHEAP_PARALLELISM = {
+    "parallel_setup_cost": "0",
+    "parallel_tuple_cost": "0",
+    "min_parallel_table_scan_size": "0",
+}
+
+
+def join_opt_choices(session: Session) -> Choices:
+    """The values to try for each setting that this build has."""
+    found = session.execute(
+        """
+        SELECT name, CASE vartype WHEN 'bool' THEN '{on,off}' ELSE enumvals END, setting
+        FROM pg_settings
+        WHERE name LIKE 'join_opt.%' AND context = 'user'
+          AND name NOT IN ('join_opt.enabled', 'join_opt.strategy')
+        ORDER BY name
+        """
+    )
+    return {name: _SIZES.get(name) or values or [now] for name, values, now in found}
+
+
+def draw_settings(dice: Dice, join_opt: Choices) -> dict[str, str]:
+    # The tables are small, so cost alone would often keep the join at home.
+    strategy = dice.weighted({"auto": 2, "broadcast": 3, "shuffle": 4})
+    settings = {"join_opt.strategy": strategy}
+    for choices, share in (SHARED, 0.08), (_PLANNER, 0.35), (_RARE, 0.04):
+        settings |= _draw(dice, choices, share)
+    if dice.chance(0.02):
+        settings |= _CHEAP_PARALLELISM
+    # Last, so that a build with another setting gives a seed the same ones above.
+    return settings | _draw(dice, join_opt, 0.3)
+
+
+def _draw(dice: Dice, choices: Choices, share: float) -> dict[str, str]:
+    return {
+        name: dice.choice(values)
+        for name, values in choices.items()
+        if dice.chance(share)
+    }
+
+
+def draw_worker_settings(dice: Dice) -> dict[str, str]:
+    settings = _draw(dice, {**SHARED, "work_mem": ["64kB"]}, 0.25)
+    settings |= _draw(dice, {"enable_seqscan": ["off"], "enable_hashagg": ["off"]}, 0.1)
+    return settings | (_CHEAP_PARALLELISM if dice.chance(0.1) else {})

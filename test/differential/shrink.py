@@ -1,0 +1,130 @@
+"""Reduces a failing trial for as long as it keeps failing in the same way."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+from .lab import Lab
+from .layouts import keys_of, simpler_layouts
+from .schema import ID, Table
+from .trial import Outcome, Trial, Verdict, run_trial
+
+Step = Callable[[Trial], Iterator[Trial]]
+
+
+def _text(trial: Trial) -> str:
+    return f"{trial.query.views.text} {trial.query.body.text}"
+
+
+def _mentions(trial: Trial, name: str) -> bool:
+    return re.search(rf"\b{name}\b", _text(trial)) is not None
+
+
+def _one_less(settings: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
+    for dropped in settings:
+        yield {name: value for name, value in settings.items() if name != dropped}
+
+
+def _settings(trial: Trial) -> Iterator[Trial]:
+    for settings in _one_less(trial.settings):
+        # A forced strategy keeps the plan steady while the tables shrink.
+        if "join_opt.strategy" in settings:
+            yield replace(trial, settings=settings)
+    if trial.connected:
+        yield replace(trial, connected=False)
+
+
+def _query(trial: Trial) -> Iterator[Trial]:
+    query = trial.query
+    if query.parameters and "$" not in query.body.text:
+        yield replace(trial, query=replace(query, parameters=(), arguments=()))
+    for body in query.body.reductions():
+        if len(body.text) < len(query.body.text) or (
+            body.text.count("$") < query.body.text.count("$")
+        ):
+            yield replace(trial, query=replace(query, body=body))
+    for views in query.views.reductions():
+        if len(views.text) < len(query.views.text):
+            yield replace(trial, query=replace(query, views=views))
+
+
+def _without_unused(trial: Trial, table: Table) -> Table:
+    keys = {ID, *keys_of(table.layout)}
+    columns = [c for c in table.columns if c in keys or _mentions(trial, c.name)]
+    indexes = [column for column in table.indexes if column in columns]
+    return replace(table, columns=tuple(columns), indexes=tuple(indexes))
+
+
+def _schema(trial: Trial) -> Iterator[Trial]:
+    schema = trial.schema
+    used = tuple(table for table in schema.tables if _mentions(trial, table.name))
+    narrow = tuple(_without_unused(trial, table) for table in used)
+    bare = tuple(replace(table, indexes=(), options="") for table in used)
+    for tables in narrow, used, bare:
+        if tables != schema.tables:
+            yield replace(trial, schema=replace(schema, tables=tables))
+    for settings in _one_less(schema.worker_settings):
+        yield replace(trial, schema=replace(schema, worker_settings=settings))
+
+
+def _smaller_tables(table: Table) -> Iterator[Table]:
+    for layout in simpler_layouts(table.layout):
+        yield replace(table, layout=layout)
+    count = len(table.rows)
+    for size in sorted({-(-count // parts) for parts in (1, 2, 4, 8)} - {0})[::-1]:
+        for start in range(0, count, size):
+            yield replace(table, rows=table.rows[:start] + table.rows[start + size :])
+
+
+def _table_step(number: int) -> Step:
+    def step(trial: Trial) -> Iterator[Trial]:
+        tables = list(trial.schema.tables)
+        for tables[number] in _smaller_tables(tables[number]):
+            yield replace(trial, schema=replace(trial.schema, tables=tuple(tables)))
+
+    return step
+
+
+class _Shrinker:
+    def __init__(self, lab: Lab, trial: Trial, outcome: Outcome, seconds: float):
+        self.lab = lab
+        self.trial = trial
+        self.outcome = outcome
+        self.deadline = time.monotonic() + seconds
+
+    def _improve(self, step: Step, skipped: int) -> int | None:
+        """Adopt the first candidate that still fails, and return its number."""
+        for number, candidate in enumerate(step(self.trial)):
+            if time.monotonic() > self.deadline:
+                break
+            if number < skipped:
+                continue
+            outcome = run_trial(self.lab, candidate)
+            if (outcome.verdict, outcome.kind) == (Verdict.FAILED, self.outcome.kind):
+                self.trial, self.outcome = candidate, outcome
+                return number
+        return None
+
+    def exhaust(self, step: Step, resume: bool) -> None:
+        """With `resume`, go on from each success, and start over only at the end."""
+        skipped = 0
+        while True:
+            number = self._improve(step, skipped)
+            if number is None and skipped == 0:
+                return
+            skipped = number if number is not None and resume else 0
+
+
+def shrink(
+    lab: Lab, trial: Trial, outcome: Outcome, seconds: float
+) -> tuple[Trial, Outcome]:
+    shrinker = _Shrinker(lab, trial, outcome, seconds)
+    # Changing the query is cheap; changing the schema means loading it again.
+    for step in _settings, _query, _settings, _schema:
+        shrinker.exhaust(step, resume=True)
+    for number in range(len(shrinker.trial.schema.tables)):
+        shrinker.exhaust(_table_step(number), resume=False)
+    for step in _query, _settings, _schema:
+        shrinker.exhaust(step, resume=True)
+    return shrinker.trial, shrinker.outcome
