@@ -69,7 +69,8 @@ def trials_of(seed: int, count: int, choices: Choices) -> Iterator[Trial]:
         dice = Dice(f"{seed} {number}")
         query = draw_query(dice, schema)
         explain_options = "ANALYZE, VERBOSE" if dice.chance(0.03) else ""
-        settings = draw_settings(dice, choices)
+        sizes = [len(t.rows) for t in schema.tables if query.mentions(t.name)]
+        settings = draw_settings(dice, choices, max(sizes, default=0))
         yield Trial(schema, query, settings, number >= connects_at, explain_options)
 
 

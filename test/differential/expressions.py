@@ -87,7 +87,7 @@ class Expressions:
         if type_.can < Can.SORT:
             return "="
         return self.dice.choice(
-            ["<", "<=", ">", ">=", "<>", "<>", "=", "IS DISTINCT FROM"]
+            ["<", "<=", ">", ">=", ">=", "<>", "<>", "=", *["IS DISTINCT FROM"] * 2]
         )
 
     def test(self, scope: Scope) -> Sql:
@@ -104,7 +104,11 @@ class Expressions:
         if type_.can >= Can.SORT and dice.chance(0.2):
             items = listed(self.constant(type_).sql for _ in range(dice.randint(2, 4)))
             return sql("(", value.sql, dice.choice([" IN (", " NOT IN ("]), items, "))")
-        kin = [c for c in scope if c.type.family == type_.family]
+        kin = [
+            column
+            for column in scope
+            if column.type.family == type_.family and column.sql.text != value.sql.text
+        ]
         other = dice.choice(kin) if kin and dice.chance(0.3) else self.constant(type_)
         return sql("(", value.sql, f" {self.operator(type_)} ", other.sql, ")")
 

@@ -1,13 +1,13 @@
 """Generates the conditions that join two sides, and keeps the result's size in check."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .datatypes import SMALL, Can
 from .expressions import Expr, Expressions
 from .sql import Sql, fill, listed, sql
 
 # A join may return about this many rows, or as many as its larger side has.
-_ROOM = 400
+_ROOM = 600
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,13 @@ def room_for(left: Source, right: Source) -> float:
 
 
 def _equality(
-    make: Expressions, left: Source, right: Source, can: Can
+    make: Expressions, left: Source, right: Source, strict: bool
 ) -> tuple[Sql, float]:
-    a, b = make.pair(left.columns, right.columns, can)
+    """A strict one can drive a hash or merge join, as a FULL JOIN demands."""
+    a, b = make.pair(left.columns, right.columns, Can.SORT if strict else Can.EQUAL)
     a, b = make.key(left.columns, a), make.key(right.columns, b)
+    if strict and a.type.family == "moment" and a.type is not b.type:
+        b = replace(b, sql=sql(b.sql, f"::{a.type.sql}"))
     if make.dice.chance(0.5):
         a, b = b, a
     return sql(a.sql, " = ", b.sql), 1 / max(a.distinct, b.distinct, 1)
@@ -70,9 +73,8 @@ def join_condition(
     pairs = left.rows * right.rows
     clauses = []
     if needs_key or dice.chance(0.88):
-        can = Can.SORT if needs_key else Can.EQUAL
-        count = dice.weighted({1: 85, 2: 13, 3: 2})
-        clauses += [_equality(make, left, right, can) for _ in range(count)]
+        count = dice.weighted({1: 80, 2: 17, 3: 3}) if pairs > 250 else 1
+        clauses += [_equality(make, left, right, needs_key) for _ in range(count)]
     if not clauses or dice.chance(0.15):
         clauses.append(_inequality(make, left, right))
     for _, share in clauses:
@@ -82,7 +84,7 @@ def join_condition(
         pairs *= clauses[-1][1]
 
     conditions = [condition for condition, _ in clauses]
-    if dice.chance(0.18):
+    if dice.chance(0.14):
         scope = dice.choice([left.columns, right.columns, left.columns + right.columns])
         conditions.append(make.condition(scope))
     return listed(conditions, " AND ").or_else("true"), pairs

@@ -1,5 +1,6 @@
 """Generates whole queries, each of which has exactly one right answer."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,7 @@ from .summaries import aggregate, grouping, groups, total_order, windows
 MAX_TABLES = 6
 
 # The stock plan asks the workers again for each outer row of a correlated subplan.
-_FEW_ROWS = 60
+_FEW_ROWS = 30
 
 _JOINS = {"JOIN": 46, "LEFT JOIN": 26, "RIGHT JOIN": 9, "FULL JOIN": 15}
 _SET_OPERATIONS = {
@@ -38,6 +39,10 @@ class Query:
     views: Sql  # statements that create temporary views
     parameters: tuple[Type, ...]
     arguments: tuple[str, ...]  # one list for each EXECUTE
+
+    def mentions(self, name: str) -> bool:
+        text = f"{self.views.text} {self.body.text}"
+        return re.search(rf"\b{name}\b", text) is not None
 
 
 @dataclass(frozen=True)
@@ -244,7 +249,7 @@ class _QueryMaker:
 
     def _where(self, source: Source) -> Sql:
         dice, make = self.dice, self.make
-        count = dice.weighted({0: 55, 1: 36, 2: 9})
+        count = dice.weighted({0: 62, 1: 33, 2: 5})
         conditions = [make.condition(source.columns) for _ in range(count)]
         while self.spare_tables and dice.chance(0.16):
             kind = dice.weighted({"join": 7, "either": 1, "scalar": 2})

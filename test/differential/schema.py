@@ -55,7 +55,7 @@ def _draw_values(dice: Dice, column: Column, count: int) -> list[str]:
         spread = min(999, dice.choice([count // 4, count // 2, count]))
         pool += [type_.series.format(n) for n in range(spread)]
     hot, heat = dice.choice(pool), dice.choice([0, 0, 0.2, 0.7]) * min(1, 150 / count)
-    nulls = dice.weighted({0: 2, 0.1: 6, 0.5: 2, 1: 0.3}) if column.nullable else 0
+    nulls = dice.weighted({0: 2, 0.1: 6, 0.5: 2, 1: 0.15}) if column.nullable else 0
 
     def draw() -> str:
         if dice.chance(nulls):
@@ -100,7 +100,7 @@ def draw_schema(dice: Dice) -> Schema:
     maker = LayoutMaker(dice, dice.weighted({1: 1, 2: 5, MAX_WORKERS: 4}))
     shared = _draw_columns(dice)
     counts = [
-        dice.weighted({0: 0.5, 1: 0.5, 4: 2, 9: 5, 20: 6, 50: 3})
+        dice.weighted({0: 0.3, 1: 0.3, 4: 1, 12: 5, 25: 7, 50: 4})
         for _ in range(dice.randint(4, 6))
     ]
     if dice.chance(0.2):

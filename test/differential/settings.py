@@ -49,6 +49,10 @@ _RARE: Choices = {
     "enable_partition_pruning": ["off"],
 }
 
+# Over a larger table these would take most of a run's time.
+_NESTED_LOOP_ROWS = 500
+_NESTED_LOOPS = {("join_opt.join_method", "nested_loop"), ("enable_hashjoin", "off")}
+
 _CHEAP_PARALLELISM = {
     "parallel_setup_cost": "0",
     "parallel_tuple_cost": "0",
@@ -70,7 +74,8 @@ def join_opt_choices(session: Session) -> Choices:
     return {name: _SIZES.get(name) or values or [now] for name, values, now in found}
 
 
-def draw_settings(dice: Dice, join_opt: Choices) -> dict[str, str]:
+def draw_settings(dice: Dice, join_opt: Choices, rows: int) -> dict[str, str]:
+    """For a query whose largest table has this many rows."""
     # The tables are small, so cost alone would often keep the join at home.
     strategy = dice.weighted({"auto": 2, "broadcast": 3, "shuffle": 4})
     settings = {"join_opt.strategy": strategy}
@@ -79,7 +84,10 @@ def draw_settings(dice: Dice, join_opt: Choices) -> dict[str, str]:
     if dice.chance(0.02):
         settings |= _CHEAP_PARALLELISM
     # Last, so that a build with another setting gives a seed the same ones above.
-    return settings | _draw(dice, join_opt, 0.3)
+    settings |= _draw(dice, join_opt, 0.3)
+    if rows > _NESTED_LOOP_ROWS:
+        return dict(item for item in settings.items() if item not in _NESTED_LOOPS)
+    return settings
 
 
 def _draw(dice: Dice, choices: Choices, share: float) -> dict[str, str]:

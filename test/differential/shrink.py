@@ -1,6 +1,5 @@
 """Reduces a failing trial for as long as it keeps failing in the same way."""
 
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -11,14 +10,6 @@ from .schema import ID, Table
 from .trial import Outcome, Trial, Verdict, run_trial
 
 Step = Callable[[Trial], Iterator[Trial]]
-
-
-def _text(trial: Trial) -> str:
-    return f"{trial.query.views.text} {trial.query.body.text}"
-
-
-def _mentions(trial: Trial, name: str) -> bool:
-    return re.search(rf"\b{name}\b", _text(trial)) is not None
 
 
 def _one_less(settings: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
@@ -51,14 +42,14 @@ def _query(trial: Trial) -> Iterator[Trial]:
 
 def _without_unused(trial: Trial, table: Table) -> Table:
     keys = {ID, *keys_of(table.layout)}
-    columns = [c for c in table.columns if c in keys or _mentions(trial, c.name)]
+    columns = [c for c in table.columns if c in keys or trial.query.mentions(c.name)]
     indexes = [column for column in table.indexes if column in columns]
     return replace(table, columns=tuple(columns), indexes=tuple(indexes))
 
 
 def _schema(trial: Trial) -> Iterator[Trial]:
     schema = trial.schema
-    used = tuple(table for table in schema.tables if _mentions(trial, table.name))
+    used = tuple(table for table in schema.tables if trial.query.mentions(table.name))
     narrow = tuple(_without_unused(trial, table) for table in used)
     bare = tuple(replace(table, indexes=(), options="") for table in used)
     for tables in narrow, used, bare:
