@@ -15,9 +15,12 @@ from .queries import draw_query
 from .reach import Reach
 from .schema import MAX_WORKERS, draw_schema
 from .script import script_of
-from .settings import Choices, draw_settings
+from .settings import Choices, draw_settings, draw_worker_settings
 from .shrink import shrink
-from .trial import Outcome, Trial, Verdict, run_trial
+from .trial import Outcome, Trial, Verdict, run_trial, statements_of
+
+# The workers' settings change after this many queries, since that takes new sessions.
+_SESSION = 50
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,16 @@ def trials_of(seed: int, count: int, choices: Choices) -> Iterator[Trial]:
         explain_options = "ANALYZE, VERBOSE" if dice.chance(0.03) else ""
         sizes = [len(t.rows) for t in schema.tables if query.mentions(t.name)]
         settings = draw_settings(dice, choices, max(sizes, default=0))
-        yield Trial(schema, query, settings, number >= connects_at, explain_options)
+        workers = draw_worker_settings(Dice(f"{seed} workers {number // _SESSION}"))
+        connected = number >= connects_at
+        yield Trial(schema, query, settings, workers, connected, explain_options)
+
+
+def _describe(trial: Trial) -> str:
+    setup, statements = statements_of(trial.query)
+    return "\n".join(
+        [*setup, *statements, f"{trial.settings}, workers {trial.worker_settings}"]
+    )
 
 
 def _report(
@@ -83,7 +95,7 @@ def _report(
     options.output.mkdir(parents=True, exist_ok=True)
     path = options.output / f"{seed}-{number}.sql"
     path.write_text(script_of(trial, heading))
-    return f"{heading}\n{trial.query.body.text}\n{dict(trial.settings)}\n{path}\n"
+    return f"{heading}\n{_describe(trial)}\n{path}\n"
 
 
 def _run_seed(lab: Lab, options: Options, seed: int, tally: Tally) -> None:
@@ -94,7 +106,7 @@ def _run_seed(lab: Lab, options: Options, seed: int, tally: Tally) -> None:
         if options.only not in (None, number):
             continue
         outcome = run_trial(lab, trial)
-        described = f"{outcome.kind}\n{outcome.detail[:1500]}\n{trial.query.body.text}"
+        described = f"{outcome.kind}\n{outcome.detail[:1500]}\n{_describe(trial)}"
         failed = outcome.verdict is Verdict.FAILED
         if failed and options.ignore and re.search(options.ignore, described):
             tally.ignored += 1

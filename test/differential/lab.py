@@ -40,6 +40,7 @@ class Lab:
         self._cluster = cluster
         self._database = database = cluster.create_database()
         self._schema: Schema | None = None
+        self._worker_settings: Mapping[str, str] = {}
         self._connected = False
         self._log_sizes = {server: 0 for server in cluster.servers}
         for number, session in enumerate([database.coordinator, *database.workers]):
@@ -65,12 +66,16 @@ class Lab:
         self._database = self._cluster.open_database(self._database.name)
         self._open_sessions()
 
-    def prepare(self, schema: Schema, connected: bool) -> None:
+    def prepare(
+        self, schema: Schema, worker_settings: Mapping[str, str], connected: bool
+    ) -> None:
         """Make this the loaded schema, before or after connect_workers()."""
         if schema is not self._schema:
             self._schema = None
             self._load(schema)
             self._schema = schema
+        if worker_settings != self._worker_settings:
+            self._configure_workers(worker_settings)
         if connected != self._connected:
             function = "connect_workers" if connected else "disconnect_workers"
             self.subject.execute(f"SELECT join_opt.{function}()")
@@ -81,12 +86,17 @@ class Lab:
         database.everywhere("DROP SCHEMA IF EXISTS plain, spread CASCADE")
         for number, worker in enumerate(database.workers):
             worker.execute(";".join(scripts.workers[number]))
-            worker.execute(f"ALTER DATABASE {database.name} RESET ALL")
         database.coordinator.execute(";".join(scripts.coordinator))
         for worker in database.workers:
             worker.execute(analyze_statement("spread"))
-            for statement in database_settings(database.name, schema.worker_settings):
-                worker.execute(statement)
+
+    def _configure_workers(self, settings: Mapping[str, str]) -> None:
+        name = self._database.name
+        statements = [f"ALTER DATABASE {name} RESET {s}" for s in self._worker_settings]
+        statements += database_settings(name, settings)
+        for worker in self._database.workers:
+            worker.execute(";".join(statements))
+        self._worker_settings = settings
         # New sessions get new connections to the workers, and so their settings.
         self.subject.close()
         self.oracle.close()

@@ -1,4 +1,4 @@
-"""Generates tables, their rows, and how the servers around them are set up."""
+"""Generates tables and their rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from .datatypes import SMALL, TYPES, Type
 from .dice import Dice
 from .layouts import Column, Layout, LayoutMaker, keys_of
-from .settings import draw_worker_settings
 
 MAX_WORKERS = 3
 
@@ -29,7 +28,6 @@ class Table:
 @dataclass(frozen=True)
 class Schema:
     tables: tuple[Table, ...]
-    worker_settings: Mapping[str, str]
     ships_citext: bool
 
 
@@ -117,4 +115,4 @@ def draw_schema(dice: Dice) -> Schema:
         else:
             layout = maker.make(columns)
         tables.append(_draw_table(dice, f"t{len(tables)}", columns, layout, count))
-    return Schema(tuple(tables), draw_worker_settings(dice), dice.chance(0.7))
+    return Schema(tuple(tables), dice.chance(0.7))

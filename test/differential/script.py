@@ -48,7 +48,7 @@ def script_of(trial: Trial, comment: str) -> str:
     for name in names.values():
         database = f"{_DATABASE}_{name}"
         lines += [f"\\connect {database}", f"{analyze_statement('spread')};"]
-        lines += _ended(database_settings(database, trial.schema.worker_settings))
+        lines += _ended(database_settings(database, trial.worker_settings))
 
     lines += [f"\\connect {_DATABASE}", "LOAD 'join_opt';", "SET TimeZone = UTC;"]
     lines += ["SELECT FROM join_opt.connect_workers();"] * trial.connected

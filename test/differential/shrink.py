@@ -22,6 +22,8 @@ def _settings(trial: Trial) -> Iterator[Trial]:
         # A forced strategy keeps the plan steady while the tables shrink.
         if "join_opt.strategy" in settings:
             yield replace(trial, settings=settings)
+    for settings in _one_less(trial.worker_settings):
+        yield replace(trial, worker_settings=settings)
     if trial.connected:
         yield replace(trial, connected=False)
 
@@ -55,8 +57,6 @@ def _schema(trial: Trial) -> Iterator[Trial]:
     for tables in narrow, used, bare:
         if tables != schema.tables:
             yield replace(trial, schema=replace(schema, tables=tables))
-    for settings in _one_less(schema.worker_settings):
-        yield replace(trial, schema=replace(schema, worker_settings=settings))
 
 
 def _smaller_tables(table: Table) -> Iterator[Table]:

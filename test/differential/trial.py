@@ -27,6 +27,7 @@ class Trial:
     schema: Schema
     query: Query
     settings: Mapping[str, str]
+    worker_settings: Mapping[str, str]
     connected: bool  # connect_workers() has run
     explain_options: str
 
@@ -171,7 +172,7 @@ def _compare(lab: Lab, trial: Trial) -> Outcome:
 
 
 def run_trial(lab: Lab, trial: Trial) -> Outcome:
-    lab.prepare(trial.schema, trial.connected)
+    lab.prepare(trial.schema, trial.worker_settings, trial.connected)
     outcome = _compare(lab, trial)
     if lab.subject.connection.closed or lab.oracle.connection.closed:
         lab.recover()
