@@ -108,15 +108,18 @@ compat_set_disabled_nodes(Path *path, int count)
 }
 
 /* Since 16 a Var or PlaceHolderVar names the outer joins that may have nulled it. */
-static inline void
-compat_forget_nulling_joins(Node *node)
+#define COMPAT_VARS_NAME_NULLING_JOINS (PG_VERSION_NUM >= 160000)
+
+static inline Bitmapset **
+compat_nulling_joins(Node *node)
 {
 #if PG_VERSION_NUM >= 160000
 	if (IsA(node, Var))
-		((Var *) node)->varnullingrels = NULL;
-	else if (IsA(node, PlaceHolderVar))
-		((PlaceHolderVar *) node)->phnullingrels = NULL;
+		return &((Var *) node)->varnullingrels;
+	if (IsA(node, PlaceHolderVar))
+		return &((PlaceHolderVar *) node)->phnullingrels;
 #endif
+	return NULL;
 }
 
 /*
@@ -150,16 +153,6 @@ compat_without_run_condition(WindowFunc *function)
 	function->runCondition = NIL;
 #endif
 	return (Node *) function;
-}
-
-/* Since 16 a Var above an outer join must say so. */
-static inline Var *
-compat_nulled_by(Var *var, int join)
-{
-#if PG_VERSION_NUM >= 160000
-	var->varnullingrels = bms_make_singleton(join);
-#endif
-	return var;
 }
 
 #define foreach_member(member, set)                                                      \

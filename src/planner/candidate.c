@@ -70,14 +70,22 @@ candidate_is_better(const Candidate *a, const Candidate *b)
 	return a->cost < b->cost;
 }
 
-/* Is a at least as useful as b, if need be after shuffling it? */
+/* Is a at least as useful as b? */
 static bool
 dominates(const Candidate *a, const Candidate *b)
 {
-	return !candidate_is_better(b, a) &&
-		   (a->deviations < b->deviations ||
-			a->cost + cost_shuffle(a, b->placement.workers) < b->cost ||
-			placement_covers(&a->placement, &b->placement));
+	return !candidate_is_better(b, a) && (a->deviations < b->deviations ||
+										  placement_covers(&a->placement, &b->placement));
+}
+
+bool
+candidates_rule_out(const RelCandidates *entry, const Candidate *candidate)
+{
+	Candidate *best = entry->candidates ? linitial(entry->candidates) : NULL;
+
+	if (best == NULL || candidate_is_better(candidate, best))
+		return false;
+	return best->deviations < candidate->deviations || candidate->cost > entry->ceiling;
 }
 
 void
@@ -95,11 +103,20 @@ candidates_add(RelOptInfo *rel, Candidate *candidate)
 		return;
 	}
 
+	if (candidates_rule_out(entry, candidate))
+		return;
+	if (entry->candidates == NIL ||
+		candidate_is_better(candidate, linitial(entry->candidates)))
+		entry->ceiling =
+			candidate->cost + cost_shuffle(candidate, candidate->all_workers);
+
 	foreach (cell, entry->candidates)
 	{
 		if (dominates(lfirst(cell), candidate))
 			return;
-		if (dominates(candidate, lfirst(cell)))
+		if (dominates(candidate, lfirst(cell)) ||
+			(((Candidate *) lfirst(cell))->cost > entry->ceiling &&
+			 candidate_is_better(candidate, lfirst(cell))))
 			entry->candidates = foreach_delete_current(entry->candidates, cell);
 		else if (!candidate_is_better(candidate, lfirst(cell)))
 			position++;

@@ -121,6 +121,7 @@ typedef struct RelCandidates
 	bool is_remote; /* reads a postgres_fdw table */
 	bool repriced;
 	List *candidates;
+	Cost ceiling; /* that of the first, shuffled */
 	Candidate *with_residual;
 	Candidate *local;
 	const char *local_problem;
@@ -135,6 +136,9 @@ extern RelCandidates *candidates_peek(RelOptInfo *rel);
 
 /* Keeps it unless another is as good for every use. */
 extern void candidates_add(RelOptInfo *rel, Candidate *candidate);
+
+/* Is a candidate of at least this cost so dear that no placement could save it? */
+extern bool candidates_rule_out(const RelCandidates *entry, const Candidate *candidate);
 
 /* The best to gather, or NULL. */
 extern Candidate *candidates_best(RelOptInfo *rel);

@@ -18,11 +18,21 @@ typedef struct Replacement
 } Replacement;
 
 static bool
+has_nulling_joins(Node *node, void *unused)
+{
+	if (node == NULL || !COMPAT_VARS_NAME_NULLING_JOINS)
+		return false;
+	return (compat_nulling_joins(node) != NULL && *compat_nulling_joins(node) != NULL) ||
+		   expression_tree_walker(node, has_nulling_joins, NULL);
+}
+
+static bool
 forget_nulling_joins(Node *node, void *unused)
 {
 	if (node == NULL)
 		return false;
-	compat_forget_nulling_joins(node);
+	if (compat_nulling_joins(node) != NULL)
+		*compat_nulling_joins(node) = NULL;
 	return expression_tree_walker(node, forget_nulling_joins, NULL);
 }
 
@@ -145,13 +155,15 @@ columns_same_value(Expr *a, Expr *b)
 	Node *one = strip_relabeling(a);
 	Node *other = strip_relabeling(b);
 
-	if (nodeTag(one) == nodeTag(other) && !IsA(one, Var))
-	{
-		one = copyObject(one);
-		other = copyObject(other);
-		forget_nulling_joins(one, NULL);
-		forget_nulling_joins(other, NULL);
-	}
+	if (same_column(one, other))
+		return true;
+	if (nodeTag(one) != nodeTag(other) || IsA(one, Var) ||
+		!(has_nulling_joins(one, NULL) || has_nulling_joins(other, NULL)))
+		return false;
+	one = copyObject(one);
+	other = copyObject(other);
+	forget_nulling_joins(one, NULL);
+	forget_nulling_joins(other, NULL);
 	return same_column(one, other);
 }
 

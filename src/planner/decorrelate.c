@@ -78,8 +78,11 @@ add_output(Groups *groups, Expr *expr)
 static Expr *
 add_result(Groups *groups, Aggref *aggregate)
 {
-	return (Expr *) compat_nulled_by(add_output(groups, (Expr *) aggregate),
-									 groups->relation + 1);
+	Node *column = (Node *) add_output(groups, (Expr *) aggregate);
+
+	if (compat_nulling_joins(column) != NULL)
+		*compat_nulling_joins(column) = bms_make_singleton(groups->relation + 1);
+	return (Expr *) column;
 }
 
 static bool

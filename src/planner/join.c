@@ -30,6 +30,7 @@
 typedef struct JoinShape
 {
 	const JoinRequest *request;
+	RelCandidates *entry;
 	List *conditions;
 	List *filters;
 	List *residual;
@@ -315,10 +316,12 @@ add_join(JoinShape *shape, Candidate *const *sides, Strategy strategy,
 		(Placement){result_workers(request->type, sides[OUTER]->placement.workers,
 								   sides[INNER]->placement.workers),
 					partitioning};
+	join->cost += cost_join(join, shape->per_pair);
+	if (candidates_rule_out(shape->entry, join))
+		return;
 	if (partitioning != NULL)
 		set_result_keys(shape, sides, &join->placement);
 	placement_restrict(&join->placement, join->columns);
-	join->cost += cost_join(join, shape->per_pair);
 
 	problem = workers_check(join);
 	if (problem == NULL)
@@ -477,6 +480,16 @@ try_strategies(JoinShape *shape, Candidate *const *sides, bool cheapest_pair)
 		try_shuffle_both(shape, sides);
 }
 
+/* Most pairs of a large join search cost too much before they are joined at all. */
+static bool
+is_hopeless(const JoinShape *shape, Candidate *const *sides)
+{
+	Candidate least = {.cost = sides[OUTER]->cost + sides[INNER]->cost,
+					   .deviations = sides[OUTER]->deviations + sides[INNER]->deviations};
+
+	return candidates_rule_out(shape->entry, &least);
+}
+
 /* What is not on the workers is sent there from the coordinator's best plan for it. */
 static List *
 input_candidates(PlannerInfo *root, RelOptInfo *rel)
@@ -503,7 +516,7 @@ input_candidates(PlannerInfo *root, RelOptInfo *rel)
 static const char *
 add_candidates(const JoinRequest *request)
 {
-	JoinShape shape = {request};
+	JoinShape shape = {request, candidates_of(request->rel)};
 	List *outers = input_candidates(request->root, request->sides[OUTER]);
 	List *inners = input_candidates(request->root, request->sides[INNER]);
 	const char *problem;
@@ -521,6 +534,8 @@ add_candidates(const JoinRequest *request)
 	for (int side = 0; side < 2; side++)
 		if (candidates_of(request->sides[side])->local_problem != NULL)
 			return candidates_of(request->sides[side])->local_problem;
+	if (is_hopeless(&shape, (Candidate *[]){linitial(outers), linitial(inners)}))
+		return NULL;
 	problem = analyze_join(&shape);
 	if (problem != NULL)
 		return problem;
@@ -532,9 +547,10 @@ add_candidates(const JoinRequest *request)
 		{
 			Candidate *sides[2] = {lfirst(outer), lfirst(inner)};
 
-			try_strategies(&shape, sides,
-						   foreach_current_index(outer) + foreach_current_index(inner) ==
-							   0);
+			if (!is_hopeless(&shape, sides))
+				try_strategies(
+					&shape, sides,
+					foreach_current_index(outer) + foreach_current_index(inner) == 0);
 		}
 	return shape.problem;
 }
