@@ -109,6 +109,8 @@ typedef struct Candidate
 	List *conditions;
 	List *join_keys;
 	Strategy strategy;
+	bool is_forced;	   /* by a hint or join_opt.strategy: not to be decided again */
+	JoinMethod method; /* METHOD_AUTO unless hinted */
 
 	/* Conditions left for the coordinator.  Such a candidate can only be gathered. */
 	List *residual;

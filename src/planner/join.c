@@ -298,6 +298,7 @@ add_join(JoinShape *shape, Candidate *const *sides, Strategy strategy,
 	join->root = request->root;
 	join->join_type = request->type;
 	join->strategy = strategy;
+	join->is_forced = join_opt_settings.strategy != STRATEGY_AUTO;
 	join->conditions = shape->conditions;
 	join->filters = shape->filters;
 	join->residual = shape->residual;
