@@ -17,7 +17,7 @@ from .schema import MAX_WORKERS, draw_schema
 from .script import script_of
 from .settings import Choices, draw_settings, draw_worker_settings
 from .shrink import shrink
-from .trial import Outcome, Trial, Verdict, run_trial, statements_of
+from .trial import WRONG_ANSWER, Outcome, Trial, Verdict, run_trial, statements_of
 
 # The workers' settings change after this many queries, since that takes new sessions.
 _SESSION = 50
@@ -40,6 +40,7 @@ class Tally:
     reaches: Counter[Reach] = field(default_factory=Counter)
     ignored: int = 0
     failures: list[str] = field(default_factory=list)
+    reported: set[str] = field(default_factory=set)  # kinds not to shrink again
 
     def add(self, other: "Tally") -> None:
         self.verdicts += other.verdicts
@@ -114,7 +115,10 @@ def _run_seed(lab: Lab, options: Options, seed: int, tally: Tally) -> None:
         tally.verdicts[outcome.verdict] += 1
         if outcome.reach is not None:
             tally.reaches[outcome.reach] += 1
-        if failed:
+        if failed and outcome.kind not in tally.reported:
+            # An error's text tells its cause; another wrong answer may be a new bug.
+            if outcome.kind != WRONG_ANSWER and "signal" not in outcome.kind:
+                tally.reported.add(outcome.kind)
             tally.failures.append(_report(lab, options, (seed, number), trial, outcome))
             print(tally.failures[-1], flush=True)
         elif options.verbose and outcome.verdict.value.startswith("skipped"):

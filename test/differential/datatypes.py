@@ -8,7 +8,8 @@ ICU = '"und-x-icu"'
 # Run on each server by itself, so that the OIDs differ.
 DEFINITIONS = """\
 CREATE EXTENSION citext;
-CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = off);
+CREATE COLLATION blind
+    (provider = icu, locale = 'und-u-ks-level2', deterministic = off);
 CREATE TYPE heat AS ENUM ('icy', 'cold', 'mild', 'it''s warm', 'hot');
 CREATE TYPE reading AS (h heat, n int, memo text);
 CREATE TYPE heat_range AS RANGE (subtype = heat);
@@ -143,7 +144,7 @@ _ALL = [
         _ordered(
             "interval",
             "interval",
-            "0|1 day|24:00|1 mon|30 days|-1 day +24:00|-1 year|00:00:00.000001|1 day -1:00",
+            "0|1 day|24:00|1 mon|30 days|-1 day +24:00|-1 year|0.000001|1 day -1:00",
             "0|1 day|1 mon",
             "'{} hours'",
         ),

@@ -36,6 +36,10 @@ _GATES = [
 _CHOICES = ["coalesce({0}, {1})", "CASE WHEN {2} THEN {0} ELSE {1} END"]
 
 
+def anything(_type: Type) -> bool:
+    return True
+
+
 class Expressions:
     def __init__(self, dice: Dice, with_parameters: bool) -> None:
         self.dice = dice
@@ -51,7 +55,7 @@ class Expressions:
         return Expr(literal, type_, 1)
 
     def column(self, scope: Scope, fits: Callable[[Type], bool]) -> Expr:
-        """A column whose type fits, which that of an integer must."""
+        """A column whose type fits or, if there is none, an integer."""
         found = [column for column in scope if fits(column.type)]
         return self.dice.choice(found) if found else self.constant(SMALL)
 
@@ -59,7 +63,7 @@ class Expressions:
         found = [column for column in scope if column.type is type_]
         return self.dice.choice(found) if found else self.constant(type_)
 
-    def value(self, scope: Scope, fits: Callable[[Type], bool] = bool) -> Expr:
+    def value(self, scope: Scope, fits: Callable[[Type], bool] = anything) -> Expr:
         """A column, or sometimes an expression over one."""
         value = self.column(scope, fits)
         while self.dice.chance(0.22):

@@ -1,4 +1,4 @@
-"""Generates the conditions that join two sides, and keeps the result's size in check."""
+"""Generates the conditions that join two sides, with a result of bounded size."""
 
 from dataclasses import dataclass, replace
 

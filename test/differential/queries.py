@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from .datatypes import BOOL, INT8, SMALL, TEXT, Can, Type
 from .dice import Dice
-from .expressions import Expr, Expressions
+from .expressions import Expr, Expressions, anything
 from .joins import Source, join_condition, room_for
 from .layouts import keys_of
 from .schema import ID, Schema, Table
@@ -341,7 +341,7 @@ class _QueryMaker:
         compares = limited or word != "UNION ALL"
         items = [make.column(left.columns, lambda type_: type_ is SMALL)]
         for _ in range(dice.randint(0, 2)):
-            items.append(make.value(left.columns, groups if compares else bool))
+            items.append(make.value(left.columns, groups if compares else anything))
         others = [make.of_type(right.columns, item.type) for item in items]
         arms = [
             sql("SELECT ", _select_list(chosen), " FROM ", side.sql, self._where(side))

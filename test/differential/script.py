@@ -1,4 +1,4 @@
-"""Writes a trial as a psql script that needs only one server with join_opt installed."""
+"""Writes a trial as a psql script that needs only one server with join_opt."""
 
 from collections.abc import Iterable
 

@@ -17,6 +17,8 @@ from .schema import Schema
 from .settings import SHARED
 from .sql import is_ordered
 
+WRONG_ANSWER = "wrong answer"
+
 _ORACLE_TIMEOUT = "2s"
 _SUBJECT_TIMEOUT = "60s"  # only a hang should reach it
 _TIMED_OUT = "57014"
@@ -113,7 +115,7 @@ def _difference(
     for ours, right in zip(actual, expected):
         if ours != right:
             if difference := ours.difference(right, is_ordered(query.body.text)):
-                return "wrong answer", difference
+                return WRONG_ANSWER, difference
     return None
 
 
