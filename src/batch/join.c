@@ -174,20 +174,21 @@ join_rescan(CustomScanState *node)
 	join->inputs[BATCH_PROBE].peeked = NULL;
 
 	/* A table that holds the whole of an unchanged build side serves again. */
-	if (table->nrows > 0 && !join->spilled && innerPlanState(node)->chgParam == NULL)
+	if (join->resident && innerPlanState(node)->chgParam == NULL)
 	{
 		if (join->rules & (EMIT_LONE_BUILD | MATCH_BUILD_ONCE))
 		{
 			for (BatchRowId id = 1; id <= table->nrows; id++)
 				batch_table_row(table, id)->flags[0] &= ~BATCH_ROW_MATCHED;
 		}
-		join->phase = PHASE_NEXT_PROBE;
+		join->phase = phase_after_build(join);
 		return;
 	}
 
 	batch_join_close_files(join);
 	batch_table_reset(table);
 	batch_source_rescan(join->inputs[BATCH_BUILD].source);
+	join->resident = false;
 	join->phase = PHASE_START;
 }
 

@@ -78,6 +78,7 @@ typedef struct BatchJoin
 	Batch *result; /* points at the buffers or at the probe batch */
 
 	/* Spilling */
+	bool resident; /* the table holds the whole build side */
 	bool spilled;
 	List *tasks;		  /* partitions that wait for their turn */
 	bool partial;		  /* more of this partition's build rows are to come */

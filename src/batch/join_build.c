@@ -165,7 +165,8 @@ partition_inputs(BatchJoin *join, int level)
 void
 batch_join_first_table(BatchJoin *join)
 {
-	if (fill_table(join))
+	join->resident = fill_table(join);
+	if (join->resident)
 		batch_table_index(join->table);
 	else
 		partition_inputs(join, 0);

@@ -46,9 +46,11 @@ allocate_block(BatchTable *table, Size size)
 	char *block = MemoryContextAllocHuge(table->context, size);
 
 #ifdef MADV_HUGEPAGE
-	if (table->used >= HUGE_PAGE_SIZE && size >= 2 * HUGE_PAGE_SIZE)
+	if (size >= 2 * HUGE_PAGE_SIZE)
 	{
-		Size lead = TYPEALIGN(HUGE_PAGE_SIZE, block) - (uintptr_t) block;
+		/* Not the very start, or a small table would pay for clearing a huge page. */
+		Size lead =
+			TYPEALIGN(HUGE_PAGE_SIZE, block + HUGE_PAGE_SIZE / 8) - (uintptr_t) block;
 
 		(void) madvise(block + lead, TYPEALIGN_DOWN(HUGE_PAGE_SIZE, size - lead),
 					   MADV_HUGEPAGE);
