@@ -13,7 +13,7 @@ typedef struct BatchExpr BatchExpr;
 typedef struct BatchFilter BatchFilter;
 
 /* Each Var names a column of a batch that is laid out as the node's scan tuple. */
-extern BatchExpr *batch_expr_create(Expr *expr, ScanState *node);
+extern BatchExpr *batch_expr_create(Expr *source, ScanState *node);
 
 /*
  * One value for each of the rows, allocated in the current memory context.  If the

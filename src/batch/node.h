@@ -25,7 +25,7 @@ struct BatchNode
 
 extern Node *batch_node_create(Size size, const CustomExecMethods *methods);
 extern void batch_node_begin(BatchNode *node, BatchProducer produce);
-extern TupleTableSlot *batch_node_exec(CustomScanState *node);
+extern TupleTableSlot *batch_node_exec(CustomScanState *state);
 extern void batch_node_rescan(BatchNode *node);
 
 /* The ExplainCustomScan of a node that may spill. */

@@ -260,23 +260,33 @@ void
 batch_spill_partition(BatchSpill *spill, BatchPartitions *partitions,
 					  const BatchRows *rows, const uint32 *hashes)
 {
-	uint16 positions[BATCH_MAX_PARTITIONS][BATCH_ROWS];
+	uint8 chosen[BATCH_ROWS];
+	uint16 sorted[BATCH_ROWS] = {0};
 	int counts[BATCH_MAX_PARTITIONS] = {0};
+	int ends[BATCH_MAX_PARTITIONS] = {0};
 
 	for (int i = 0; i < rows->count; i++)
 	{
-		int position = rows->positions[i];
-		int partition = batch_partition_of(partitions, hashes[position]);
+		uint32 hash = hashes[rows->positions[i]];
+		int partition = batch_partition_of(partitions, hash);
 		BatchFile *file = &partitions->files[partition];
 
 		if (file->file == NULL && counts[partition] == 0)
-			file->hash = hashes[position];
-		file->mixed |= hashes[position] != file->hash;
-		positions[partition][counts[partition]++] = position;
+			file->hash = hash;
+		file->mixed |= hash != file->hash;
+		chosen[i] = partition;
+		counts[partition]++;
 	}
+
+	/* A counting sort, so that each file gets its rows as one run. */
+	for (int i = 1; i < partitions->count; i++)
+		ends[i] = ends[i - 1] + counts[i - 1];
+	for (int i = 0; i < rows->count; i++)
+		sorted[ends[chosen[i]]++] = rows->positions[i];
+
 	for (int i = 0; i < partitions->count; i++)
 	{
-		BatchRows share = {rows->batch, positions[i], counts[i]};
+		BatchRows share = {rows->batch, sorted + ends[i] - counts[i], counts[i]};
 
 		batch_spill_write(spill, &partitions->files[i], &share);
 	}
