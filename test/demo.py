@@ -13,7 +13,7 @@ from bench.report import figure, megabytes, print_table
 from bench.star import order_count, star_suite
 from bench.suite import SHARDS, WORKERS, Workload
 from bench.systems import JOIN_OPT, STOCK, System, Testbed
-from harness import private_installation, scratch_directory
+from harness import find_all, private_installation, scratch_directory
 
 # Large enough that payments is shuffled under the default settings.
 SCALE = 0.2
@@ -36,8 +36,11 @@ def _summary(name: str, result: Result) -> list[str]:
     if result.faults or result.usage is None:
         sys.exit(f"With {LABELS[name]}: {'; '.join(result.faults)}")
     usage = result.usage
-    moved = [megabytes(usage.network_bytes), megabytes(usage.coordinator_bytes)]
-    return [LABELS[name], figure(usage.seconds), *moved]
+    # Not the loopback counter, which has every other program's traffic too.
+    # The stock system moves nothing that does not cross the coordinator.
+    moved = max([usage.coordinator_bytes, *find_all(result.plan, "Network Bytes")])
+    sizes = [megabytes(moved), megabytes(usage.coordinator_bytes)]
+    return [LABELS[name], figure(usage.seconds), *sizes]
 
 
 def _show(workload: Workload, stock: System, ours: System) -> None:
