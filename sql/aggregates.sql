@@ -41,7 +41,7 @@ TABLE over_joins;
 \set query 'SELECT r.k, count(*) FROM l LEFT JOIN r USING (k) GROUP BY r.k'
 SELECT * FROM verify(:'query');
 
--- These cannot be split, so only the join runs on the workers.
+-- These cannot simply be split, so one more shuffle brings each group's rows together.
 SELECT what, a.*
 FROM (VALUES
     ('distinct', 'SELECT count(DISTINCT l.g) FROM l JOIN r USING (k)'),

@@ -10,7 +10,7 @@ EXPLAIN (COSTS OFF) :simple;
 SELECT jsonb_pretty(plan_of(:'simple', 'COSTS OFF') #> '{0, Plan, Distributed Plan, Inputs, 0, Inputs, 0}');
 
 -- Filters and projections run at the shards.
-SELECT sql ~ '\mamount\M' AS reads_amount, sql ~ '\mg\M' AS reads_g, sql ~ 'WHERE .*700' AS filters
+SELECT sql ~ '\mamount\M' AS reads_amount, sql ~ '\mg\M' AS reads_g, sql ~ 'amount.* > .*700' AS filters
 FROM unnest(find(plan_of(:'simple' || ' WHERE l.amount > 700', 'VERBOSE'), 'Remote SQL')) sql
 WHERE sql LIKE '%three_l_%';
 

@@ -33,7 +33,7 @@ SELECT b_column, v.*
 FROM unnest('{g, t}'::text[]) b_column,
      verify(format('SELECT max(a.t), max(b.%s) FROM big a JOIN big b USING (k) WHERE b.g < 25', b_column)) v;
 
--- A preserved side is never the one copied, however small; big.g is above the threshold.
+-- A preserved side is never the one copied, however small; big.k, which has no duplicates, is above the threshold.
 SELECT type, v.*
 FROM join_types,
-     verify(format('SELECT count(*) FROM (%s) j', join_query(type, 'r', 'big', 'a.k = b.g'))) v;
+     verify(format('SELECT count(*) FROM (%s) j', join_query(type, 'r', 'big'))) v;
