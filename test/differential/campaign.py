@@ -1,5 +1,6 @@
 """Runs the trials of a range of seeds, and counts what came of them."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -65,19 +66,23 @@ class Tally:
         return "\n".join(lines)
 
 
-def trials_of(seed: int, count: int, choices: Choices) -> Iterator[Trial]:
+def trials_of(seed: int, choices: Choices) -> Iterator[Trial]:
     """Each has dice of its own, so that it does not depend on those before it."""
     schema = draw_schema(Dice(seed))
     connects_at = Dice(f"{seed} connect").choice([0, 0, 40, 120])
-    for number in range(count):
+    for number in itertools.count():
         dice = Dice(f"{seed} {number}")
         query = draw_query(dice, schema)
         explain_options = "ANALYZE, VERBOSE" if dice.chance(0.03) else ""
+        # A third of the queries return nothing, and those show few faults.
+        needs_rows = dice.chance(0.75)
         sizes = [len(t.rows) for t in schema.tables if query.mentions(t.name)]
         settings = draw_settings(dice, choices, max(sizes, default=0))
         workers = draw_worker_settings(Dice(f"{seed} workers {number // _SESSION}"))
         connected = number >= connects_at
-        yield Trial(schema, query, settings, workers, connected, explain_options)
+        yield Trial(
+            schema, query, settings, workers, connected, explain_options, needs_rows
+        )
 
 
 def _describe(trial: Trial) -> str:
@@ -99,14 +104,19 @@ def _report(
     return f"{heading}\n{_describe(trial)}\n{path}\n"
 
 
+def _outcomes(
+    lab: Lab, options: Options, seed: int
+) -> Iterator[tuple[int, Trial, Outcome]]:
+    numbered: Iterator[tuple[int, Trial]] = enumerate(trials_of(seed, lab.choices))
+    if options.only is not None:
+        numbered = itertools.islice(numbered, options.only, options.only + 1)
+    outcomes = ((number, trial, run_trial(lab, trial)) for number, trial in numbered)
+    kept = (each for each in outcomes if each[2].verdict is not Verdict.DISCARDED)
+    return itertools.islice(kept, options.per_seed)
+
+
 def _run_seed(lab: Lab, options: Options, seed: int, tally: Tally) -> None:
-    count = options.per_seed if options.only is None else options.only + 1
-    for number, trial in enumerate(trials_of(seed, count, lab.choices)):
-        if len(tally.failures) >= options.max_failures:
-            return
-        if options.only not in (None, number):
-            continue
-        outcome = run_trial(lab, trial)
+    for number, trial, outcome in _outcomes(lab, options, seed):
         described = f"{outcome.kind}\n{outcome.detail[:1500]}\n{_describe(trial)}"
         failed = outcome.verdict is Verdict.FAILED
         if failed and options.ignore and re.search(options.ignore, described):
@@ -121,6 +131,8 @@ def _run_seed(lab: Lab, options: Options, seed: int, tally: Tally) -> None:
                 tally.reported.add(outcome.kind)
             tally.failures.append(_report(lab, options, (seed, number), trial, outcome))
             print(tally.failures[-1], flush=True)
+            if len(tally.failures) == options.max_failures:
+                return
         elif options.verbose and outcome.verdict.value.startswith("skipped"):
             print(
                 f"--seed {seed} --only {number}: {outcome.verdict.value} {described}\n"
@@ -137,5 +149,7 @@ def run_seeds(
         closing(Lab(cluster)) as lab,
     ):
         for seed in seeds:
+            if len(tally.failures) == options.max_failures:
+                break
             _run_seed(lab, options, seed, tally)
     return tally

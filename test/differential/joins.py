@@ -17,7 +17,8 @@ class Source:
     sql: Sql
     columns: tuple[Expr, ...]
     rows: float  # a rough estimate
-    alias: str = ""  # of a table
+    aliases: tuple[str, ...] = ()  # of its tables
+    is_table: bool = False
 
 
 def room_for(left: Source, right: Source) -> float:

@@ -41,6 +41,10 @@ FUNCTIONS = _by_type(
             "(date '2024-03-09' + {0} % 9)": "date",
             "({0} BETWEEN 1 AND {1})": "bool",
             "is_odd({0})": "bool",
+            "({0} = ANY (ARRAY[{1}, 2, NULL]))": "bool",
+            "CASE {0} WHEN 1 THEN 5 WHEN {1} THEN 2 END": "=",
+            "CASE WHEN {0} <> 0 THEN 12 / {0} END": "=",
+            "(12 / nullif({0}, 0))": "=",
         },
         "int2;int4;int8;digit": {
             "({0} % 7)::int4": "small",

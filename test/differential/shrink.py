@@ -110,7 +110,7 @@ class _Shrinker:
 def shrink(
     lab: Lab, trial: Trial, outcome: Outcome, seconds: float
 ) -> tuple[Trial, Outcome]:
-    shrinker = _Shrinker(lab, trial, outcome, seconds)
+    shrinker = _Shrinker(lab, replace(trial, needs_rows=False), outcome, seconds)
     # Changing the query is cheap; changing the schema means loading it again.
     for step in _settings, _query, _settings, _schema:
         shrinker.exhaust(step, resume=True)

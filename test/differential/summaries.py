@@ -17,8 +17,15 @@ _GROUPING_SETS = [
 ]
 
 # Peers get the same value from these, so ties in the order do not matter.
-_RANKS = ["rank(){f}", "dense_rank(){f}", "count(*){f}"]
-_FRAMES = ["", "", " GROUPS 1 PRECEDING", " RANGE CURRENT ROW"]
+_RANKS = ["rank(){f}", "dense_rank(){f}", "count(*){f}", "(cume_dist(){f} * 9)::int8"]
+_FRAMES = [
+    "",
+    "",
+    " GROUPS 1 PRECEDING",
+    " RANGE CURRENT ROW EXCLUDE CURRENT ROW",
+    " GROUPS BETWEEN 1 PRECEDING AND 2 FOLLOWING EXCLUDE TIES",
+    " RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING",
+]
 
 
 def groups(type_: Type) -> bool:
@@ -80,6 +87,12 @@ def grouping(make: Expressions, scope: Scope) -> tuple[list[Expr], Sql]:
     items = [key.canonical() for key in keys if dice.chance(0.9)]
     items += [aggregate(make, scope) for _ in range(dice.randint(not items, 3))]
 
+    if dice.chance(0.15):
+        items.append(make.derive(items, dice.choice(items)))
+    if dice.chance(0.05):
+        rank = "rank() OVER (ORDER BY count(*) DESC)"
+        items.append(Expr(sql(rank), INT8))
+
     group_by = listed(key.sql for key in keys)
     if count == 2 and dice.chance(0.4):
         sets = fill(dice.choice(_GROUPING_SETS), keys[0].sql, keys[1].sql)
@@ -119,6 +132,9 @@ def windows(make: Expressions, scope: Scope) -> list[Expr]:
         if dice.chance(0.6):
             key = make.value(scope, groups).sql
             order = optional(" ORDER BY ", key, direction(dice), dice.choice(_FRAMES))
+        elif dice.chance(0.3):
+            key = make.of_type(scope, SMALL).sql
+            order = optional(" ORDER BY ", key, direction(dice), " RANGE 2 PRECEDING")
         if dice.chance(0.4):
             items.append(Expr(fill(dice.choice(_RANKS), f=over(order)), INT8))
         else:

@@ -32,12 +32,14 @@ class Trial:
     worker_settings: Mapping[str, str]
     connected: bool  # connect_workers() has run
     explain_options: str
+    needs_rows: bool  # it is not worth running if its answer is empty
 
 
 class Verdict(Enum):
     SAME_ROWS = "same rows"
     BOTH_EMPTY = "both empty"
     SAME_ERROR = "same error"
+    DISCARDED = "not run"
     OVER_LIMIT = "stopped by a lowered max_broadcast_size"
     INVALID = "skipped: PostgreSQL rejects it"
     TOO_SLOW = "skipped: too slow on plain tables"
@@ -156,6 +158,8 @@ def _compare(lab: Lab, trial: Trial) -> Outcome:
             return Outcome(Verdict.TOO_SLOW)
         if expected.sqlstate[:2] in ("42", "0A"):
             return Outcome(Verdict.INVALID, detail=expected.message)
+    if trial.needs_rows and _agreement(expected) is Verdict.BOTH_EMPTY:
+        return Outcome(Verdict.DISCARDED)
 
     settings = {**trial.settings, "statement_timeout": _SUBJECT_TIMEOUT}
     actual = _run(lab.subject, query, settings)

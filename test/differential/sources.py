@@ -1,0 +1,191 @@
+"""Generates what stands in FROM: tables, joins, subqueries, CTEs and views."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .datatypes import SMALL
+from .dice import Dice
+from .expressions import Expr, Expressions
+from .joins import Source, join_condition, room_for
+from .layouts import keys_of
+from .schema import ID, Schema, Table
+from .sql import NOTHING, Sql, fill, listed, sql
+from .summaries import aggregate
+
+MAX_TABLES = 6
+
+# The stock plan asks the workers again for each outer row of a correlated subplan.
+FEW_ROWS = 30
+
+_JOINS = {"JOIN": 46, "LEFT JOIN": 26, "RIGHT JOIN": 9, "FULL JOIN": 15}
+
+
+@dataclass(frozen=True)
+class Select:
+    """A query whose columns are c0, c1 and so on."""
+
+    sql: Sql
+    items: Sequence[Expr]
+    rows: float
+
+
+def select_list(items: Sequence[Expr]) -> Sql:
+    return listed(sql(item.sql, f" AS c{i}") for i, item in enumerate(items))
+
+
+class SourceMaker(ABC):
+    """Holds what the levels of one statement share."""
+
+    def __init__(self, dice: Dice, schema: Schema) -> None:
+        self.dice = dice
+        self.schema = schema
+        self.make = Expressions(dice, with_parameters=dice.chance(0.15))
+        self.spare_tables = MAX_TABLES
+        self.aliases: list[str] = []
+        self.ctes: list[Sql] = []
+        self.views: list[Sql] = []
+        self.named: list[tuple[str, Select]] = []
+        self.subqueries: list[Sql] = []
+
+    @abstractmethod
+    def _select(self, tables: int) -> Select:
+        """A query over this many tables."""
+
+    @abstractmethod
+    def _predicate(self, outer: Source) -> Sql:
+        """A condition that holds a subquery."""
+
+    def _take_tables(self, most: int) -> int:
+        count = min(self.spare_tables, self.dice.randint(1, most))
+        self.spare_tables -= count
+        return count
+
+    def _alias(self) -> str:
+        self.aliases.append(f"a{len(self.aliases)}")
+        return self.aliases[-1]
+
+    def _table(self, table: Table) -> Source:
+        alias, rows = self._alias(), len(table.rows)
+        favoured = {*keys_of(table.layout), *table.indexes}
+        columns = tuple(
+            Expr(
+                sql(f"{alias}.{column.name}"),
+                column.type,
+                rows
+                if column is ID
+                else 4 + bool(column.type.series) * min(rows / 9, 99),
+                column in favoured,
+            )
+            for column in table.columns
+        )
+        return Source(sql(f"{table.name} {alias}"), columns, rows, (alias,), True)
+
+    def _aliased(self, relation: Sql, select: Select) -> Source:
+        alias = self._alias()
+        columns = tuple(
+            Expr(sql(f"{alias}.c{i}"), item.type, item.distinct)
+            for i, item in enumerate(select.items)
+        )
+        return Source(sql(relation, f" {alias}"), columns, select.rows)
+
+    def _subquery(self, tables: int) -> Source:
+        select = self._select(tables)
+        self.subqueries.append(select.sql)
+        return self._aliased(sql("(", select.sql, ")"), select)
+
+    def _cte_or_view(self, tables: int) -> Source:
+        dice = self.dice
+        if dice.chance(0.6):
+            select = self._select(tables)
+            name = f"n{len(self.named)}"
+            how = dice.choice(["", "MATERIALIZED ", "NOT MATERIALIZED "])
+            self.ctes.append(sql(f"{name} AS {how}(", select.sql, ")"))
+        else:
+            # A view can see neither the statement's parameters nor its CTEs.
+            inside = type(self)(dice, self.schema)
+            inside.make.with_parameters, inside.spare_tables = False, 0
+            select = inside._select(tables)
+            name = f"view{dice.getrandbits(24)}"
+            barrier = " WITH (security_barrier)" if dice.chance(0.2) else ""
+            ctes = sql("WITH ", listed(inside.ctes), " ") if inside.ctes else NOTHING
+            create = sql(f"CREATE TEMP VIEW {name}{barrier} AS ", ctes, select.sql)
+            self.views += [*inside.views, create]
+        self.named.append((name, select))
+        return self._aliased(sql(name), select)
+
+    def _local_rows(self) -> Source:
+        if self.dice.chance(0.4):
+            series = sql("(SELECT generate_series(0, 6) AS c0)")
+            return self._aliased(series, Select(series, [Expr(NOTHING, SMALL)], 7))
+        columns = self.dice.choice(self.schema.tables).columns
+        types = [SMALL, self.dice.choice(columns).type]
+        rows = [[self.make.constant(type_) for type_ in types] for _ in range(4)]
+        values = listed(fill("({0}, {1})", a.sql, b.sql) for a, b in rows)
+        relation = sql("(SELECT * FROM (VALUES ", values, ") v (c0, c1))")
+        return self._aliased(relation, Select(relation, rows[0], 4))
+
+    def _source(self, tables: int) -> Source:
+        dice = self.dice
+        if tables <= 3 and dice.chance(0.09):
+            return (self._subquery if dice.chance(0.6) else self._cte_or_view)(tables)
+        if tables > 1:
+            return self._join(tables)
+        if self.named and dice.chance(0.4):
+            name, select = dice.choice(self.named)
+            return self._aliased(sql(name), select)
+        if dice.chance(0.025):
+            return self._local_rows()
+        return self._table(dice.choice(self.schema.tables))
+
+    def _join(self, tables: int) -> Source:
+        dice = self.dice
+        on_right = 1 if dice.chance(0.75) else dice.randint(1, tables - 1)
+        left = self._source(tables - on_right)
+        kind = dice.weighted(_JOINS)
+        if left.rows <= FEW_ROWS and dice.chance(0.02):
+            return self._lateral(left, on_right)
+        right = self._source(on_right)
+        columns = left.columns + right.columns
+        fits = left.rows * right.rows <= room_for(left, right)
+
+        if fits and dice.chance(0.05):
+            kind, on, rows = "CROSS JOIN", NOTHING, left.rows * right.rows
+        elif left.is_table and right.is_table and dice.chance(0.12):
+            name, alias = dice.choice(["id", "k"]) if fits else "id", self._alias()
+            on, rows = sql(f" USING ({name}) AS {alias}"), max(left.rows, right.rows)
+            columns += (Expr(sql(f"{alias}.{name}"), SMALL, favoured=True),)
+        else:
+            condition, rows = join_condition(self.make, left, right, "FULL" in kind)
+            if self.spare_tables and "FULL" not in kind and dice.chance(0.025):
+                sides = dice.choice([left, right, Source(NOTHING, columns, 4 * rows)])
+                outer = Source(NOTHING, sides.columns, max(sides.rows, rows))
+                condition = listed([condition, self._predicate(outer)], " AND ")
+            on = sql(" ON ", condition)
+        rows = max(rows, left.rows * ("LEFT" in kind or "FULL" in kind))
+        rows = max(rows, right.rows * ("RIGHT" in kind or "FULL" in kind))
+        word = sql(f" {kind} ").or_else(" JOIN ")
+        join = sql("(", left.sql, word, right.sql, on, ")")
+        aliases = left.aliases + right.aliases
+        return Source(join.or_else(left.sql, right.sql), columns, rows, aliases)
+
+    def _lateral(self, left: Source, tables: int) -> Source:
+        inner, tail, rows = self._correlated(left, tables)
+        items = [self.make.value(inner.columns + left.columns) for _ in range(2)]
+        if self.dice.chance(0.4):
+            items = [aggregate(self.make, inner.columns)]
+        select = Select(sql("(SELECT ", select_list(items), tail, ")"), items, rows)
+        right = self._aliased(select.sql, select)
+        kind = self.dice.choice([" JOIN", " LEFT JOIN"])
+        join = sql("(", left.sql, kind, " LATERAL ", right.sql, " ON true)")
+        columns = left.columns + right.columns
+        return Source(join.or_else(left.sql), columns, max(rows, left.rows))
+
+    def _correlated(self, outer: Source, tables: int) -> tuple[Source, Sql, float]:
+        inner = self._source(tables)
+        condition, rows = join_condition(self.make, outer, inner)
+        if self.spare_tables and self.dice.chance(0.08):
+            # This one may refer to both of the levels above it.
+            both = Source(NOTHING, inner.columns + outer.columns, 4 * rows)
+            condition = listed([condition, self._predicate(both)], " AND ")
+        return inner, sql(" FROM ", inner.sql, " WHERE ", condition), rows
