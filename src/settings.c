@@ -19,6 +19,14 @@ Settings join_opt_settings = {
 	.broadcast_threshold = 10 * 1024,
 	.max_broadcast_size = 1024 * 1024,
 	.broadcast_timeout = 300 * 1000,
+	.adaptive = true,
+	.adaptive_broadcast_threshold = -1,
+	.advisory_partition_size = 64 * 1024,
+	.skew_join = true,
+	.skew_factor = 5,
+	.skew_threshold = 16 * 1024,
+	.runtime_filters = true,
+	.dynamic_pruning = true,
 	.batch_execution = true,
 };
 
@@ -58,6 +66,48 @@ REPLAN_HOOK(int, strategy)
 REPLAN_HOOK(int, broadcast_threshold)
 REPLAN_HOOK(int, shuffle_partitions)
 REPLAN_HOOK(bool, log_decisions)
+REPLAN_HOOK(bool, adaptive)
+REPLAN_HOOK(bool, skew_join)
+REPLAN_HOOK(bool, runtime_filters)
+REPLAN_HOOK(bool, dynamic_pruning)
+
+static void
+define_run_time_settings(Settings *s)
+{
+	DefineCustomBoolVariable("join_opt.adaptive", "Decides again from actual sizes.",
+							 NULL, &s->adaptive, s->adaptive, PGC_USERSET, GUC_EXPLAIN,
+							 NULL, assign_adaptive, NULL);
+	DefineCustomIntVariable("join_opt.adaptive_broadcast_threshold",
+							"Largest actual side of a join that is broadcast unasked.",
+							"-1 follows join_opt.broadcast_threshold.",
+							&s->adaptive_broadcast_threshold,
+							s->adaptive_broadcast_threshold, -1, INT_MAX, PGC_USERSET,
+							GUC_UNIT_KB | GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"join_opt.advisory_partition_size", "Size up to which small buckets are merged.",
+		NULL, &s->advisory_partition_size, s->advisory_partition_size, 0, INT_MAX,
+		PGC_USERSET, GUC_UNIT_KB | GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomBoolVariable("join_opt.skew_join", "Splits hot buckets over the workers.",
+							 NULL, &s->skew_join, s->skew_join, PGC_USERSET, GUC_EXPLAIN,
+							 NULL, assign_skew_join, NULL);
+	DefineCustomRealVariable("join_opt.skew_factor",
+							 "How many times the median a bucket must be to be hot.",
+							 NULL, &s->skew_factor, s->skew_factor, 1, 1e9, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomIntVariable("join_opt.skew_threshold",
+							"Size that a bucket must exceed to be hot.", NULL,
+							&s->skew_threshold, s->skew_threshold, 0, INT_MAX,
+							PGC_USERSET, GUC_UNIT_KB | GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomBoolVariable("join_opt.runtime_filters",
+							 "Filters one side of a join by the keys of the other.", NULL,
+							 &s->runtime_filters, s->runtime_filters, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, assign_runtime_filters, NULL);
+	DefineCustomBoolVariable(
+		"join_opt.dynamic_pruning",
+		"Skips the shards that cannot hold the keys of a join's other side.", NULL,
+		&s->dynamic_pruning, s->dynamic_pruning, PGC_USERSET, GUC_EXPLAIN, NULL,
+		assign_dynamic_pruning, NULL);
+}
 
 void
 settings_init(void)
@@ -104,6 +154,7 @@ settings_init(void)
 							 "Says why each join that is not distributed is not.", NULL,
 							 &s->log_decisions, s->log_decisions, PGC_USERSET, 0, NULL,
 							 assign_log_decisions, NULL);
+	define_run_time_settings(s);
 	MarkGUCPrefixReserved("join_opt");
 }
 

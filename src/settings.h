@@ -32,6 +32,14 @@ typedef struct Settings
 	int broadcast_timeout;	 /* ms, or 0 */
 	int shuffle_partitions;
 	int compression; /* a Compression */
+	bool adaptive;
+	int adaptive_broadcast_threshold; /* kB, or -1 */
+	int advisory_partition_size;	  /* kB */
+	bool skew_join;
+	double skew_factor;
+	int skew_threshold; /* kB */
+	bool runtime_filters;
+	bool dynamic_pruning;
 	bool batch_execution;
 	bool log_decisions;
 } Settings;

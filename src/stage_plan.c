@@ -22,6 +22,7 @@ shard_wire(Wire *wire, void *object)
 
 	wire_id(wire, &shard->worker);
 	wire_string(wire, &shard->sql);
+	wire_id(wire, &shard->hit_index);
 }
 
 static void
@@ -41,7 +42,20 @@ step_wire(Wire *wire, void *object)
 	wire_int_list(wire, &step->column_types, 0, PG_INT32_MAX);
 	if (step_is_exchange(step) && step->kind != STEP_SHARED)
 		output_spec_wire(wire, &step->output);
-	wire_int_list(wire, &step->bucket_workers, 0, PG_INT32_MAX);
+	wire_int_list(wire, &step->bucket_workers, BUCKET_EVERYWHERE, PG_INT32_MAX);
+	wire_bool(wire, &step->is_dormant);
+	wire_bool(wire, &step->stays);
+	wire_bool(wire, &step->restores);
+	wire_id(wire, &step->pruned_by);
+	wire_bool(wire, &step->always_has_row);
+	wire_enum(wire, &step->join_type, JOIN_ANTI);
+	wire_enum(wire, &step->method, METHOD_NESTED_LOOP);
+	wire_id(wire, &step->first_side);
+	wire_bool(wire, &step->is_paired);
+	wire_bool(wire, &step->keeps_placement);
+	wire_bool(wire, &step->may_switch);
+	wire_optional_string(wire, &step->name);
+	wire_estimate(wire, &step->bytes);
 	wire_optional_string(wire, &step->label);
 	wire_optional_string(wire, &step->detail);
 	wire_estimate(wire, &step->rows);
@@ -100,10 +114,16 @@ static void
 append_sql(StringInfo sql, const Step *step, int worker)
 {
 	int start = sql->len;
-	bool elsewhere = step->kind == STEP_SELECT && !list_member_int(step->workers, worker);
+	bool elsewhere = step->is_empty || (step->kind == STEP_SELECT &&
+										!list_member_int(step->workers, worker));
 	ListCell *cell;
 
 	check_stack_depth();
+	if (step->is_dormant)
+	{
+		append_sql(sql, linitial(step->inputs), worker);
+		return;
+	}
 	foreach (cell, step->shards)
 	{
 		ShardSelect *shard = lfirst(cell);
@@ -126,7 +146,7 @@ append_sql(StringInfo sql, const Step *step, int worker)
 		appendStringInfoString(sql, ((String *) lfirst(cell))->sval);
 	}
 	if (elsewhere)
-		appendStringInfoString(sql, ") elsewhere WHERE false");
+		appendStringInfoString(sql, ") no_rows WHERE false");
 }
 
 char *
@@ -139,13 +159,37 @@ step_sql(const Step *step, int worker)
 	return sql.data;
 }
 
+bool
+step_may_have_rows(const Step *step, int worker)
+{
+	bool any = step->always_has_row || step_is_read(step);
+	ListCell *cell;
+
+	if (step->is_empty || !list_member_int(step->workers, worker))
+		return false;
+	foreach (cell, step->shards)
+		any |= ((ShardSelect *) lfirst(cell))->worker == worker;
+	if (any)
+		return true;
+
+	foreach (cell, step->inputs)
+	{
+		if (step_may_have_rows(lfirst(cell), worker))
+			any = true;
+		else if (step->kind == STEP_JOIN &&
+				 !join_preserves(step->join_type, 1 - foreach_current_index(cell)))
+			return false;
+	}
+	return any;
+}
+
 List *
 step_stage_members(Step *step)
 {
 	List *members = list_make1(step);
 	ListCell *cell;
 
-	if (!step_is_exchange(step))
+	if (!step_is_read(step))
 		foreach (cell, step->inputs)
 			members = list_concat(members, step_stage_members(lfirst(cell)));
 	return members;

@@ -28,10 +28,26 @@ typedef enum StepKind
 
 #define step_is_exchange(step) ((step)->kind >= STEP_BROADCAST)
 
+/* Is it an exchange whose rows a stage reads from blocks? */
+#define step_is_read(step) (step_is_exchange(step) && !(step)->is_dormant)
+
+/* In place of a bucket's worker. */
+#define BUCKET_STAYS (-1) /* with each producer */
+#define BUCKET_EVERYWHERE (-2)
+
+/* Do the unmatched rows of this side, 0 for outer or 1 for inner, reach the result? */
+#define join_preserves(type, side)                                                       \
+	((type) == JOIN_FULL || ((side) == 0 && ((type) == JOIN_LEFT || (type) == JOIN_ANTI)))
+
+/* A copy of the side on each worker would repeat those, and a semi join's matches. */
+#define join_may_copy(type, side)                                                        \
+	((type) == JOIN_INNER || ((side) == 1 && (type) != JOIN_FULL))
+
 typedef struct ShardSelect
 {
 	int worker;
 	char *sql;
+	int hit_index; /* its place among the hits of the step that prunes it */
 } ShardSelect;
 
 typedef struct Step
@@ -51,15 +67,35 @@ typedef struct Step
 	OutputSpec output;
 	List *bucket_workers;
 
+	/* A dormant exchange does not cut the tree, but is its input.  See adapt.c. */
+	bool is_dormant;
+	bool stays;	   /* if it wakes, as its rows are where the join wants them */
+	bool restores; /* the placement that the join below would have had */
+
 	/* For a lookup: the parameter that gets the keys of this shuffle, or 0. */
 	int key_parameter;
 	List *column_types;
 
+	int pruned_by; /* for shards: an exchange whose keys rule some out, or 0 */
+	bool always_has_row;
+
+	/* A join's. */
+	JoinType join_type;
+	Strategy strategy;
+	JoinMethod method;
+	int first_side;
+	bool is_paired; /* both inputs are exchanges by the join key, with the same buckets */
+	bool keeps_placement;	   /* a later step relies on where its rows are */
+	bool may_switch;		   /* its strategy */
+	Strategy planned_strategy; /* set by the executor when it does */
+	bool is_empty;			   /* likewise, when a side has no rows */
+
 	/* For EXPLAIN.  A step without a label is plumbing, and is not shown. */
 	char *label;
 	char *detail;
+	char *name; /* of the tables in it */
 	double rows;
-	Strategy strategy;
+	double bytes;
 	char *reason;
 } Step;
 
@@ -97,6 +133,8 @@ extern bool scan_is_shared(const Plan *plan);
 
 /* The statement that a worker runs for the stage whose top is this step. */
 extern char *step_sql(const Step *step, int worker);
+
+extern bool step_may_have_rows(const Step *step, int worker);
 
 /* That stage's steps, down to and including the exchanges that it reads. */
 extern List *step_stage_members(Step *step);

@@ -161,13 +161,30 @@ router_create(const Routing *routing, TupleDesc columns)
 	return router;
 }
 
-/* compute_partition_hash_value(), a column at a time. */
-static void
-assign_by_hash(Router *router, const Batch *batch, uint16 *buckets)
+Router *
+router_create_hasher(List *key_columns, TupleDesc columns)
 {
-	uint64 hashes[BATCH_ROWS] = {0};
-	uint64 nslots = router->nslots;
+	Routing routing = {
+		.kind = ROUTING_HASH, .nbuckets = 1, .slot_buckets = list_make1_int(0)};
+	ListCell *cell;
+
+	foreach (cell, key_columns)
+	{
+		RoutingKey *key = palloc(sizeof(RoutingKey));
+
+		*key = (RoutingKey){.column = lfirst_int(cell), .c_collation = true};
+		routing.keys = lappend(routing.keys, key);
+	}
+	return router_create(&routing, columns);
+}
+
+/* compute_partition_hash_value(), a column at a time. */
+void
+router_hash(Router *router, const Batch *batch, uint64 *hashes)
+{
 	LOCAL_FCINFO(call, 2);
+
+	memset(hashes, 0, batch->nrows * sizeof(uint64));
 
 	for (int key = 0; key < router->nkeys; key++)
 	{
@@ -186,7 +203,15 @@ assign_by_hash(Router *router, const Batch *batch, uint16 *buckets)
 				hash_combine64(hashes[i], DatumGetUInt64(FunctionCallInvoke(call)));
 		}
 	}
+}
 
+static void
+assign_by_hash(Router *router, const Batch *batch, uint16 *buckets)
+{
+	uint64 hashes[BATCH_ROWS];
+	uint64 nslots = router->nslots;
+
+	router_hash(router, batch, hashes);
 	if ((nslots & (nslots - 1)) == 0)
 		for (int i = 0; i < batch->nrows; i++)
 			buckets[i] = router->slot_buckets[hashes[i] & (nslots - 1)];

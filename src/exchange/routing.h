@@ -61,7 +61,11 @@ extern Oid routing_comparison(Oid bound_type, Oid key_type);
 /* Validates the routing against the columns, since a worker cannot trust it. */
 extern Router *router_create(const Routing *routing, TupleDesc columns);
 
-/* May leak into the current memory context. */
+/* One that serves only router_hash(). */
+extern Router *router_create_hasher(List *key_columns, TupleDesc columns);
+
+/* Both may leak into the current memory context. */
+extern void router_hash(Router *router, const Batch *batch, uint64 *hashes);
 extern void router_assign(Router *router, const Batch *batch, uint16 *buckets);
 
 #endif

@@ -35,6 +35,7 @@ struct BlockWriter
 	MemoryContext batch_context;
 	Spool *spool;
 	Router *router;
+	KeyWatcher *keys;
 	int ncolumns;
 	ColumnType *types;
 	bool prints_values;
@@ -55,6 +56,7 @@ output_spec_wire(Wire *wire, OutputSpec *spec)
 {
 	wire_int(wire, &spec->ncolumns, 1, PG_UINT16_MAX);
 	routing_wire(wire, &spec->routing);
+	key_spec_wire(wire, &spec->keys);
 	wire_enum(wire, &spec->compression, COMPRESSION_OFF);
 }
 
@@ -72,6 +74,7 @@ writer_create(const OutputSpec *spec, TupleDesc columns, Spool *spool)
 		AllocSetContextCreate(context, "join_opt writer batch", ALLOCSET_DEFAULT_SIZES);
 	writer->spool = spool;
 	writer->router = router_create(&spec->routing, columns);
+	writer->keys = keys_create(&spec->keys, columns, spec->routing.nbuckets);
 	writer->compression = spec->compression;
 	writer->ncolumns = spec->ncolumns;
 	writer->types = palloc0(spec->ncolumns * sizeof(ColumnType));
@@ -86,7 +89,7 @@ writer_create(const OutputSpec *spec, TupleDesc columns, Spool *spool)
 	writer->block_bytes = work_mem * INT64CONST(1024) / 2 / writer->nbuckets;
 	writer->block_bytes = Max(MIN_BLOCK_BYTES, Min(writer->block_bytes, MAX_BLOCK_BYTES));
 	writer->buckets = palloc0(writer->nbuckets * sizeof(Bucket));
-	writer->bucket_ends = palloc(writer->nbuckets * sizeof(int));
+	writer->bucket_ends = palloc((writer->nbuckets + 1) * sizeof(int));
 	initStringInfo(&writer->raw);
 	initStringInfo(&writer->compressed);
 	MemoryContextSwitchTo(caller);
@@ -224,10 +227,11 @@ append_range(BlockWriter *writer, const Batch *batch, const uint16 *buckets, int
 	int *ends = writer->bucket_ends;
 	int start = 0;
 
-	memset(ends, 0, writer->nbuckets * sizeof(int));
+	/* The one past the last is for the rows that are dropped. */
+	memset(ends, 0, (writer->nbuckets + 1) * sizeof(int));
 	for (int i = first; i < end; i++)
 		ends[buckets[i]]++;
-	for (int bucket = 0; bucket < writer->nbuckets; bucket++)
+	for (int bucket = 0; bucket <= writer->nbuckets; bucket++)
 	{
 		int count = ends[bucket];
 
@@ -285,6 +289,7 @@ append_batch(BlockWriter *writer, const Batch *batch)
 	int end;
 
 	router_assign(writer->router, batch, buckets);
+	keys_apply(writer->keys, batch, buckets);
 	for (int first = 0; first < batch->nrows; first = end)
 	{
 		int64 bytes = 0;
@@ -316,7 +321,7 @@ writer_drain(BlockWriter *writer, BatchSource *source, int64 limit)
 }
 
 List *
-writer_finish(BlockWriter *writer)
+writer_finish(BlockWriter *writer, KeySummary *keys)
 {
 	List *sizes = NIL;
 
@@ -329,6 +334,7 @@ writer_finish(BlockWriter *writer)
 		*size = writer->buckets[i].size;
 		sizes = lappend(sizes, size);
 	}
+	*keys = keys_finish(writer->keys);
 	MemoryContextDelete(writer->context);
 	return sizes;
 }

@@ -6,7 +6,7 @@
 #define JOIN_OPT_WRITER_H
 
 #include "batch/node.h"
-#include "exchange/routing.h"
+#include "exchange/keys.h"
 #include "exchange/spool.h"
 
 typedef enum Compression
@@ -20,6 +20,7 @@ typedef struct OutputSpec
 {
 	int ncolumns; /* to store; any after them are only routing keys */
 	Routing routing;
+	KeySpec keys;
 	Compression compression;
 } OutputSpec;
 
@@ -43,6 +44,6 @@ extern BlockWriter *writer_create(const OutputSpec *spec, TupleDesc columns,
 extern void writer_drain(BlockWriter *writer, BatchSource *source, int64 limit);
 
 /* Frees the writer, and returns a BucketSize for each bucket. */
-extern List *writer_finish(BlockWriter *writer);
+extern List *writer_finish(BlockWriter *writer, KeySummary *keys);
 
 #endif

@@ -28,6 +28,19 @@ static const char *const transport_names[] = {
 static void explain_step(JoinOptState *state, Step *step, ExplainState *es,
 						 const char *key);
 
+/* NULL for a step that is not shown. */
+static const char *
+label_of(const Step *step)
+{
+	if (step->is_dormant)
+		return NULL;
+	if (step->kind == STEP_SHUFFLE)
+		return step->stays ? "Spool" : "Shuffle";
+	if (step->kind == STEP_BROADCAST)
+		return "Broadcast";
+	return step->kind == STEP_GATHER ? "Gather" : step->label;
+}
+
 static List *
 server_names(JoinOptState *state, List *workers)
 {
@@ -47,6 +60,9 @@ explain_join(const Step *step, const StepStats *stats, ExplainState *es)
 	StringInfoData methods;
 
 	ExplainPropertyText("Join Strategy", strategy_names[step->strategy], es);
+	if (step->planned_strategy != STRATEGY_AUTO)
+		ExplainPropertyText("Planned Strategy", strategy_names[step->planned_strategy],
+							es);
 	ExplainPropertyText("Reason", step->reason, es);
 
 	initStringInfo(&methods);
@@ -56,6 +72,10 @@ explain_join(const Step *step, const StepStats *stats, ExplainState *es)
 							 method_names[method]);
 	if (methods.len > 0)
 		ExplainPropertyText("Join Method", methods.data, es);
+	if (es->analyze && step->strategy == STRATEGY_SHUFFLE)
+		ExplainPropertyInteger("Skewed Partitions", NULL, stats->skewed_buckets, es);
+	if (stats->merged_buckets > 0)
+		ExplainPropertyInteger("Merged Partitions", NULL, stats->merged_buckets, es);
 }
 
 static void
@@ -79,6 +99,9 @@ explain_moved_rows(const Step *step, const StepStats *stats, ExplainState *es)
 	ExplainPropertyInteger("Least Worker Rows", NULL, least, es);
 	ExplainPropertyInteger("Most Worker Rows", NULL, most, es);
 	ExplainPropertyText("Transport", transport_names[stats->transport], es);
+	if (stats->was_filtered)
+		ExplainPropertyInteger("Rows Removed by Runtime Filter", NULL, stats->removed,
+							   es);
 	if (step->key_parameter != 0)
 		ExplainPropertyInteger("Lookup Keys", NULL, stats->lookup_keys, es);
 	if (stats->relay_reason != NULL)
@@ -91,7 +114,10 @@ explain_exchange(JoinOptState *state, const Step *step, ExplainState *es)
 	const Step *top = linitial(step->inputs);
 
 	if (step->kind == STEP_SHUFFLE)
-		ExplainPropertyInteger("Buckets", NULL, step->output.routing.nbuckets, es);
+		ExplainPropertyInteger("Buckets", NULL,
+							   step->output.routing.nbuckets -
+								   (step->output.keys.nulls == NULL_KEYS_APART),
+							   es);
 	if (es->analyze && state->stats[step->id].ran)
 		explain_moved_rows(step, &state->stats[step->id], es);
 
@@ -105,7 +131,7 @@ explain_heading(const Step *step, ExplainState *es)
 {
 	if (es->format != EXPLAIN_FORMAT_TEXT)
 	{
-		ExplainPropertyText("Step", step->label, es);
+		ExplainPropertyText("Step", label_of(step), es);
 		if (step->detail != NULL)
 			ExplainPropertyText("Source", step->detail, es);
 		if (es->costs)
@@ -114,7 +140,7 @@ explain_heading(const Step *step, ExplainState *es)
 	}
 
 	appendStringInfoSpaces(es->str, es->indent * 2);
-	appendStringInfo(es->str, "->  %s", step->label);
+	appendStringInfo(es->str, "->  %s", label_of(step));
 	if (step->detail != NULL)
 		appendStringInfo(es->str, " on %s", step->detail);
 	if (es->costs)
@@ -132,7 +158,7 @@ explain_inputs(JoinOptState *state, const Step *step, ExplainState *es)
 	{
 		Step *input = lfirst(cell);
 
-		if (input->label == NULL)
+		if (label_of(input) == NULL)
 			explain_inputs(state, input, es);
 		else
 			explain_step(state, input, es, NULL);
@@ -153,6 +179,9 @@ explain_step(JoinOptState *state, Step *step, ExplainState *es, const char *key)
 	else if (step->kind == STEP_SHARDS)
 	{
 		ExplainPropertyInteger("Shards", NULL, list_length(step->shards), es);
+		if (state->stats[step->id].was_filtered)
+			ExplainPropertyInteger("Shards Pruned", NULL, state->stats[step->id].removed,
+								   es);
 		ExplainPropertyList("Servers", server_names(state, step->workers), es);
 	}
 

@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/timeout.h"
+#include "utils/timestamp.h"
 
 #include "executor/run.h"
 
@@ -42,8 +43,9 @@ on_timeout(void)
 }
 
 void
-limits_run_broadcast(BroadcastFunction function, void *argument)
+limits_run_broadcast(BroadcastFunction function, void *argument, double *spent)
 {
+	TimestampTz start = GetCurrentTimestamp();
 	MemoryContext context = CurrentMemoryContext;
 	int timeout = join_opt_settings.broadcast_timeout;
 
@@ -58,7 +60,7 @@ limits_run_broadcast(BroadcastFunction function, void *argument)
 	}
 
 	timed_out = false;
-	enable_timeout_after(timer, timeout);
+	enable_timeout_after(timer, Max(timeout - (int) *spent, 1));
 	PG_TRY();
 	{
 		function(argument);
@@ -78,4 +80,5 @@ limits_run_broadcast(BroadcastFunction function, void *argument)
 				errhint("Raise join_opt.broadcast_timeout, " SHUFFLE_HINT));
 	}
 	PG_END_TRY();
+	*spent += (double) TimestampDifferenceMilliseconds(start, GetCurrentTimestamp());
 }

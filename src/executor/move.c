@@ -53,22 +53,38 @@ whole_part(int spool, int part, int64 size)
 	return extent;
 }
 
+static bool
+goes_to(const Step *exchange, const Output *output, int bucket, int consumer)
+{
+	int place = BUCKET_EVERYWHERE;
+
+	if (exchange->kind == STEP_SHUFFLE)
+		place = list_nth_int(exchange->bucket_workers, bucket);
+	else if (exchange->kind == STEP_SHARED)
+		place = BUCKET_STAYS;
+
+	/* Rows that could stay, but were not made on a consumer, go to the first. */
+	if (place == BUCKET_STAYS)
+		place = list_member_int(exchange->workers, output->worker)
+					? output->worker
+					: linitial_int(exchange->workers);
+	return place == consumer || place == BUCKET_EVERYWHERE;
+}
+
 static Share *
 find_share(Move *move, Output *output, int consumer, int64 *rows)
 {
-	List *owners = move->exchange->bucket_workers;
+
 	Share *share = palloc0(sizeof(Share));
 
 	share->consumer = consumer;
 	share->output = output;
-	if (move->exchange->kind == STEP_SHARED && output->worker != consumer)
-		return share;
+
 	for (int bucket = 0; bucket < list_length(output->buckets); bucket++)
 	{
 		BucketSize *size = output_bucket(output, bucket);
 
-		if (size->rows == 0 ||
-			(owners != NIL && list_nth_int(owners, bucket) != consumer))
+		if (size->rows == 0 || !goes_to(move->exchange, output, bucket, consumer))
 			continue;
 		share->extents = lappend(
 			share->extents, whole_part(output->spool.id, bucket, size->stored_bytes));
@@ -224,7 +240,8 @@ extents_to_download(Move *move, const Output *output)
 		{
 			Extent *extent = lfirst(other);
 
-			if (!bms_is_member(extent->part, seen))
+			if (!bms_is_member(extent->part, seen) &&
+				output->segments[extent->part] == NIL)
 				extents = lappend(extents, extent);
 			seen = bms_add_member(seen, extent->part);
 		}
@@ -235,7 +252,7 @@ extents_to_download(Move *move, const Output *output)
 static void
 download_shares(Move *move, List *outputs)
 {
-	int64 memory = work_mem * INT64CONST(1024) / list_length(outputs);
+	int64 memory = work_mem * INT64CONST(1024) / Max(list_length(outputs), 1);
 	List *transfers = NIL;
 	List *workers = NIL;
 	List *sources = NIL;
@@ -265,7 +282,7 @@ download_shares(Move *move, List *outputs)
 		for (int i = 0; i < list_length(transfer->extents); i++)
 			((Output *) lfirst(source))
 				->segments[((Extent *) list_nth(transfer->extents, i))->part] =
-				spool_segment(transfer->target, i);
+				list_make1(spool_segment(transfer->target, i));
 	}
 }
 
@@ -282,7 +299,7 @@ segments_for(Move *move, int consumer)
 
 		if (share->consumer == consumer)
 			foreach (extent, share->extents)
-				segments = lappend(
+				segments = list_concat(
 					segments, share->output->segments[((Extent *) lfirst(extent))->part]);
 	}
 	return segments;
@@ -332,11 +349,30 @@ upload_shares(Move *move, List *consumers, int64 inline_limit)
 	run_transfers(move, transfers, workers);
 }
 
+/* The coordinator's link is spared: a large broadcast of its own leaves it only once. */
+static void
+seed_if_large(Move *move, List **outputs, int worker)
+{
+	Output *output = *outputs ? linitial(*outputs) : NULL;
+	char *failure;
+
+	if (move->exchange->kind != STEP_BROADCAST || output == NULL ||
+		output->worker != COORDINATOR ||
+		outputs_size(*outputs).stored_bytes <= (int64) INLINE_BYTES)
+		return;
+	*outputs = list_make1(seed_broadcast(move->run, output, worker, &failure));
+	note_transport(move, failure ? TRANSPORT_RELAY : TRANSPORT_DIRECT, failure);
+}
+
 StageInput *
-move_to_workers(Run *run, const Step *exchange, List *outputs, List *workers)
+move_to_workers(Run *run, const Step *exchange, List *workers)
 {
 	Move move = {run, exchange, palloc0(run_nworkers(run) * sizeof(StageInput))};
+	List *outputs;
 	ListCell *cell;
+
+	seed_if_large(&move, &run_step(run, exchange)->outputs, linitial_int(workers));
+	outputs = run_step(run, exchange)->outputs;
 
 	/* A stage may also run where this input has no rows to give. */
 	foreach (cell, workers)

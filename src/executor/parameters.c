@@ -69,7 +69,7 @@ parameters_set_keys(Run *run, const Step *exchange, List *outputs)
 	int column = ((RoutingKey *) linitial(exchange->output.routing.keys))->column;
 	Oid type = list_nth_int(exchange->column_types, column);
 	ArrayBuildState *keys = initArrayResult(type, CurrentMemoryContext, false);
-	BucketSize total = {0};
+	BucketSize total = outputs_size(outputs);
 	List *segments = NIL;
 	BlockReader *reader;
 	ListCell *cell;
@@ -83,11 +83,7 @@ parameters_set_keys(Run *run, const Step *exchange, List *outputs)
 		if (output->spool.id != 0)
 			return;
 		for (int bucket = 0; bucket < list_length(output->buckets); bucket++)
-		{
-			total.rows += output_bucket(output, bucket)->rows;
-			total.raw_bytes += output_bucket(output, bucket)->raw_bytes;
-			segments = lappend(segments, output->segments[bucket]);
-		}
+			segments = list_concat(segments, output->segments[bucket]);
 	}
 	if (total.rows > MAX_LOOKUP_KEYS || total.raw_bytes > (int64) CONTROL_CHUNK_BYTES)
 		return;

@@ -33,6 +33,10 @@ typedef struct StepStats
 	Transport transport;
 	char *relay_reason;
 	int64 lookup_keys;
+	bool was_filtered;
+	int64 removed; /* rows by a runtime filter, or shards by pruning */
+	int skewed_buckets;
+	int merged_buckets;
 	int methods; /* of a join: a bit for each JoinMethod */
 } StepStats;
 
@@ -45,7 +49,8 @@ typedef struct LocalInput
 typedef struct JoinOptState
 {
 	CustomScanState css;
-	StagePlan *plan;
+	StagePlan *planned;
+	StagePlan *plan; /* as the last run adapted it */
 	ExprState **parameters;
 	LocalInput *locals; /* by step id */
 	PlanState *combine;
@@ -63,25 +68,38 @@ typedef struct JoinOptState
 	int64 spilled_bytes;
 } JoinOptState;
 
+/* How far a step has come in this run. */
+typedef struct StepRun
+{
+	bool is_prepared; /* all that it reads has been produced */
+	List *outputs;	  /* of an exchange */
+	Bytes filter;	  /* of its keys */
+	double broadcast_ms;
+} StepRun;
+
 /* One pass over all stages. */
 typedef struct Run
 {
 	JoinOptState *state;
-	List *parameters;  /* of StageParameter */
+	List *parameters;	   /* of StageParameter */
+	StepRun *steps;		   /* by id */
+	int64 broadcast_bytes; /* so far, of the stage that is being prepared */
 	List **to_release; /* by worker: the spools that it may drop after its next request */
 } Run;
 
 /* What one producer wrote into an exchange. */
 typedef struct Output
 {
-	int worker;			/* or COORDINATOR */
-	List *buckets;		/* of BucketSize */
-	SpoolHandle spool;	/* on the worker, unless it came inline */
-	Segment **segments; /* by bucket: the copy on the coordinator, if there is one */
+	int worker;		   /* or COORDINATOR */
+	List *buckets;	   /* of BucketSize */
+	SpoolHandle spool; /* on the worker, unless it came inline */
+	List **segments;   /* by bucket: the copy on the coordinator, if there is one */
+	KeySummary keys;
 } Output;
 
 #define run_worker(run, index) ((Worker *) list_nth((run)->state->plan->workers, index))
 #define run_nworkers(run) list_length((run)->state->plan->workers)
+#define run_step(run, step) (&(run)->steps[(step)->id])
 #define run_stats(run, step) (&(run)->state->stats[(step)->id])
 #define output_bucket(output, index) ((BucketSize *) list_nth((output)->buckets, index))
 
@@ -110,11 +128,41 @@ extern BlockReader *schedule_run(JoinOptState *state);
 /* Lets the workers drop the rows that a shared plan left with them. */
 extern void schedule_release(JoinOptState *state);
 
+/* Produces the exchanges that a stage reads, at this step and below it. */
+extern void schedule_prepare(Run *run, Step *step);
+
+/* Produces an exchange; producers stop past limit bytes, if that is not 0. */
+extern BucketSize schedule_fill(Run *run, Step *exchange, int64 limit);
+extern BucketSize schedule_fill_broadcast(Run *run, Step *exchange);
+extern void run_add_time(Run *run, const Step *step, instr_time start);
+
+/* run_stage.c: each returns an Output for each producer */
+extern List *stage_run_local(Run *run, const Step *exchange, int64 limit);
+extern List *stage_run_on_workers(Run *run, const Step *exchange, int64 limit);
+
+/* output.c */
+extern Output *output_create(int worker, List *buckets);
+extern BucketSize outputs_size(List *outputs);
+extern BucketSize outputs_bucket_size(List *outputs, int bucket);
+extern void outputs_release(Run *run, List *outputs);
+
+/* adapt.c */
+extern void adapt_join(Run *run, Step *join);
+
+/* balance.c */
+extern void balance_buckets(Run *run, Step *join);
+extern void balance_leave_in_place(Step *exchange);
+
+/* filters.c */
+extern void filters_learn(Run *run, const Step *exchange);
+
+/* seed.c: *failure is as channel_transfer() returns it */
+extern Output *seed_broadcast(Run *run, const Output *output, int worker, char **failure);
+
 /* move.c */
 
 /* Brings each of the workers its rows; the result is indexed by worker. */
-extern StageInput *move_to_workers(Run *run, const Step *exchange, List *outputs,
-								   List *workers);
+extern StageInput *move_to_workers(Run *run, const Step *exchange, List *workers);
 
 /* Returns the segments. */
 extern List *move_to_coordinator(Run *run, const Step *exchange, List *outputs);
@@ -132,7 +180,9 @@ extern void channel_release_all(Run *run);
 /* limits.c */
 typedef void (*BroadcastFunction)(void *argument);
 
-extern void limits_run_broadcast(BroadcastFunction function, void *argument);
+/* *spent is the time that this broadcast has taken so far, in ms. */
+extern void limits_run_broadcast(BroadcastFunction function, void *argument,
+								 double *spent);
 extern void limits_check_broadcast_size(int64 bytes);
 
 /* explain.c */

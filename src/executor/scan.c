@@ -94,11 +94,15 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	CustomScan *scan = (CustomScan *) node->ss.ps.plan;
 	Plan *combine = list_nth(scan->custom_private, SCAN_PRIVATE_COMBINE);
 
-	state->plan = stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
+	state->plan = state->planned =
+		stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
 	state->parameters = palloc0(state->plan->nparameters * sizeof(ExprState *));
 	state->run_context = AllocSetContextCreate(estate->es_query_cxt, "join_opt run",
 											   ALLOCSET_DEFAULT_SIZES);
 	state->stats = palloc0((state->plan->nsteps + 1) * sizeof(StepStats));
+	for (int step = 1; step <= state->plan->nsteps; step++)
+		state->stats[step].worker_rows =
+			palloc0(list_length(state->plan->workers) * sizeof(int64));
 	state->locals = palloc0((state->plan->nsteps + 1) * sizeof(LocalInput));
 	inputs_begin(node, estate, eflags);
 	inputs_collect(state, node);
@@ -137,6 +141,7 @@ rescan(CustomScanState *node)
 	else if (state->reader != NULL)
 	{
 		state->reader = NULL;
+		state->plan = state->planned;
 		MemoryContextReset(state->run_context);
 	}
 

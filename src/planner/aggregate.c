@@ -36,31 +36,62 @@ add_column(Grouping *grouping, Node *column, Node *definition)
 		grouping->definitions = lappend(grouping->definitions, definition);
 }
 
-static bool
-collect_columns(Node *node, void *context)
+/* Under GROUPING SETS, 18 marks a key's Vars as nullable above the grouping. */
+static Node *
+find_key(const Grouping *grouping, Node *node)
 {
-	Grouping *grouping = context;
 	ListCell *cell;
 
-	if (node == NULL)
-		return false;
-
-	/* Under GROUPING SETS, 18 marks a key's Vars as nullable above the grouping. */
 	foreach (cell, grouping->keys)
 		if (nodeTag(node) == nodeTag(lfirst(cell)) &&
 			columns_same_value(lfirst(cell), (Expr *) node) &&
 			exprType(node) == exprType(lfirst(cell)) &&
 			exprCollation(node) == exprCollation(lfirst(cell)))
-		{
-			add_column(grouping, node, lfirst(cell));
-			return false;
-		}
+			return lfirst(cell);
+	return NULL;
+}
 
-	if (IsA(node, Var) || IsA(node, PlaceHolderVar))
+/* GROUPING() names its keys by reference too, which no rewriting of them changes. */
+static Node *
+define_grouping_function(const Grouping *grouping, GroupingFunc *original)
+{
+	GroupingFunc *function = copyObject(original);
+	ListCell *cell;
+
+	function->args = NIL;
+	foreach (cell, function->refs)
+	{
+		SortGroupClause *clause =
+			get_sortgroupref_clause(lfirst_int(cell), grouping->clauses);
+		int position = 0;
+
+		while (list_nth(grouping->clauses, position) != clause)
+			position++;
+		function->args = lappend(function->args, list_nth(grouping->keys, position));
+	}
+	return (Node *) function;
+}
+
+static bool
+collect_columns(Node *node, void *context)
+{
+	Grouping *grouping = context;
+	Node *definition = node ? find_key(grouping, node) : NULL;
+
+	if (node == NULL)
+		return false;
+	if (definition == NULL && (IsA(node, Var) || IsA(node, PlaceHolderVar)))
+	{
 		grouping->keys = lappend(grouping->keys, node);
-	else if (!IsA(node, Aggref) && !IsA(node, GroupingFunc))
+		definition = node;
+	}
+	else if (IsA(node, Aggref))
+		definition = node;
+	else if (IsA(node, GroupingFunc))
+		definition = define_grouping_function(grouping, (GroupingFunc *) node);
+	if (definition == NULL)
 		return expression_tree_walker(node, collect_columns, context);
-	add_column(grouping, node, node);
+	add_column(grouping, node, definition);
 	return false;
 }
 

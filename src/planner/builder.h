@@ -18,10 +18,19 @@ typedef struct Level
 	List *local_paths; /* of its first custom_plans */
 } Level;
 
+/* What the steps above ask of the one that is being built. */
+typedef struct Demand
+{
+	bool placement;	  /* its rows must be where the plan says */
+	bool is_restored; /* an exchange right above can put them back there */
+	List *filters;	  /* keys that its rows need in order to be of any use */
+} Demand;
+
 typedef struct Builder
 {
 	StagePlan *plan;
 	Level level;
+	Demand demand;
 	List *worker_numbers; /* the planner's, in the order of the plan's workers */
 	List *parameters;
 	List *join_columns;	  /* that some join above compares */
@@ -35,9 +44,17 @@ extern Step *builder_new_step(Builder *builder, StepKind kind,
 /* A step that yields these expressions of the candidate's columns. */
 extern Step *builder_build(Builder *builder, const Candidate *candidate, List *exprs);
 
-/* A shuffle that also passes its keys on, as this parameter. */
-extern Step *builder_key_source(Builder *builder, const Candidate *shuffle,
-								List **columns, int parameter);
+/* The same for one of a candidate's inputs, with the demand passed on. */
+extern Step *builder_input(Builder *builder, const Candidate *candidate,
+						   const Candidate *input, List *exprs);
+
+/* A broadcast or shuffle, routed by the candidate's partitioning if it has one. */
+extern Step *builder_exchange(Builder *builder, const Candidate *candidate, List *columns,
+							  bool is_dormant);
+
+/* A step that drops the input's further columns. */
+extern Step *builder_leading_columns(Builder *builder, const Candidate *candidate,
+									 Step *input, int ncolumns, const char *where);
 
 /* The worker's index in the plan. */
 extern int builder_worker(Builder *builder, int number);
@@ -61,6 +78,27 @@ extern List *builder_translate(Builder *builder, Translator *translator, List *e
 /* select_steps.c: all that computes from other steps */
 extern Step *builder_select(Builder *builder, const Candidate *candidate, List *exprs);
 extern Step *builder_append(Builder *builder, const Candidate *candidate, List *columns);
+
+/* join_steps.c */
+
+/* columns holds what the join reads of each side, and may grow. */
+extern void builder_join_inputs(Builder *builder, Step *step, const Candidate *join,
+								List **columns);
+extern bool builder_may_switch(const Candidate *join);
+
+/* Puts a broadcast join's rows back in their place, should it be shuffled; or NULL. */
+extern Candidate *builder_restoring_shuffle(Candidate *join);
+
+/* demand.c */
+extern Demand demand_through(const Demand *above, const Candidate *candidate);
+extern List *demand_through_join(List *filters, const Candidate *join, int side);
+
+/* Filters the given side of a join by the keys of the source, which is its other side. */
+extern List *demand_add_filter(List *filters, Step *source, List *join_keys, int side);
+
+/* Adds the filters' keys to what the exchange's input is to produce. */
+extern void demand_filter_exchange(const Demand *demand, Step *exchange, List **produced);
+extern void demand_prune_shards(const Demand *demand, Step *step, const Candidate *scan);
 
 /* shard_steps.c */
 extern Step *builder_shards(Builder *builder, const Candidate *candidate, List *columns);

@@ -149,7 +149,7 @@ builder_subquery(Builder *builder, const Candidate *candidate, List *columns)
 	builder->level = builder_start_level(holder, inner);
 	builder->join_columns = candidate_definitions(
 		candidate, columns_add_used(NIL, (Node *) join_columns, candidate->columns));
-	step = builder_build(builder, inner, definitions);
+	step = builder_input(builder, candidate, inner, definitions);
 	builder->level = outer;
 	builder->join_columns = join_columns;
 	return step;

@@ -58,8 +58,8 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 	scan->custom_plans = local_plans;
 	plan = steps_build(scan, gathering->candidate,
 					   gathering->combines ? gathering->candidate->columns
-										   : gathering->columns);
-	plan->is_shared = gathering->is_shared;
+										   : gathering->columns,
+					   gathering->is_shared);
 	scan->custom_private = lappend(scan->custom_private, stage_plan_pack(plan));
 	scan->custom_private = lappend(
 		scan->custom_private, gathering->combines ? combine_make_plan(gathering) : NULL);

@@ -16,9 +16,13 @@
 #include "deparse/translate.h"
 #include "planner/columns.h"
 #include "planner/placement.h"
+#include "settings.h"
 
 /* Two hash partitionings are compared slot by slot, over this many at most. */
 #define MAX_MERGED_SLOTS 65536
+
+#define FINE_BUCKETS_PER_WORKER 16
+#define MAX_FINE_BUCKETS 1024
 
 /* The family that the router uses for a type; InvalidOid if it has none. */
 static Oid
@@ -287,6 +291,68 @@ partitioning_complete(const Placement *placement)
 		if (live_owner(placement, slot) != NO_WORKER)
 			complete->owners[slot] = original->owners[slot];
 	return complete;
+}
+
+const Partitioning *
+partitioning_refine(const Partitioning *partitioning, Bitmapset *workers)
+{
+	int wanted =
+		Min(FINE_BUCKETS_PER_WORKER * bms_num_members(workers), MAX_FINE_BUCKETS);
+	int nslots = partitioning->nslots;
+	Partitioning *fine;
+
+	/* The user's choice of shuffle_partitions stands. */
+	if (nslots > MAX_FINE_BUCKETS ||
+		!(join_opt_settings.skew_join || join_opt_settings.adaptive) ||
+		(partitioning->bucket_per_slot && join_opt_settings.shuffle_partitions > 0))
+		return partitioning;
+	while (partitioning->kind == ROUTING_HASH && nslots < wanted)
+		nslots *= 2;
+	fine = copy_partitioning(partitioning, nslots);
+	fine->bucket_per_slot = true;
+	for (int slot = 0; slot < nslots; slot++)
+		fine->owners[slot] = partitioning->owners[slot % partitioning->nslots];
+	return fine;
+}
+
+bool
+join_key_suits(const JoinKey *equality, const Partitioning *partitioning, int key)
+{
+	return op_in_opfamily(equality->operator, partitioning->families[key]) &&
+		   partitioning_accepts(partitioning, key,
+								exprType((Node *) equality->sides[0])) &&
+		   partitioning_accepts(partitioning, key, exprType((Node *) equality->sides[1]));
+}
+
+List *
+join_keys_hashable(List *keys)
+{
+	List *hashable = NIL;
+	ListCell *cell;
+
+	foreach (cell, keys)
+	{
+		JoinKey *key = lfirst(cell);
+		Partitioning trial = {
+			ROUTING_HASH,
+			1,
+			{routing_family(ROUTING_HASH, exprType((Node *) key->sides[0]))}};
+
+		if (OidIsValid(trial.families[0]) && join_key_suits(key, &trial, 0))
+			hashable = lappend(hashable, key);
+	}
+	return list_truncate(hashable, PARTITION_MAX_KEYS);
+}
+
+List *
+join_keys_side(List *keys, int side)
+{
+	List *exprs = NIL;
+	ListCell *cell;
+
+	foreach (cell, keys)
+		exprs = lappend(exprs, ((JoinKey *) lfirst(cell))->sides[side]);
+	return exprs;
 }
 
 static List *

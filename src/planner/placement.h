@@ -64,6 +64,10 @@ extern const Partitioning *partitioning_merge(const Placement *a, const Placemen
 /* Gives every slot one of the placement's workers, so that any row can be routed. */
 extern const Partitioning *partitioning_complete(const Placement *placement);
 
+/* The same function, with buckets small enough to tell a hot key from the rest. */
+extern const Partitioning *partitioning_refine(const Partitioning *partitioning,
+											   Bitmapset *workers);
+
 /* Fills in all but the key columns; returns each bucket's worker. */
 extern List *partitioning_to_routing(const Partitioning *partitioning, Routing *routing);
 
@@ -76,6 +80,14 @@ extern bool partitioning_accepts(const Partitioning *partitioning, int key, Oid 
  */
 extern List *placement_match(const Placement *placement, List *join_keys, int side,
 							 const Placement *other);
+
+/* Can both sides of the equality be routed as the given key? */
+extern bool join_key_suits(const JoinKey *equality, const Partitioning *partitioning,
+						   int key);
+
+/* Those that both sides can be hashed by. */
+extern List *join_keys_hashable(List *keys);
+extern List *join_keys_side(List *keys, int side);
 
 extern bool placement_has_key(List *alternatives, Expr *expr);
 

@@ -157,7 +157,8 @@ extern Agg *combine_make_plan(const Gathering *gathering);
  * The scan's custom_plans are those of steps_local_paths().  This gives it its
  * custom_exprs, and the first members of its custom_private.
  */
-extern StagePlan *steps_build(CustomScan *scan, Candidate *candidate, List *columns);
+extern StagePlan *steps_build(CustomScan *scan, Candidate *candidate, List *columns,
+							  bool is_shared);
 
 /* The coordinator's paths in it, less those of its subqueries. */
 extern List *steps_local_paths(const Candidate *candidate);

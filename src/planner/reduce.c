@@ -44,8 +44,8 @@ reduce_by_lookup(Candidate *const *sides, int large, const JoinKey *key)
 	Candidate *found;
 	double rows;
 
-	if (small->rows > LOOKUP_ROWS || candidate_is_local(sides[large]) ||
-		type_class(type) != TYPE_NATIVE ||
+	if (!join_opt_settings.runtime_filters || small->rows > LOOKUP_ROWS ||
+		candidate_is_local(sides[large]) || type_class(type) != TYPE_NATIVE ||
 		!OidIsValid(get_array_type(getBaseType(type))) ||
 		OidIsValid(get_element_type(type)) ||
 		!OidIsValid(get_commutator(key->operator)) ||

@@ -97,62 +97,27 @@ make_sources(const Candidate *candidate)
 	return sources;
 }
 
-/* The input of a join that is filtered by the other's keys, or -1. */
-static int
-lookup_side(const Candidate *join)
-{
-	for (int side = 0; join->kind == CANDIDATE_JOIN && side < 2; side++)
-	{
-		const Candidate *input = list_nth(join->inputs, side);
-
-		if (input->kind == CANDIDATE_SHUFFLE &&
-			((Candidate *) linitial(input->inputs))->lookup)
-			return side;
-	}
-	return -1;
-}
-
-/* The side with the keys is built first, and so it runs first. */
-static List *
-build_lookup_inputs(Builder *builder, List *sources, int large)
-{
-	Source *small = list_nth(sources, 1 - large);
-	Source *other = list_nth(sources, large);
-	Oid type = get_array_type(type_on_worker(exprType(linitial(small->candidate->keys))));
-	int parameter =
-		builder_add_parameter(builder, (Node *) makeNullConst(type, -1, InvalidOid));
-	Step *steps[2];
-
-	steps[1 - large] =
-		builder_key_source(builder, small->candidate, &small->used, parameter);
-	builder->lookup_parameter = parameter;
-	steps[large] = builder_build(builder, other->candidate, other->used);
-	return list_make2(steps[0], steps[1]);
-}
-
 /* Builds the inputs, and returns the context in which to print their columns. */
 static List *
 build_inputs(Builder *builder, const Select *select, List *sources)
 {
+	const Candidate *candidate = select->candidate;
+	List *columns[2] = {((Source *) linitial(sources))->used,
+						((Source *) llast(sources))->used};
 	Step *step = select->step;
-	int large = lookup_side(select->candidate);
 	List *relations = NIL;
 	ListCell *cell;
 
-	if (large >= 0)
-		step->inputs = build_lookup_inputs(builder, sources, large);
-	foreach (cell, sources)
-	{
-		Source *source = lfirst(cell);
-		Step *input;
-
-		if (large < 0)
-			step->inputs = lappend(
-				step->inputs, builder_build(builder, source->candidate, source->used));
-		input = list_nth(step->inputs, foreach_current_index(cell));
+	if (candidate->kind == CANDIDATE_JOIN)
+		builder_join_inputs(builder, step, candidate, columns);
+	else
+		step->inputs = list_make1(
+			builder_input(builder, candidate, linitial(candidate->inputs), columns[0]));
+	foreach (cell, step->inputs)
 		relations =
-			lappend(relations, sql_step_relation(input->id, list_length(source->used)));
-	}
+			lappend(relations,
+					sql_step_relation(((Step *) lfirst(cell))->id,
+									  list_length(columns[foreach_current_index(cell)])));
 	return sql_context(relations);
 }
 
@@ -227,9 +192,9 @@ finish_join(const Select *select)
 		add_text(step, psprintf(") %s ON %s%s", alias(select, 1), on,
 								clause(select, "WHERE", select->filters, " AND ")));
 	}
-	step->kind = STEP_JOIN;
+
 	step->label = pstrdup(join_labels[type]);
-	step->strategy = select->candidate->strategy;
+
 	step->reason = decisions_reason(select->candidate);
 }
 
@@ -311,6 +276,9 @@ finish_single(const Select *select)
 		case CANDIDATE_AGGREGATE:
 			select->step->label =
 				candidate->is_partial ? "Partial Aggregate" : "Aggregate";
+			select->step->always_has_row =
+				!candidate->is_partial &&
+				(candidate->keys == NIL || candidate->grouping_sets != NIL);
 			return group_by(select);
 		case CANDIDATE_WINDOW:
 			select->step->label = "Window";
@@ -390,8 +358,8 @@ builder_append(Builder *builder, const Candidate *candidate, List *columns)
 	{
 		add_text(step,
 				 step->inputs == NIL ? "(" : psprintf(") %s (", candidate->set_operator));
-		step->inputs =
-			lappend(step->inputs, builder_build(builder, lfirst(cell), columns));
+		step->inputs = lappend(step->inputs,
+							   builder_input(builder, candidate, lfirst(cell), columns));
 	}
 	add_text(step, ")");
 	step->label = "Append";

@@ -156,7 +156,7 @@ add_shards(Builder *builder, Step *step, const ShardQuery *query, List *shards)
 	foreach (cell, shards)
 	{
 		Shard *shard = lfirst(cell);
-		ShardSelect *select = palloc(sizeof(ShardSelect));
+		ShardSelect *select = palloc0(sizeof(ShardSelect));
 		char **names = remote_names(query, shard->table);
 
 		if (previous == NULL || !same_names(query, names, previous))
@@ -176,28 +176,6 @@ add_shards(Builder *builder, Step *step, const ShardQuery *query, List *shards)
 	}
 }
 
-/*
- * The filter is a column of each shard's SELECT, and is applied above their UNION ALL.
- * The worker's planner moves it back down, but with a WHERE of their own it would not
- * flatten the branches, and could not probe their indexes for a join.
- */
-static Step *
-apply_filter(Builder *builder, const Candidate *candidate, Step *shards, int ncolumns)
-{
-	Step *step = builder_new_step(builder, STEP_SELECT, candidate);
-	Alias *relation = sql_step_relation(shards->id, ncolumns);
-	List *outputs = NIL;
-	ListCell *cell;
-
-	foreach (cell, relation->colnames)
-		outputs = lappend(outputs, strVal(lfirst(cell)));
-	step->inputs = list_make1(shards);
-	step->sql =
-		list_make2(makeString(psprintf("SELECT %s FROM (", sql_select_list(outputs))),
-				   makeString(psprintf(") %s WHERE keep", relation->aliasname)));
-	return step;
-}
-
 Step *
 builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 {
@@ -212,6 +190,7 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 	query.filters = builder_translate(builder, &translator, candidate->filters);
 	query.used = used_attributes(&query);
 	add_shards(builder, step, &query, candidate->shards);
+	demand_prune_shards(&builder->demand, step, candidate);
 	step->sql = list_make1(makeString(no_rows_sql(columns, query.filters != NIL)));
 	builder_estimate(builder, step, candidate, columns);
 
@@ -221,6 +200,14 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 		step->detail =
 			psprintf("%s %s", step->detail, quote_identifier(rte->eref->aliasname));
 	table_close(table, NoLock);
-	return query.filters ? apply_filter(builder, candidate, step, list_length(columns))
-						 : step;
+	if (query.filters == NIL)
+		return step;
+
+	/*
+	 * The filter is a column of each shard's SELECT, and is applied above their UNION
+	 * ALL. The worker's planner moves it back down, but with a WHERE of their own it
+	 * would not flatten the branches, and could not probe their indexes for a join.
+	 */
+	return builder_leading_columns(builder, candidate, step, list_length(columns),
+								   " WHERE keep");
 }

@@ -13,6 +13,7 @@
 #include "utils/selfuncs.h"
 
 #include "compat.h"
+#include "deparse/sql_text.h"
 #include "exchange/column.h"
 #include "planner/builder.h"
 #include "planner/columns.h"
@@ -44,6 +45,7 @@ builder_new_step(Builder *builder, StepKind kind, const Candidate *candidate)
 	step->kind = kind;
 	step->id = ++builder->plan->nsteps;
 	step->rows = candidate->rows;
+	step->bytes = candidate_bytes(candidate);
 	foreach_member (number, candidate->placement.workers)
 		step->workers = lappend_int(step->workers, builder_worker(builder, number));
 	return step;
@@ -122,12 +124,13 @@ set_shuffle(Builder *builder, Step *step, const Candidate *shuffle, List **produ
 	}
 }
 
-static Step *
-build_exchange(Builder *builder, StepKind kind, const Candidate *candidate, List *columns)
+/* A gather has no candidate of its own, and is given that of its input. */
+static void
+fill_exchange(Builder *builder, Step *step, const Candidate *candidate, List *columns)
 {
 	const Candidate *input =
-		kind == STEP_GATHER ? candidate : linitial(candidate->inputs);
-	Step *step = builder_new_step(builder, kind, candidate);
+		step->kind == STEP_GATHER ? candidate : linitial(candidate->inputs);
+	Demand above = builder->demand;
 	List *produced;
 
 	/* A row must have a column. */
@@ -135,37 +138,72 @@ build_exchange(Builder *builder, StepKind kind, const Candidate *candidate, List
 		columns = list_make1(makeBoolConst(true, false));
 	produced = list_copy(columns);
 	step->output.ncolumns = list_length(columns);
-	if (kind == STEP_SHUFFLE)
+	if (step->kind != STEP_GATHER && candidate->placement.partitioning != NULL)
 		set_shuffle(builder, step, candidate, &produced);
 	else
 		step->output.routing =
 			(Routing){.nbuckets = 1, .slot_buckets = list_make1_int(0)};
+	if (!step->restores)
+		demand_filter_exchange(&above, step, &produced);
 
-	step->label = kind == STEP_GATHER	 ? "Gather"
-				  : kind == STEP_SHUFFLE ? "Shuffle"
-										 : "Broadcast";
+	step->name = candidate_name(input);
 	step->sql = list_make1(makeString(exchange_sql(step, columns)));
-	if (kind != STEP_GATHER)
+	if (step->kind != STEP_GATHER)
+	{
 		builder_estimate(builder, step, candidate, columns);
+		builder->demand = demand_through(&above, candidate);
+		builder->demand.placement &= step->is_dormant;
+		builder->demand.is_restored = step->restores;
+	}
 	step->inputs = list_make1(builder_build(builder, input, produced));
+	builder->demand = above;
+}
+
+Step *
+builder_exchange(Builder *builder, const Candidate *candidate, List *columns,
+				 bool is_dormant)
+{
+	Step *step = builder_new_step(
+		builder, candidate->kind == CANDIDATE_BROADCAST ? STEP_BROADCAST : STEP_SHUFFLE,
+		candidate);
+
+	step->is_dormant = is_dormant;
+	fill_exchange(builder, step, candidate, columns);
 	return step;
 }
 
 Step *
-builder_key_source(Builder *builder, const Candidate *shuffle, List **columns,
-				   int parameter)
+builder_leading_columns(Builder *builder, const Candidate *candidate, Step *input,
+						int ncolumns, const char *where)
 {
-	Step *step;
+	Step *step = builder_new_step(builder, STEP_SELECT, candidate);
+	Alias *relation = sql_step_relation(input->id, ncolumns);
+	List *outputs = NIL;
 	ListCell *cell;
 
-	/* The key must be among the columns that are stored. */
-	columns_add(columns, linitial(shuffle->keys));
-	step = build_exchange(builder, STEP_SHUFFLE, shuffle, *columns);
-	step->key_parameter = parameter;
-	foreach (cell, *columns)
-		step->column_types =
-			lappend_int(step->column_types, (int) type_on_worker(exprType(lfirst(cell))));
+	foreach (cell, relation->colnames)
+		outputs = lappend(outputs, strVal(lfirst(cell)));
+	step->inputs = list_make1(input);
+	step->sql =
+		list_make2(makeString(psprintf("SELECT %s FROM (", sql_select_list(outputs))),
+				   makeString(psprintf(") %s%s", relation->aliasname, where)));
 	return step;
+}
+
+static Step *
+build_join(Builder *builder, Candidate *join, List *columns)
+{
+	Candidate *shuffle = builder->demand.placement && !builder->demand.is_restored
+							 ? builder_restoring_shuffle(join)
+							 : NULL;
+	Step *step;
+
+	if (shuffle == NULL)
+		return builder_select(builder, join, columns);
+	step = builder_new_step(builder, STEP_SHUFFLE, shuffle);
+	step->is_dormant = step->restores = true;
+	fill_exchange(builder, step, shuffle, columns ? columns : shuffle->keys);
+	return builder_leading_columns(builder, join, step, list_length(columns), "");
 }
 
 /* A CTE's blocks hold all of its columns. */
@@ -215,9 +253,10 @@ builder_build(Builder *builder, const Candidate *candidate, List *exprs)
 		case CANDIDATE_SHARDS:
 			return builder_shards(builder, candidate, exprs);
 		case CANDIDATE_BROADCAST:
-			return build_exchange(builder, STEP_BROADCAST, candidate, exprs);
 		case CANDIDATE_SHUFFLE:
-			return build_exchange(builder, STEP_SHUFFLE, candidate, exprs);
+			return builder_exchange(builder, candidate, exprs, false);
+		case CANDIDATE_JOIN:
+			return build_join(builder, unconstify(Candidate *, candidate), exprs);
 		case CANDIDATE_APPEND:
 			return builder_append(builder, candidate, exprs);
 		case CANDIDATE_SHARED:
@@ -229,19 +268,36 @@ builder_build(Builder *builder, const Candidate *candidate, List *exprs)
 		return builder_subquery(builder, candidate, exprs);
 	if (candidate->kind == CANDIDATE_SELECT && candidate->filters == NIL &&
 		candidate->lookup == NULL)
-		return builder_build(builder, linitial(candidate->inputs),
+		return builder_input(builder, candidate, linitial(candidate->inputs),
 							 candidate_definitions(candidate, exprs));
 	return builder_select(builder, candidate, exprs);
 }
 
-StagePlan *
-steps_build(CustomScan *scan, Candidate *candidate, List *columns)
+Step *
+builder_input(Builder *builder, const Candidate *candidate, const Candidate *input,
+			  List *exprs)
 {
-	Builder builder = {palloc0(sizeof(StagePlan)), builder_start_level(scan, candidate)};
-	int modes = column_set_text_modes();
+	Demand above = builder->demand;
+	Step *step;
 
-	builder.plan->root = *build_exchange(&builder, STEP_GATHER, candidate, columns);
-	builder.plan->root.workers = NIL;
+	builder->demand = demand_through(&above, candidate);
+	step = builder_build(builder, input, exprs);
+	builder->demand = above;
+	return step;
+}
+
+StagePlan *
+steps_build(CustomScan *scan, Candidate *candidate, List *columns, bool is_shared)
+{
+	Builder builder = {
+		palloc0(sizeof(StagePlan)), builder_start_level(scan, candidate), {is_shared}};
+	int modes = column_set_text_modes();
+	Step *root = builder_new_step(&builder, STEP_GATHER, candidate);
+
+	fill_exchange(&builder, root, candidate, columns);
+	root->workers = NIL;
+	builder.plan->root = *root;
+	builder.plan->is_shared = is_shared;
 	AtEOXact_GUC(true, modes);
 	return builder.plan;
 }

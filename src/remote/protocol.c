@@ -7,6 +7,7 @@
 #include "common/base64.h"
 
 #include "compat.h"
+#include "exchange/digest.h"
 #include "remote/protocol.h"
 
 static void
@@ -18,6 +19,15 @@ extent_wire(Wire *wire, void *object)
 	wire_id(wire, &extent->part);
 	wire_size(wire, &extent->offset);
 	wire_size(wire, &extent->size);
+}
+
+static void
+digest_wire(Wire *wire, void *object)
+{
+	BlockDigest *block = object;
+
+	wire_raw(wire, &block->digest, sizeof(block->digest));
+	wire_size(wire, &block->offset);
 }
 
 static void
@@ -65,6 +75,7 @@ static void
 stage_request_wire(Wire *wire, StageRequest *stage)
 {
 	wire_string(wire, &stage->sql);
+	wire_string(wire, &stage->input_modes);
 	wire_list(wire, &stage->parameters, sizeof(StageParameter), parameter_wire);
 	wire_list(wire, &stage->inputs, sizeof(StageInput), input_wire);
 	wire_list(wire, &stage->estimates, sizeof(ColumnEstimate), column_estimate_wire);
@@ -111,10 +122,12 @@ request_wire(Wire *wire, void *object)
 			wire_list(wire, &request->pulls, sizeof(Pull), pull_wire);
 			break;
 		case REQUEST_OPEN:
+		case REQUEST_PUBLISH:
 		case REQUEST_READ:
 		case REQUEST_WRITE:
 			extent_wire(wire, &request->extent);
 			wire_bytes(wire, &request->bytes);
+			wire_list(wire, &request->digests, sizeof(BlockDigest), digest_wire);
 			break;
 		case REQUEST_LINK:
 			wire_list(wire, &request->links, sizeof(Link), link_wire);
@@ -192,6 +205,7 @@ reply_wire(Wire *wire, void *object)
 			handle_wire(wire, &reply->spool);
 			wire_list(wire, &reply->stage.buckets, sizeof(BucketSize), bucket_wire);
 			wire_bytes(wire, &reply->stage.blocks);
+			key_summary_wire(wire, &reply->stage.keys);
 			wire_list(wire, &reply->stage.joins, sizeof(JoinReport), join_wire);
 			wire_size(wire, &reply->stage.spilled_bytes);
 			break;
@@ -199,7 +213,9 @@ reply_wire(Wire *wire, void *object)
 			wire_list(wire, &reply->pulled, sizeof(Pulled), pulled_wire);
 			break;
 		case REQUEST_OPEN:
+		case REQUEST_PUBLISH:
 			handle_wire(wire, &reply->spool);
+			wire_int_list(wire, &reply->missing, 0, PG_INT32_MAX);
 			break;
 		case REQUEST_READ:
 			wire_bytes(wire, &reply->bytes);

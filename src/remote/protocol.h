@@ -24,6 +24,7 @@ typedef enum RequestKind
 	REQUEST_RUN,	 /* run a stage */
 	REQUEST_PULL,	 /* copy parts of your peers' spools */
 	REQUEST_OPEN,	 /* make an inbox */
+	REQUEST_PUBLISH, /* let peers pull a filled inbox, and cache its blocks */
 	REQUEST_READ,	 /* return a chunk of a spool */
 	REQUEST_WRITE,	 /* fill a chunk of an inbox */
 	REQUEST_RELEASE, /* nothing but the release that every request carries */
@@ -99,6 +100,7 @@ typedef struct ColumnEstimate
 typedef struct StageRequest
 {
 	char *sql;
+	char *input_modes; /* see declared.c */
 	List *parameters;
 	List *inputs;
 	List *estimates;
@@ -121,7 +123,8 @@ typedef struct StageReport
 {
 	List *buckets; /* of BucketSize */
 	Bytes blocks;  /* bucket after bucket, if the reply has no spool */
-	List *joins;   /* lower ones first */
+	KeySummary keys;
+	List *joins; /* lower ones first */
 	int64 spilled_bytes;
 } StageReport;
 
@@ -142,6 +145,7 @@ typedef struct Request
 	List *pulls;
 	Extent extent; /* for READ and WRITE; OPEN uses its size */
 	Bytes bytes;
+	List *digests; /* for OPEN: of the blocks to come, which may be cached */
 	List *links;
 } Request;
 
@@ -149,7 +153,8 @@ typedef struct Reply
 {
 	RequestKind kind;
 	Hello hello;
-	SpoolHandle spool; /* for RUN and OPEN */
+	SpoolHandle spool; /* for RUN, OPEN and PUBLISH */
+	List *missing;	   /* the positions of the digests that were not cached */
 	StageReport stage;
 	List *pulled;
 	Bytes bytes;

@@ -6,25 +6,95 @@
  * A foreign table's column may have another type than the remote one; postgres_fdw
  * converts through text, and so does this.  In the usual case, where the two agree,
  * the planner replaces the call with the bare column.
+ *
+ * postgres_fdw prints under the worker's settings, and reads under the coordinator's.
+ * Those come along in a hidden setting, which is how they reach parallel workers too.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/supportnodes.h"
+#include "pgtime.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "worker/worker.h"
 
 PG_FUNCTION_INFO_V1(join_opt_as_declared);
 PG_FUNCTION_INFO_V1(join_opt_as_declared_support);
 
+#define MODES_SETTING "join_opt.stage_input_modes"
+
+typedef struct InputModes
+{
+	int date_order;
+	int interval_style;
+	pg_tz *zone;
+} InputModes;
+
 typedef struct Conversion
 {
+	InputModes modes;
 	FmgrInfo output;
 	FmgrInfo input;
 	Oid input_parameter;
 	int32 typmod;
 } Conversion;
+
+static char *stage_modes = NULL;
+
+void
+declared_init(void)
+{
+	DefineCustomStringVariable(
+		MODES_SETTING, "Internal.", NULL, &stage_modes, "", PGC_USERSET,
+		GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL, NULL);
+}
+
+char *
+declared_describe_modes(void)
+{
+	return psprintf("%d%d%s", DateOrder, IntervalStyle,
+					pg_get_timezone_name(session_timezone));
+}
+
+void
+declared_set_modes(const char *modes)
+{
+	(void) set_config_option(MODES_SETTING, modes, PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+}
+
+static InputModes
+current_modes(void)
+{
+	return (InputModes){DateOrder, IntervalStyle, session_timezone};
+}
+
+static void
+use_modes(InputModes modes)
+{
+	DateOrder = modes.date_order;
+	IntervalStyle = modes.interval_style;
+	session_timezone = modes.zone;
+}
+
+static InputModes
+coordinator_modes(void)
+{
+	InputModes modes = current_modes();
+
+	if (strlen(stage_modes) <= 2)
+		return modes;
+	modes = (InputModes){stage_modes[0] - '0', stage_modes[1] - '0',
+						 pg_tzset(stage_modes + 2)};
+	if (modes.zone == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("time zone \"%s\" is not known on this server", stage_modes + 2));
+	return modes;
+}
 
 static Conversion *
 prepare_conversion(FmgrInfo *call)
@@ -39,6 +109,7 @@ prepare_conversion(FmgrInfo *call)
 	fmgr_info_cxt(function, &conversion->output, call->fn_mcxt);
 	getTypeInputInfo(get_fn_expr_rettype(call), &function, &conversion->input_parameter);
 	fmgr_info_cxt(function, &conversion->input, call->fn_mcxt);
+	conversion->modes = coordinator_modes();
 	conversion->typmod = exprTypmod(lsecond(((FuncExpr *) call->fn_expr)->args));
 	return conversion;
 }
@@ -47,14 +118,27 @@ Datum
 join_opt_as_declared(PG_FUNCTION_ARGS)
 {
 	Conversion *conversion = fcinfo->flinfo->fn_extra;
+	InputModes own = current_modes();
+	volatile Datum result;
+	char *text;
 
 	if (PG_ARGISNULL(0))
 		PG_RETURN_NULL();
 	if (conversion == NULL)
 		conversion = fcinfo->flinfo->fn_extra = prepare_conversion(fcinfo->flinfo);
-	return InputFunctionCall(&conversion->input,
-							 OutputFunctionCall(&conversion->output, PG_GETARG_DATUM(0)),
-							 conversion->input_parameter, conversion->typmod);
+	text = OutputFunctionCall(&conversion->output, PG_GETARG_DATUM(0));
+	use_modes(conversion->modes);
+	PG_TRY();
+	{
+		result = InputFunctionCall(&conversion->input, text, conversion->input_parameter,
+								   conversion->typmod);
+	}
+	PG_FINALLY();
+	{
+		use_modes(own);
+	}
+	PG_END_TRY();
+	return result;
 }
 
 static bool

@@ -98,6 +98,25 @@ write_extent(const Extent *extent, Bytes bytes)
 	segment_overwrite(spool_segment(inbox, 0), extent->offset, bytes.data, bytes.size);
 }
 
+/* A copy, since the inbox's ticket allows only writing. */
+static SpoolHandle
+publish(Segment *inbox)
+{
+	Spool *copy = held_create(1, 0);
+	char *chunk = palloc((Size) DATA_CHUNK_BYTES);
+
+	cache_keep(inbox);
+	for (int64 offset = 0; offset < inbox->size; offset += (int64) DATA_CHUNK_BYTES)
+	{
+		int64 size = Min(inbox->size - offset, (int64) DATA_CHUNK_BYTES);
+
+		CHECK_FOR_INTERRUPTS();
+		segment_read(inbox, offset, chunk, size);
+		spool_append(copy, 0, chunk, size);
+	}
+	return held_add(copy);
+}
+
 static void
 answer(Request *request, Reply *reply)
 {
@@ -119,6 +138,12 @@ answer(Request *request, Reply *reply)
 			break;
 		case REQUEST_OPEN:
 			reply->spool = held_add(held_create_inbox(request->extent.size));
+			reply->missing = cache_fill(spool_segment(held_spool(reply->spool.id, 0), 0),
+										request->digests);
+			break;
+		case REQUEST_PUBLISH:
+			reply->spool =
+				publish(spool_segment(held_spool(request->extent.spool, 0), 0));
 			break;
 		case REQUEST_READ:
 			reply->bytes = read_extent(&request->extent);

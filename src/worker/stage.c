@@ -64,6 +64,7 @@ stage_run(const StageRequest *stage, Reply *reply)
 	QueryDesc *query;
 	BlockWriter *writer;
 
+	declared_set_modes(stage->input_modes);
 	plan->planTree = sink_make_plan(plan->planTree);
 	query = CreateQueryDesc(plan, stage->sql, GetActiveSnapshot(), InvalidSnapshot,
 							None_Receiver, parameters, NULL, 0);
@@ -72,7 +73,7 @@ stage_run(const StageRequest *stage, Reply *reply)
 						   ExecGetResultType(outerPlanState(query->planstate)), spool);
 	sink_attach(query->planstate, writer, stage->output_limit);
 	ExecutorRun(query, ForwardScanDirection, 0);
-	reply->stage.buckets = writer_finish(writer);
+	reply->stage.buckets = writer_finish(writer, &reply->stage.keys);
 	if (stage->report_joins)
 		report_plan(query->planstate, &reply->stage);
 	ExecutorFinish(query);

@@ -114,6 +114,7 @@ get_stage_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column,
 void
 stage_planner_init(void)
 {
+	declared_init();
 	next_rel_pathlist_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = set_stage_rel_paths;
 	next_relation_stats_hook = get_relation_stats_hook;

@@ -23,6 +23,13 @@ extern Spool *held_spool(int id, int part);
 extern Spool *held_create(int nparts, int64 memory_limit);
 extern Spool *held_create_inbox(int64 size);
 
+/* cache.c */
+
+/* Writes the blocks that it has into the inbox, and returns the positions of the others.
+ */
+extern List *cache_fill(const Segment *inbox, List *digests);
+extern void cache_keep(Segment *inbox);
+
 /* stage.c */
 extern void stage_run(const StageRequest *stage, Reply *reply);
 
@@ -43,6 +50,12 @@ extern Plan *sink_make_plan(Plan *input);
 
 /* Says where a started sink is to write.  It stops early past limit, if that is not 0. */
 extern void sink_attach(PlanState *sink, BlockWriter *writer, int64 limit);
+
+/* declared.c: the coordinator's settings for reading dates and times, for this statement
+ */
+extern void declared_init(void);
+extern char *declared_describe_modes(void);
+extern void declared_set_modes(const char *modes);
 
 /* mover.c */
 extern void mover_guard_init(void);

@@ -1,0 +1,288 @@
+/*
+ * keys.c
+ *	  Applies and builds key filters, and notes where keys lead.
+ */
+#include "postgres.h"
+
+#include "port/pg_bitutils.h"
+
+#include "exchange/keys.h"
+
+/* A filter travels on the control channel, which sets this limit. */
+#define MAX_FILTER_WORDS 32768
+#define KEYS_PER_WORD 4
+#define MAX_KEYS_PER_WORD 10
+
+/* A filter that has removed under a tenth of this many rows is not worth its time. */
+#define TRIAL_ROWS 16384
+
+typedef struct AppliedFilter
+{
+	Router *hasher;
+	List *columns;
+	uint64 *words;
+	uint32 mask;
+	int64 seen;
+	int64 removed;
+} AppliedFilter;
+
+typedef struct Probe
+{
+	Router *router;
+	int nbuckets;
+	int unhit;
+	bool *hit;
+} Probe;
+
+struct KeyWatcher
+{
+	const KeySpec *spec;
+	uint16 dropped; /* the bucket number that means so */
+	List *filters;
+	List *probes;
+
+	Router *hasher; /* NULL if no filter is built, or no longer */
+	uint64 *words;
+	int64 keys;
+	int64 rows_removed;
+};
+
+static void
+filter_wire(Wire *wire, void *object)
+{
+	KeyFilter *filter = object;
+
+	wire_id(wire, &filter->source);
+	wire_int_list(wire, &filter->columns, 0, PG_UINT16_MAX);
+	wire_bytes(wire, &filter->bits);
+}
+
+static void
+probe_wire(Wire *wire, void *object)
+{
+	routing_wire(wire, object);
+}
+
+void
+key_spec_wire(Wire *wire, KeySpec *spec)
+{
+	wire_int_list(wire, &spec->columns, 0, PG_UINT16_MAX);
+	wire_enum(wire, &spec->nulls, NULL_KEYS_APART);
+	wire_int(wire, &spec->filter_parts, 0, PG_UINT16_MAX);
+	wire_list(wire, &spec->probes, sizeof(Routing), probe_wire);
+	wire_list(wire, &spec->filters, sizeof(KeyFilter), filter_wire);
+}
+
+void
+key_summary_wire(Wire *wire, KeySummary *summary)
+{
+	wire_bytes(wire, &summary->filter);
+	wire_int_list(wire, &summary->hits, 0, 1);
+	wire_size(wire, &summary->rows_removed);
+}
+
+/* The low bits of the hash pick a bucket, and so tell little within one. */
+static inline uint64
+key_bits(uint64 hash)
+{
+	return UINT64CONST(1) << (hash >> 8 & 63) | UINT64CONST(1) << (hash >> 14 & 63) |
+		   UINT64CONST(1) << (hash >> 20 & 63) | UINT64CONST(1) << (hash >> 26 & 63);
+}
+
+#define key_word(hash, mask) ((hash) >> 32 & (mask))
+
+static uint32
+count_words(Bytes bits)
+{
+	uint32 nwords = bits.size / sizeof(uint64);
+
+	wire_require(nwords > 0 && nwords <= MAX_FILTER_WORDS &&
+				 (nwords & (nwords - 1)) == 0 &&
+				 nwords * sizeof(uint64) == (Size) bits.size);
+	return nwords;
+}
+
+KeyWatcher *
+keys_create(const KeySpec *spec, TupleDesc columns, int nbuckets)
+{
+	KeyWatcher *watcher = palloc0(sizeof(KeyWatcher));
+	ListCell *cell;
+
+	watcher->spec = spec;
+	watcher->dropped = nbuckets;
+	foreach (cell, spec->columns)
+		wire_require(lfirst_int(cell) < columns->natts);
+	foreach (cell, spec->filters)
+	{
+		KeyFilter *given = lfirst(cell);
+		AppliedFilter *filter = palloc0(sizeof(AppliedFilter));
+
+		if (given->bits.size == 0)
+			continue;
+		filter->hasher = router_create_hasher(given->columns, columns);
+		filter->mask = count_words(given->bits) - 1;
+		filter->words =
+			memcpy(palloc(given->bits.size), given->bits.data, given->bits.size);
+		watcher->filters = lappend(watcher->filters, filter);
+	}
+	foreach (cell, spec->probes)
+	{
+		Probe *probe = palloc(sizeof(Probe));
+
+		probe->router = router_create(lfirst(cell), columns);
+		probe->unhit = probe->nbuckets = ((Routing *) lfirst(cell))->nbuckets;
+		probe->hit = palloc0(probe->nbuckets * sizeof(bool));
+		watcher->probes = lappend(watcher->probes, probe);
+	}
+	if (spec->filter_parts > 0)
+	{
+		watcher->hasher = router_create_hasher(spec->columns, columns);
+		watcher->words = palloc0(MAX_FILTER_WORDS * sizeof(uint64));
+	}
+	return watcher;
+}
+
+static void
+apply_filter(KeyWatcher *watcher, AppliedFilter *filter, const Batch *batch,
+			 uint16 *buckets)
+{
+	uint64 hashes[BATCH_ROWS];
+	int removed = 0;
+
+	router_hash(filter->hasher, batch, hashes);
+	for (int i = 0; i < batch->nrows; i++)
+	{
+		uint64 bits = key_bits(hashes[i]);
+		bool absent = (filter->words[key_word(hashes[i], filter->mask)] & bits) != bits;
+
+		removed += absent && buckets[i] != watcher->dropped;
+		buckets[i] = absent ? watcher->dropped : buckets[i];
+	}
+	filter->seen += batch->nrows;
+	filter->removed += removed;
+	watcher->rows_removed += removed;
+}
+
+/* The buckets that rows with a key lead to; NULL matches nothing, so it leads nowhere. */
+static void
+apply_probe(Probe *probe, const Batch *batch, const bool *has_key)
+{
+	uint16 buckets[BATCH_ROWS];
+
+	router_assign(probe->router, batch, buckets);
+	for (int i = 0; i < batch->nrows; i++)
+		if (has_key[i] && !probe->hit[buckets[i]])
+		{
+			probe->hit[buckets[i]] = true;
+			probe->unhit--;
+		}
+}
+
+static void
+add_keys(KeyWatcher *watcher, const Batch *batch, const bool *has_key)
+{
+	uint64 hashes[BATCH_ROWS];
+
+	/* Only a key that sets a new bit counts, so that duplicates do not fill the filter.
+	 */
+	router_hash(watcher->hasher, batch, hashes);
+	for (int i = 0; i < batch->nrows; i++)
+	{
+		uint64 *word = &watcher->words[key_word(hashes[i], MAX_FILTER_WORDS - 1)];
+		uint64 bits = has_key[i] ? key_bits(hashes[i]) : 0;
+
+		watcher->keys += (*word & bits) != bits;
+		*word |= bits;
+	}
+	if (watcher->keys > (int64) MAX_FILTER_WORDS * MAX_KEYS_PER_WORD)
+		watcher->hasher = NULL;
+}
+
+void
+keys_apply(KeyWatcher *watcher, const Batch *batch, uint16 *buckets)
+{
+	NullKeys nulls = watcher->spec->nulls;
+	bool has_key[BATCH_ROWS];
+	ListCell *cell;
+
+	foreach (cell, watcher->filters)
+	{
+		AppliedFilter *filter = lfirst(cell);
+
+		if (filter->seen < TRIAL_ROWS || filter->removed * 10 >= filter->seen)
+			apply_filter(watcher, filter, batch, buckets);
+	}
+
+	for (int i = 0; i < batch->nrows; i++)
+		has_key[i] = buckets[i] != watcher->dropped;
+	foreach (cell, watcher->spec->columns)
+	{
+		const BatchColumn *column = &batch->columns[lfirst_int(cell)];
+
+		for (int i = 0; column->has_nulls && i < batch->nrows; i++)
+		{
+			if (has_key[i] && column->isnull[i] && nulls != NULL_KEYS_ROUTED)
+				buckets[i] = watcher->dropped - (nulls == NULL_KEYS_APART);
+			has_key[i] &= !column->isnull[i];
+		}
+	}
+
+	foreach (cell, watcher->probes)
+		if (((Probe *) lfirst(cell))->unhit > 0)
+			apply_probe(lfirst(cell), batch, has_key);
+	if (watcher->hasher != NULL)
+		add_keys(watcher, batch, has_key);
+}
+
+KeySummary
+keys_finish(KeyWatcher *watcher)
+{
+	KeySummary summary = {.rows_removed = watcher->rows_removed};
+	ListCell *cell;
+
+	foreach (cell, watcher->probes)
+		for (int i = 0; i < ((Probe *) lfirst(cell))->nbuckets; i++)
+			summary.hits = lappend_int(summary.hits, ((Probe *) lfirst(cell))->hit[i]);
+	if (watcher->hasher != NULL)
+	{
+		int64 wanted = watcher->keys * watcher->spec->filter_parts / KEYS_PER_WORD + 1;
+		uint32 nwords = pg_nextpower2_32(Min(wanted, MAX_FILTER_WORDS));
+		uint64 *words = palloc0(nwords * sizeof(uint64));
+
+		for (uint32 i = 0; watcher->keys > 0 && i < MAX_FILTER_WORDS; i++)
+			words[i & (nwords - 1)] |= watcher->words[i];
+		summary.filter = (Bytes){(char *) words, (int) (nwords * sizeof(uint64))};
+	}
+	return summary;
+}
+
+Bytes
+keys_merge_filters(List *summaries)
+{
+	uint32 nwords = 1;
+	uint64 *words;
+	ListCell *cell;
+
+	foreach (cell, summaries)
+	{
+		Bytes part = ((KeySummary *) lfirst(cell))->filter;
+
+		if (part.size == 0)
+			return part;
+		nwords = Max(nwords, count_words(part));
+	}
+
+	words = palloc0(nwords * sizeof(uint64));
+	foreach (cell, summaries)
+	{
+		Bytes part = ((KeySummary *) lfirst(cell))->filter;
+
+		for (Size i = 0; i < nwords * sizeof(uint64); i++)
+			((char *) words)[i] =
+				(char) (((char *) words)[i] | part.data[i & (part.size - 1)]);
+	}
+	if (pg_popcount((char *) words, (int) (nwords * sizeof(uint64))) >
+		(uint64) nwords * 40)
+		return (Bytes){0};
+	return (Bytes){(char *) words, (int) (nwords * sizeof(uint64))};
+}

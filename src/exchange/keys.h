@@ -1,0 +1,60 @@
+/*
+ * keys.h
+ *	  What one side of a join learns of its keys as it is written, and the filter that
+ *	  this makes for the other side.
+ *
+ * The filter is a Bloom filter with all of a key's bits in one word.  Its size is a
+ * power of two, so it can be folded to fit the true number of keys, and filters of
+ * different sizes can be merged.
+ */
+#ifndef JOIN_OPT_KEYS_H
+#define JOIN_OPT_KEYS_H
+
+#include "exchange/routing.h"
+
+typedef enum NullKeys
+{
+	NULL_KEYS_ROUTED,
+	NULL_KEYS_DROPPED,
+	NULL_KEYS_APART /* in the last bucket, which no slot leads to */
+} NullKeys;
+
+typedef struct KeyFilter
+{
+	int source; /* the step whose keys it holds */
+	List *columns;
+	Bytes bits;
+} KeyFilter;
+
+typedef struct KeySpec
+{
+	List *columns; /* the join keys; NIL if the rows feed no join by key */
+	NullKeys nulls;
+	int filter_parts; /* how many writers build a part of the filter; 0 for no filter */
+	List *probes;	  /* Routings, to learn which of their buckets the keys lead to */
+	List *filters;	  /* of KeyFilter */
+} KeySpec;
+
+typedef struct KeySummary
+{
+	Bytes filter; /* empty if there were too many keys */
+	List *hits;	  /* for each bucket of each probe in turn, 1 or 0 */
+	int64 rows_removed;
+} KeySummary;
+
+typedef struct KeyWatcher KeyWatcher;
+
+extern void key_spec_wire(Wire *wire, KeySpec *spec);
+extern void key_summary_wire(Wire *wire, KeySummary *summary);
+
+extern KeyWatcher *keys_create(const KeySpec *spec, TupleDesc columns, int nbuckets);
+
+/* Changes the buckets of the rows that are set apart, and of those dropped to nbuckets.
+ */
+extern void keys_apply(KeyWatcher *watcher, const Batch *batch, uint16 *buckets);
+extern KeySummary keys_finish(KeyWatcher *watcher);
+
+/* The union of the summaries' filters; empty if it would let most rows through. */
+extern Bytes keys_merge_filters(List *summaries);
+
+#endif

@@ -1,0 +1,240 @@
+/*
+ * balance.c
+ *	  Decides where a shuffle's buckets go, once their sizes are known.
+ *
+ * A hot bucket is split by leaving its rows on the workers that made them, and copying
+ * the other side's rows of that bucket to all.  As with a broadcast, that is right unless
+ * the copied side is preserved.
+ */
+#include "postgres.h"
+
+#include "utils/float.h"
+
+#include "executor/run.h"
+
+/* How far past an even share a worker may go to keep rows that it already has. */
+#define LOCALITY_ALLOWANCE 1.05
+
+/* Merged buckets stay small enough to be dealt evenly. */
+#define MIN_GROUPS_PER_WORKER 4
+
+typedef struct BucketGroup
+{
+	List *buckets;
+	double rows;
+	double bytes;
+	double *local_bytes; /* by worker */
+} BucketGroup;
+
+typedef struct Balance
+{
+	Run *run;
+	Step *join;
+	Step *sides[2];
+	int nbuckets; /* that slots lead to */
+	double *load; /* rows, by worker */
+} Balance;
+
+static List *
+outputs_of(const Balance *balance, int side)
+{
+	return run_step(balance->run, balance->sides[side])->outputs;
+}
+
+static void
+send_bucket(Step *exchange, int bucket, int where)
+{
+	lfirst_int(list_nth_cell(exchange->bucket_workers, bucket)) = where;
+}
+
+void
+balance_leave_in_place(Step *exchange)
+{
+	for (int bucket = 0; bucket < list_length(exchange->bucket_workers); bucket++)
+		send_bucket(exchange, bucket, BUCKET_STAYS);
+}
+
+static int
+compare_sizes(const void *a, const void *b)
+{
+	return (*(const int64 *) a > *(const int64 *) b) -
+		   (*(const int64 *) a < *(const int64 *) b);
+}
+
+/* The size above which a bucket of this side is hot, and can be split. */
+static double
+hot_limit(const Balance *balance, int side)
+{
+	List *outputs = outputs_of(balance, side);
+	int64 *sizes = palloc(balance->nbuckets * sizeof(int64));
+
+	if (!join_opt_settings.skew_join ||
+		!join_may_copy(balance->join->join_type, 1 - side) ||
+		balance->sides[side]->stays || list_length(outputs) < 2)
+		return get_float8_infinity();
+	for (int bucket = 0; bucket < balance->nbuckets; bucket++)
+		sizes[bucket] = outputs_bucket_size(outputs, bucket).raw_bytes;
+	qsort(sizes, balance->nbuckets, sizeof(int64), compare_sizes);
+	return Max(join_opt_settings.skew_factor *
+				   (double) sizes[(balance->nbuckets - 1) / 2],
+			   join_opt_settings.skew_threshold * 1024.0);
+}
+
+static void
+split_hot_buckets(Balance *balance)
+{
+	double limits[2] = {hot_limit(balance, 0), hot_limit(balance, 1)};
+
+	for (int bucket = 0; bucket < balance->nbuckets; bucket++)
+	{
+		double sizes[2];
+		int hot;
+
+		for (int side = 0; side < 2; side++)
+			sizes[side] =
+				(double) outputs_bucket_size(outputs_of(balance, side), bucket).raw_bytes;
+		hot = sizes[1] > limits[1] && (sizes[0] <= limits[0] || sizes[1] > sizes[0]);
+		if (sizes[hot] <= limits[hot])
+			continue;
+
+		/* A side that was to stay in place must be written out, to copy a part of it. */
+		if (balance->sides[1 - hot]->is_dormant)
+			schedule_fill(balance->run, balance->sides[1 - hot], 0);
+		send_bucket(balance->sides[hot], bucket, BUCKET_STAYS);
+		send_bucket(balance->sides[1 - hot], bucket, BUCKET_EVERYWHERE);
+		run_stats(balance->run, balance->join)->skewed_buckets++;
+	}
+}
+
+/* Adds the bucket to the group, or to the workers' load if its place is settled. */
+static void
+weigh_bucket(Balance *balance, int bucket, BucketGroup *group)
+{
+	for (int side = 0; side < 2; side++)
+	{
+		List *places = balance->sides[side]->bucket_workers;
+		List *outputs = bucket < list_length(places) ? outputs_of(balance, side) : NIL;
+		ListCell *cell;
+
+		foreach (cell, outputs)
+		{
+			Output *output = lfirst(cell);
+			BucketSize *size = output_bucket(output, bucket);
+			bool on_worker = output->worker != COORDINATOR;
+
+			if (list_nth_int(places, bucket) == BUCKET_STAYS && on_worker)
+				balance->load[output->worker] += (double) size->rows;
+			if (list_nth_int(places, bucket) < 0)
+				continue;
+			group->rows += (double) size->rows;
+			group->bytes += (double) size->raw_bytes;
+			if (on_worker)
+				group->local_bytes[output->worker] += (double) size->stored_bytes;
+		}
+	}
+}
+
+static List *
+merge_small_buckets(Balance *balance)
+{
+	int nworkers = list_length(balance->join->workers);
+	double total = (double) (outputs_size(outputs_of(balance, 0)).raw_bytes +
+							 outputs_size(outputs_of(balance, 1)).raw_bytes);
+	double target = Min(join_opt_settings.advisory_partition_size * 1024.0,
+						total / nworkers / MIN_GROUPS_PER_WORKER);
+	List *groups = NIL;
+	BucketGroup *group = NULL;
+
+	/* One further, for the NULL keys that a side may have set apart. */
+	for (int bucket = 0; bucket <= balance->nbuckets; bucket++)
+	{
+		bool movable = bucket < balance->nbuckets &&
+					   list_nth_int(balance->sides[0]->bucket_workers, bucket) >= 0;
+		double bytes = !movable
+						   ? 0
+						   : (double) (outputs_bucket_size(outputs_of(balance, 0), bucket)
+										   .raw_bytes +
+									   outputs_bucket_size(outputs_of(balance, 1), bucket)
+										   .raw_bytes);
+
+		if (group == NULL ||
+			(movable && group->buckets != NIL && group->bytes + bytes > target))
+		{
+			group = palloc0(sizeof(BucketGroup));
+			group->local_bytes = palloc0(run_nworkers(balance->run) * sizeof(double));
+			groups = lappend(groups, group);
+		}
+		weigh_bucket(balance, bucket, group);
+		if (movable)
+			group->buckets = lappend_int(group->buckets, bucket);
+	}
+	return groups;
+}
+
+static int
+compare_groups(const ListCell *a, const ListCell *b)
+{
+	const BucketGroup *one = lfirst(a);
+	const BucketGroup *other = lfirst(b);
+
+	return (one->rows < other->rows) - (one->rows > other->rows);
+}
+
+/* Of the workers with room, the one that has most of it; else the least loaded. */
+static int
+choose_worker(const Balance *balance, const BucketGroup *group, double capacity)
+{
+	int least_loaded = linitial_int(balance->join->workers);
+	int best = -1;
+	ListCell *cell;
+
+	foreach (cell, balance->join->workers)
+	{
+		int worker = lfirst_int(cell);
+
+		if (balance->load[worker] < balance->load[least_loaded])
+			least_loaded = worker;
+		if (balance->load[worker] + group->rows <= capacity &&
+			(best < 0 || group->local_bytes[worker] > group->local_bytes[best]))
+			best = worker;
+	}
+	return best >= 0 ? best : least_loaded;
+}
+
+static void
+assign_buckets(Balance *balance)
+{
+	List *groups = merge_small_buckets(balance);
+	double rows = (double) (outputs_size(outputs_of(balance, 0)).rows +
+							outputs_size(outputs_of(balance, 1)).rows);
+	double capacity = LOCALITY_ALLOWANCE * rows / list_length(balance->join->workers);
+	ListCell *cell;
+
+	list_sort(groups, compare_groups);
+	foreach (cell, groups)
+	{
+		BucketGroup *group = lfirst(cell);
+		int worker = choose_worker(balance, group, capacity);
+		ListCell *bucket;
+
+		balance->load[worker] += group->rows;
+		foreach (bucket, group->buckets)
+			for (int side = 0; side < 2; side++)
+				send_bucket(balance->sides[side], lfirst_int(bucket), worker);
+	}
+	run_stats(balance->run, balance->join)->merged_buckets = list_length(groups);
+}
+
+void
+balance_buckets(Run *run, Step *join)
+{
+	Balance balance = {run, join, {linitial(join->inputs), lsecond(join->inputs)}};
+	const OutputSpec *spec = &balance.sides[0]->output;
+
+	balance.nbuckets = spec->routing.nbuckets - (spec->keys.nulls == NULL_KEYS_APART);
+	balance.load = palloc0(run_nworkers(run) * sizeof(double));
+	split_hot_buckets(&balance);
+	if (join_opt_settings.adaptive && !balance.sides[0]->stays &&
+		!balance.sides[1]->stays)
+		assign_buckets(&balance);
+}

@@ -1,0 +1,63 @@
+/*
+ * output.c
+ *	  What the producers of an exchange wrote, and where it lies.
+ */
+#include "postgres.h"
+
+#include "executor/run.h"
+
+Output *
+output_create(int worker, List *buckets)
+{
+	Output *output = palloc0(sizeof(Output));
+
+	output->worker = worker;
+	output->buckets = buckets;
+	output->segments = palloc0(list_length(buckets) * sizeof(List *));
+	return output;
+}
+
+static void
+accumulate(BucketSize *total, const BucketSize *more)
+{
+	total->rows += more->rows;
+	total->raw_bytes += more->raw_bytes;
+	total->stored_bytes += more->stored_bytes;
+}
+
+BucketSize
+outputs_bucket_size(List *outputs, int bucket)
+{
+	BucketSize total = {0};
+	ListCell *cell;
+
+	foreach (cell, outputs)
+		accumulate(&total, output_bucket((Output *) lfirst(cell), bucket));
+	return total;
+}
+
+BucketSize
+outputs_size(List *outputs)
+{
+	BucketSize total = {0};
+	ListCell *cell;
+
+	foreach (cell, outputs)
+	{
+		ListCell *bucket;
+
+		foreach (bucket, ((Output *) lfirst(cell))->buckets)
+			accumulate(&total, lfirst(bucket));
+	}
+	return total;
+}
+
+void
+outputs_release(Run *run, List *outputs)
+{
+	ListCell *cell;
+
+	foreach (cell, outputs)
+		channel_release_later(run, ((Output *) lfirst(cell))->worker,
+							  ((Output *) lfirst(cell))->spool.id);
+}
