@@ -15,6 +15,7 @@
 #include "planner/candidate.h"
 #include "planner/columns.h"
 #include "planner/cost.h"
+#include "planner/hint.h"
 
 /* Planning time grows with the square of this. */
 #define MAX_CANDIDATES 4
@@ -132,7 +133,10 @@ candidates_best(RelOptInfo *rel)
 
 	if (entry == NULL)
 		return NULL;
-	if (entry->candidates == NIL)
+	if (entry->candidates == NIL ||
+		(entry->with_residual != NULL && entry->with_residual->hints != NULL &&
+		 entry->with_residual->deviations <
+			 ((Candidate *) linitial(entry->candidates))->deviations))
 		return entry->with_residual;
 	return linitial(entry->candidates);
 }
@@ -163,6 +167,7 @@ candidate_make(CandidateKind kind, List *inputs)
 		needs_add(&candidate->needs, &input->needs);
 		candidate->all_workers = bms_union(candidate->all_workers, input->all_workers);
 		candidate->njoins += input->njoins;
+		candidate->hints = bms_union(candidate->hints, input->hints);
 		candidate->deviations += input->deviations;
 	}
 	return candidate;
@@ -180,6 +185,8 @@ candidate_local(PlannerInfo *root, Path *path, const char **problem)
 	candidate->width = path->pathtarget->width;
 	candidate->cost = path->total_cost;
 	candidate->disabled_nodes = compat_disabled_nodes(path);
+	candidate->hints = hint_paths_followed(path);
+	candidate->deviations = -hint_paths_weight(path);
 	*problem = candidate_check(candidate->columns, candidate->columns, &candidate->needs);
 	return candidate;
 }

@@ -69,7 +69,10 @@ typedef struct Candidate
 	Needs needs;
 	Bitmapset *all_workers;
 	int njoins;
-	int deviations; /* from join_opt.strategy; fewer beats cheaper */
+	Bitmapset *hints; /* the HintTargets that it follows */
+
+	/* From join_opt.strategy, less the weight of those hints.  Fewer beats cheaper. */
+	int64 deviations;
 
 	/* CANDIDATE_SHARDS */
 	Index relation;
@@ -111,6 +114,7 @@ typedef struct Candidate
 	Strategy strategy;
 	bool is_forced;	   /* by a hint or join_opt.strategy: not to be decided again */
 	JoinMethod method; /* METHOD_AUTO unless hinted */
+	const char *hint;  /* that it follows, or NULL */
 
 	/* Conditions left for the coordinator.  Such a candidate can only be gathered. */
 	List *residual;
@@ -129,6 +133,11 @@ typedef struct RelCandidates
 	const char *local_problem;
 	Candidate *shared;	/* of a CTE: what its plan leaves on the workers */
 	const char *reason; /* why it is not computed on the workers */
+
+	/* Of a join, for hint_paths.c: the stock paths that follow the most hints. */
+	List *hinted_paths;
+	int64 hinted_weight;
+	bool is_rebuilding;
 } RelCandidates;
 
 extern RelCandidates *candidates_of(RelOptInfo *rel);

@@ -69,6 +69,8 @@ decisions_reason(const Candidate *join)
 	Strategy forced = join_opt_settings.strategy;
 	char *movement = describe_movement(join);
 
+	if (join->hint != NULL)
+		return psprintf("hint %s; %s", join->hint, movement);
 	if (forced != STRATEGY_AUTO)
 		return psprintf("strategy is %s%s; %s",
 						forced == STRATEGY_BROADCAST ? "broadcast" : "shuffle",
@@ -77,48 +79,6 @@ decisions_reason(const Candidate *join)
 	if (join->strategy == STRATEGY_COLOCATED)
 		return movement;
 	return psprintf("%s; %s", movement, describe_threshold());
-}
-
-static List *
-subpaths(Path *path)
-{
-#define ONE(type)                                                                        \
-	case T_##type:                                                                       \
-		return list_make1(((type *) path)->subpath)
-
-	switch (nodeTag(path))
-	{
-		case T_NestPath:
-		case T_MergePath:
-		case T_HashPath:
-			return list_make2(((JoinPath *) path)->outerjoinpath,
-							  ((JoinPath *) path)->innerjoinpath);
-		case T_AppendPath:
-			return ((AppendPath *) path)->subpaths;
-		case T_MergeAppendPath:
-			return ((MergeAppendPath *) path)->subpaths;
-		case T_CustomPath:
-			return ((CustomPath *) path)->custom_paths;
-		case T_IncrementalSortPath:
-			ONE(SortPath);
-			ONE(AggPath);
-			ONE(GatherMergePath);
-			ONE(GatherPath);
-			ONE(GroupPath);
-			ONE(GroupingSetsPath);
-			ONE(LimitPath);
-			ONE(LockRowsPath);
-			ONE(MaterialPath);
-			ONE(MemoizePath);
-			ONE(ModifyTablePath);
-			ONE(ProjectSetPath);
-			ONE(ProjectionPath);
-			ONE(UniquePath);
-			ONE(UpperUniquePath);
-			ONE(WindowAggPath);
-		default:
-			return NIL;
-	}
 }
 
 static const char *
@@ -140,7 +100,7 @@ why_not_distributed(PlannerInfo *root, Path *path)
 static void
 log_joins(PlannerInfo *root, Path *path)
 {
-	List *inputs = subpaths(path);
+	List *inputs = path_inputs(path);
 	ListCell *cell;
 	bool joins = IsA(path, NestPath) || IsA(path, MergePath) || IsA(path, HashPath) ||
 				 IsA(path, AppendPath) || IsA(path, MergeAppendPath) ||

@@ -127,7 +127,8 @@ static void
 on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner,
 		JoinType type, JoinPathExtraData *extra)
 {
-	JoinRequest request = {root, rel, {outer, inner}, type, extra->restrictlist};
+	JoinRequest request = {root,		 rel, {outer, inner}, type, extra->restrictlist,
+						   extra->sjinfo};
 
 	if (next_join_hook)
 		next_join_hook(root, rel, outer, inner, type, extra);

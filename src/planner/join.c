@@ -20,6 +20,7 @@
 #include "deparse/translate.h"
 #include "planner/columns.h"
 #include "planner/cost.h"
+#include "planner/hint.h"
 #include "planner/planner.h"
 #include "planner/workers.h"
 
@@ -31,11 +32,13 @@ typedef struct JoinShape
 {
 	const JoinRequest *request;
 	RelCandidates *entry;
+	JoinHints hints;
 	List *conditions;
 	List *filters;
 	List *residual;
 	List *keys;		 /* of JoinKey */
 	List *hash_keys; /* those that a shuffle of both sides can use */
+	bool can_merge;
 	List *columns;
 	List *definitions;
 	Needs needs;
@@ -124,6 +127,7 @@ classify_clauses(JoinShape *shape, List *available)
 			shape->filters = lappend(shape->filters, clause->clause);
 		else
 			shape->conditions = lappend(shape->conditions, clause->clause);
+		shape->can_merge |= key != NULL && clause->mergeopfamilies != NIL;
 		if (key != NULL)
 			add_join_key(shape, key);
 		else
@@ -298,7 +302,6 @@ add_join(JoinShape *shape, Candidate *const *sides, Strategy strategy,
 	join->root = request->root;
 	join->join_type = request->type;
 	join->strategy = strategy;
-	join->is_forced = join_opt_settings.strategy != STRATEGY_AUTO;
 	join->conditions = shape->conditions;
 	join->filters = shape->filters;
 	join->residual = shape->residual;
@@ -308,9 +311,11 @@ add_join(JoinShape *shape, Candidate *const *sides, Strategy strategy,
 	join->rows = shape->rows;
 	join->width = request->rel->reltarget->width;
 	join->njoins++;
-	if (join_opt_settings.strategy != STRATEGY_AUTO &&
+	if (!hint_join_follow(&shape->hints, join) &&
+		join_opt_settings.strategy != STRATEGY_AUTO &&
 		join_opt_settings.strategy != strategy)
 		join->deviations++;
+	join->is_forced = join->hint != NULL || join_opt_settings.strategy != STRATEGY_AUTO;
 	needs_add(&join->needs, &shape->needs);
 
 	join->placement =
@@ -367,16 +372,17 @@ try_broadcast(JoinShape *shape, Candidate *const *sides, int copied)
 {
 	Candidate *moved[2] = {sides[OUTER], sides[INNER]};
 	Candidate *stays = sides[1 - copied];
+	bool hinted = hint_join_copies(&shape->hints, copied);
 
 	if (is_preserved(shape->request->type, copied) ||
-		!may_broadcast(shape, sides[copied]))
+		(!hinted && !may_broadcast(shape, sides[copied])))
 		return;
 	if (candidate_is_local(stays))
 	{
 		Bitmapset *workers = sides[copied]->placement.workers;
 
 		/* Copying this side instead does the same with less. */
-		if (!is_preserved(shape->request->type, 1 - copied))
+		if (!hinted && !is_preserved(shape->request->type, 1 - copied))
 			return;
 		stays = moved[1 - copied] = candidate_scatter(stays, workers);
 	}
@@ -488,6 +494,7 @@ is_hopeless(const JoinShape *shape, Candidate *const *sides)
 	Candidate least = {.cost = sides[OUTER]->cost + sides[INNER]->cost,
 					   .deviations = sides[OUTER]->deviations + sides[INNER]->deviations};
 
+	least.deviations -= hints_weight(planning_hints(), shape->hints.all);
 	return candidates_rule_out(shape->entry, &least);
 }
 
@@ -509,15 +516,40 @@ input_candidates(PlannerInfo *root, RelOptInfo *rel)
 		MemoryContextSwitchTo(caller);
 		if (join_opt_settings.strategy != STRATEGY_AUTO && entry->is_remote &&
 			IS_JOIN_REL(rel))
-			entry->local->deviations = bms_num_members(rel->relids);
+			entry->local->deviations += bms_num_members(rel->relids);
 	}
 	return list_make1(entry->local);
 }
 
-static const char *
-add_candidates(const JoinRequest *request)
+static void
+drop_illegal_hints(JoinShape *shape)
 {
-	JoinShape shape = {request, candidates_of(request->rel)};
+	JoinType type = shape->request->type;
+	const char *problems[HINT_BROADCAST + 1][2] = {0};
+
+	for (int side = 0; side < 2; side++)
+	{
+		if (type == JOIN_FULL)
+			problems[HINT_BROADCAST][side] = problems[HINT_REPLICATE_NL][side] =
+				"neither side of a full join can be copied";
+		else if (is_preserved(type, side))
+			problems[HINT_BROADCAST][side] =
+				type == JOIN_LEFT
+					? "the preserved side of an outer join cannot be copied"
+					: "the outer side of a semi or anti join cannot be copied";
+		if (shape->keys == NIL)
+			problems[HINT_SHUFFLE_HASH][side] = problems[HINT_SHUFFLE_MERGE][side] =
+				"the join has no equality to shuffle by";
+		else if (!shape->can_merge)
+			problems[HINT_SHUFFLE_MERGE][side] = "the join's keys cannot be sorted";
+	}
+	hint_join_restrict(&shape->hints, problems);
+}
+
+static const char *
+add_candidates(const JoinRequest *request, JoinHints hints)
+{
+	JoinShape shape = {request, candidates_of(request->rel), hints};
 	List *outers = input_candidates(request->root, request->sides[OUTER]);
 	List *inners = input_candidates(request->root, request->sides[INNER]);
 	const char *problem;
@@ -540,6 +572,8 @@ add_candidates(const JoinRequest *request)
 	problem = analyze_join(&shape);
 	if (problem != NULL)
 		return problem;
+	if (hints.all != NULL)
+		drop_illegal_hints(&shape);
 	if (request->type == JOIN_SEMI || request->type == JOIN_ANTI)
 		inners = reduce_to_distinct(inners, shape.conditions);
 
@@ -561,7 +595,11 @@ join_add_candidates(const JoinRequest *request)
 {
 	RelCandidates *entry = candidates_of(request->rel);
 	JoinType type = request->type;
+	JoinHints hints;
 	const char *problem;
+
+	planning_note_join_search(request->root);
+	hint_paths_sift(request);
 
 	/* The hook sees each join from both sides; once is enough. */
 	if ((type == JOIN_INNER || type == JOIN_FULL) &&
@@ -573,7 +611,9 @@ join_add_candidates(const JoinRequest *request)
 		type != JOIN_SEMI && type != JOIN_ANTI)
 		return;
 
-	problem = add_candidates(request);
+	hints = hint_join_find(request);
+	problem = add_candidates(request, hints);
+	hint_join_refuse(hints.all, problem);
 	if (entry->reason == NULL && candidates_best(request->rel) == NULL)
 		entry->reason = problem;
 }

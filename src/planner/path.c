@@ -14,6 +14,7 @@
 #include "deparse/translate.h"
 #include "planner/columns.h"
 #include "planner/cost.h"
+#include "planner/hint.h"
 #include "planner/planner.h"
 #include "planner/workers.h"
 
@@ -66,7 +67,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 
 	/* Who the workers are, and what they can do, depends on the user mappings. */
 	root->glob->dependsOnRole = true;
-	planning_note_distributed();
+	planning_note_distributed(gathering->candidate);
 	return &scan->scan.plan;
 }
 
@@ -119,8 +120,60 @@ path_gather(Candidate *candidate, PathTarget *target)
 					   .rows = candidate->rows};
 }
 
-static Path *
-cheapest_path(RelOptInfo *rel)
+const Candidate *
+path_candidate(Path *path)
+{
+	CustomPath *custom = (CustomPath *) path;
+
+	if (!IsA(path, CustomPath) || custom->methods != &path_methods)
+		return NULL;
+	return ((Gathering *) linitial(custom->custom_private))->candidate;
+}
+
+List *
+path_inputs(Path *path)
+{
+#define ONE(type)                                                                        \
+	case T_##type:                                                                       \
+		return list_make1(((type *) path)->subpath)
+
+	switch (nodeTag(path))
+	{
+		case T_NestPath:
+		case T_MergePath:
+		case T_HashPath:
+			return list_make2(((JoinPath *) path)->outerjoinpath,
+							  ((JoinPath *) path)->innerjoinpath);
+		case T_AppendPath:
+			return ((AppendPath *) path)->subpaths;
+		case T_MergeAppendPath:
+			return ((MergeAppendPath *) path)->subpaths;
+		case T_CustomPath:
+			return ((CustomPath *) path)->custom_paths;
+		case T_IncrementalSortPath:
+			ONE(SortPath);
+			ONE(AggPath);
+			ONE(GatherMergePath);
+			ONE(GatherPath);
+			ONE(GroupPath);
+			ONE(GroupingSetsPath);
+			ONE(LimitPath);
+			ONE(LockRowsPath);
+			ONE(MaterialPath);
+			ONE(MemoizePath);
+			ONE(ModifyTablePath);
+			ONE(ProjectSetPath);
+			ONE(ProjectionPath);
+			ONE(UniquePath);
+			ONE(UpperUniquePath);
+			ONE(WindowAggPath);
+		default:
+			return NIL;
+	}
+}
+
+Path *
+path_cheapest(RelOptInfo *rel)
 {
 	ListCell *cell;
 
@@ -133,21 +186,37 @@ cheapest_path(RelOptInfo *rel)
 bool
 path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 {
+	Path *rival = path_cheapest(rel);
+	int64 weight = hints_weight(planning_hints(), candidate->hints);
+	int64 rival_weight = hint_paths_weight(rival);
 	bool forced = join_opt_settings.strategy != STRATEGY_AUTO;
-	Path *rival = cheapest_path(rel);
 	const char *problem;
 
-	if (!forced && rival != NULL && compare_path_costs(path, rival, TOTAL_COST) >= 0)
+	hint_paths_require(rel, rival_weight);
+	if (weight < rival_weight)
+		return false;
+	if (!forced && weight == rival_weight && rival != NULL &&
+		compare_path_costs(path, rival, TOTAL_COST) >= 0)
 		return false;
 	problem = workers_confirm(candidate);
 	if (problem != NULL)
 	{
-		*candidates_of(rel) = (RelCandidates){rel, true, true, .reason = problem};
+		RelCandidates *entry = candidates_of(rel);
+
+		*entry = (RelCandidates){rel,
+								 true,
+								 true,
+								 .reason = problem,
+								 .hinted_paths = entry->hinted_paths,
+								 .hinted_weight = entry->hinted_weight,
+								 .is_rebuilding = entry->is_rebuilding};
+		hint_join_refuse(candidate->hints, problem);
 		return false;
 	}
 
 	if (forced)
 		rel->pathlist = rel->partial_pathlist = NIL;
+	hint_paths_require(rel, weight);
 	add_path(rel, path);
 
 	/* The paths of a partitioned join are thrown away at the top, and rebuilt without

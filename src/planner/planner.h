@@ -13,7 +13,8 @@
 /* planning.c: one statement's planning as a whole */
 extern void planning_init(void);
 extern void planning_note_remote(void);
-extern void planning_note_distributed(void);
+extern void planning_note_distributed(const Candidate *candidate);
+extern void planning_note_join_search(PlannerInfo *root);
 
 /* A NOTICE, if the plan that is being made is the one that is kept. */
 extern void planning_note(char *message);
@@ -52,6 +53,7 @@ typedef struct JoinRequest
 	RelOptInfo *sides[2]; /* outer, inner */
 	JoinType type;
 	List *clauses; /* of RestrictInfo */
+	SpecialJoinInfo *special;
 } JoinRequest;
 
 extern void join_add_candidates(const JoinRequest *request);
@@ -144,7 +146,15 @@ extern Gathering path_gather(Candidate *candidate, PathTarget *target);
 extern Cost path_cost(const Gathering *gathering);
 extern Path *path_make(RelOptInfo *rel, PathTarget *target, const Gathering *gathering);
 
-/* Adds a path over the candidate if it is the cheapest, or if a strategy is forced. */
+/* NULL for a path that is not ours. */
+extern const Candidate *path_candidate(Path *path);
+extern List *path_inputs(Path *path);
+
+/* Of those that need no parameter; NULL if there is none. */
+extern Path *path_cheapest(RelOptInfo *rel);
+
+/* Adds a path over the candidate if it is the cheapest, or a hint or setting forces it.
+ */
 extern bool path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate);
 extern void path_offer_best(RelOptInfo *rel, PathTarget *target);
 

@@ -1,18 +1,27 @@
 /*
  * planning.c
- *	  Plans a statement, and if it has subqueries that can become joins, plans that form
- *	  too and keeps the cheaper.
+ *	  Plans a statement, in more than one way where that may pay, and keeps the best.
  *
- * Neither form always wins: a subquery that runs for three rows reads less than a join
- * that aggregates all of its table.
+ * Subqueries that can become joins are planned in both forms, and neither always wins:
+ * a subquery that runs for three rows reads less than a join that aggregates all of its
+ * table.  A long chain of joins is planned again with a free order, if it is dear.
  */
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "optimizer/planmain.h"
 #include "optimizer/planner.h"
+#include "utils/guc.h"
 
 #include "compat.h"
+#include "planner/hint.h"
 #include "planner/planner.h"
+
+/* Of both join_collapse_limit and from_collapse_limit. */
+#define DEFAULT_COLLAPSE_LIMIT 8
+
+/* A cheaper plan could not repay a search of all join orders. */
+#define WIDE_SEARCH_COST 100000
 
 /* What came of planning one form. */
 typedef struct Attempt
@@ -20,6 +29,8 @@ typedef struct Attempt
 	PlannedStmt *plan;
 	bool reads_remote;
 	bool is_distributed;
+	bool order_was_limited;
+	HintOutcome *hints;
 	List *notices;
 } Attempt;
 
@@ -28,6 +39,7 @@ typedef struct PlanningArguments
 	const char *text;
 	int options;
 	ParamListInfo parameters;
+	const StatementHints *hints;
 } PlanningArguments;
 
 static planner_hook_type next_planner_hook;
@@ -43,10 +55,29 @@ planning_note_remote(void)
 }
 
 void
-planning_note_distributed(void)
+planning_note_distributed(const Candidate *candidate)
 {
-	if (current != NULL)
-		current->is_distributed = true;
+	if (current == NULL)
+		return;
+	current->is_distributed = true;
+	if (current->hints != NULL)
+		current->hints->followed =
+			bms_add_members(current->hints->followed, candidate->hints);
+}
+
+void
+planning_note_join_search(PlannerInfo *root)
+{
+	if (current != NULL &&
+		bms_num_members(root->all_baserels) >
+			Max(list_length(root->initial_rels), DEFAULT_COLLAPSE_LIMIT))
+		current->order_was_limited = true;
+}
+
+HintOutcome *
+planning_hints(void)
+{
+	return current ? current->hints : NULL;
 }
 
 void
@@ -62,6 +93,8 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 	planner_hook_type plan = next_planner_hook ? next_planner_hook : standard_planner;
 	Attempt *outer = current;
 
+	if (arguments->hints != NULL)
+		result->hints = hints_start(arguments->hints);
 	current = result;
 	PG_TRY();
 	{
@@ -89,28 +122,100 @@ may_read_shards(Node *node, void *unused)
 	return expression_tree_walker(node, may_read_shards, NULL);
 }
 
+static bool
+count_relations(Node *node, void *count)
+{
+	if (node != NULL && IsA(node, Query))
+		return query_tree_walker((Query *) node, count_relations, count, 0);
+	if (node != NULL && IsA(node, RangeTblRef))
+		return ++*(int *) count > DEFAULT_COLLAPSE_LIMIT;
+	return expression_tree_walker(node, count_relations, count);
+}
+
+/* Hints decide before cost does. */
+static bool
+is_better(const Attempt *a, const Attempt *b, bool whatever_cost)
+{
+	int64 lead = a->hints == NULL ? 0
+								  : hints_weight(a->hints, a->hints->followed) -
+										hints_weight(b->hints, b->hints->followed);
+
+	if (lead != 0)
+		return lead > 0;
+	return whatever_cost || a->plan->planTree->total_cost < b->plan->planTree->total_cost;
+}
+
+static void
+attempt_in_any_order(Attempt *result, Query *query, const PlanningArguments *arguments)
+{
+	const char *const limits[] = {"join_collapse_limit", "from_collapse_limit"};
+	int level = NewGUCNestLevel();
+
+	/* From geqo_threshold on the search is genetic, which bounds its time. */
+	for (int i = 0; i < lengthof(limits); i++)
+		(void) set_config_option(limits[i], "1000", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_SAVE, true, 0, false);
+	attempt(result, query, arguments);
+	AtEOXact_GUC(true, level);
+}
+
+/* A copy to plan again, if the collapse limits may matter and are not the user's choice.
+ */
+static Query *
+spare_copy(Query *query)
+{
+	int count = 0;
+
+	if (query == NULL || join_collapse_limit != DEFAULT_COLLAPSE_LIMIT ||
+		from_collapse_limit != DEFAULT_COLLAPSE_LIMIT ||
+		!count_relations((Node *) query, &count))
+		return NULL;
+	return copyObject(query);
+}
+
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo parameters)
 {
 	PlanningArguments arguments = {text, options, parameters};
 	Query *as_joins = NULL;
+	Query *spare = NULL;
+	Query *spare_as_joins = NULL;
 	Attempt written = {0};
 	Attempt rewritten = {0};
+	Attempt reordered = {0};
 	Attempt *kept = &written;
 	ListCell *cell;
 
 	/* Now, since the planner changes the query that it is given. */
+	if (join_opt_settings.enabled)
+		arguments.hints = hints_read(query, text);
 	if (join_opt_settings.enabled && may_read_shards((Node *) query, NULL))
+	{
 		as_joins = decorrelate(query);
+		spare = spare_copy(query);
+		spare_as_joins = spare_copy(as_joins);
+	}
 
 	attempt(&written, query, &arguments);
 	if (as_joins != NULL && written.reads_remote)
 		attempt(&rewritten, as_joins, &arguments);
 	if (rewritten.is_distributed &&
-		(join_opt_settings.strategy != STRATEGY_AUTO ||
-		 rewritten.plan->planTree->total_cost < written.plan->planTree->total_cost))
+		is_better(&rewritten, &written, join_opt_settings.strategy != STRATEGY_AUTO))
+	{
 		kept = &rewritten;
+		spare = spare_as_joins;
+	}
 
+	if (spare != NULL && kept->is_distributed && kept->order_was_limited &&
+		kept->plan->planTree->total_cost > WIDE_SEARCH_COST)
+	{
+		attempt_in_any_order(&reordered, spare, &arguments);
+		if (is_better(&reordered, kept, false))
+			kept = &reordered;
+	}
+
+	if (kept->hints != NULL)
+		hints_warn(kept->hints);
 	foreach (cell, kept->notices)
 		ereport(NOTICE, errmsg_internal("%s", strVal(lfirst(cell))));
 	return kept->plan;
