@@ -187,7 +187,7 @@ def test_fuzzed_hints(session, expected, seed):
 
 def test_join_order_past_the_collapse_limit(database, session):
     """Written order joins eleven large tables before the one that leaves ten rows."""
-    source = "SELECT g, g * 7 % 200000 + 1 FROM generate_series(1, 200000) g"
+    source = "SELECT g, g * 7 % 20000 + 1 FROM generate_series(1, 20000) g"
     database.create_sharded("wide", "id int, k int", by_hash("id", 3), source)
     chain = " ".join(f"JOIN wide t{n} ON t{n}.id = t{n - 1}.k" for n in range(2, 12))
     query = (
@@ -199,6 +199,9 @@ def test_join_order_past_the_collapse_limit(database, session):
         assert len(find_all(plan, "Join Strategy")) == 11
         return plan["Plan"]["Total Cost"], sum(find_all(plan, "Exchange Rows"))
 
+    # A cheap plan is not worth a second search.
+    _, moved_if_cheap = cost_and_rows_moved()
+    session.set({"seq_page_cost": 1000})
     answer = assert_same_answer(session, query)
     assert len(answer.rows) == 10
     cost, moved = cost_and_rows_moved()
@@ -209,4 +212,4 @@ def test_join_order_past_the_collapse_limit(database, session):
     assert fetch_answer(session, query).difference(answer) is None
     limited_cost, limited_moved = cost_and_rows_moved()
     assert cost < limited_cost
-    assert moved * 10 < limited_moved
+    assert moved * 10 < min(limited_moved, moved_if_cheap)
