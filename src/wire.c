@@ -137,15 +137,18 @@ wire_bytes(Wire *wire, Bytes *value)
 void
 wire_string(Wire *wire, char **value)
 {
-	Bytes bytes = {*value, wire->reading ? 0 : (int) strlen(*value)};
+	Bytes bytes = {""};
+	char *text;
 
-	wire_bytes(wire, &bytes);
-	if (wire->reading)
+	if (!wire->reading)
 	{
-		wire_require(memchr(bytes.data, 0, bytes.size) == NULL);
-		*value = pg_any_to_server(pnstrdup(bytes.data, bytes.size), bytes.size,
-								  wire->encoding);
+		wire_bytes(wire, &(Bytes){*value, (int) strlen(*value)});
+		return;
 	}
+	wire_bytes(wire, &bytes);
+	text = pnstrdup(bytes.data, bytes.size);
+	wire_require(strlen(text) == (size_t) bytes.size);
+	*value = pg_any_to_server(text, bytes.size, wire->encoding);
 }
 
 void

@@ -43,6 +43,7 @@ struct KeyWatcher
 
 	Router *hasher; /* NULL if no filter is built, or no longer */
 	uint64 *words;
+	uint32 nwords;
 	int64 keys;
 	int64 rows_removed;
 };
@@ -68,7 +69,8 @@ key_spec_wire(Wire *wire, KeySpec *spec)
 {
 	wire_int_list(wire, &spec->columns, 0, PG_UINT16_MAX);
 	wire_enum(wire, &spec->nulls, NULL_KEYS_APART);
-	wire_int(wire, &spec->filter_parts, 0, PG_UINT16_MAX);
+	wire_id(wire, &spec->filter_bytes);
+	wire_int(wire, &spec->nwriters, 0, PG_UINT16_MAX);
 	wire_list(wire, &spec->probes, sizeof(Routing), probe_wire);
 	wire_list(wire, &spec->filters, sizeof(KeyFilter), filter_wire);
 }
@@ -134,10 +136,12 @@ keys_create(const KeySpec *spec, TupleDesc columns, int nbuckets)
 		probe->hit = palloc0(probe->nbuckets * sizeof(bool));
 		watcher->probes = lappend(watcher->probes, probe);
 	}
-	if (spec->filter_parts > 0)
+	if (spec->filter_bytes > 0)
 	{
 		watcher->hasher = router_create_hasher(spec->columns, columns);
-		watcher->words = palloc0(MAX_FILTER_WORDS * sizeof(uint64));
+		watcher->nwords = pg_prevpower2_32(
+			Min(spec->filter_bytes / sizeof(uint64) + 1, MAX_FILTER_WORDS));
+		watcher->words = palloc0(watcher->nwords * sizeof(uint64));
 	}
 	return watcher;
 }
@@ -188,13 +192,13 @@ add_keys(KeyWatcher *watcher, const Batch *batch, const bool *has_key)
 	router_hash(watcher->hasher, batch, hashes);
 	for (int i = 0; i < batch->nrows; i++)
 	{
-		uint64 *word = &watcher->words[key_word(hashes[i], MAX_FILTER_WORDS - 1)];
+		uint64 *word = &watcher->words[key_word(hashes[i], watcher->nwords - 1)];
 		uint64 bits = has_key[i] ? key_bits(hashes[i]) : 0;
 
 		watcher->keys += (*word & bits) != bits;
 		*word |= bits;
 	}
-	if (watcher->keys > (int64) MAX_FILTER_WORDS * MAX_KEYS_PER_WORD)
+	if (watcher->keys > (int64) watcher->nwords * MAX_KEYS_PER_WORD)
 		watcher->hasher = NULL;
 }
 
@@ -245,11 +249,11 @@ keys_finish(KeyWatcher *watcher)
 			summary.hits = lappend_int(summary.hits, ((Probe *) lfirst(cell))->hit[i]);
 	if (watcher->hasher != NULL)
 	{
-		int64 wanted = watcher->keys * watcher->spec->filter_parts / KEYS_PER_WORD + 1;
-		uint32 nwords = pg_nextpower2_32(Min(wanted, MAX_FILTER_WORDS));
+		int64 wanted = watcher->keys * watcher->spec->nwriters / KEYS_PER_WORD + 1;
+		uint32 nwords = pg_nextpower2_32(Min(wanted, watcher->nwords));
 		uint64 *words = palloc0(nwords * sizeof(uint64));
 
-		for (uint32 i = 0; watcher->keys > 0 && i < MAX_FILTER_WORDS; i++)
+		for (uint32 i = 0; watcher->keys > 0 && i < watcher->nwords; i++)
 			words[i & (nwords - 1)] |= watcher->words[i];
 		summary.filter = (Bytes){(char *) words, (int) (nwords * sizeof(uint64))};
 	}

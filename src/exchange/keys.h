@@ -30,7 +30,8 @@ typedef struct KeySpec
 {
 	List *columns; /* the join keys; NIL if the rows feed no join by key */
 	NullKeys nulls;
-	int filter_parts; /* how many writers build a part of the filter; 0 for no filter */
+	int filter_bytes; /* the most that a filter of these keys is worth; 0 for none */
+	int nwriters;	  /* that each build a part of it */
 	List *probes;	  /* Routings, to learn which of their buckets the keys lead to */
 	List *filters;	  /* of KeyFilter */
 } KeySpec;

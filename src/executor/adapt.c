@@ -132,7 +132,7 @@ static bool
 is_worth_waking(const Step *join, const Step *small, const Step *large)
 {
 	bool wants_keys =
-		small->output.keys.filter_parts > 0 || small->output.keys.probes != NIL;
+		small->output.keys.filter_bytes > 0 || small->output.keys.probes != NIL;
 
 	return small->stays && (wants_keys || join->may_switch) &&
 		   small->rows <= WAKE_MAX_ROWS && small->rows * WAKE_RATIO <= large->rows;

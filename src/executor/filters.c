@@ -55,7 +55,7 @@ filters_learn(Run *run, const Step *exchange)
 		summaries = lappend(summaries, &output->keys);
 		run_stats(run, exchange)->removed += output->keys.rows_removed;
 	}
-	if (exchange->output.keys.filter_parts > 0)
+	if (exchange->output.keys.filter_bytes > 0)
 		progress->filter = keys_merge_filters(summaries);
 	if (exchange->output.keys.probes != NIL)
 		prune_shards(run, &run->state->plan->root, exchange->id, summaries);

@@ -25,7 +25,7 @@ output_spec(Run *run, const Step *exchange, int nproducers)
 	ListCell *cell;
 
 	spec.compression = join_opt_settings.compression;
-	spec.keys.filter_parts *= nproducers;
+	spec.keys.nwriters = nproducers;
 	foreach (cell, spec.keys.filters)
 	{
 		KeyFilter *filter = lfirst(cell);

@@ -18,6 +18,9 @@
 #include "planner/builder.h"
 #include "planner/columns.h"
 
+#define FILTER_COST_RATIO 100
+#define MIN_FILTER_BYTES 1024
+
 typedef struct PendingFilter
 {
 	Step *source;
@@ -153,6 +156,15 @@ demand_through(const Demand *above, const Candidate *candidate)
 	return below;
 }
 
+/* A filter passes through the coordinator twice for each worker, useful or not. */
+static int
+worthwhile_filter_bytes(const Step *exchange)
+{
+	double bytes = exchange->bytes / list_length(exchange->workers) / FILTER_COST_RATIO;
+
+	return (int) Max(Min(bytes, PG_INT32_MAX), MIN_FILTER_BYTES);
+}
+
 void
 demand_filter_exchange(const Demand *demand, Step *exchange, List **produced)
 {
@@ -163,6 +175,7 @@ demand_filter_exchange(const Demand *demand, Step *exchange, List **produced)
 	foreach (cell, demand->filters)
 	{
 		PendingFilter *pending = lfirst(cell);
+		KeySpec *source = &pending->source->output.keys;
 		KeyFilter *filter = palloc0(sizeof(KeyFilter));
 		ListCell *key;
 
@@ -172,9 +185,10 @@ demand_filter_exchange(const Demand *demand, Step *exchange, List **produced)
 				filter->columns, columns_add(produced, expr_as_routing_key(lfirst(key))));
 		exchange->output.keys.filters = lappend(exchange->output.keys.filters, filter);
 
-		/* A broadcast's keys are wanted for a dormant exchange only if it wakes. */
+		/* An exchange that seldom wakes is no reason to build one. */
 		if (!exchange->is_dormant)
-			pending->source->output.keys.filter_parts = 1;
+			source->filter_bytes =
+				Max(source->filter_bytes, worthwhile_filter_bytes(exchange));
 	}
 }
 
