@@ -29,11 +29,22 @@ CREATE EVENT TRIGGER join_opt_before_drop ON ddl_command_start
 WHEN TAG IN ('DROP EXTENSION', 'DROP SCHEMA', 'DROP OWNED')
 EXECUTE FUNCTION before_drop();
 
+-- Statistics
+
+CREATE FUNCTION "analyze"(relation regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'join_opt_analyze' LANGUAGE C;
+
+COMMENT ON FUNCTION "analyze" IS
+	'analyzes a table''s shards on their workers, and stores the statistics here';
+
 -- Internal: what one server calls on another
 
 -- VOLATILE, or it would run when its cursor is declared, one worker after another.
 CREATE FUNCTION serve(server text, request text) RETURNS text
 AS 'MODULE_PATHNAME', 'join_opt_serve' LANGUAGE C STRICT VOLATILE;
+
+CREATE FUNCTION analyze_shard(shard regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'join_opt_analyze_shard' LANGUAGE C STRICT VOLATILE;
 
 CREATE FUNCTION fetch_blocks(ticket bytea, start bigint, size integer, part integer)
 RETURNS bytea
@@ -59,5 +70,6 @@ CREATE FUNCTION at_most_one(rows bigint) RETURNS boolean
 AS 'MODULE_PATHNAME', 'join_opt_at_most_one' LANGUAGE C STRICT IMMUTABLE PARALLEL SAFE COST 100;
 
 -- Whatever the default privileges of the role that installs them.
+GRANT EXECUTE ON FUNCTION "analyze", analyze_shard TO PUBLIC;
 GRANT EXECUTE ON FUNCTION serve, fetch_blocks, deliver_blocks, exchange, as_declared, at_most_one
 TO PUBLIC;

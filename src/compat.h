@@ -155,6 +155,14 @@ compat_without_run_condition(WindowFunc *function)
 	return (Node *) function;
 }
 
+/* 17 added the MAINTAIN privilege. */
+#if PG_VERSION_NUM >= 170000
+#define compat_may_maintain(table)                                                       \
+	(pg_class_aclcheck(table, GetUserId(), ACL_MAINTAIN) == ACLCHECK_OK)
+#else
+#define compat_may_maintain(table) false
+#endif
+
 #define foreach_member(member, set)                                                      \
 	for (int member = -1; (member = bms_next_member(set, member)) >= 0;)
 

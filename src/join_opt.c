@@ -14,6 +14,7 @@
 #include "executor/run.h"
 #include "planner/planner.h"
 #include "settings.h"
+#include "statistics/statistics.h"
 #include "worker/worker.h"
 
 PG_MODULE_MAGIC;
@@ -25,6 +26,7 @@ _PG_init(void)
 {
 	settings_init();
 	planner_init();
+	statistics_init();
 	executor_init();
 	batch_init();
 	exchange_scan_init();

@@ -32,6 +32,10 @@ typedef enum CandidateKind
 typedef enum EstimateSource
 {
 	ESTIMATE_STATISTICS,
+	ESTIMATE_REMOTE,
+	ESTIMATE_WORKERS,
+	ESTIMATE_WORKERS_STALE,
+	ESTIMATE_FILE_SIZES,
 	ESTIMATE_MISSING
 } EstimateSource;
 

@@ -13,6 +13,11 @@
 
 static const char *const source_names[] = {
 	[ESTIMATE_STATISTICS] = "from statistics",
+	[ESTIMATE_REMOTE] = "from use_remote_estimate",
+	[ESTIMATE_WORKERS] = "from the workers' statistics, as the coordinator has none",
+	[ESTIMATE_WORKERS_STALE] =
+		"from the workers, as the coordinator's statistics are stale",
+	[ESTIMATE_FILE_SIZES] = "from the workers' file sizes, as ANALYZE has not run",
 	[ESTIMATE_MISSING] = "a guess, as ANALYZE has not run",
 };
 

@@ -23,8 +23,8 @@ static set_join_pathlist_hook_type next_join_hook;
 static create_upper_paths_hook_type next_upper_hook;
 
 /* A plain scan of one table gains nothing, and is left exactly as it is. */
-static bool
-has_work_for_workers(PlannerInfo *root)
+bool
+planner_may_distribute(PlannerInfo *root)
 {
 	Query *query = root->parse;
 
@@ -96,7 +96,7 @@ on_base_relation(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *r
 		OidIsValid(get_extension_oid(EXTENSION_NAME, true)))
 	{
 		planning_note_remote();
-		if (has_work_for_workers(root))
+		if (planner_may_distribute(root))
 			reprice_once(rel);
 	}
 	else if (rte->rtekind == RTE_SUBQUERY && !rte->inh)

@@ -26,11 +26,15 @@ extern Query *decorrelate(Query *query);
 extern void planner_init(void);
 extern bool planner_reads_remote_table(PlannerInfo *root, Relids relids);
 extern bool planner_rechecks_rows(PlannerInfo *root);
+extern bool planner_may_distribute(PlannerInfo *root);
 
 /* shards.c: candidates for a table */
 extern bool shards_is_remote(RelOptInfo *rel);
 extern void shards_add_candidates(PlannerInfo *root, RelOptInfo *rel);
 extern List *shards_live_children(PlannerInfo *root, RelOptInfo *rel);
+
+/* Why this query must read the table the stock way, or NULL. */
+extern const char *shards_check_context(PlannerInfo *root, RelOptInfo *rel);
 
 /* subquery.c: candidates for a subquery in FROM, and for a CTE */
 extern void subquery_add_candidates(PlannerInfo *root, RelOptInfo *rel);

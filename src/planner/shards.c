@@ -7,9 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_class.h"
-#include "commands/defrem.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
@@ -17,7 +14,6 @@
 #include "parser/parsetree.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/syscache.h"
 
 #include "compat.h"
 #include "deparse/translate.h"
@@ -25,7 +21,7 @@
 #include "planner/cost.h"
 #include "planner/planner.h"
 #include "planner/workers.h"
-#include "remote/link.h"
+#include "statistics/statistics.h"
 
 /* The live leaves of a table. */
 typedef struct Leaves
@@ -50,23 +46,6 @@ static bool
 is_shard(RelOptInfo *rel)
 {
 	return candidates_peek(rel) != NULL && candidates_peek(rel)->repriced;
-}
-
-static bool
-has_statistics(Oid table, Oid server)
-{
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
-	bool analyzed = ((Form_pg_class) GETSTRUCT(tuple))->reltuples >= 0;
-	char *remote_estimate;
-	bool asks = false;
-
-	ReleaseSysCache(tuple);
-	if (analyzed)
-		return true;
-	remote_estimate = link_option(
-		list_concat(GetForeignTable(table)->options, GetForeignServer(server)->options),
-		"use_remote_estimate");
-	return remote_estimate != NULL && parse_bool(remote_estimate, &asks) && asks;
 }
 
 List *
@@ -102,14 +81,14 @@ collect_leaves(Leaves *leaves, RelOptInfo *rel)
 	else if (is_shard(rel))
 	{
 		Shard *shard = palloc(sizeof(Shard));
+		EstimateSource source = statistics_source(leaves->root, rel);
 
 		*shard = (Shard){rte->relid, workers_number(leaves->root, rel)};
 		leaves->shards = lappend(leaves->shards, shard);
 		leaves->workers = bms_add_member(leaves->workers, shard->worker);
 		leaves->cost += cost_shard_scan(rel);
 		leaves->rows += rel->rows;
-		if (!has_statistics(rte->relid, rel->serverid))
-			leaves->source = ESTIMATE_MISSING;
+		leaves->source = Max(leaves->source, source);
 	}
 	else
 		leaves->local_paths = lappend(leaves->local_paths, rel->cheapest_total_path);
@@ -197,8 +176,8 @@ may_read(RangeTblEntry *rte, RelOptInfo *rel)
 			   ACLCHECK_OK;
 }
 
-static const char *
-check_context(PlannerInfo *root, RelOptInfo *rel)
+const char *
+shards_check_context(PlannerInfo *root, RelOptInfo *rel)
 {
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
 
@@ -292,7 +271,7 @@ make_candidate(PlannerInfo *root, RelOptInfo *rel, Candidate **candidate)
 {
 	Leaves leaves = {root};
 	Candidate *scan = candidate_make(CANDIDATE_SHARDS, NIL);
-	const char *problem = check_context(root, rel);
+	const char *problem = shards_check_context(root, rel);
 	int local_worker;
 
 	if (problem != NULL)

@@ -1,0 +1,63 @@
+/*
+ * fetch.h
+ *	  What the workers know of their shards, and asking them for it.
+ */
+#ifndef JOIN_OPT_FETCH_H
+#define JOIN_OPT_FETCH_H
+
+#include "remote/control.h"
+#include "statistics/summary.h"
+
+typedef enum Detail
+{
+	DETAIL_NONE,
+	DETAIL_COUNTS, /* NULLs, width and distinct values */
+	DETAIL_VALUES  /* the common values and the histogram too */
+} Detail;
+
+typedef struct ColumnFacts
+{
+	Detail wanted;
+	Detail fetched;
+	Summary *summary; /* NULL if the worker has none, or may not show it */
+} ColumnFacts;
+
+/* Of one shard, as one user mapping sees it. */
+typedef struct ShardFacts
+{
+	Worker worker; /* its table is the shard */
+	Oid mapping;
+
+	bool size_fetched;
+	bool has_size; /* not if it is missing, unreadable or a view */
+	double pages;
+	double rows;			/* in the pages that are not... */
+	double uncounted_pages; /* ...of a table that was never analyzed or vacuumed */
+
+	int ncolumns;
+	ColumnFacts *columns; /* by attribute number, less 1 */
+} ShardFacts;
+
+/* InvalidOid if the user has none for the server. */
+extern Oid fetch_find_mapping(Oid server, Oid user);
+extern ShardFacts *fetch_new_facts(Worker worker, Oid mapping);
+
+/*
+ * Each takes a list of ShardFacts and fills in what they lack, in one round at most.
+ * Neither raises an error on a worker.
+ */
+extern void fetch_sizes(List *shards);
+extern void fetch_columns(List *shards, int resolution);
+
+/* Runs ANALYZE on the workers. */
+extern void fetch_analyze(List *shards);
+
+/* cache.c: the session's ShardFacts */
+typedef struct FactsCache FactsCache;
+
+/* What it holds stays in place until the current memory context is reset. */
+extern FactsCache *facts_cache_open(void);
+extern ShardFacts *facts_cache_get(FactsCache *cache, Worker worker, Oid mapping);
+extern void facts_cache_forget(void);
+
+#endif

@@ -1,0 +1,40 @@
+/*
+ * statistics.h
+ *	  Gives the planner the workers' statistics where the coordinator's will not do.
+ */
+#ifndef JOIN_OPT_STATISTICS_H
+#define JOIN_OPT_STATISTICS_H
+
+#include "planner/candidate.h"
+#include "statistics/fetch.h"
+
+/* A foreign table, or a parent of shards, in a query that is being planned. */
+typedef struct Estimate
+{
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	RangeTblEntry *rte;
+
+	/* A foreign table */
+	bool is_decided;
+	EstimateSource source;
+	ShardFacts *facts; /* if they replace the coordinator's figures */
+	void (*estimate_size)(PlannerInfo *root, RelOptInfo *rel, Oid table);
+
+	/* A parent */
+	bool is_outdated; /* by the facts of a shard */
+
+	HeapTuple *tuples; /* the statistics made so far, by attribute number */
+} Estimate;
+
+/* supply.c */
+extern void statistics_init(void);
+extern EstimateSource statistics_source(PlannerInfo *root, RelOptInfo *shard);
+extern Estimate *statistics_find(PlannerInfo *root, RelOptInfo *rel);
+extern Estimate *statistics_enter(PlannerInfo *root, RelOptInfo *rel);
+
+/* choose.c: decides for all foreign tables of a query level */
+extern void statistics_choose(PlannerInfo *root);
+extern bool statistics_may_read(PlannerInfo *root, RelOptInfo *rel, AttrNumber column);
+
+#endif
