@@ -210,13 +210,18 @@ build_join(Builder *builder, Candidate *join, List *columns)
 static Step *
 build_shared(Builder *builder, const Candidate *candidate)
 {
+	RangeTblEntry *rte = candidate->root->simple_rte_array[candidate->relation];
 	Step *step = builder_new_step(builder, STEP_SHARED, candidate);
 
 	step->cte_plan = candidate->cte_plan;
 	step->label = "CTE Scan";
 	step->detail = candidate_name(candidate);
 	step->sql = list_make1(makeString(exchange_sql(step, candidate->columns)));
-	builder_estimate(builder, step, candidate, candidate->columns);
+	/* Columns that the CTE only sorted or grouped by come last, and have no statistics.
+	 */
+	builder_estimate(
+		builder, step, candidate,
+		list_truncate(list_copy(candidate->columns), list_length(rte->eref->colnames)));
 	return step;
 }
 
