@@ -75,8 +75,11 @@ typedef struct HintOutcome
 /* hint_scan.c: the comments of the statement at this offset, or at -1 of the only one */
 extern List *hint_scan(const char *text, int offset);
 
-/* hint_parse.c: a comment's hints, less those of pg_hint_plan */
-extern List *hint_parse(const HintComment *comment);
+/* hint_parse.c: the comments' hints, less those of pg_hint_plan */
+extern List *hint_parse(List *comments);
+
+/* hint_functions.c */
+extern void hint_functions_init(void);
 
 /* hint_names.c */
 extern int hint_statement_offset(Query *query);
@@ -126,5 +129,6 @@ extern void hint_paths_sift(const JoinRequest *request);
 
 /* planning.c: of the planning in progress; NULL without hints */
 extern HintOutcome *planning_hints(void);
+extern bool planning_is_under_way(void);
 
 #endif

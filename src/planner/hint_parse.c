@@ -221,8 +221,8 @@ excerpt(const char *start, const char *end)
 	return psprintf("%s%s", pnstrdup(start, length), start + length < end ? "..." : "");
 }
 
-List *
-hint_parse(const HintComment *comment)
+static List *
+parse_comment(const HintComment *comment)
 {
 	const char *at = comment->body;
 	List *hints = NIL;
@@ -242,5 +242,16 @@ hint_parse(const HintComment *comment)
 			*hint = (Hint){.written = excerpt(start, at), .problem = hint->problem};
 		hints = lappend(hints, hint);
 	}
+	return hints;
+}
+
+List *
+hint_parse(List *comments)
+{
+	List *hints = NIL;
+	ListCell *cell;
+
+	foreach (cell, comments)
+		hints = list_concat(hints, parse_comment(lfirst(cell)));
 	return hints;
 }

@@ -17,17 +17,13 @@ StatementHints *
 hints_read(Query *query, const char *text)
 {
 	StatementHints *statement;
-	List *hints = NIL;
-	List *comments;
-	ListCell *cell;
+	List *hints;
 
 	/* What a rule adds to a statement comes with that statement's text. */
 	if (text == NULL || strstr(text, "/*+") == NULL || !query->canSetTag ||
 		!OidIsValid(get_extension_oid(EXTENSION_NAME, true)))
 		return NULL;
-	comments = hint_scan(text, hint_statement_offset(query));
-	foreach (cell, comments)
-		hints = list_concat(hints, hint_parse(lfirst(cell)));
+	hints = hint_parse(hint_scan(text, hint_statement_offset(query)));
 	if (hints == NIL)
 		return NULL;
 	statement = palloc(sizeof(StatementHints));

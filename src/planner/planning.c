@@ -74,6 +74,12 @@ planning_note_join_search(PlannerInfo *root)
 		current->order_was_limited = true;
 }
 
+bool
+planning_is_under_way(void)
+{
+	return current != NULL;
+}
+
 HintOutcome *
 planning_hints(void)
 {
@@ -226,4 +232,5 @@ planning_init(void)
 {
 	next_planner_hook = planner_hook;
 	planner_hook = plan_statement;
+	hint_functions_init();
 }

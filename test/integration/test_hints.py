@@ -77,6 +77,8 @@ PLACES = {
     "insert": f"CREATE TABLE t (n int, s int); INSERT INTO t SELECT @ {JOIN}; TABLE t",
     "sql function": f"{FUNCTION} sql AS $$ SELECT 1; SELECT @ {JOIN} $$;"
     " SELECT * FROM f()",
+    "inlinable function": "CREATE FUNCTION f() RETURNS TABLE (n bigint, s bigint)"
+    f" LANGUAGE sql STABLE AS $$ SELECT @ {JOIN} $$; SELECT * FROM f()",
     "plpgsql": f"{FUNCTION} plpgsql AS $$ BEGIN SELECT @ {JOIN} INTO n, s; END $$;"
     " SELECT * FROM f()",
     "dynamic sql": f"{FUNCTION} plpgsql AS"
