@@ -132,6 +132,24 @@ def test_explain_among_other_statements(session):
     assert len(warnings(session)) == 1
 
 
+@pytest.mark.parametrize(
+    "hint, strategy, method",
+    [
+        ("SHUFFLE_HASH", "Shuffle", "Hash"),
+        ("SHUFFLE_MERGE", "Shuffle", "Merge"),
+        ("SHUFFLE_REPLICATE_NL", "Broadcast", "Nested Loop"),
+    ],
+)
+def test_method_beats_the_setting(session, expected, hint, strategy, method):
+    """Both sides are small, so an unhinted shuffle would turn into a broadcast."""
+    session.set({"join_opt.join_method": "merge" if method == "Hash" else "hash"})
+    query = f"SELECT /*+ {hint}(b) */ {JOIN}"
+    assert session.execute(query) == expected
+    plan = explain(session, query)
+    assert find_all(plan, "Join Strategy") == [strategy]
+    assert find_all(plan, "Join Method") == [method]
+
+
 def test_one_warning_though_planned_twice(session):
     query = "SELECT /*+ MERGE(c) */ id, (SELECT max(k) FROM b WHERE b.id = a.id) FROM a"
     assert_same_answer(session, query)
