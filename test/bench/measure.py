@@ -1,6 +1,8 @@
 """Times one workload on one system, and checks its answer and its strategy."""
 
 import itertools
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 
@@ -16,9 +18,10 @@ from harness.session import Row
 from . import plans
 from .meters import Usage, meter
 from .suite import Workload
-from .systems import CITUS, CITUS_TUNED, JOIN_OPT, System
+from .systems import CITUS, CITUS_TUNED, JOIN_OPT, STOCK, System
 
-_RUNS = 3
+RUNS = 3
+_PLANNINGS = 3
 _ONE_RUN_ABOVE_SECONDS = 5
 
 # How Citus says that it has no plan for a query.
@@ -33,7 +36,9 @@ class Result:
     usage: Usage | None = None
     unfinished: str = ""  # why there is no usage
     rows: list[Row] | None = None
-    plan: Plan = field(default_factory=dict)  # join_opt's is with ANALYZE
+    plan: Plan = field(default_factory=dict)  # join_opt's only, with ANALYZE
+    planning_ms: float | None = None
+    matches_published: bool | None = None  # None if no answer is published
     faults: list[str] = field(default_factory=list)  # each fails the whole run
 
 
@@ -54,7 +59,18 @@ def first_difference(actual: list[Row], expected: list[Row]) -> str | None:
     return None
 
 
-def _time(system: System, session: Session, workload: Workload, result: Result) -> None:
+def median_run(runs: Sequence[Usage]) -> Usage:
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+
+
+def _planning_ms(session: Session, query: str) -> float:
+    found = [explain(session, query, options="SUMMARY") for _ in range(_PLANNINGS)]
+    return float(statistics.median(plan["Planning Time"] for plan in found))
+
+
+def _time(
+    system: System, session: Session, workload: Workload, runs: int, result: Result
+) -> None:
     def execute() -> None:
         result.rows = fetch_text(session, workload.query)[1]
 
@@ -72,14 +88,14 @@ def _time(system: System, session: Session, workload: Workload, result: Result) 
     best(session)
 
     if usage.seconds <= _ONE_RUN_ABOVE_SECONDS:
-        runs = [
-            meter(system.database, execute, workload.repetitions) for _ in range(_RUNS)
-        ]
-        usage = sorted(runs, key=lambda run: run.seconds)[_RUNS // 2]
+        count = workload.repetitions
+        usage = median_run(
+            [meter(system.database, execute, count) for _ in range(runs)]
+        )
     result.usage = usage
 
 
-def _check_plan(workload: Workload, result: Result) -> None:
+def check_plan(workload: Workload, result: Result) -> None:
     if workload.movement is None:
         return
     actual = plans.movement(result.plan)
@@ -89,7 +105,9 @@ def _check_plan(workload: Workload, result: Result) -> None:
         result.faults.append(f"ran as {actual}, not as {workload.movement}")
 
 
-def measure(system: System, workload: Workload, time_limit: float) -> Result:
+def measure(
+    system: System, workload: Workload, time_limit: float, runs: int = RUNS
+) -> Result:
     """In a session of its own, so that no query inherits another's troubles."""
     result = Result()
     with system.connect() as session:
@@ -97,13 +115,13 @@ def measure(system: System, workload: Workload, time_limit: float) -> Result:
         if system.name == JOIN_OPT:
             session.set(workload.settings)
         try:
-            _time(system, session, workload, result)
+            _time(system, session, workload, runs, result)
             if system.name == JOIN_OPT:
                 session.set({"statement_timeout": 0})
                 result.plan = explain(session, workload.query)
-                _check_plan(workload, result)
-            elif system.name not in (CITUS, CITUS_TUNED):
-                result.plan = explain(session, workload.query, options="SUMMARY")
+                check_plan(workload, result)
+            if system.name in (JOIN_OPT, STOCK):
+                result.planning_ms = _planning_ms(session, workload.query)
         except QueryCanceled:
             result.unfinished = f"over {time_limit:g} s"
         except psycopg2.Error as error:

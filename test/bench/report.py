@@ -82,7 +82,7 @@ def print_totals(results: Results) -> None:
 
 
 def _planning_ms(result: Result | None) -> str:
-    return figure(result.plan["Planning Time"]) if result and result.plan else ""
+    return figure(result.planning_ms) if result and result.planning_ms else ""
 
 
 def print_plans(results: Results) -> None:

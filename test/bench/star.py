@@ -5,34 +5,42 @@ from .suite import Movement, Suite, Table, Workload
 _DEFAULT_BROADCAST_THRESHOLD_KB = 10 * 1024
 _TINY_ROWS = 1000
 
+FORCED_SHUFFLE = {"join_opt.strategy": "shuffle"}
+
+_TOTAL = "SELECT count(*), sum(amount) FROM orders"
+SELECTIVE = f"{_TOTAL} JOIN dim USING (user_id) WHERE user_level = 1"
+
 
 def order_count(scale: float) -> int:
     return round(10_000_000 * scale)
 
 
-def _draw(seed: int, limit: int) -> str:
+def user_count(scale: float) -> int:
+    return order_count(scale) // 20
+
+
+def draw(seed: int, limit: int) -> str:
     """SQL for a value in 1..limit that looks random, yet is the same everywhere."""
     return f"(abs(hashint8extended(i, {seed}) % {limit}) + 1)"
 
 
-def _rows(count: int, *values: str) -> str:
+def generated(count: int, *values: str) -> str:
     return f"SELECT i, {', '.join(values)} FROM generate_series(1::int8, {count}) i"
 
 
 def _tables(scale: float) -> list[Table]:
-    orders = order_count(scale)
-    users = orders // 20
+    orders, users = order_count(scale), user_count(scale)
     dim_columns = "user_id bigint, user_name text, user_level int"
-    dim_rows = _rows(users, "'user ' || i", _draw(1, 100))
+    dim_rows = generated(users, "'user ' || i", draw(1, 100))
     return [
         Table(
             "orders",
             "order_id bigint, user_id bigint, amount numeric(12,2), dt date",
-            _rows(
+            generated(
                 orders,
-                _draw(2, users * 11 // 10),  # so dim matches 91% of the orders
-                f"{_draw(3, 100_000)} / 100.0",
-                f"date '2024-01-01' + {_draw(4, 365)}::int",
+                draw(2, users * 11 // 10),  # so dim matches 91% of the orders
+                f"{draw(3, 100_000)} / 100.0",
+                f"date '2024-01-01' + {draw(4, 365)}::int",
             ),
         ),
         Table("dim", dim_columns, dim_rows, dimension=True),
@@ -40,15 +48,17 @@ def _tables(scale: float) -> list[Table]:
         Table(
             "payments",
             "payment_id bigint, order_id bigint, paid numeric(12,2)",
-            _rows(orders // 2, _draw(5, orders), f"{_draw(6, 100_000)} / 100.0"),
+            generated(orders // 2, draw(5, orders), f"{draw(6, 100_000)} / 100.0"),
         ),
         Table(
             "clicks",
             "click_id bigint, user_id bigint",
-            _rows(orders // 10, _draw(7, orders)),
+            generated(orders // 10, draw(7, orders)),
         ),
         *(
-            Table(name, "id bigint, k bigint", _rows(_TINY_ROWS, _draw(n, _TINY_ROWS)))
+            Table(
+                name, "id bigint, k bigint", generated(_TINY_ROWS, draw(n, _TINY_ROWS))
+            )
             for n, name in enumerate(["tiny_a", "tiny_b"], start=8)
         ),
     ]
@@ -58,35 +68,35 @@ def _workloads(scale: float) -> list[Workload]:
     # Scaled with the data, the threshold leads to the plans of the full size.
     threshold = round(_DEFAULT_BROADCAST_THRESHOLD_KB * scale)
     auto = {} if scale == 1 else {"join_opt.broadcast_threshold": f"{threshold}kB"}
-    forced = {"join_opt.strategy": "shuffle"}
 
     broadcast = Movement(("Broadcast",))
     one_side, both_sides = Movement(("Shuffle",), 1), Movement(("Shuffle",), 2)
 
-    total = "SELECT count(*), sum(amount) FROM orders"
     by_level = (
         "SELECT user_level, count(*), sum(amount)"
         " FROM orders LEFT JOIN {} USING (user_id) GROUP BY 1 ORDER BY 1"
     )
-    selective = f"{total} JOIN dim USING (user_id) WHERE user_level = 1"
     paid = (
         "SELECT count(*), sum(amount), sum(paid)"
         " FROM orders {} payments USING (order_id)"
     )
     tiny = "SELECT count(*), sum(a.id + b.id) FROM tiny_a a JOIN tiny_b b USING (k)"
     return [
-        Workload("scan", total, Movement(()), auto),
+        Workload("scan", _TOTAL, Movement(()), auto),
         Workload("broadcast", by_level.format("local_dim"), broadcast, auto),
         Workload("broadcast-sharded", by_level.format("dim"), broadcast, auto),
-        Workload("selective", selective, broadcast, auto),
+        Workload("selective", SELECTIVE, broadcast, auto),
         Workload("one-sided", paid.format("JOIN"), one_side, auto),
         Workload("full", paid.format("FULL JOIN"), one_side, auto),
         # The keys of clicks alone would fit a broadcast.
         Workload(
-            "two-sided", f"{total} JOIN clicks USING (user_id)", both_sides, forced
+            "two-sided",
+            f"{_TOTAL} JOIN clicks USING (user_id)",
+            both_sides,
+            FORCED_SHUFFLE,
         ),
         Workload("tiny", tiny, repetitions=50),
-        Workload("tiny-shuffle", tiny, both_sides, forced, repetitions=50),
+        Workload("tiny-shuffle", tiny, both_sides, FORCED_SHUFFLE, repetitions=50),
     ]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from harness import Layout
 from harness.database import Source
 from harness.session import Row
 
@@ -12,7 +13,7 @@ SHARDS = 4
 
 @dataclass(frozen=True)
 class Table:
-    """Hash-sharded on its first column, unless it is local to the coordinator."""
+    """Hash-sharded on its first column, unless it is local or has a layout."""
 
     name: str
     columns: str
@@ -21,6 +22,7 @@ class Table:
     dimension: bool = False  # tuned Citus copies it to every worker beforehand
     primary_key: str | None = None
     index: str | None = None
+    layout: Layout | None = None
 
     @property
     def shard_key(self) -> str:

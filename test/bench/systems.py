@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -23,6 +23,7 @@ ONE_NODE = "one-node"
 STOCK = "postgres_fdw"
 REMOTE_ESTIMATE = "remote-estimate"
 JOIN_OPT = "join_opt"
+UNFILTERED = "no-filters"
 CITUS = "citus"
 CITUS_TUNED = "citus-tuned"
 NAMES = (ONE_NODE, STOCK, REMOTE_ESTIMATE, JOIN_OPT, CITUS, CITUS_TUNED)
@@ -41,7 +42,14 @@ _WORKER_CONF = ("max_parallel_workers_per_gather = 0",)
 # postgres_fdw as its users tune it; its defaults would flatter join_opt.
 _FDW_OPTIONS = {"fetch_size": "10000", "async_capable": "true"}
 
+NO_FILTERS = {"join_opt.runtime_filters": "off", "join_opt.dynamic_pruning": "off"}
+
 Settings = Mapping[str, str]
+
+
+def server_options(conf: Sequence[str]) -> tuple[ServerOptions, ServerOptions]:
+    """The coordinator's and the workers'."""
+    return ServerOptions([*_CONF, *conf]), ServerOptions([*_CONF, *_WORKER_CONF, *conf])
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,10 @@ class System:
         session = self.database.coordinator_server.connect(self.database.name)
         session.set(self.settings)
         return session
+
+
+def unfiltered(system: System) -> System:
+    return replace(system, name=UNFILTERED, settings={**system.settings, **NO_FILTERS})
 
 
 def _set_server_options(database: Database, options: Settings) -> None:
@@ -87,7 +99,7 @@ def _load_sharded(database: Database, table: Table) -> None:
     if table.local:
         _load_local(database, table)
         return
-    layout = by_hash(table.shard_key, SHARDS)
+    layout = table.layout or by_hash(table.shard_key, SHARDS)
     database.create_sharded(table.name, table.columns, layout, table.source)
     for shard in range(SHARDS):
         for statement in table.index_statements(f"{table.name}_{shard}"):
@@ -153,14 +165,13 @@ class Testbed:
         workers: int,
         conf: Sequence[str] = (),
     ) -> Cluster:
+        options, worker_options = server_options([*conf, *self.extra_conf])
         return self.cleanup.enter_context(
             running_cluster(
                 installation,
                 workers,
-                ServerOptions([*_CONF, *conf, *self.extra_conf]),
-                worker_options=ServerOptions(
-                    [*_CONF, *_WORKER_CONF, *conf, *self.extra_conf]
-                ),
+                options,
+                worker_options=worker_options,
                 directory=self.data / name,
             )
         )

@@ -1,14 +1,13 @@
-"""The project's performance targets, judged against one run's results."""
+"""The star workloads' targets, judged against one run's results."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from harness import find_all
 
-from . import plans
 from .memory import Peak
-from .report import Results, figure, megabytes, print_table, usage_of
+from .report import Results, figure, megabytes, usage_of
 from .systems import JOIN_OPT, ONE_NODE, STOCK
+from .verdict import Verdict, judge
 
 # Workload, baseline, and the most time join_opt may take as a share of the baseline's.
 _TIME_LIMITS = (
@@ -23,22 +22,12 @@ _TIME_LIMITS = (
 _COORDINATOR_CPU_SHARE = 0.10
 _COORDINATOR_BYTE_SHARE = 0.05
 _FLAT_MEMORY_GROWTH = 1.2
-_TPCH_ON_WORKERS = ("q3", "q5", "q7", "q8", "q9", "q10", "q12", "q14", "q19")
-
-
-@dataclass(frozen=True)
-class Verdict:
-    target: str
-    measured: str = ""
-    met: bool | None = None  # None if this run did not measure it
 
 
 def _judge(
     target: str, results: Results, workload: str, measured: str, met: bool
 ) -> Verdict:
-    """A figure from a wrong answer or the wrong strategy meets nothing."""
-    faults = results[workload][JOIN_OPT].faults
-    return Verdict(target, faults[0] if faults else measured, met and not faults)
+    return judge(target, measured, met, [results[workload][JOIN_OPT]])
 
 
 def _time_verdicts(results: Results) -> Iterator[Verdict]:
@@ -88,25 +77,6 @@ def _memory_verdict(peaks: tuple[Peak, Peak] | None) -> Verdict:
     return Verdict(target, measured, many.bytes <= few.bytes * _FLAT_MEMORY_GROWTH)
 
 
-def _tpch_verdicts(results: Results) -> Iterator[Verdict]:
-    for query in _TPCH_ON_WORKERS:
-        target = f"TPC-H {query}: joins on the workers, with the right answer"
-        ours = results.get(query, {}).get(JOIN_OPT)
-        if ours is None:
-            yield Verdict(target)
-            continue
-        there = len(plans.movement(ours.plan).strategies)
-        left = plans.coordinator_joins(ours.plan)
-        measured = ours.unfinished or f"{there} on workers, {left} on coordinator"
-        yield _judge(target, results, query, measured, there > 0 and left == 0)
-
-
-def print_targets(
-    results: Results, peaks: tuple[Peak, Peak] | None, scale: float
-) -> None:
+def star_verdicts(results: Results, peaks: tuple[Peak, Peak] | None) -> list[Verdict]:
     verdicts = [*_time_verdicts(results), *_coordinator_verdicts(results)]
-    verdicts += [_memory_verdict(peaks), *_tpch_verdicts(results)]
-    words = {True: "met", False: "MISSED", None: "not measured"}
-    title = "Targets" if scale == 1 else f"Targets (set for scale 1, run at {scale:g})"
-    rows = [[v.target, v.measured, words[v.met]] for v in verdicts]
-    print_table(title, ["Target", "Measured", "Verdict"], rows)
+    return [*verdicts, _memory_verdict(peaks)]

@@ -12,6 +12,8 @@ from .suite import Suite, Table, Workload
 # Later builds lack the generator.
 DUCKDB_PACKAGE = "python-duckdb=1.1.3"
 
+QUERIES = [f"q{number}" for number in range(1, 23)]
+
 _COMPOSITE_KEYS = {
     "lineitem": "l_orderkey, l_linenumber",
     "partsupp": "ps_partkey, ps_suppkey",

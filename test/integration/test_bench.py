@@ -5,12 +5,18 @@ from dataclasses import replace
 
 import pytest
 
+from bench import slow_link, tpch_targets
+from bench.estimates import distort, forget
 from bench.measure import Result, first_difference, measure
 from bench.meters import Usage, meter
 from bench.plans import coordinator_joins
+from bench.race import Variant, race
+from bench.run import CLUSTER_STUDIES, STAR_STUDIES
 from bench.suite import Movement, Workload
-from bench.systems import JOIN_OPT, ONE_NODE, System
-from bench.targets import print_targets
+from bench.systems import JOIN_OPT, ONE_NODE, STOCK, UNFILTERED, System
+from bench.targets import star_verdicts
+from bench.tpch import QUERIES
+from bench.verdict import print_targets
 from harness import by_hash, explain
 from harness.installation import REPOSITORY
 
@@ -74,7 +80,7 @@ def test_targets_are_judged(capsys, seconds, faults, verdict):
         ONE_NODE: Result(Usage(3, 1, 1, 1, 1)),
         JOIN_OPT: Result(Usage(seconds, 1, 1, 1, 1), faults=faults),
     }
-    print_targets({"broadcast": by_system}, None, 1)
+    print_targets(star_verdicts({"broadcast": by_system}, None), 1)
     [line] = [s for s in capsys.readouterr().out.splitlines() if "broadcast" in s]
     assert line.split("|")[-2].strip() == verdict
 
@@ -87,3 +93,65 @@ def test_star_workloads_agree_and_take_their_strategies():
     assert (
         run.stdout.count("same answer") == 2 * run.stdout.count("answer to match") > 0
     )
+
+
+def tpch_verdict(words, **q1):
+    """The verdict where join_opt wins every query, but for these results of q1."""
+    ours = Result(Usage(1, 1, 1, 1, 1), planning_ms=1, matches_published=True)
+    theirs = Result(Usage(2, 4, 1, 1, 1))
+    systems = {JOIN_OPT: ours, ONE_NODE: theirs, STOCK: theirs, UNFILTERED: theirs}
+    results = {query: dict(systems) for query in QUERIES}
+    for system, changes in q1.items():
+        results["q1"][system] = replace(systems[system], **changes)
+    [verdict] = [v for v in tpch_targets.verdicts(results) if words in v.target]
+    return verdict.met
+
+
+@pytest.mark.parametrize(
+    "words, q1, met",
+    [
+        ("published", {}, True),
+        ("published", {JOIN_OPT: {"matches_published": None}}, False),
+        ("plans in", {}, True),
+        ("plans in", {JOIN_OPT: {"planning_ms": 21}}, False),
+        ("no query is slower", {STOCK: {"usage": None}}, True),
+        ("no query is slower", {STOCK: {"usage": Usage(0.9, 1, 1, 1, 1)}}, False),
+        ("no query is slower", {JOIN_OPT: {"usage": None}}, False),
+        ("total time", {}, True),
+        ("total time", {JOIN_OPT: {"usage": None}}, False),
+        ("total time", {ONE_NODE: {"usage": None}}, None),
+        ("fewer bytes", {}, True),
+        ("fewer bytes", {JOIN_OPT: {"usage": Usage(1, 9, 1, 1, 1)}}, False),
+    ],
+)
+def test_tpch_targets_are_judged(words, q1, met):
+    assert tpch_verdict(words, **q1) is met
+
+
+def test_false_statistics_reach_the_planner_and_do_not_last(sharded):
+    def estimate(premise):
+        variant = Variant(Workload("w", "SELECT id FROM t ORDER BY 1"), premise)
+        system = System(STOCK, sharded, {"join_opt.enabled": "off"})
+        return race(system, [variant], 1)["w"].plan["Plan"]["Plan Rows"]
+
+    assert estimate(distort("t", 1000)) == 1_000_000
+    assert estimate(distort("t", 0.001)) < 10
+    assert estimate(forget("t")) != 1000
+    assert estimate(None) == 1000
+
+
+def test_a_link_that_cannot_be_made_is_not_measured(installation, monkeypatch):
+    def refuse(*_arguments):
+        raise OSError("unshare: Operation not permitted")
+
+    monkeypatch.setattr("harness.network._call_libc", refuse)
+    assert [v.met for v in slow_link.verdicts(installation, 0.01, [])] == [None, None]
+
+
+def test_the_studies_give_right_answers():
+    command = [REPOSITORY / "test/run", "bench", "--scale=0.01", "--runs=1"]
+    command += ["--conf=shared_buffers=64MB", *STAR_STUDIES, *CLUSTER_STUDIES]
+    run = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    assert run.returncode == 0, run.stdout
+    for study in ("filters:", "no statistics:", "lookup,", "skew,", "slow link:"):
+        assert study in run.stdout.partition("## Targets")[2]
