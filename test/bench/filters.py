@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from harness import find_all
 
+from . import plans
 from .race import Finish, Variant, race
 from .report import figure, megabytes
 from .star import FORCED_SHUFFLE, SELECTIVE, user_count
-from .suite import Movement, Workload
+from .suite import Workload
 from .systems import NO_FILTERS, System
 from .verdict import Verdict, judge
 
@@ -16,12 +17,16 @@ _SLOWDOWN = 0.05
 
 
 def _off_and_on(system: System, name: str, query: str, runs: int) -> list[Finish]:
-    shuffle = Movement(("Shuffle",), 1)
     workloads = [
-        Workload(f"{name}, filters off", query, shuffle, FORCED_SHUFFLE | NO_FILTERS),
-        Workload(f"{name}, filters on", query, shuffle, FORCED_SHUFFLE),
+        Workload(f"{name}, filters off", query, settings=FORCED_SHUFFLE | NO_FILTERS),
+        Workload(f"{name}, filters on", query, settings=FORCED_SHUFFLE),
     ]
-    return list(race(system, [Variant(w) for w in workloads], runs).values())
+    finishes = list(race(system, [Variant(w) for w in workloads], runs).values())
+    # Which sides move is the planner's to choose.
+    for finish in finishes:
+        if (movement := plans.movement(finish.plan)).strategies != ("Shuffle",):
+            finish.faults.append(f"ran as {movement}, not as a shuffle")
+    return finishes
 
 
 def verdicts(system: System, scale: float, runs: int) -> Iterator[Verdict]:
