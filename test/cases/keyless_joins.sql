@@ -14,3 +14,6 @@ SELECT p.id, q.id, band.id FROM p JOIN q USING (k) JOIN band ON low = p.k;
 SELECT id FROM band WHERE NOT EXISTS (SELECT FROM p JOIN q USING (k) WHERE p.id > low);
 SELECT count(*) FROM (p JOIN q USING (k)) JOIN (p p2 JOIN q q2 USING (k)) ON p.id < q2.id;
 SELECT count(*) FROM p, q, band;
+SET geqo_threshold = 2;
+SELECT p.id, q.id, band.id FROM band JOIN p ON p.id < high JOIN q USING (k);
+SELECT p.id, n FROM p JOIN q USING (k) JOIN generate_series(1, 3) n ON n > q.k;

@@ -14,3 +14,4 @@ SELECT l.id FROM early e LEFT JOIN late l USING (id) UNION SELECT id FROM late W
 SELECT e.id, l.id, m.id FROM early e FULL JOIN late l USING (k) FULL JOIN late m USING (k);
 SELECT m.id, count(*) FROM early e LEFT JOIN late l USING (id) LEFT JOIN late m ON m.id = l.id GROUP BY m.id;
 SELECT e.id, m.id FROM early e LEFT JOIN late l USING (id) JOIN late m ON m.id = coalesce(l.id, 40);
+SELECT GROUPING(l.k % 3), l.k % 3, count(*) FROM early e LEFT JOIN late l USING (k) GROUP BY ROLLUP (l.k % 3, e.k % 2);

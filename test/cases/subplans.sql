@@ -13,3 +13,4 @@ SELECT x.id, y.id FROM x JOIN y ON x.k = y.k AND x.id + y.id > (SELECT avg(v) FR
 SELECT x.id, y.id FROM x FULL JOIN y ON x.k = y.k AND x.id + y.id > (SELECT max(v) / 2 FROM z JOIN y ON y.k = z.id);
 SELECT x.id, y.id FROM x JOIN y ON x.k = (SELECT min(v) FROM z WHERE z.id > y.id - 9); -- partly: a subplan
 SELECT y.id, sum(x.id) FROM x JOIN y USING (k) GROUP BY y.id HAVING sum(x.id) > (SELECT max(v) + 30 FROM z);
+WITH n AS MATERIALIZED (SELECT count(*) AS c FROM x GROUP BY k) SELECT count(*) FROM n;

@@ -92,8 +92,10 @@ def scripts_of(schema: Schema) -> Scripts:
     for table in schema.tables:
         scripts.coordinator += _ordinary(table, f"plain.{table.name}")
         _create(scripts, table, f"spread.{table.name}", table.layout)
+        if table.statistics == "stale":
+            scripts.coordinator.append(f"ANALYZE spread.{table.name}")
         scripts.coordinator += _fill(table)
         scripts.coordinator.append(f"ANALYZE plain.{table.name}")
-        if table.analyzed:
+        if table.statistics == "fresh":
             scripts.coordinator.append(f"ANALYZE spread.{table.name}")
     return scripts

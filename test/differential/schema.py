@@ -21,7 +21,7 @@ class Table:
     rows: tuple[Mapping[str, str], ...]  # from column name to SQL
     layout: Layout
     indexes: tuple[Column, ...]
-    analyzed: bool
+    statistics: str  # on the coordinator: fresh, stale or none
     options: str  # of each foreign table
 
 
@@ -89,7 +89,7 @@ def _draw_table(
         _draw_rows(dice, columns, count),
         layout,
         indexes=tuple(c for c in indexable if dice.chance(0.5 if c is ID else 0.15)),
-        analyzed=dice.chance(0.8),
+        statistics=dice.weighted({"fresh": 6, "stale": 2, "none": 2}),
         options=dice.weighted({**options, "use_remote_estimate 'true'": 0.2}),
     )
 

@@ -1,0 +1,353 @@
+"""A worker that is not set up as the coordinator is.
+
+The answer is always the stock system's, and a query falls back only if it depends on
+the difference.  Tables l and r have two shards each: _0 on w1, and _1 on the odd w2.
+"""
+
+import psycopg2
+import pytest
+
+from differential.reach import Reach, reach_of
+from harness import assert_same_answer, by_hash, explain, fetch_answer
+
+STRATEGIES = ["broadcast", "shuffle"]
+WORDS = "(ARRAY['a', 'B', 'b', 'é', 'É', 'z', 'a ', NULL])[n % 8 + 1]"
+
+JOIN_ON_K = "SELECT l.id, r.id FROM l JOIN r USING (k)"
+CARRY_V = "SELECT l.id, l.v, r.v FROM l LEFT JOIN r USING (k)"
+JOIN_ON_V = "SELECT l.id, r.id, l.v FROM l FULL JOIN r USING (v)"
+GROUP_BY_V = "SELECT l.v, count(*) FROM l JOIN r USING (k) GROUP BY l.v"
+COMPARE_V = "SELECT l.id, r.id FROM l LEFT JOIN r ON l.k = r.k AND l.v < r.v"
+UPPER_V = "SELECT l.id, r.id FROM l LEFT JOIN r ON upper(l.v) = r.v"
+EXTREMES = "SELECT l.k, min(r.v), max(l.v) FROM l JOIN r USING (k) GROUP BY l.k"
+TOP_V = "SELECT l.v, r.id FROM l JOIN r USING (k) ORDER BY 1, 2 LIMIT 25"
+RANK_V = """
+    SELECT l.id, r.id, rank() OVER (PARTITION BY k ORDER BY r.v) FROM l JOIN r USING (k)
+"""
+EVERY_SHAPE = [JOIN_ON_K, CARRY_V, JOIN_ON_V, GROUP_BY_V, COMPARE_V, EXTREMES, TOP_V]
+
+
+def create_tables(db, type_="text", value=WORDS):
+    for table, count in ("l", 40), ("r", 27):
+        rows = f"SELECT n, n % 7, ({value})::{type_} FROM generate_series(1, {count}) n"
+        columns = f"id int, k int, v {type_}"
+        db.create_sharded(table, columns, by_hash("id", 2), rows, workers=[0, 1])
+
+
+def on_odd_shards(db, statement):
+    for shard in "l_1", "r_1":
+        db.workers[1].execute(statement.format(shard))
+
+
+def run(db, query, strategy):
+    """Check the answer; return how much ran on the workers, and the notices."""
+    session = db.coordinator
+    session.set({"join_opt.strategy": strategy, "join_opt.log_decisions": "on"})
+    if query is RANK_V:
+        # postgres_fdw would have each shard sort by its own collation, and merge them
+        # by the declared one.  Sorting the fetched rows gives the right answer.
+        fetched = "WITH l AS MATERIALIZED (TABLE l), r AS MATERIALIZED (TABLE r)"
+        with session.settings({"join_opt.enabled": "off"}):
+            expected = fetch_answer(session, fetched + query)
+        assert fetch_answer(session, query).difference(expected) is None
+    else:
+        assert assert_same_answer(session, query, ordered=query is TOP_V).rows
+    session.take_notices()
+    reach = reach_of(explain(session, query, options=""))
+    return reach, "".join(session.take_notices())
+
+
+def assert_distributed(db, *queries):
+    for query in queries:
+        for strategy in STRATEGIES:
+            assert run(db, query, strategy) == (Reach.WHOLLY, ""), query
+
+
+def assert_falls_back(db, reason, *queries):
+    for query in queries:
+        for strategy in STRATEGIES:
+            reach, notices = run(db, query, strategy)
+            assert reach < Reach.WHOLLY and reason in notices, (query, notices)
+
+
+def assert_same_error(db, query, sqlstate):
+    for settings in [{"join_opt.enabled": "off"}] + [
+        {"join_opt.strategy": strategy} for strategy in STRATEGIES
+    ]:
+        with db.coordinator.settings(settings), pytest.raises(psycopg2.Error) as error:
+            db.coordinator.execute(query)
+        assert error.value.pgcode == sqlstate, settings
+
+
+@pytest.fixture
+def with_odd_database(make_database):
+    """A database that w2 creates with other options."""
+
+    def create(options):
+        db = make_database(extension=False)
+        db.workers[1].close()
+        with db.worker_servers[1].connect() as session:
+            session.execute(f"DROP DATABASE {db.name} (FORCE)")
+            session.execute(f"CREATE DATABASE {db.name} TEMPLATE template0 {options}")
+        db.workers[1] = db.connect(db.worker_servers[1], client_encoding="UTF8")
+        db.everywhere("CREATE EXTENSION join_opt")
+        db.connect_workers()
+        return db
+
+    return create
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_encoding(with_odd_database, encoding):
+    db = with_odd_database(f"ENCODING {encoding} LOCALE 'C'")
+    create_tables(db)
+    assert_distributed(db, JOIN_ON_K, f"{JOIN_ON_K} WHERE l.v = 'é'")
+    reason = 'server "w2" has another'
+    assert_falls_back(db, f"{reason} encoding", CARRY_V, JOIN_ON_V, GROUP_BY_V)
+    assert_falls_back(db, reason, f"{JOIN_ON_K} WHERE octet_length(l.v || r.v) = 3")
+
+
+def test_encoding_inside_other_types(with_odd_database):
+    db = with_odd_database("ENCODING LATIN1 LOCALE 'C'")
+    create_tables(db, "jsonb", f"to_jsonb(ARRAY[{WORDS}])")
+    assert_falls_back(db, 'server "w2" has another encoding', CARRY_V, JOIN_ON_V)
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["LOCALE 'C'", "LOCALE_PROVIDER icu ICU_LOCALE 'sv'"],
+    ids=["libc", "icu"],
+)
+def test_default_collation(with_odd_database, options):
+    db = with_odd_database(options)
+    create_tables(db)
+    assert_distributed(db, JOIN_ON_K, CARRY_V, JOIN_ON_V, GROUP_BY_V)
+    assert_distributed(db, f'{COMPARE_V} COLLATE "C"', f"{JOIN_ON_K} WHERE l.v < 'b'")
+    assert_falls_back(
+        db, 'server "w2" has another default collation', COMPARE_V, UPPER_V
+    )
+    # The join can stay on the workers, as long as the sorting does not.
+    assert_distributed(db, EXTREMES, TOP_V, RANK_V)
+
+
+@pytest.mark.parametrize("collation", ['"C"', '"sv-x-icu"', "blind"])
+def test_remote_column_collation(db, collation):
+    create_tables(db)
+    db.workers[1].execute(
+        "CREATE COLLATION blind"
+        " (provider = icu, locale = 'und-u-ks-level1', deterministic = false)"
+    )
+    on_odd_shards(db, f"ALTER TABLE {{}} ALTER v TYPE text COLLATE {collation}")
+    assert_distributed(db, *EVERY_SHAPE, UPPER_V, RANK_V)
+    assert_distributed(db, f"{CARRY_V} WHERE l.v < 'b'", f"{CARRY_V} WHERE l.v = 'b'")
+
+
+def test_declared_column_collation(db):
+    create_tables(db)
+    for table in "lr":
+        db.coordinator.execute(
+            f'ALTER TABLE {table} ALTER v TYPE text COLLATE "sv-x-icu"'
+        )
+    assert_distributed(db, CARRY_V, JOIN_ON_V, GROUP_BY_V, EXTREMES, TOP_V, RANK_V)
+    assert_falls_back(db, 'collation "sv-x-icu" may differ', COMPARE_V, UPPER_V)
+
+
+@pytest.mark.parametrize(
+    "declared, value, remote",
+    [
+        ("int4", "n % 9", "int8"),
+        ("int8", "n % 9", "int2"),
+        ("int4", "n % 12", "text"),
+        ("text", "n % 12", "int4"),
+        ("numeric", "n % 9 + 0.25", "numeric(6, 1)"),
+        ("numeric(6, 1)", "n % 9", "numeric USING v + 0.26"),
+        ("float8", "n % 9 / 10.0", "float4"),
+        ("float4", "n % 9 / 10.0", "float8 USING v + 1e-12"),
+        ("text", WORDS, "char(4)"),
+        ("char(4)", WORDS, "varchar"),
+        ("varchar(2)", WORDS, "text USING v || '   '"),
+        ("timestamp", "date '2024-01-01' + n % 9", "date"),
+        ("date", "date '2024-01-01' + n % 9", "timestamp USING v + time '13:00'"),
+        ("timestamp", "date '2024-01-01' + n % 9", "timestamptz"),
+        ("timestamptz", "date '2024-01-01' + n % 9", "timestamp"),
+        ("int4[]", "ARRAY[n % 9]", "int8[]"),
+    ],
+)
+def test_column_type(db, declared, value, remote):
+    create_tables(db, declared, value)
+    using = "" if "USING" in remote else f" USING v::{remote}"
+    on_odd_shards(db, f"ALTER TABLE {{}} ALTER v TYPE {remote}{using}")
+    db.coordinator.set({"TimeZone": "Asia/Tokyo"})
+    assert_distributed(db, *EVERY_SHAPE)
+
+
+def test_shard_key_of_another_type(db):
+    create_tables(db)
+    on_odd_shards(db, "ALTER TABLE {} ALTER id TYPE numeric")
+    assert_distributed(db, "SELECT l.id, r.id FROM l JOIN r ON l.id = r.k")
+    assert_distributed(db, "SELECT id, l.v, r.v FROM l LEFT JOIN r USING (id)")
+
+
+@pytest.mark.parametrize(
+    "declared, remote, sqlstate",
+    [
+        ("int4", "int8 USING v + 5000000000", "22003"),
+        ("int4", "numeric USING v + 0.5", "22P02"),
+        ("varchar(2)", "text USING v || 'long'", "22001"),
+    ],
+)
+def test_value_that_does_not_fit(db, declared, remote, sqlstate):
+    create_tables(db, declared, "n % 9")
+    on_odd_shards(db, f"ALTER TABLE {{}} ALTER v TYPE {remote}")
+    assert_same_error(db, CARRY_V, sqlstate)
+    assert_distributed(db, JOIN_ON_K)
+
+
+def test_remote_enum_declared_as_text(db):
+    create_tables(db, "text", "(ARRAY['low', 'mid', 'high'])[n % 4]")
+    db.workers[1].execute("CREATE TYPE level AS ENUM ('low', 'mid', 'high')")
+    on_odd_shards(db, "ALTER TABLE {} ALTER v TYPE level USING v::level")
+    assert_distributed(db, *EVERY_SHAPE, UPPER_V)
+
+
+@pytest.mark.parametrize("remote", ["text", "backwards"])
+def test_declared_enum(db, remote):
+    db.everywhere("CREATE TYPE level AS ENUM ('low', 'mid', 'high')")
+    create_tables(db, "level", "(enum_range(NULL::level))[n % 4]")
+    db.workers[1].execute("CREATE TYPE backwards AS ENUM ('high', 'mid', 'low')")
+    on_odd_shards(db, f"ALTER TABLE {{}} ALTER v TYPE {remote} USING v::text::{remote}")
+    assert_distributed(db, CARRY_V, JOIN_ON_V, GROUP_BY_V, EXTREMES, TOP_V, RANK_V)
+    assert_distributed(db, f"{CARRY_V} WHERE l.v = 'mid'")
+    for strategy in STRATEGIES:
+        run(db, COMPARE_V, strategy)
+
+
+def test_remote_names(db):
+    create_tables(db)
+    db.workers[1].execute(
+        """
+        CREATE SCHEMA "Else where";
+        ALTER TABLE l_1 RENAME k TO swap;
+        ALTER TABLE l_1 RENAME id TO k;
+        ALTER TABLE l_1 RENAME swap TO id;
+        ALTER TABLE l_1 RENAME v TO "it's ""v"" é";
+        ALTER TABLE l_1 SET SCHEMA "Else where";
+        ALTER TABLE "Else where".l_1 RENAME TO "select";
+        CREATE TABLE l_1 (id int, k int, v text)
+        """
+    )
+    db.coordinator.execute(
+        """
+        ALTER FOREIGN TABLE l_1
+            OPTIONS (schema_name 'Else where', table_name 'select'),
+            ALTER id OPTIONS (column_name 'k'),
+            ALTER k OPTIONS (column_name 'id'),
+            ALTER v OPTIONS (column_name 'it''s "v" é')
+        """
+    )
+    assert db.coordinator.value("SELECT count(*) FROM l") == 40
+    assert_distributed(db, *EVERY_SHAPE, f"{CARRY_V} WHERE l.k > 2 AND l.v <> 'a'")
+    assert_distributed(db, "SELECT l::text, r.id FROM l JOIN r USING (k)")
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "VIEW {0} AS SELECT v, 0 AS spare, k, id FROM {0}_rows WHERE k <> 3",
+        "VIEW {0} WITH (security_barrier) AS SELECT * FROM {0}_rows WHERE k <> 3",
+        "VIEW {0} AS SELECT id, max(k) AS k, min(v) AS v FROM {0}_rows GROUP BY id",
+        "VIEW {0} AS SELECT * FROM {0}_rows ORDER BY id LIMIT 9",
+        "MATERIALIZED VIEW {0} AS TABLE {0}_rows",
+    ],
+    ids=["projection", "barrier", "grouped", "limited", "materialized"],
+)
+def test_view_as_shard(db, definition):
+    create_tables(db)
+    on_odd_shards(db, f"ALTER TABLE {{0}} RENAME TO {{0}}_rows; CREATE {definition}")
+    assert_distributed(db, *EVERY_SHAPE)
+
+
+def test_missing_remote_column(db):
+    create_tables(db)
+    on_odd_shards(db, "ALTER TABLE {} DROP v")
+    assert_distributed(db, JOIN_ON_K)
+    assert_same_error(db, CARRY_V, "42703")
+
+
+MISSING = 'server "w2" does not have the join_opt extension'
+
+
+def test_missing_extension(make_database):
+    db = make_database()
+    db.workers[1].execute("DROP EXTENSION join_opt")
+    create_tables(db)
+    for table in "near", "far":
+        rows = "SELECT n, n % 5 FROM generate_series(1, 20) n"
+        db.create_sharded(
+            table, "id int, k int", by_hash("id", 2), rows, workers=[0, 2]
+        )
+    assert_distributed(db, "SELECT near.id, far.id FROM near JOIN far USING (k)")
+    assert_falls_back(db, MISSING, JOIN_ON_K)
+
+    # Pruning leaves only shards of w1.
+    id_ = db.workers[0].value("SELECT min(id) FROM l_0 WHERE k < 5")
+    assert_distributed(
+        db, f"SELECT far.id FROM l JOIN far USING (k) WHERE l.id = {id_}"
+    )
+
+
+@pytest.mark.parametrize("plan", ["new", "cached"])
+def test_extension_dropped_and_recreated(db, plan):
+    create_tables(db)
+    session = db.coordinator
+    session.set({"join_opt.strategy": "shuffle"})
+    session.execute(f"PREPARE joined AS {CARRY_V}")
+    query = "EXECUTE joined" if plan == "cached" else CARRY_V
+    expected = sorted(session.execute(query), key=repr)
+    assert reach_of(explain(session, query)) is Reach.WHOLLY
+
+    db.workers[1].execute("DROP EXTENSION join_opt CASCADE")
+    if plan == "cached":
+        # Only the error tells a cached plan that the extension is gone.
+        with pytest.raises(psycopg2.errors.UndefinedFunction):
+            session.execute(query)
+    assert sorted(session.execute(query), key=repr) == expected
+    assert_falls_back(db, MISSING, CARRY_V)
+
+    db.workers[1].execute("CREATE EXTENSION join_opt")
+    assert sorted(session.execute(query), key=repr) == expected
+    assert_distributed(db, CARRY_V)
+
+
+@pytest.fixture
+def with_citext(db):
+    db.everywhere("CREATE EXTENSION citext")
+    create_tables(db, "citext")
+    return db
+
+
+def list_citext(db, *servers):
+    for server in servers:
+        db.coordinator.execute(f"ALTER SERVER {server} OPTIONS (extensions 'citext')")
+
+
+@pytest.mark.parametrize("listed", [[], ["w1"]], ids=["nowhere", "on_one_server"])
+def test_extension_type_not_listed(with_citext, listed):
+    list_citext(with_citext, *listed)
+    assert_distributed(with_citext, JOIN_ON_K, CARRY_V)
+    reason = 'does not list "citext" in its extensions option'
+    assert_falls_back(with_citext, reason, JOIN_ON_V, COMPARE_V)
+
+
+def test_extension_type_listed(with_citext):
+    list_citext(with_citext, "w1", "w2")
+    counts = "SELECT count(*) FROM l JOIN r USING (k) GROUP BY l.v"
+    assert_distributed(with_citext, CARRY_V, JOIN_ON_V, COMPARE_V, counts)
+    assert_distributed(with_citext, f"{CARRY_V} WHERE l.v = 'É'")
+
+
+def test_extension_type_that_a_worker_lacks(with_citext):
+    on_odd_shards(with_citext, "ALTER TABLE {} ALTER v TYPE text")
+    with_citext.workers[1].execute("DROP EXTENSION citext")
+    assert_distributed(with_citext, CARRY_V)
+    assert_falls_back(with_citext, 'does not list "citext"', JOIN_ON_V)
