@@ -66,10 +66,18 @@ RETURNS anycompatible
 AS 'MODULE_PATHNAME', 'join_opt_as_declared' LANGUAGE C STABLE PARALLEL SAFE
 SUPPORT as_declared_support;
 
+CREATE FUNCTION narrow_support(internal) RETURNS internal
+AS 'MODULE_PATHNAME', 'join_opt_narrow_support' LANGUAGE C STRICT;
+
+CREATE FUNCTION narrow(value "any", declared "any", keys bigint[]) RETURNS boolean
+AS 'MODULE_PATHNAME', 'join_opt_narrow' LANGUAGE C STABLE PARALLEL SAFE
+SUPPORT narrow_support;
+
 CREATE FUNCTION at_most_one(rows bigint) RETURNS boolean
 AS 'MODULE_PATHNAME', 'join_opt_at_most_one' LANGUAGE C STRICT IMMUTABLE PARALLEL SAFE COST 100;
 
 -- Whatever the default privileges of the role that installs them.
 GRANT EXECUTE ON FUNCTION "analyze", analyze_shard TO PUBLIC;
-GRANT EXECUTE ON FUNCTION serve, fetch_blocks, deliver_blocks, exchange, as_declared, at_most_one
+GRANT EXECUTE ON FUNCTION serve, fetch_blocks, deliver_blocks, exchange, as_declared, narrow,
+	at_most_one
 TO PUBLIC;

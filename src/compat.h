@@ -6,8 +6,10 @@
 #ifndef JOIN_OPT_COMPAT_H
 #define JOIN_OPT_COMPAT_H
 
+#include "catalog/pg_type.h"
 #include "commands/explain.h"
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/pathnodes.h"
 #include "storage/latch.h"
@@ -20,8 +22,6 @@
 
 /* Headers that were split off. */
 #if PG_VERSION_NUM >= 160000
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
 #include "parser/parse_relation.h"
 #include "varatt.h"
 #endif

@@ -38,6 +38,8 @@ step_wire(Wire *wire, void *object)
 	wire_list(wire, &step->shards, sizeof(ShardSelect), shard_wire);
 	wire_list(wire, &step->estimates, sizeof(ColumnEstimate), column_estimate_wire);
 	wire_id(wire, &step->cte_plan);
+	wire_id(wire, &step->twin);
+	wire_id(wire, &step->range_parameter);
 	wire_id(wire, &step->key_parameter);
 	wire_int_list(wire, &step->column_types, 0, PG_INT32_MAX);
 	if (step_is_exchange(step) && step->kind != STEP_SHARED)

@@ -72,6 +72,11 @@ typedef struct Step
 	bool stays;	   /* if it wakes, as its rows are where the join wants them */
 	bool restores; /* the placement that the join below would have had */
 
+	/* Broadcasts of the same rows have here the id of the first, and are sent once. */
+	int twin;
+
+	int range_parameter; /* gets the range of its keys; 0 for none */
+
 	/* For a lookup: the parameter that gets the keys of this shuffle, or 0. */
 	int key_parameter;
 	List *column_types;

@@ -4,12 +4,12 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
 #include "exchange/keys.h"
 
-/* A filter travels on the control channel, which sets this limit. */
-#define MAX_FILTER_WORDS 32768
+#define MAX_FILTER_WORDS ((Size) KEYS_MAX_FILTER_BYTES / sizeof(uint64))
 #define KEYS_PER_WORD 4
 #define MAX_KEYS_PER_WORD 10
 
@@ -45,6 +45,7 @@ struct KeyWatcher
 	uint64 *words;
 	uint32 nwords;
 	int64 keys;
+	KeyRange range;
 	int64 rows_removed;
 };
 
@@ -71,6 +72,7 @@ key_spec_wire(Wire *wire, KeySpec *spec)
 	wire_enum(wire, &spec->nulls, NULL_KEYS_APART);
 	wire_id(wire, &spec->filter_bytes);
 	wire_int(wire, &spec->nwriters, 0, PG_UINT16_MAX);
+	wire_bool(wire, &spec->wants_range);
 	wire_list(wire, &spec->probes, sizeof(Routing), probe_wire);
 	wire_list(wire, &spec->filters, sizeof(KeyFilter), filter_wire);
 }
@@ -79,6 +81,8 @@ void
 key_summary_wire(Wire *wire, KeySummary *summary)
 {
 	wire_bytes(wire, &summary->filter);
+	wire_size(wire, &summary->nkeys);
+	key_range_wire(wire, &summary->range);
 	wire_int_list(wire, &summary->hits, 0, 1);
 	wire_size(wire, &summary->rows_removed);
 }
@@ -136,11 +140,21 @@ keys_create(const KeySpec *spec, TupleDesc columns, int nbuckets)
 		probe->hit = palloc0(probe->nbuckets * sizeof(bool));
 		watcher->probes = lappend(watcher->probes, probe);
 	}
+	if (spec->wants_range)
+	{
+		Oid type = spec->columns
+					   ? TupleDescAttr(columns, linitial_int(spec->columns))->atttypid
+					   : InvalidOid;
+
+		wire_require(key_range_supports(type, type));
+		watcher->range = key_range_empty();
+	}
 	if (spec->filter_bytes > 0)
 	{
 		watcher->hasher = router_create_hasher(spec->columns, columns);
 		watcher->nwords = pg_prevpower2_32(
-			Min(spec->filter_bytes / sizeof(uint64) + 1, MAX_FILTER_WORDS));
+			Min(Min(spec->filter_bytes, work_mem * INT64CONST(1024)) / sizeof(uint64) + 1,
+				MAX_FILTER_WORDS));
 		watcher->words = palloc0(watcher->nwords * sizeof(uint64));
 	}
 	return watcher;
@@ -182,6 +196,12 @@ apply_probe(Probe *probe, const Batch *batch, const bool *has_key)
 		}
 }
 
+bool
+keys_fit_filter(int64 nkeys, int64 bytes)
+{
+	return nkeys <= bytes / (int64) sizeof(uint64) * MAX_KEYS_PER_WORD;
+}
+
 static void
 add_keys(KeyWatcher *watcher, const Batch *batch, const bool *has_key)
 {
@@ -198,7 +218,7 @@ add_keys(KeyWatcher *watcher, const Batch *batch, const bool *has_key)
 		watcher->keys += (*word & bits) != bits;
 		*word |= bits;
 	}
-	if (watcher->keys > (int64) watcher->nwords * MAX_KEYS_PER_WORD)
+	if (!keys_fit_filter(watcher->keys, watcher->nwords * (int64) sizeof(uint64)))
 		watcher->hasher = NULL;
 }
 
@@ -234,6 +254,10 @@ keys_apply(KeyWatcher *watcher, const Batch *batch, uint16 *buckets)
 	foreach (cell, watcher->probes)
 		if (((Probe *) lfirst(cell))->unhit > 0)
 			apply_probe(lfirst(cell), batch, has_key);
+	if (watcher->spec->wants_range)
+		key_range_add(&watcher->range,
+					  &batch->columns[linitial_int(watcher->spec->columns)], has_key,
+					  batch->nrows);
 	if (watcher->hasher != NULL)
 		add_keys(watcher, batch, has_key);
 }
@@ -241,8 +265,14 @@ keys_apply(KeyWatcher *watcher, const Batch *batch, uint16 *buckets)
 KeySummary
 keys_finish(KeyWatcher *watcher)
 {
-	KeySummary summary = {.rows_removed = watcher->rows_removed};
+	KeySummary summary = {.nkeys = watcher->keys, .rows_removed = watcher->rows_removed};
 	ListCell *cell;
+
+	if (watcher->spec->wants_range)
+	{
+		summary.range = key_range_empty();
+		key_range_merge(&summary.range, &watcher->range);
+	}
 
 	foreach (cell, watcher->probes)
 		for (int i = 0; i < ((Probe *) lfirst(cell))->nbuckets; i++)
@@ -251,7 +281,12 @@ keys_finish(KeyWatcher *watcher)
 	{
 		int64 wanted = watcher->keys * watcher->spec->nwriters / KEYS_PER_WORD + 1;
 		uint32 nwords = pg_nextpower2_32(Min(wanted, watcher->nwords));
-		uint64 *words = palloc0(nwords * sizeof(uint64));
+		uint64 *words;
+
+		/* Large parts are not folded, so that they are all of one size. */
+		if (nwords * sizeof(uint64) > (Size) INLINE_FILTER_BYTES)
+			nwords = watcher->nwords;
+		words = palloc0(nwords * sizeof(uint64));
 
 		for (uint32 i = 0; watcher->keys > 0 && i < watcher->nwords; i++)
 			words[i & (nwords - 1)] |= watcher->words[i];
@@ -261,15 +296,15 @@ keys_finish(KeyWatcher *watcher)
 }
 
 Bytes
-keys_merge_filters(List *summaries)
+keys_merge_filters(List *parts)
 {
 	uint32 nwords = 1;
 	uint64 *words;
 	ListCell *cell;
 
-	foreach (cell, summaries)
+	foreach (cell, parts)
 	{
-		Bytes part = ((KeySummary *) lfirst(cell))->filter;
+		Bytes part = *(Bytes *) lfirst(cell);
 
 		if (part.size == 0)
 			return part;
@@ -277,9 +312,9 @@ keys_merge_filters(List *summaries)
 	}
 
 	words = palloc0(nwords * sizeof(uint64));
-	foreach (cell, summaries)
+	foreach (cell, parts)
 	{
-		Bytes part = ((KeySummary *) lfirst(cell))->filter;
+		Bytes part = *(Bytes *) lfirst(cell);
 
 		for (Size i = 0; i < nwords * sizeof(uint64); i++)
 			((char *) words)[i] =

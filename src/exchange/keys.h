@@ -10,7 +10,14 @@
 #ifndef JOIN_OPT_KEYS_H
 #define JOIN_OPT_KEYS_H
 
+#include "exchange/key_range.h"
 #include "exchange/routing.h"
+
+/* Beyond the processor's caches, a probe would cost what it saves. */
+#define KEYS_MAX_FILTER_BYTES (4 * 1024 * 1024)
+
+/* A larger filter goes from worker to worker, not through the coordinator. */
+#define INLINE_FILTER_BYTES (256 * 1024)
 
 typedef enum NullKeys
 {
@@ -32,6 +39,7 @@ typedef struct KeySpec
 	NullKeys nulls;
 	int filter_bytes; /* the most that a filter of these keys is worth; 0 for none */
 	int nwriters;	  /* that each build a part of it */
+	bool wants_range; /* of the first key */
 	List *probes;	  /* Routings, to learn which of their buckets the keys lead to */
 	List *filters;	  /* of KeyFilter */
 } KeySpec;
@@ -39,7 +47,9 @@ typedef struct KeySpec
 typedef struct KeySummary
 {
 	Bytes filter; /* empty if there were too many keys */
-	List *hits;	  /* for each bucket of each probe in turn, 1 or 0 */
+	int64 nkeys;  /* in it, roughly */
+	KeyRange range;
+	List *hits; /* for each bucket of each probe in turn, 1 or 0 */
 	int64 rows_removed;
 } KeySummary;
 
@@ -55,7 +65,10 @@ extern KeyWatcher *keys_create(const KeySpec *spec, TupleDesc columns, int nbuck
 extern void keys_apply(KeyWatcher *watcher, const Batch *batch, uint16 *buckets);
 extern KeySummary keys_finish(KeyWatcher *watcher);
 
-/* The union of the summaries' filters; empty if it would let most rows through. */
-extern Bytes keys_merge_filters(List *summaries);
+/* The union of a List of Bytes; empty if it would let most rows through. */
+extern Bytes keys_merge_filters(List *parts);
+
+/* Is a filter of this size of any use for so many keys? */
+extern bool keys_fit_filter(int64 nkeys, int64 bytes);
 
 #endif

@@ -37,6 +37,7 @@ channel_release_all(Run *run)
 {
 	List *calls = NIL;
 
+	outputs_release(run, run->kept);
 	for (int worker = 0; worker < run_nworkers(run); worker++)
 		if (run->to_release[worker] != NIL)
 			calls = lappend(calls, channel_new_call(run, worker, REQUEST_RELEASE, NULL));

@@ -23,6 +23,7 @@ static const char *const transport_names[] = {
 	[TRANSPORT_INLINE] = "Inline",
 	[TRANSPORT_DIRECT] = "Direct",
 	[TRANSPORT_RELAY] = "Relay",
+	[TRANSPORT_REUSED] = "Reused",
 };
 
 static void explain_step(JoinOptState *state, Step *step, ExplainState *es,

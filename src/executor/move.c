@@ -365,14 +365,14 @@ seed_if_large(Move *move, List **outputs, int worker)
 }
 
 StageInput *
-move_to_workers(Run *run, const Step *exchange, List *workers)
+move_to_workers(Run *run, const Step *exchange, List **produced, List *workers)
 {
 	Move move = {run, exchange, palloc0(run_nworkers(run) * sizeof(StageInput))};
 	List *outputs;
 	ListCell *cell;
 
-	seed_if_large(&move, &run_step(run, exchange)->outputs, linitial_int(workers));
-	outputs = run_step(run, exchange)->outputs;
+	seed_if_large(&move, produced, linitial_int(workers));
+	outputs = *produced;
 
 	/* A stage may also run where this input has no rows to give. */
 	foreach (cell, workers)

@@ -99,3 +99,21 @@ parameters_set_keys(Run *run, const Step *exchange, List *outputs)
 		as_text(makeArrayResult(keys, CurrentMemoryContext), get_array_type(type));
 	run_stats(run, exchange)->lookup_keys += keys->nelems;
 }
+
+void
+parameters_set_range(Run *run, const Step *exchange, const KeyRange *range)
+{
+	StageParameter *parameter = list_nth(run->parameters, exchange->range_parameter - 1);
+	StringInfoData array;
+
+	if (range->least > range->greatest)
+		return;
+	initStringInfo(&array);
+	appendStringInfo(&array, "{" INT64_FORMAT "," INT64_FORMAT, range->least,
+					 range->greatest);
+	for (int i = 0; i < range->nkeys; i++)
+		appendStringInfo(&array, "," INT64_FORMAT, range->keys[i]);
+	appendStringInfoChar(&array, '}');
+	parameter->value = array.data;
+	parameter->is_constant = true;
+}

@@ -19,7 +19,8 @@ typedef enum Transport
 {
 	TRANSPORT_INLINE,
 	TRANSPORT_DIRECT,
-	TRANSPORT_RELAY
+	TRANSPORT_RELAY,
+	TRANSPORT_REUSED /* from a twin */
 } Transport;
 
 /* What EXPLAIN ANALYZE shows of a step, summed over all runs. */
@@ -71,9 +72,13 @@ typedef struct JoinOptState
 /* How far a step has come in this run. */
 typedef struct StepRun
 {
-	bool is_prepared; /* all that it reads has been produced */
-	List *outputs;	  /* of an exchange */
-	Bytes filter;	  /* of its keys */
+	bool is_prepared;	/* all that it reads has been produced */
+	List *outputs;		/* of an exchange */
+	Bytes filter;		/* of its keys */
+	List *filter_parts; /* Outputs, in its stead if it is large */
+	/* For twins, at the first of them: what any of them has done. */
+	List *twin_outputs;
+	StageInput *delivered; /* by worker */
 	double broadcast_ms;
 } StepRun;
 
@@ -83,6 +88,7 @@ typedef struct Run
 	JoinOptState *state;
 	List *parameters;	   /* of StageParameter */
 	StepRun *steps;		   /* by id */
+	List *kept;			   /* Outputs to release only at the end */
 	int64 broadcast_bytes; /* so far, of the stage that is being prepared */
 	List **to_release; /* by worker: the spools that it may drop after its next request */
 } Run;
@@ -95,6 +101,8 @@ typedef struct Output
 	SpoolHandle spool; /* on the worker, unless it came inline */
 	List **segments;   /* by bucket: the copy on the coordinator, if there is one */
 	KeySummary keys;
+	SpoolHandle large_filter;
+	int64 large_filter_size;
 } Output;
 
 #define run_worker(run, index) ((Worker *) list_nth((run)->state->plan->workers, index))
@@ -119,6 +127,8 @@ extern List *parameters_evaluate(JoinOptState *state);
 
 /* Passes on the keys of a lookup's small side, if it turned out small. */
 extern void parameters_set_keys(Run *run, const Step *exchange, List *outputs);
+
+extern void parameters_set_range(Run *run, const Step *exchange, const KeyRange *range);
 
 /* schedule.c */
 
@@ -156,13 +166,17 @@ extern void balance_leave_in_place(Step *exchange);
 /* filters.c */
 extern void filters_learn(Run *run, const Step *exchange);
 
+/* Brings the workers an exchange's large filters: an array by worker for each. */
+extern List *filters_deliver(Run *run, const Step *exchange, List *workers);
+
 /* seed.c: *failure is as channel_transfer() returns it */
 extern Output *seed_broadcast(Run *run, const Output *output, int worker, char **failure);
 
 /* move.c */
 
 /* Brings each of the workers its rows; the result is indexed by worker. */
-extern StageInput *move_to_workers(Run *run, const Step *exchange, List *workers);
+extern StageInput *move_to_workers(Run *run, const Step *exchange, List **outputs,
+								   List *workers);
 
 /* Returns the segments. */
 extern List *move_to_coordinator(Run *run, const Step *exchange, List *outputs);

@@ -61,15 +61,39 @@ stage_run_local(Run *run, const Step *exchange, int64 limit)
 	return list_make1(output);
 }
 
+static StageInput *
+reuse_inputs(Run *run, const Step *exchange, const StageInput *delivered)
+{
+	StageInput *inputs = palloc(run_nworkers(run) * sizeof(StageInput));
+
+	for (int worker = 0; worker < run_nworkers(run); worker++)
+	{
+		inputs[worker] = delivered[worker];
+		inputs[worker].step = exchange->id;
+		run_stats(run, exchange)->worker_rows[worker] += inputs[worker].rows;
+	}
+	run_stats(run, exchange)->transport = TRANSPORT_REUSED;
+	return inputs;
+}
+
 static void
 deliver(void *argument)
 {
 	Delivery *delivery = argument;
 	Run *run = delivery->run;
+	const Step *exchange = delivery->exchange;
+	StepRun *shared = exchange->twin != 0 ? &run->steps[exchange->twin] : NULL;
 	instr_time start;
 
 	INSTR_TIME_SET_CURRENT(start);
-	delivery->inputs = move_to_workers(run, delivery->exchange, delivery->workers);
+	if (shared != NULL && shared->delivered != NULL && exchange->kind == STEP_BROADCAST)
+		delivery->inputs = reuse_inputs(run, exchange, shared->delivered);
+	else
+		delivery->inputs = move_to_workers(
+			run, exchange, &run_step(run, exchange)->outputs, delivery->workers);
+	if (shared != NULL && exchange->kind == STEP_BROADCAST &&
+		list_difference_int(exchange->workers, delivery->workers) == NIL)
+		shared->delivered = delivery->inputs;
 	run_add_time(run, delivery->exchange, start);
 }
 
@@ -104,28 +128,48 @@ deliver_inputs(Run *run, List *members, List *workers)
 	return deliveries;
 }
 
+/* What another stage may read as well stays until the end of the run. */
+static void
+release_input(Run *run, const StageInput *input, int worker, bool is_needed_again)
+{
+	ListCell *cell;
+
+	foreach (cell, input->extents)
+	{
+		Output *holder = output_create(worker, NIL);
+
+		holder->spool.id = ((Extent *) lfirst(cell))->spool;
+		if (is_needed_again)
+			run->kept = lappend(run->kept, holder);
+		else
+			outputs_release(run, list_make1(holder));
+	}
+}
+
 /* Only now that all is pulled may a request carry the release of the inputs. */
 static Call *
-make_call(Run *run, const StageRequest *common, List *deliveries, int worker)
+make_call(Run *run, StageRequest stage, List *deliveries, List *filters, int worker)
 {
-	List *inputs = NIL;
 	Call *call;
 	ListCell *cell;
 
 	foreach (cell, deliveries)
 	{
 		Delivery *delivery = lfirst(cell);
-		StageInput *input = &delivery->inputs[worker];
-		ListCell *extent;
 
-		inputs = lappend(inputs, input);
+		stage.inputs = lappend(stage.inputs, &delivery->inputs[worker]);
 		if (delivery->exchange->kind != STEP_SHARED)
-			foreach (extent, input->extents)
-				channel_release_later(run, worker, ((Extent *) lfirst(extent))->spool);
+			release_input(run, llast(stage.inputs), worker,
+						  delivery->exchange->twin != 0);
+	}
+	foreach (cell, filters)
+	{
+		stage.filter_inputs =
+			lappend(stage.filter_inputs, (StageInput *) lfirst(cell) + worker);
+		release_input(run, llast(stage.filter_inputs), worker, true);
 	}
 	call = channel_new_call(run, worker, REQUEST_RUN, NULL);
-	call->request.stage = *common;
-	call->request.stage.inputs = inputs;
+	call->request.stage = stage;
 	return call;
 }
 
@@ -170,6 +214,8 @@ take_reply(Run *run, const Step *exchange, int worker, const Reply *reply)
 	wire_require(list_length(output->buckets) == exchange->output.routing.nbuckets);
 	run->state->spilled_bytes += reply->stage.spilled_bytes;
 	output->keys = reply->stage.keys;
+	output->large_filter = reply->stage.filter;
+	output->large_filter_size = reply->stage.filter_size;
 	output->spool = reply->spool;
 	if (output->spool.id != 0)
 		return output;
@@ -207,6 +253,7 @@ stage_run_on_workers(Run *run, const Step *exchange, int64 limit)
 	List *members = step_stage_members(top);
 	List *workers = choose_workers(top);
 	List *deliveries = deliver_inputs(run, members, workers);
+	List *filters = filters_deliver(run, exchange, workers);
 	StageRequest common = {.input_modes = declared_describe_modes(),
 						   .parameters = run->parameters,
 						   .output = output_spec(run, exchange, list_length(workers)),
@@ -227,13 +274,16 @@ stage_run_on_workers(Run *run, const Step *exchange, int64 limit)
 		common.estimates = list_concat(common.estimates, step->estimates);
 		if (step->method != METHOD_AUTO)
 			common.join_method = step->method;
-		if (step_is_read(step) && step->kind != STEP_SHARED)
+		if (step_is_read(step) && step->twin != 0)
+			run->kept = list_concat(run->kept, run_step(run, step)->outputs);
+		else if (step_is_read(step) && step->kind != STEP_SHARED)
 			outputs_release(run, run_step(run, step)->outputs);
 	}
 	foreach (worker, workers)
 	{
 		common.sql = step_sql(top, lfirst_int(worker));
-		calls = lappend(calls, make_call(run, &common, deliveries, lfirst_int(worker)));
+		calls = lappend(calls,
+						make_call(run, common, deliveries, filters, lfirst_int(worker)));
 	}
 	INSTR_TIME_SET_CURRENT(start);
 	channel_call(run, calls);

@@ -100,7 +100,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	state->run_context = AllocSetContextCreate(estate->es_query_cxt, "join_opt run",
 											   ALLOCSET_DEFAULT_SIZES);
 	state->stats = palloc0((state->plan->nsteps + 1) * sizeof(StepStats));
-	for (int step = 1; step <= state->plan->nsteps; step++)
+	for (int step = 0; step <= state->plan->nsteps; step++)
 		state->stats[step].worker_rows =
 			palloc0(list_length(state->plan->workers) * sizeof(int64));
 	state->locals = palloc0((state->plan->nsteps + 1) * sizeof(LocalInput));

@@ -100,6 +100,8 @@ produce(void *argument)
 	INSTR_TIME_SET_CURRENT(start);
 	if (exchange->kind == STEP_SHARED)
 		*outputs = borrow_outputs(run, exchange);
+	else if (exchange->twin != 0 && run->steps[exchange->twin].twin_outputs != NIL)
+		*outputs = run->steps[exchange->twin].twin_outputs;
 	else if (((Step *) linitial(exchange->inputs))->kind == STEP_LOCAL)
 	{
 		*outputs = stage_run_local(run, exchange, filling->limit);
@@ -130,6 +132,8 @@ schedule_fill(Run *run, Step *exchange, int64 limit)
 	else
 		produce(&filling);
 
+	if (exchange->twin != 0)
+		run->steps[exchange->twin].twin_outputs = progress->outputs;
 	size = outputs_size(progress->outputs);
 	stats->ran = true;
 	stats->rows += size.rows;

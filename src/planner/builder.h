@@ -34,6 +34,7 @@ typedef struct Builder
 	List *worker_numbers; /* the planner's, in the order of the plan's workers */
 	List *parameters;
 	List *join_columns;	  /* that some join above compares */
+	List *broadcasts;	  /* see twins.c */
 	int lookup_parameter; /* for the lookup that is about to be built */
 } Builder;
 
@@ -89,8 +90,14 @@ extern bool builder_may_switch(const Candidate *join);
 /* Puts a broadcast join's rows back in their place, should it be shuffled; or NULL. */
 extern Candidate *builder_restoring_shuffle(Candidate *join);
 
+/* twins.c */
+extern void twins_note(Builder *builder, Step *broadcast, const Candidate *input,
+					   List *produced);
+extern void twins_match(Builder *builder);
+
 /* demand.c */
 extern Demand demand_through(const Demand *above, const Candidate *candidate);
+extern void demand_cross_exchange(Demand *demand);
 extern List *demand_through_join(List *filters, const Candidate *join, int side);
 
 /* Filters the given side of a join by the keys of the source, which is its other side. */
@@ -98,6 +105,14 @@ extern List *demand_add_filter(List *filters, Step *source, List *join_keys, int
 
 /* Adds the filters' keys to what the exchange's input is to produce. */
 extern void demand_filter_exchange(const Demand *demand, Step *exchange, List **produced);
+/* A shard's column, and the parameter that will hold the range of keys it must have. */
+typedef struct NarrowedColumn
+{
+	Var *column;
+	int parameter;
+} NarrowedColumn;
+
+extern List *demand_key_ranges(Builder *builder);
 extern void demand_prune_shards(const Demand *demand, Step *step, const Candidate *scan);
 
 /* shard_steps.c */

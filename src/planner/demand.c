@@ -19,6 +19,7 @@
 #include "planner/columns.h"
 
 #define FILTER_COST_RATIO 100
+#define LARGE_FILTER_COST_RATIO 25
 #define MIN_FILTER_BYTES 1024
 
 typedef struct PendingFilter
@@ -26,7 +27,9 @@ typedef struct PendingFilter
 	Step *source;
 	List *join_keys; /* that the source's keys come from */
 
-	List *keys; /* over the columns of the candidate that is being built */
+	int source_side;
+	bool has_crossed; /* an exchange; until then the worker sees the join itself */
+	List *keys;		  /* over the columns of the candidate that is being built */
 } PendingFilter;
 
 static List *
@@ -42,7 +45,7 @@ with_keys(List *filters, const PendingFilter *filter, List *keys)
 List *
 demand_add_filter(List *filters, Step *source, List *join_keys, int side)
 {
-	PendingFilter filter = {source, join_keys};
+	PendingFilter filter = {source, join_keys, 1 - side};
 
 	if (list_length(join_keys_hashable(join_keys)) != list_length(join_keys))
 		return filters;
@@ -133,6 +136,16 @@ relies_on_placement(const Candidate *candidate)
 	}
 }
 
+void
+demand_cross_exchange(Demand *demand)
+{
+	ListCell *cell;
+
+	demand->placement = false;
+	foreach (cell, demand->filters)
+		((PendingFilter *) lfirst(cell))->has_crossed = true;
+}
+
 Demand
 demand_through(const Demand *above, const Candidate *candidate)
 {
@@ -156,13 +169,15 @@ demand_through(const Demand *above, const Candidate *candidate)
 	return below;
 }
 
-/* A filter passes through the coordinator twice for each worker, useful or not. */
+/* A filter must be sent, useful or not, and a small one through the coordinator. */
 static int
 worthwhile_filter_bytes(const Step *exchange)
 {
-	double bytes = exchange->bytes / list_length(exchange->workers) / FILTER_COST_RATIO;
+	double share = exchange->bytes / list_length(exchange->workers);
 
-	return (int) Max(Min(bytes, PG_INT32_MAX), MIN_FILTER_BYTES);
+	if (share / FILTER_COST_RATIO > INLINE_FILTER_BYTES)
+		return (int) Min(share / LARGE_FILTER_COST_RATIO, KEYS_MAX_FILTER_BYTES);
+	return (int) Max(share / FILTER_COST_RATIO, MIN_FILTER_BYTES);
 }
 
 void
@@ -190,6 +205,35 @@ demand_filter_exchange(const Demand *demand, Step *exchange, List **produced)
 			source->filter_bytes =
 				Max(source->filter_bytes, worthwhile_filter_bytes(exchange));
 	}
+}
+
+List *
+demand_key_ranges(Builder *builder)
+{
+	List *ranges = NIL;
+	ListCell *cell;
+
+	foreach (cell, builder->demand.filters)
+	{
+		PendingFilter *filter = lfirst(cell);
+		Node *key = linitial(filter->keys);
+		Expr *source_key =
+			((JoinKey *) linitial(filter->join_keys))->sides[filter->source_side];
+		NarrowedColumn *range;
+
+		if (!join_opt_settings.runtime_filters || !filter->has_crossed ||
+			!IsA(key, Var) ||
+			!key_range_supports(exprType((Node *) source_key), exprType(key)))
+			continue;
+		if (filter->source->range_parameter == 0)
+			filter->source->range_parameter = builder_add_parameter(
+				builder, (Node *) makeNullConst(INT8ARRAYOID, -1, InvalidOid));
+		filter->source->output.keys.wants_range = true;
+		range = palloc(sizeof(NarrowedColumn));
+		*range = (NarrowedColumn){(Var *) key, filter->source->range_parameter};
+		ranges = lappend(ranges, range);
+	}
+	return ranges;
 }
 
 /* The source's columns that give the table's partition keys; NIL if one is missing. */

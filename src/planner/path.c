@@ -67,8 +67,26 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 
 	/* Who the workers are, and what they can do, depends on the user mappings. */
 	root->glob->dependsOnRole = true;
-	planning_note_distributed(gathering->candidate);
+	planning_note_distributed(scan, gathering->candidate);
 	return &scan->scan.plan;
+}
+
+/* EXPLAIN cannot print a window function without its WindowAgg, but can print a call. */
+void
+path_finish_scan(CustomScan *scan)
+{
+	ListCell *cell;
+
+	foreach (cell, scan->custom_scan_tlist)
+	{
+		TargetEntry *column = lfirst(cell);
+		WindowFunc *function = (WindowFunc *) column->expr;
+
+		if (IsA(function, WindowFunc))
+			column->expr = (Expr *) makeFuncExpr(
+				function->winfnoid, function->wintype, function->args,
+				function->wincollid, function->inputcollid, COERCE_EXPLICIT_CALL);
+	}
 }
 
 static const CustomPathMethods path_methods = {JOIN_OPT_SCAN_NAME, make_plan};

@@ -13,7 +13,7 @@
 /* planning.c: one statement's planning as a whole */
 extern void planning_init(void);
 extern void planning_note_remote(void);
-extern void planning_note_distributed(const Candidate *candidate);
+extern void planning_note_distributed(CustomScan *scan, const Candidate *candidate);
 extern void planning_note_join_search(PlannerInfo *root);
 
 /* A NOTICE, if the plan that is being made is the one that is kept. */
@@ -161,6 +161,9 @@ extern Path *path_cheapest(RelOptInfo *rel);
  */
 extern bool path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate);
 extern void path_offer_best(RelOptInfo *rel, PathTarget *target);
+
+/* Once the references to its columns are set. */
+extern void path_finish_scan(CustomScan *scan);
 
 /* combine.c */
 extern Agg *combine_make_plan(const Gathering *gathering);

@@ -32,6 +32,7 @@ typedef struct Attempt
 	bool order_was_limited;
 	HintOutcome *hints;
 	List *notices;
+	List *scans; /* ours, in the plan */
 } Attempt;
 
 typedef struct PlanningArguments
@@ -55,11 +56,12 @@ planning_note_remote(void)
 }
 
 void
-planning_note_distributed(const Candidate *candidate)
+planning_note_distributed(CustomScan *scan, const Candidate *candidate)
 {
 	if (current == NULL)
 		return;
 	current->is_distributed = true;
+	current->scans = lappend(current->scans, scan);
 	if (current->hints != NULL)
 		current->hints->followed =
 			bms_add_members(current->hints->followed, candidate->hints);
@@ -98,6 +100,7 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 {
 	planner_hook_type plan = next_planner_hook ? next_planner_hook : standard_planner;
 	Attempt *outer = current;
+	ListCell *cell;
 
 	if (arguments->hints != NULL)
 		result->hints = hints_start(arguments->hints);
@@ -112,6 +115,8 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 		current = outer;
 	}
 	PG_END_TRY();
+	foreach (cell, result->scans)
+		path_finish_scan(lfirst(cell));
 }
 
 static bool

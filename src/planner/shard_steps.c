@@ -24,6 +24,7 @@ typedef struct ShardQuery
 	List *columns;
 	List *filters;	 /* translated; their Vars number the list below */
 	List *filtered;	 /* the columns that they read */
+	List *ranges;	 /* of NarrowedColumn */
 	Bitmapset *used; /* attribute numbers */
 } ShardQuery;
 
@@ -96,16 +97,28 @@ static char *
 filter_column(const ShardQuery *query, char **names)
 {
 	List *columns = NIL;
+	StringInfoData keep;
 	ListCell *cell;
 
-	if (query->filters == NIL)
+	if (query->filters == NIL && query->ranges == NIL)
 		return "";
 	foreach (cell, query->filtered)
 		columns = lappend(columns, makeString(names[lfirst_node(Var, cell)->varattno]));
-	return psprintf(
-		"%s%s AS keep", query->columns ? ", " : "",
+	initStringInfo(&keep);
+	appendStringInfoString(
+		&keep,
 		sql_expressions(query->filters, " AND ",
 						sql_context(list_make1(makeAlias(query->alias, columns)))));
+	foreach (cell, query->ranges)
+	{
+		NarrowedColumn *range = lfirst(cell);
+
+		appendStringInfo(&keep, "%sjoin_opt.narrow(%s.%s, NULL::%s, $%d)",
+						 keep.len > 0 ? " AND " : "", query->alias,
+						 quote_identifier(names[range->column->varattno]),
+						 format_type_be(range->column->vartype), range->parameter);
+	}
+	return psprintf("%s%s AS keep", query->columns ? ", " : "", keep.data);
 }
 
 static Bitmapset *
@@ -186,12 +199,18 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 						columns};
 	Translator translator = {
 		.resolve = resolve_filter_column, .inputs = &query, .as_stock = true};
+	bool is_filtered;
+	ListCell *cell;
 
 	query.filters = builder_translate(builder, &translator, candidate->filters);
+	query.ranges = demand_key_ranges(builder);
+	foreach (cell, query.ranges)
+		columns_add(&query.filtered, (Node *) ((NarrowedColumn *) lfirst(cell))->column);
+	is_filtered = query.filters != NIL || query.ranges != NIL;
 	query.used = used_attributes(&query);
 	add_shards(builder, step, &query, candidate->shards);
 	demand_prune_shards(&builder->demand, step, candidate);
-	step->sql = list_make1(makeString(no_rows_sql(columns, query.filters != NIL)));
+	step->sql = list_make1(makeString(no_rows_sql(columns, is_filtered)));
 	builder_estimate(builder, step, candidate, columns);
 
 	step->label = "Shard Scan";
@@ -200,7 +219,7 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 		step->detail =
 			psprintf("%s %s", step->detail, quote_identifier(rte->eref->aliasname));
 	table_close(table, NoLock);
-	if (query.filters == NIL)
+	if (!is_filtered)
 		return step;
 
 	/*

@@ -152,9 +152,12 @@ fill_exchange(Builder *builder, Step *step, const Candidate *candidate, List *co
 	{
 		builder_estimate(builder, step, candidate, columns);
 		builder->demand = demand_through(&above, candidate);
-		builder->demand.placement &= step->is_dormant;
+		if (!step->is_dormant)
+			demand_cross_exchange(&builder->demand);
 		builder->demand.is_restored = step->restores;
 	}
+	if (step->kind == STEP_BROADCAST && builder->demand.filters == NIL)
+		twins_note(builder, step, input, produced);
 	step->inputs = list_make1(builder_build(builder, input, produced));
 	builder->demand = above;
 }
@@ -300,6 +303,7 @@ steps_build(CustomScan *scan, Candidate *candidate, List *columns, bool is_share
 	Step *root = builder_new_step(&builder, STEP_GATHER, candidate);
 
 	fill_exchange(&builder, root, candidate, columns);
+	twins_match(&builder);
 	root->workers = NIL;
 	builder.plan->root = *root;
 	builder.plan->is_shared = is_shared;

@@ -78,6 +78,7 @@ stage_request_wire(Wire *wire, StageRequest *stage)
 	wire_string(wire, &stage->input_modes);
 	wire_list(wire, &stage->parameters, sizeof(StageParameter), parameter_wire);
 	wire_list(wire, &stage->inputs, sizeof(StageInput), input_wire);
+	wire_list(wire, &stage->filter_inputs, sizeof(StageInput), input_wire);
 	wire_list(wire, &stage->estimates, sizeof(ColumnEstimate), column_estimate_wire);
 	output_spec_wire(wire, &stage->output);
 	wire_size(wire, &stage->output_limit);
@@ -206,6 +207,8 @@ reply_wire(Wire *wire, void *object)
 			wire_list(wire, &reply->stage.buckets, sizeof(BucketSize), bucket_wire);
 			wire_bytes(wire, &reply->stage.blocks);
 			key_summary_wire(wire, &reply->stage.keys);
+			handle_wire(wire, &reply->stage.filter);
+			wire_size(wire, &reply->stage.filter_size);
 			wire_list(wire, &reply->stage.joins, sizeof(JoinReport), join_wire);
 			wire_size(wire, &reply->stage.spilled_bytes);
 			break;

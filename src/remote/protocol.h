@@ -103,6 +103,7 @@ typedef struct StageRequest
 	char *input_modes; /* see declared.c */
 	List *parameters;
 	List *inputs;
+	List *filter_inputs; /* likewise: the parts of large key filters, by source */
 	List *estimates;
 	OutputSpec output;
 	int64 output_limit; /* give up past this many raw bytes; 0 for never */
@@ -124,6 +125,8 @@ typedef struct StageReport
 	List *buckets; /* of BucketSize */
 	Bytes blocks;  /* bucket after bucket, if the reply has no spool */
 	KeySummary keys;
+	SpoolHandle filter; /* holds its filter in its stead, if that is large */
+	int64 filter_size;
 	List *joins; /* lower ones first */
 	int64 spilled_bytes;
 } StageReport;

@@ -188,20 +188,11 @@ make_path(RelOptInfo *rel, Const *source, int parallel_workers)
 void
 exchange_scan_set_paths(PlannerInfo *root, RelOptInfo *rel, const StageInput *input)
 {
-	Segment inline_blocks = {.data = input->blocks.data, .size = input->blocks.size};
-	ExchangeSource source = {input->rows, list_make1(&inline_blocks)};
+	ExchangeSource source = {input->rows, held_segments(input)};
 	Const *packed;
 	int parallel_workers;
-	ListCell *cell;
 
 	wire_require(rel->lateral_relids == NULL);
-	foreach (cell, input->extents)
-	{
-		Extent *extent = lfirst(cell);
-		Spool *spool = held_spool(extent->spool, extent->part);
-
-		source.segments = lappend(source.segments, spool_segment(spool, extent->part));
-	}
 	packed = wire_pack_const(source_wire, &source);
 
 	rel->tuples = (double) input->rows;

@@ -98,3 +98,22 @@ held_release(int id)
 	if (spool != NULL)
 		spool_free(spool);
 }
+
+List *
+held_segments(const StageInput *input)
+{
+	Segment *inline_bytes = palloc(sizeof(Segment));
+	List *segments = list_make1(inline_bytes);
+	ListCell *cell;
+
+	*inline_bytes = (Segment){.data = input->blocks.data, .size = input->blocks.size};
+	foreach (cell, input->extents)
+	{
+		Extent *extent = lfirst(cell);
+
+		segments =
+			lappend(segments,
+					spool_segment(held_spool(extent->spool, extent->part), extent->part));
+	}
+	return segments;
+}

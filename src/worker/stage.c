@@ -54,6 +54,60 @@ read_whole(const Spool *spool)
 	return (Bytes){data, (int) size};
 }
 
+/* The coordinator sends the parts of a large filter only if they are of one size. */
+static Bytes
+merge_filter_parts(const StageInput *input)
+{
+	List *segments = held_segments(input);
+	int64 size = segments_size(segments) / Max(input->rows, 1);
+	Bytes merged = {0};
+
+	wire_require(size > 0 && size <= (int64) KEYS_MAX_FILTER_BYTES);
+	for (int64 i = 0; i < input->rows; i++)
+	{
+		Bytes part = {palloc(size), (int) size};
+		Bytes so_far = merged;
+
+		segments_read(segments, i * size, unconstify(char *, part.data), size);
+		merged =
+			keys_merge_filters(i > 0 ? list_make2(&part, &so_far) : list_make1(&part));
+		pfree(unconstify(char *, part.data));
+		if (i > 0)
+			pfree(unconstify(char *, so_far.data));
+		if (merged.size == 0)
+			break;
+	}
+	return merged;
+}
+
+static void
+load_large_filters(const StageRequest *stage)
+{
+	ListCell *input;
+	ListCell *cell;
+
+	foreach (input, stage->filter_inputs)
+		foreach (cell, stage->output.keys.filters)
+			if (((KeyFilter *) lfirst(cell))->source ==
+				((StageInput *) lfirst(input))->step)
+				((KeyFilter *) lfirst(cell))->bits = merge_filter_parts(lfirst(input));
+}
+
+static void
+hold_large_filter(StageReport *report)
+{
+	Bytes *filter = &report->keys.filter;
+	Spool *spool;
+
+	if (filter->size <= INLINE_FILTER_BYTES)
+		return;
+	spool = held_create(1, 0);
+	spool_append(spool, 0, filter->data, filter->size);
+	report->filter = held_add(spool);
+	report->filter_size = filter->size;
+	filter->size = 0;
+}
+
 void
 stage_run(const StageRequest *stage, Reply *reply)
 {
@@ -69,11 +123,13 @@ stage_run(const StageRequest *stage, Reply *reply)
 	query = CreateQueryDesc(plan, stage->sql, GetActiveSnapshot(), InvalidSnapshot,
 							None_Receiver, parameters, NULL, 0);
 	ExecutorStart(query, 0);
+	load_large_filters(stage);
 	writer = writer_create(&stage->output,
 						   ExecGetResultType(outerPlanState(query->planstate)), spool);
 	sink_attach(query->planstate, writer, stage->output_limit);
 	ExecutorRun(query, ForwardScanDirection, 0);
 	reply->stage.buckets = writer_finish(writer, &reply->stage.keys);
+	hold_large_filter(&reply->stage);
 	if (stage->report_joins)
 		report_plan(query->planstate, &reply->stage);
 	ExecutorFinish(query);

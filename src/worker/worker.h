@@ -23,6 +23,9 @@ extern Spool *held_spool(int id, int part);
 extern Spool *held_create(int nparts, int64 memory_limit);
 extern Spool *held_create_inbox(int64 size);
 
+/* An input's bytes: the inline ones, then its extents. */
+extern List *held_segments(const StageInput *input);
+
 /* cache.c */
 
 /* Writes the blocks that it has into the inbox, and returns the positions of the others.
