@@ -39,7 +39,7 @@ label_of(const Step *step)
 		return step->stays ? "Spool" : "Shuffle";
 	if (step->kind == STEP_BROADCAST)
 		return "Broadcast";
-	return step->kind == STEP_GATHER ? "Gather" : step->label;
+	return step->label;
 }
 
 static List *

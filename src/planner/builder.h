@@ -100,6 +100,9 @@ extern Demand demand_through(const Demand *above, const Candidate *candidate);
 extern void demand_cross_exchange(Demand *demand);
 extern List *demand_through_join(List *filters, const Candidate *join, int side);
 
+/* An estimate of the share of its rows that the filters let through. */
+extern double demand_share_kept(List *filters, const Candidate *candidate);
+
 /* Filters the given side of a join by the keys of the source, which is its other side. */
 extern List *demand_add_filter(List *filters, Step *source, List *join_keys, int side);
 

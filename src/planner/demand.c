@@ -13,13 +13,16 @@
 #include "optimizer/pathnode.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
 
 #include "compat.h"
 #include "planner/builder.h"
 #include "planner/columns.h"
 
 #define FILTER_COST_RATIO 100
-#define LARGE_FILTER_COST_RATIO 25
+/* More may be spent on one that skips the coordinator, or has this much fewer rows. */
+#define PROMISING_FILTER_COST_RATIO 16
+#define PROMISING_RATIO 8
 #define MIN_FILTER_BYTES 1024
 
 typedef struct PendingFilter
@@ -28,8 +31,9 @@ typedef struct PendingFilter
 	List *join_keys; /* that the source's keys come from */
 
 	int source_side;
-	bool has_crossed; /* an exchange; until then the worker sees the join itself */
-	List *keys;		  /* over the columns of the candidate that is being built */
+	bool is_passed_on; /* through a join */
+	bool has_crossed;  /* an exchange; until then the worker sees the join itself */
+	List *keys;		   /* over the columns of the candidate that is being built */
 } PendingFilter;
 
 static List *
@@ -104,10 +108,30 @@ demand_through_join(List *filters, const Candidate *join, int side)
 
 		foreach (key, keys)
 			lfirst(key) = key_on_side(join, side, lfirst(key));
-		if (keys != NIL && !list_member_ptr(keys, NULL))
-			passed = with_keys(passed, lfirst(cell), keys);
+		if (keys == NIL || list_member_ptr(keys, NULL))
+			continue;
+		passed = with_keys(passed, lfirst(cell), keys);
+		((PendingFilter *) llast(passed))->is_passed_on = true;
 	}
 	return passed;
+}
+
+double
+demand_share_kept(List *filters, const Candidate *candidate)
+{
+	double share = 1;
+	ListCell *cell;
+
+	foreach (cell, filters)
+	{
+		PendingFilter *filter = lfirst(cell);
+
+		if (join_opt_settings.runtime_filters)
+			share = Min(share, filter->source->rows /
+								   estimate_num_groups(candidate->root, filter->keys,
+													   candidate->rows, NULL, NULL));
+	}
+	return share;
 }
 
 static bool
@@ -171,12 +195,14 @@ demand_through(const Demand *above, const Candidate *candidate)
 
 /* A filter must be sent, useful or not, and a small one through the coordinator. */
 static int
-worthwhile_filter_bytes(const Step *exchange)
+worthwhile_filter_bytes(const Step *source, const Step *exchange)
 {
 	double share = exchange->bytes / list_length(exchange->workers);
 
-	if (share / FILTER_COST_RATIO > INLINE_FILTER_BYTES)
-		return (int) Min(share / LARGE_FILTER_COST_RATIO, KEYS_MAX_FILTER_BYTES);
+	if (share / FILTER_COST_RATIO > INLINE_FILTER_BYTES ||
+		source->rows * PROMISING_RATIO <= exchange->rows)
+		return (int) Max(Min(share / PROMISING_FILTER_COST_RATIO, KEYS_MAX_FILTER_BYTES),
+						 MIN_FILTER_BYTES);
 	return (int) Max(share / FILTER_COST_RATIO, MIN_FILTER_BYTES);
 }
 
@@ -200,10 +226,11 @@ demand_filter_exchange(const Demand *demand, Step *exchange, List **produced)
 				filter->columns, columns_add(produced, expr_as_routing_key(lfirst(key))));
 		exchange->output.keys.filters = lappend(exchange->output.keys.filters, filter);
 
-		/* An exchange that seldom wakes is no reason to build one. */
-		if (!exchange->is_dormant)
-			source->filter_bytes =
-				Max(source->filter_bytes, worthwhile_filter_bytes(exchange));
+		/* A dormant exchange wakes for a filter from above, to pass it on, but not for
+		 * its own join's. */
+		if (!exchange->is_dormant || pending->is_passed_on)
+			source->filter_bytes = Max(
+				source->filter_bytes, worthwhile_filter_bytes(pending->source, exchange));
 	}
 }
 

@@ -107,7 +107,7 @@ pair_sides(const Candidate *join)
 }
 
 static int
-first_side(const Candidate *join, int lookup_side)
+first_side(const Candidate *join, int lookup_side, const double *kept)
 {
 	const Candidate *outer = linitial(join->inputs);
 	const Candidate *inner = lsecond(join->inputs);
@@ -116,7 +116,7 @@ first_side(const Candidate *join, int lookup_side)
 		return 1 - lookup_side;
 	if (join->strategy == STRATEGY_BROADCAST)
 		return inner->kind == CANDIDATE_BROADCAST;
-	return candidate_bytes(inner) < candidate_bytes(outer);
+	return candidate_bytes(inner) * kept[1] < candidate_bytes(outer) * kept[0];
 }
 
 /* The input that is filtered by a list of the other's keys, or -1. */
@@ -180,12 +180,20 @@ builder_join_inputs(Builder *builder, Step *step, const Candidate *join, List **
 	Demand above = builder->demand;
 	int looked_up = lookup_side(join);
 	Step *steps[2] = {NULL, NULL};
+	List *filters[2];
+	double kept[2];
+
+	for (int side = 0; side < 2; side++)
+	{
+		filters[side] = demand_through_join(above.filters, join, side);
+		kept[side] = demand_share_kept(filters[side], list_nth(join->inputs, side));
+	}
 
 	step->kind = STEP_JOIN;
 	step->join_type = join->join_type;
 	step->strategy = join->strategy;
 	step->method = join->method;
-	step->first_side = first_side(join, looked_up);
+	step->first_side = first_side(join, looked_up, kept);
 	step->is_paired = pairing.keys != NIL;
 	step->keeps_placement = above.placement;
 	step->may_switch = step->is_paired && builder_may_switch(join) &&
@@ -200,7 +208,7 @@ builder_join_inputs(Builder *builder, Step *step, const Candidate *join, List **
 		/* A broadcast leaves the other side where it is, wherever that may be. */
 		builder->demand =
 			(Demand){above.placement || join->strategy != STRATEGY_BROADCAST};
-		builder->demand.filters = demand_through_join(above.filters, join, side);
+		builder->demand.filters = filters[side];
 		if (turn == 1 && step->is_paired && !join_preserves(join->join_type, side))
 			builder->demand.filters = demand_add_filter(
 				builder->demand.filters, steps[1 - side], pairing.keys, side);
@@ -213,6 +221,7 @@ builder_join_inputs(Builder *builder, Step *step, const Candidate *join, List **
 			steps[side] =
 				builder_exchange(builder, input, columns[side], pairing.is_added[side]);
 			finish_exchange(step, steps[side], side, pairing.is_added[side]);
+			steps[side]->rows *= kept[side];
 		}
 		else
 			steps[side] = builder_build(builder, input, columns[side]);

@@ -304,6 +304,7 @@ steps_build(CustomScan *scan, Candidate *candidate, List *columns, bool is_share
 
 	fill_exchange(&builder, root, candidate, columns);
 	twins_match(&builder);
+	root->label = is_shared ? "Spool" : "Gather";
 	root->workers = NIL;
 	builder.plan->root = *root;
 	builder.plan->is_shared = is_shared;
