@@ -13,3 +13,4 @@ SELECT r.id FROM (SELECT DISTINCT ON (id / 7) * FROM run ORDER BY id / 7, score)
 SELECT r.id FROM run r JOIN pick USING (lane) ORDER BY score DESC LIMIT 5 OFFSET 3;
 SELECT r.id, row_number() OVER (PARTITION BY p.id ORDER BY score) FROM run r LEFT JOIN pick p USING (lane);
 SELECT id FROM run WHERE lane IN (SELECT lane FROM run ORDER BY score LIMIT 2);
+SELECT r.id, count(*) OVER () FROM run r JOIN pick USING (lane) ORDER BY 2, 1;
