@@ -191,7 +191,9 @@ probe(List *workers, bool confirm)
 			continue;
 		statement = palloc0(sizeof(Statement));
 		statement->worker = lfirst(cell);
-		statement->sql = PROBE_SQL;
+		/* postgres_fdw quotes the SQL in its errors, so a lost connection is named. */
+		statement->sql = psprintf(PROBE_SQL " AND %s IS NOT NULL",
+								  quote_literal_cstr(worker_name(lfirst(cell))));
 		statements = lappend(statements, statement);
 	}
 	control_execute(statements);
