@@ -7,7 +7,7 @@ COMMANDS = bench cluster demo demo-psql differential lint test
 
 EXTENSION = join_opt
 MODULE_big = join_opt
-DATA = sql/join_opt--0.1.0.sql
+DATA_built = join_opt--0.1.0.sql
 OBJS = $(patsubst $(TOP)/%.c,%.o,$(wildcard $(TOP)/src/*.c $(TOP)/src/*/*.c))
 
 PG_CPPFLAGS = -I$(TOP)/src -I$(libpq_srcdir)
@@ -18,7 +18,7 @@ override with_llvm = no
 
 # Each test needs what setup and connect leave behind, and no other test.
 TESTS = $(sort $(basename $(notdir $(wildcard $(TOP)/sql/*.sql))))
-REGRESS = setup connect $(filter-out setup connect teardown join_opt--%,$(TESTS)) teardown
+REGRESS = setup connect $(filter-out setup connect teardown,$(TESTS)) teardown
 REGRESS_OPTS = --encoding=UTF8 --no-locale
 
 # The commands install PGXS where it is missing, so they must work without it.
@@ -26,6 +26,9 @@ ifneq ($(filter-out $(COMMANDS),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 endif
+
+$(DATA_built): $(sort $(wildcard $(TOP)/sql/install/*.sql))
+	cat $^ >$@
 
 # Absolute, or VPATH would find the source directories and create none.
 OBJ_DIRS = $(sort $(abspath $(dir $(OBJS))))

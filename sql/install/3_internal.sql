@@ -1,42 +1,3 @@
-\echo Use "CREATE EXTENSION join_opt" to load this file. \quit
-
-GRANT USAGE ON SCHEMA join_opt TO PUBLIC;
-
--- Set-up
-
-CREATE FUNCTION connect_workers(servers text[] DEFAULT NULL, addresses jsonb DEFAULT '{}')
-RETURNS TABLE (server text, status text)
-AS 'MODULE_PATHNAME', 'join_opt_connect_workers' LANGUAGE C;
-
-COMMENT ON FUNCTION connect_workers IS
-	'lets the workers send rows to each other, and preloads join_opt in this database';
-
-CREATE FUNCTION disconnect_workers(servers text[] DEFAULT NULL)
-RETURNS TABLE (server text, status text)
-AS 'MODULE_PATHNAME', 'join_opt_disconnect_workers' LANGUAGE C;
-
-COMMENT ON FUNCTION disconnect_workers IS 'undoes connect_workers';
-
-CREATE FOREIGN DATA WRAPPER join_opt_link;
-
-COMMENT ON FOREIGN DATA WRAPPER join_opt_link IS
-	'holds the addresses of join_opt''s data connections';
-
-CREATE FUNCTION before_drop() RETURNS event_trigger
-AS 'MODULE_PATHNAME', 'join_opt_before_drop' LANGUAGE C;
-
-CREATE EVENT TRIGGER join_opt_before_drop ON ddl_command_start
-WHEN TAG IN ('DROP EXTENSION', 'DROP SCHEMA', 'DROP OWNED')
-EXECUTE FUNCTION before_drop();
-
--- Statistics
-
-CREATE FUNCTION "analyze"(relation regclass) RETURNS void
-AS 'MODULE_PATHNAME', 'join_opt_analyze' LANGUAGE C;
-
-COMMENT ON FUNCTION "analyze" IS
-	'analyzes a table''s shards on their workers, and stores the statistics here';
-
 -- Internal: what one server calls on another
 
 -- VOLATILE, or it would run when its cursor is declared, one worker after another.
@@ -77,7 +38,7 @@ CREATE FUNCTION at_most_one(rows bigint) RETURNS boolean
 AS 'MODULE_PATHNAME', 'join_opt_at_most_one' LANGUAGE C STRICT IMMUTABLE PARALLEL SAFE COST 100;
 
 -- Whatever the default privileges of the role that installs them.
-GRANT EXECUTE ON FUNCTION "analyze", analyze_shard TO PUBLIC;
+GRANT EXECUTE ON FUNCTION analyze_shard TO PUBLIC;
 GRANT EXECUTE ON FUNCTION serve, fetch_blocks, deliver_blocks, exchange, as_declared, narrow,
 	at_most_one
 TO PUBLIC;

@@ -1,0 +1,10 @@
+-- Statistics
+
+CREATE FUNCTION "analyze"(relation regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'join_opt_analyze' LANGUAGE C;
+
+COMMENT ON FUNCTION "analyze" IS
+	'analyzes a table''s shards on their workers, and stores the statistics here';
+
+GRANT EXECUTE ON FUNCTION "analyze" TO PUBLIC;
+
