@@ -57,33 +57,49 @@ text_constant(text *value)
 							  PointerGetDatum(value), value == NULL, false);
 }
 
-/* Its rows are (result, the statement's position). */
+/* Its rows are ncolumns of text, then the statement's position. */
 static ForeignScan *
-make_scan(const Statement *statement, int position, RangeTblEntry *rte)
+make_scan(const Statement *statement, int position, int ncolumns, RangeTblEntry *rte)
 {
 	ForeignScan *scan = makeNode(ForeignScan);
-	Var *result = makeVar(INDEX_VAR, 1, TEXTOID, -1, DEFAULT_COLLATION_OID, 0);
 	Const *tag = makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
 						   Int32GetDatum(position), false, true);
+	List *fetched = NIL;
+	ListCell *cell;
 
 	rte->rtekind = RTE_RELATION;
 	rte->relid = statement->worker->table;
 	rte->eref = makeAlias("worker", NIL);
 
 	scan->scan.plan.async_capable = true;
+	for (AttrNumber column = 1; column <= ncolumns; column++)
+	{
+		Var *value = makeVar(INDEX_VAR, column, TEXTOID, -1, DEFAULT_COLLATION_OID, 0);
+
+		scan->scan.plan.targetlist =
+			lappend(scan->scan.plan.targetlist,
+					makeTargetEntry((Expr *) value, column, NULL, false));
+		scan->fdw_scan_tlist =
+			lappend(scan->fdw_scan_tlist,
+					makeTargetEntry(text_constant(NULL), column, NULL, false));
+		if (column <= Max(statement->ncolumns, 1))
+			fetched = lappend_int(fetched, column);
+	}
 	scan->scan.plan.targetlist =
-		list_make2(makeTargetEntry((Expr *) result, 1, NULL, false),
-				   makeTargetEntry((Expr *) tag, 2, NULL, false));
+		lappend(scan->scan.plan.targetlist,
+				makeTargetEntry((Expr *) tag, (AttrNumber) (ncolumns + 1), NULL, false));
 	scan->operation = CMD_SELECT;
 	scan->fs_server = statement->worker->server;
 	scan->fs_relids = bms_make_singleton(position + 1);
 	compat_set_foreign_relation(scan, rte, statement->worker->user);
-	scan->fdw_scan_tlist =
-		list_make1(makeTargetEntry(text_constant(NULL), 1, NULL, false));
+
 	if (statement->argument != NULL)
 		scan->fdw_exprs = list_make1(text_constant(statement->argument));
-	scan->fdw_private = list_make4(makeString(pstrdup(statement->sql)), list_make1_int(1),
-								   makeInteger(FETCH_SIZE), makeString("join_opt"));
+	foreach (cell, statement->arguments)
+		scan->fdw_exprs = lappend(scan->fdw_exprs, text_constant(lfirst(cell)));
+	scan->fdw_private = list_make4(makeString(pstrdup(statement->sql)), fetched,
+								   makeInteger(Max(statement->fetch_size, FETCH_SIZE)),
+								   makeString("join_opt"));
 	return scan;
 }
 
@@ -92,12 +108,17 @@ start_round(List *statements, EState *estate)
 {
 	Append *append = makeNode(Append);
 	List *rtable = NIL;
+	int ncolumns = 1;
 	ListCell *cell;
+
+	foreach (cell, statements)
+		ncolumns = Max(ncolumns, ((Statement *) lfirst(cell))->ncolumns);
 
 	foreach (cell, statements)
 	{
 		RangeTblEntry *rte = makeNode(RangeTblEntry);
-		ForeignScan *scan = make_scan(lfirst(cell), foreach_current_index(cell), rte);
+		ForeignScan *scan =
+			make_scan(lfirst(cell), foreach_current_index(cell), ncolumns, rte);
 
 		rtable = lappend(rtable, rte);
 		append->appendplans = lappend(append->appendplans, scan);
@@ -130,9 +151,12 @@ control_execute(List *statements)
 		if (TupIsNull(slot))
 			break;
 		slot_getallattrs(slot);
-		statement = list_nth(statements, DatumGetInt32(slot->tts_values[1]));
+		statement =
+			list_nth(statements, DatumGetInt32(slot->tts_values[slot->tts_nvalid - 1]));
 		MemoryContextSwitchTo(caller);
-		if (!slot->tts_isnull[0])
+		if (statement->receive != NULL)
+			statement->receive(statement->owner, slot->tts_values, slot->tts_isnull);
+		else if (!slot->tts_isnull[0])
 			statement->result = DatumGetTextPCopy(slot->tts_values[0]);
 		MemoryContextSwitchTo(estate->es_query_cxt);
 	}
@@ -156,6 +180,12 @@ control_new_call(const Worker *worker, RequestKind kind, void *owner)
 int64
 control_call(List *calls)
 {
+	return control_call_beside(calls, NIL);
+}
+
+int64
+control_call_beside(List *calls, List *others)
+{
 	List *statements = NIL;
 	int64 bytes = 0;
 	ListCell *cell;
@@ -174,7 +204,7 @@ control_call(List *calls)
 		statement->argument = request_to_text(&call->request);
 		statements = lappend(statements, statement);
 	}
-	control_execute(statements);
+	control_execute(list_concat_copy(statements, others));
 
 	forboth (cell, calls, other, statements)
 	{

@@ -14,16 +14,27 @@
 typedef struct Worker
 {
 	Oid server;
-	Oid user;  /* whose mapping; InvalidOid for the current user */
-	Oid table; /* any foreign table of the server: postgres_fdw finds it by that */
+	Oid user;	   /* whose mapping; InvalidOid for the current user */
+	Oid table;	   /* any foreign table of the server: postgres_fdw finds it by that */
+	bool is_plain; /* in a plan: it is used without the extension */
 } Worker;
+
+/* Takes a row's columns as text datums, which last until it returns. */
+typedef void (*RowReceiver)(void *owner, const Datum *values, const bool *isnull);
 
 typedef struct Statement
 {
 	const Worker *worker;
-	const char *sql; /* returns one text value */
+	const char *sql; /* returns one text value, unless there is a receiver */
 	text *argument;	 /* $1, or NULL */
 	text *result;	 /* NULL if there is no row, or the value is NULL */
+
+	/* For any number of rows, fetch_size at a time. */
+	List *arguments; /* of text or NULL, in place of the one above */
+	RowReceiver receive;
+	void *owner;
+	int ncolumns;
+	int fetch_size;
 } Statement;
 
 typedef struct Call
@@ -39,6 +50,9 @@ extern void control_execute(List *statements);
 
 /* Returns the bytes sent and received. */
 extern int64 control_call(List *calls);
+
+/* The same, with statements for other workers in the same round. */
+extern int64 control_call_beside(List *calls, List *others);
 
 extern Call *control_new_call(const Worker *worker, RequestKind kind, void *owner);
 extern bool control_is_postgres_fdw(Oid server);

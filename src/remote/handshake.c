@@ -32,6 +32,13 @@
 	"AND pronamespace = pg_catalog.to_regnamespace('join_opt') "                         \
 	"AND probin = '$libdir/join_opt'"
 
+/* As own_collation() has it.  Through JSON, as the columns differ between versions. */
+#define PLAIN_FACTS_SQL                                                                  \
+	"SELECT concat_ws(' ', encoding, j ->> 'datlocprovider', datcollate, datctype, "     \
+	"j ->> 'daticulocale', j ->> 'datlocale', j ->> 'daticurules', "                     \
+	"j ->> 'datcollversion') FROM pg_catalog.pg_database d, to_jsonb(d) j "              \
+	"WHERE datname = current_database()"
+
 typedef struct WorkerKey
 {
 	Oid server;
@@ -45,6 +52,7 @@ typedef struct KnownWorker
 	uint64 transaction; /* in which it was last probed */
 	Oid installation;
 	WorkerFacts facts;
+	bool is_questioned; /* the facts are those of a plain worker */
 } KnownWorker;
 
 static HTAB *known_workers = NULL;
@@ -173,11 +181,34 @@ greet(List *calls, uint64 as_of)
 }
 
 static void
+question_plain(List *statements, uint64 as_of)
+{
+	ListCell *cell;
+
+	control_execute(statements);
+	foreach (cell, statements)
+	{
+		Statement *statement = lfirst(cell);
+		KnownWorker *known = find_worker(statement->worker);
+		char *collation;
+
+		wire_require(statement->result != NULL);
+		known->facts.same_encoding = strtol(text_to_cstring(statement->result),
+											&collation, 10) == GetDatabaseEncoding();
+		known->facts.same_collation =
+			strcmp(collation, psprintf(" %s", own_collation())) == 0;
+		known->generation = as_of;
+		known->is_questioned = true;
+	}
+}
+
+static void
 probe(List *workers, bool confirm)
 {
 	uint64 as_of = generation;
 	List *statements = NIL;
 	List *greetings = NIL;
+	List *questions = NIL;
 	ListCell *cell;
 
 	foreach (cell, workers)
@@ -206,9 +237,10 @@ probe(List *workers, bool confirm)
 			statement->result ? atooid(text_to_cstring(statement->result)) : InvalidOid;
 
 		known->transaction = transaction;
+		known->is_questioned &=
+			known->generation == as_of && known->installation == installation;
 		if (!OidIsValid(installation))
 		{
-			known->generation = as_of;
 			known->facts.problem = statement->result
 									   ? "does not let the mapped user call join_opt"
 									   : "does not have the join_opt extension";
@@ -223,6 +255,18 @@ probe(List *workers, bool confirm)
 		known->installation = installation;
 	}
 	greet(greetings, as_of);
+
+	foreach (cell, statements)
+	{
+		Statement *statement = lfirst(cell);
+		KnownWorker *known = find_worker(statement->worker);
+
+		if (known->facts.problem == NULL || known->is_questioned)
+			continue;
+		*statement = (Statement){statement->worker, PLAIN_FACTS_SQL};
+		questions = lappend(questions, statement);
+	}
+	question_plain(questions, as_of);
 }
 
 void

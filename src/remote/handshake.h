@@ -12,7 +12,7 @@
 
 typedef struct WorkerFacts
 {
-	const char *problem; /* why it cannot run stages; NULL if it can */
+	const char *problem; /* why it is plain, that is, used without the extension */
 	bool same_encoding;
 	bool same_collation;
 	Secret sealing_key;
