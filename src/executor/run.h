@@ -57,6 +57,10 @@ typedef struct JoinOptState
 	PlanState *combine;
 	TupleDesc gathered_columns;
 
+	/* As the executor started; a cursor can be read under others. */
+	Oid user;
+	SubTransactionId subtransaction;
+
 	MemoryContext run_context; /* holds the result until a rescan changes it */
 	BlockReader *reader;	   /* NULL until the stages have run */
 	List *kept_outputs;		   /* of a shared plan, once it has run */
@@ -131,6 +135,9 @@ extern void parameters_set_keys(Run *run, const Step *exchange, List *outputs);
 extern void parameters_set_range(Run *run, const Step *exchange, const KeyRange *range);
 
 /* schedule.c */
+
+/* A copy of the scan's plan, whose workers are those of the user who started it. */
+extern StagePlan *schedule_unpack_plan(const JoinOptState *state);
 
 /* Runs the stages, and returns the reader of their result. */
 extern BlockReader *schedule_run(JoinOptState *state);

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "miscadmin.h"
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
 #include "utils/memutils.h"
@@ -94,8 +96,9 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	CustomScan *scan = (CustomScan *) node->ss.ps.plan;
 	Plan *combine = list_nth(scan->custom_private, SCAN_PRIVATE_COMBINE);
 
-	state->plan = state->planned =
-		stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
+	state->user = GetUserId();
+	state->subtransaction = GetCurrentSubTransactionId();
+	state->plan = state->planned = schedule_unpack_plan(state);
 	state->parameters = palloc0(state->plan->nparameters * sizeof(ExprState *));
 	state->run_context = AllocSetContextCreate(estate->es_query_cxt, "join_opt run",
 											   ALLOCSET_DEFAULT_SIZES);

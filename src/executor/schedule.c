@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
@@ -40,22 +41,52 @@ start_run(JoinOptState *state)
 					 palloc0(list_length(state->plan->workers) * sizeof(List *))};
 }
 
+StagePlan *
+schedule_unpack_plan(const JoinOptState *state)
+{
+	CustomScan *scan = (CustomScan *) state->css.ss.ps.plan;
+	StagePlan *plan =
+		stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
+	ListCell *cell;
+
+	foreach (cell, plan->workers)
+		if (!OidIsValid(((Worker *) lfirst(cell))->user))
+			((Worker *) lfirst(cell))->user = state->user;
+	return plan;
+}
+
+/* A cursor outlives a savepoint that it is read in, and the workers' spools do not. */
+static void
+keep_outputs(Run *run, List *outputs)
+{
+	JoinOptState *state = run->state;
+	ListCell *cell;
+
+	if (IsSubTransaction() && GetCurrentSubTransactionId() != state->subtransaction)
+	{
+		(void) move_to_coordinator(run, &state->plan->root, outputs);
+		outputs_release(run, outputs);
+		foreach (cell, outputs)
+			((Output *) lfirst(cell))->spool.id = 0;
+	}
+	state->kept_outputs = outputs;
+}
+
 /* Runs all stages of a plan but the gather, unless it is shared and has run. */
 static List *
 produce_result(Run *run)
 {
 	JoinOptState *state = run->state;
-	CustomScan *scan = (CustomScan *) state->css.ss.ps.plan;
 
 	if (state->kept_outputs != NIL)
 		return state->kept_outputs;
 
 	/* Adapting changes the plan, so each run has its own. */
-	state->plan = stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
+	state->plan = schedule_unpack_plan(state);
 	run->parameters = parameters_evaluate(state);
 	schedule_fill(run, &state->plan->root, 0);
 	if (state->plan->is_shared)
-		state->kept_outputs = run_step(run, &state->plan->root)->outputs;
+		keep_outputs(run, run_step(run, &state->plan->root)->outputs);
 	return run_step(run, &state->plan->root)->outputs;
 }
 

@@ -18,6 +18,7 @@
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/plancache.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
@@ -69,6 +70,10 @@ static void
 on_catalog_change(Datum arg, int cache, uint32 hash)
 {
 	handshake_forget();
+
+	/* PostgreSQL's own plans do not depend on user mappings. */
+	if (cache == USERMAPPINGOID)
+		ResetPlanCache();
 }
 
 static void
