@@ -61,13 +61,12 @@ wire_unpack_const(const Const *packed, WireFunction function, void *object)
 }
 
 void
-wire_require(bool condition)
+wire_reject(void)
 {
-	if (!condition)
-		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("invalid join_opt message"),
-				errhint("Only join_opt itself should call its internal functions, and "
-						"every server needs the same version of it."));
+	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("invalid join_opt message"),
+			errhint("Only join_opt itself should call its internal functions, and "
+					"every server needs the same version of it."));
 }
 
 void
@@ -157,7 +156,7 @@ wire_optional_string(Wire *wire, char **value)
 	bool present = *value != NULL;
 
 	wire_bool(wire, &present);
-	if (present)
+	if (wire->reading ? present : *value != NULL)
 		wire_string(wire, value);
 }
 

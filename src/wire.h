@@ -36,7 +36,10 @@ extern void wire_unpack(Bytes bytes, WireFunction function, void *object);
 extern Const *wire_pack_const(WireFunction function, void *object);
 extern void wire_unpack_const(const Const *packed, WireFunction function, void *object);
 
-extern void wire_require(bool condition);
+extern __attribute__((noreturn)) void wire_reject(void);
+
+#define wire_require(condition) (likely(condition) ? (void) 0 : wire_reject())
+
 extern void wire_raw(Wire *wire, void *data, int size);
 extern void wire_bool(Wire *wire, bool *value);
 extern void wire_int(Wire *wire, int *value, int min, int max);

@@ -3,7 +3,7 @@
  *	  Aggregate functions that take their input in batches.
  *
  * A sum of numerics is kept as a scaled integer.  What that cannot hold goes to a state
- *of PostgreSQL's own aggregate, and the two are put together at the end.  The same route
+ * of PostgreSQL's own aggregate, and the two are put together at the end.  The same route
  * gives a partial aggregate the serialized state that its Finalize node expects.
  */
 #include "postgres.h"

@@ -29,7 +29,8 @@ const int64 batch_powers_of_ten[DECIMAL_MAX_SCALE + 1] = {1,
 														  100000000000000000,
 														  1000000000000000000};
 
-/* Removes and returns the lowest places.  Dividing 128 bits is slow, and seldom needed.
+/*
+ * Removes and returns the lowest places.  Dividing 128 bits is slow, and seldom needed.
  */
 static pg_attribute_always_inline uint16
 take_places(uint128 *number, uint64 divisor)

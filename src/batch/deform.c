@@ -4,7 +4,7 @@
  *
  * Each tuple has a cursor, and one pass moves all cursors over one attribute, so that the
  * loop is specialized for its length.  A run of fixed-width attributes without NULLs
- *needs no pass at all for those that nobody reads.
+ * needs no pass at all for those that nobody reads.
  */
 #include "postgres.h"
 

@@ -85,7 +85,8 @@ resolve_row(BatchGroup *group, const Batch *batch, int position)
 	return id;
 }
 
-/* Sets groups[] for the rows that stay, whose positions go in kept, and spills the rest.
+/*
+ * Sets groups[] for the rows that stay, whose positions go in kept, and spills the rest.
  */
 static BatchRows
 assign_groups(BatchGroup *group, const Batch *batch, uint16 *kept)

@@ -5,9 +5,9 @@
  * When the table is full, both sides are partitioned by hash, and each pair of files
  * becomes a task that is joined, or partitioned again, by itself.  Rows with one hash
  * cannot be split that way.  They are loaded a tableful at a time instead, and their
- *probe rows are read once for each.  A build row then meets all of its probe rows in one
- *pass, but a probe row is known to be lone only after the last, so a file carries the
- *probe rows' matched flags from pass to pass.
+ * probe rows are read once for each.  A build row then meets all of its probe rows in one
+ * pass, but a probe row is known to be lone only after the last, so a file carries the
+ * probe rows' matched flags from pass to pass.
  */
 #include "postgres.h"
 

@@ -118,7 +118,8 @@ apply_join_qual(BatchJoin *join)
 						pairs->rows[passed.positions[i]]);
 }
 
-/* Notes the matches, and drops those of rows that may match only once and already have.
+/*
+ * Notes the matches, and drops those of rows that may match only once and already have.
  */
 static void
 mark_matches(BatchJoin *join)

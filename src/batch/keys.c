@@ -4,7 +4,7 @@
  *
  * Where an operator is known to compare bits or bytes, that is done in line.  Any other
  * goes through its own hash and equality functions.  These hashes never leave the
- *process.
+ * process.
  */
 #include "postgres.h"
 

@@ -4,9 +4,9 @@
  *
  * The heap's own scan still picks the pages, decides what is visible and takes predicate
  * locks.  It does so a page at a time, so after it has returned a page's first tuple,
- *this takes the others from its list and moves it on to the last.  Pages are copied,
- *which lets a batch point into many while only one is pinned, and brings them into the
- *cache.
+ * this takes the others from its list and moves it on to the last.  Pages are copied,
+ * which lets a batch point into many while only one is pinned, and brings them into the
+ * cache.
  */
 #include "postgres.h"
 

@@ -427,7 +427,8 @@ translate_text_conversion(Translator *translator, CoerceViaIO *conversion)
 		psprintf("the text of type %s may depend on settings", format_type_be(source)));
 }
 
-/* Its ORDER BY may have a collation that the call does not; one is all that is shipped.
+/*
+ * Its ORDER BY may have a collation that the call does not; one is all that is shipped.
  */
 static Node *
 translate_sorting_aggregate(Translator *translator, Aggref *aggregate)

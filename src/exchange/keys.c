@@ -207,7 +207,8 @@ add_keys(KeyWatcher *watcher, const Batch *batch, const bool *has_key)
 {
 	uint64 hashes[BATCH_ROWS];
 
-	/* Only a key that sets a new bit counts, so that duplicates do not fill the filter.
+	/*
+	 * Only a key that sets a new bit counts, so that duplicates do not fill the filter.
 	 */
 	router_hash(watcher->hasher, batch, hashes);
 	for (int i = 0; i < batch->nrows; i++)

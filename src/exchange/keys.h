@@ -60,7 +60,8 @@ extern void key_summary_wire(Wire *wire, KeySummary *summary);
 
 extern KeyWatcher *keys_create(const KeySpec *spec, TupleDesc columns, int nbuckets);
 
-/* Changes the buckets of the rows that are set apart, and of those dropped to nbuckets.
+/*
+ * Changes the buckets of the rows that are set apart, and of those dropped to nbuckets.
  */
 extern void keys_apply(KeyWatcher *watcher, const Batch *batch, uint16 *buckets);
 extern KeySummary keys_finish(KeyWatcher *watcher);

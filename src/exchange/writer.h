@@ -39,7 +39,8 @@ extern void output_spec_wire(Wire *wire, OutputSpec *spec);
 extern BlockWriter *writer_create(const OutputSpec *spec, TupleDesc columns,
 								  Spool *spool);
 
-/* Writes all of the source's rows, or stops once past limit raw bytes, if that is not 0.
+/*
+ * Writes all of the source's rows, or stops once past limit raw bytes, if that is not 0.
  */
 extern void writer_drain(BlockWriter *writer, BatchSource *source, int64 limit);
 

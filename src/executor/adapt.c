@@ -1,7 +1,7 @@
 /*
  * adapt.c
  *	  Produces a join's inputs, the smaller first, and decides again from their true
- *sizes.
+ *	  sizes.
  *
  * The planner gave both sides an exchange by the join key, and left dormant the one that
  * its strategy does not need.  A dormant exchange is just its input's SQL.  So changing
@@ -11,8 +11,10 @@
 
 #include "executor/run.h"
 
-/* A side that stays in place is worth a stage of its own for its keys if it is this much
- * smaller. */
+/*
+ * A side that stays in place is worth a stage of its own for its keys if it is this much
+ * smaller.
+ */
 #define WAKE_RATIO 4
 #define WAKE_MAX_ROWS 300000
 

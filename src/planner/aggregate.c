@@ -108,7 +108,8 @@ positions_in_keys(List *references, List *clauses)
 	return positions;
 }
 
-/* Each key must be one column of its own, which is NULL in some sets and not in others.
+/*
+ * Each key must be one column of its own, which is NULL in some sets and not in others.
  */
 static bool
 keys_suit_sets(const Grouping *grouping)

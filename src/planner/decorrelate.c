@@ -4,8 +4,8 @@
  *
  * Where a subquery depends on the outer row only through equalities, it can be computed
  * for all values at once, grouped by its side of them.  At most one group matches an
- *outer row, so a LEFT JOIN with the groups keeps each row exactly once; a row that
- *matches none gets what the subquery gives for no rows.
+ * outer row, so a LEFT JOIN with the groups keeps each row exactly once; a row that
+ * matches none gets what the subquery gives for no rows.
  *
  * That computes groups which no outer row asks for, so nothing in it may be able to fail.
  */
@@ -102,7 +102,8 @@ add_key(Groups *groups, OpExpr *equality, int inner_side)
 						  TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_HASH_PROC);
 	SortGroupClause *clause = makeNode(SortGroupClause);
 
-	/* postgres_fdw groups by a relabeled column as if it were not, and misreads its text.
+	/*
+	 * postgres_fdw groups by a relabeled column as if it were not, and misreads its text.
 	 */
 	if (type_class(exprType(strip_implicit_coercions(lfirst(inner)))) == TYPE_OPAQUE ||
 		type_class(exprType(strip_implicit_coercions(lfirst(inner)))) == TYPE_IMMOBILE)

@@ -4,8 +4,8 @@
  *
  * A row whose key the join cannot match is of no use above, so it may be dropped wherever
  * that changes nothing else: not below a LIMIT or a window, and not on a side that an
- *outer join would pad in its place.  It is applied at each exchange on the way, and
- *prunes the shards at the end.
+ * outer join would pad in its place.  It is applied at each exchange on the way, and
+ * prunes the shards at the end.
  */
 #include "postgres.h"
 
@@ -226,8 +226,10 @@ demand_filter_exchange(const Demand *demand, Step *exchange, List **produced)
 				filter->columns, columns_add(produced, expr_as_routing_key(lfirst(key))));
 		exchange->output.keys.filters = lappend(exchange->output.keys.filters, filter);
 
-		/* A dormant exchange wakes for a filter from above, to pass it on, but not for
-		 * its own join's. */
+		/*
+		 * A dormant exchange wakes for a filter from above, to pass it on, but not for
+		 * its own join's.
+		 */
 		if (!exchange->is_dormant || pending->is_passed_on)
 			source->filter_bytes = Max(
 				source->filter_bytes, worthwhile_filter_bytes(pending->source, exchange));

@@ -43,6 +43,24 @@ grouping_is_exact(List *keys, List *clauses)
 	return true;
 }
 
+/*
+ * The keys past those of GROUP BY should depend on them.  But a step above also asks for
+ * the columns within a key's expression, though it never reads them.
+ */
+static bool
+splits_no_group(const Grouping *grouping)
+{
+	List *stated =
+		list_truncate(list_copy(grouping->keys), list_length(grouping->clauses));
+	List *read = columns_add_inputs(NIL, (Node *) stated);
+	ListCell *cell;
+
+	for_each_from (cell, grouping->keys, list_length(stated))
+		if (columns_find(read, lfirst(cell)) >= 0)
+			return false;
+	return grouping_is_exact(grouping->keys, grouping->clauses);
+}
+
 static Candidate *
 make_aggregate(Candidate *input, const Grouping *grouping)
 {
@@ -97,7 +115,8 @@ grouping_partial(Candidate *input, List *keys, List *partials, double groups)
 Candidate *
 grouping_first_step(Candidate *input, const Grouping *grouping, List **finals)
 {
-	SplitAggregates split = {.allow_distinct = grouping->sets == NIL};
+	SplitAggregates split = {.allow_distinct =
+								 grouping->sets == NIL && splits_no_group(grouping)};
 
 	*finals = partial_split(grouping->definitions, &split);
 	if (split.failed || (grouping->keys == NIL && split.partials == NIL))
@@ -158,7 +177,7 @@ grouping_on_workers(Candidate *input, const Grouping *grouping)
 	Candidate *whole;
 	Candidate *split;
 
-	if (!grouping_is_exact(grouping->keys, grouping->clauses))
+	if (!splits_no_group(grouping))
 		return NULL;
 	whole = last_step(input, grouping);
 	if (placement_groups(&input->placement, common_keys(grouping)))

@@ -51,7 +51,8 @@ hint_paths_require(RelOptInfo *rel, int64 weight)
 			rel->pathlist = foreach_delete_current(rel->pathlist, cell);
 	rel->partial_pathlist = NIL;
 
-	/* A partitionwise plan, or one of postgres_fdw's, would not be built on these paths.
+	/*
+	 * A partitionwise plan, or one of postgres_fdw's, would not be built on these paths.
 	 */
 	rel->nparts = 0;
 	rel->serverid = InvalidOid;

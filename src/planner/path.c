@@ -237,8 +237,10 @@ path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 	hint_paths_require(rel, weight);
 	add_path(rel, path);
 
-	/* The paths of a partitioned join are thrown away at the top, and rebuilt without
-	 * ours. */
+	/*
+	 * The paths of a partitioned join are thrown away at the top, and rebuilt without
+	 * ours.
+	 */
 	rel->nparts = 0;
 	return true;
 }

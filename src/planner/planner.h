@@ -157,7 +157,8 @@ extern List *path_inputs(Path *path);
 /* Of those that need no parameter; NULL if there is none. */
 extern Path *path_cheapest(RelOptInfo *rel);
 
-/* Adds a path over the candidate if it is the cheapest, or a hint or setting forces it.
+/*
+ * Adds a path over the candidate if it is the cheapest, or a hint or setting forces it.
  */
 extern bool path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate);
 extern void path_offer_best(RelOptInfo *rel, PathTarget *target);

@@ -170,7 +170,8 @@ attempt_in_any_order(Attempt *result, Query *query, const PlanningArguments *arg
 	AtEOXact_GUC(true, level);
 }
 
-/* A copy to plan again, if the collapse limits may matter and are not the user's choice.
+/*
+ * A copy to plan again, if the collapse limits may matter and are not the user's choice.
  */
 static Query *
 spare_copy(Query *query)

@@ -38,7 +38,8 @@ resolve_filter_column(Node *expr, void *query)
 		InvalidOid, -1, InvalidOid, 0);
 }
 
-/* By attribute number; partitions may order their columns differently, but not name them.
+/*
+ * By attribute number; partitions may order their columns differently, but not name them.
  */
 static char **
 remote_names(const ShardQuery *query, Oid shard)

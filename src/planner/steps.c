@@ -220,7 +220,8 @@ build_shared(Builder *builder, const Candidate *candidate)
 	step->label = "CTE Scan";
 	step->detail = candidate_name(candidate);
 	step->sql = list_make1(makeString(exchange_sql(step, candidate->columns)));
-	/* Columns that the CTE only sorted or grouped by come last, and have no statistics.
+	/*
+	 * Columns that the CTE only sorted or grouped by come last, and have no statistics.
 	 */
 	builder_estimate(
 		builder, step, candidate,

@@ -3,8 +3,8 @@
  *	  Finds the broadcasts that hold the same rows, so that they are sent once.
  *
  * Two are twins if they read a table with the same SQL, and write and send its rows
- *alike. Aliases are numbered through the plan, so each one's SQL is also written on its
- *own.
+ * alike. Aliases are numbered through the plan, so each one's SQL is also written on its
+ * own.
  */
 #include "postgres.h"
 

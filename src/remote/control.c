@@ -196,7 +196,8 @@ control_call_beside(List *calls, List *others)
 		Call *call = lfirst(cell);
 		Statement *statement = palloc0(sizeof(Statement));
 
-		/* postgres_fdw quotes the SQL in its errors, so even a lost connection is named.
+		/*
+		 * postgres_fdw quotes the SQL in its errors, so even a lost connection is named.
 		 */
 		statement->worker = call->worker;
 		statement->sql = psprintf("SELECT join_opt.serve(%s, $1)",

@@ -103,8 +103,10 @@ cache_keep(Segment *inbox)
 	List *digests = digest_blocks(list_make1(inbox));
 	ListCell *cell;
 
-	/* Of a broadcast that does not fit, the start stays; else each run would evict it
-	 * all. */
+	/*
+	 * Of a broadcast that does not fit, the start stays; else each run would evict it
+	 * all.
+	 */
 	foreach (cell, digests)
 	{
 		BlockDigest *block = lfirst(cell);

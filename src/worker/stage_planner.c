@@ -151,7 +151,8 @@ set_planner_options(const StageRequest *stage)
 	}
 	else if (stage->batch_execution)
 	{
-		/* The planner prices its own hash join, which is several times slower than ours.
+		/*
+		 * The planner prices its own hash join, which is several times slower than ours.
 		 */
 		set_option("enable_mergejoin", false);
 	}

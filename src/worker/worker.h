@@ -28,7 +28,8 @@ extern List *held_segments(const StageInput *input);
 
 /* cache.c */
 
-/* Writes the blocks that it has into the inbox, and returns the positions of the others.
+/*
+ * Writes the blocks that it has into the inbox, and returns the positions of the others.
  */
 extern List *cache_fill(const Segment *inbox, List *digests);
 extern void cache_keep(Segment *inbox);
@@ -54,7 +55,8 @@ extern Plan *sink_make_plan(Plan *input);
 /* Says where a started sink is to write.  It stops early past limit, if that is not 0. */
 extern void sink_attach(PlanState *sink, BlockWriter *writer, int64 limit);
 
-/* declared.c: the coordinator's settings for reading dates and times, for this statement
+/*
+ * declared.c: the coordinator's settings for reading dates and times, for this statement
  */
 extern void declared_init(void);
 extern char *declared_describe_modes(void);

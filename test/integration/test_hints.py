@@ -219,6 +219,7 @@ def test_join_order_past_the_collapse_limit(database, session):
         assert len(find_all(plan, "Join Strategy")) == 11
         return plan["Plan"]["Total Cost"], sum(find_all(plan, "Exchange Rows"))
 
+    session.set({"join_opt.runtime_filters": "off"})
     # A cheap plan is not worth a second search.
     _, moved_if_cheap = cost_and_rows_moved()
     session.set({"seq_page_cost": 1000})

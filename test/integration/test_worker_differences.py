@@ -344,6 +344,9 @@ def test_extension_type_listed(with_citext):
     counts = "SELECT count(*) FROM l JOIN r USING (k) GROUP BY l.v"
     assert_distributed(with_citext, CARRY_V, JOIN_ON_V, COMPARE_V, counts)
     assert_distributed(with_citext, f"{CARRY_V} WHERE l.v = 'É'")
+    # Spellings of one group must not each count the same value.
+    distinct = "SELECT count(DISTINCT k % 2) FROM l JOIN r USING (k) GROUP BY l.v"
+    assert_distributed(with_citext, distinct)
 
 
 def test_extension_type_that_a_worker_lacks(with_citext):
