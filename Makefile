@@ -30,6 +30,8 @@ endif
 $(DATA_built): $(sort $(wildcard $(TOP)/sql/install/*.sql))
 	cat $^ >$@
 
+src/batch/vector.o src/batch/expr_scaled.o: override CFLAGS += $(CFLAGS_VECTORIZE)
+
 # Absolute, or VPATH would find the source directories and create none.
 OBJ_DIRS = $(sort $(abspath $(dir $(OBJS))))
 

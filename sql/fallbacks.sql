@@ -41,7 +41,7 @@ SELECT dblink_exec('w3', 'DROP EXTENSION join_opt CASCADE');
 \connect
 SET join_opt.strategy = shuffle;
 SET join_opt.log_decisions = on;
-SELECT find(plan_of('SELECT l.id FROM three.l JOIN three.r USING (k)'), 'Join Strategy');
+SELECT find(plan_of('SELECT l.id FROM three.l FULL JOIN three.r USING (k)'), 'Join Strategy');
 RESET join_opt.log_decisions;
 SELECT layout, v.*
 FROM unnest('{two, three}'::text[]) layout, verify('SELECT l.id FROM l JOIN r USING (k)', layout) v;

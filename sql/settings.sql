@@ -92,7 +92,7 @@ ALTER ROLE regress_join_opt SET work_mem = '64kB';
 SET search_path = three, public;
 SET join_opt.strategy = shuffle;
 CREATE TEMP VIEW spilling AS
-SELECT find(plan_of(:'large'), 'Spilled Bytes') NOT IN ('{}', '{0}') AS spilled, * FROM verify(:'large');
+SELECT NOT find(plan_of(:'large'), 'Spilled Bytes') <@ '{0}' AS spilled, * FROM verify(:'large');
 TABLE spilling;
 SET join_opt.batch_execution = off;
 TABLE spilling;

@@ -79,6 +79,36 @@ compat_set_foreign_relation(ForeignScan *scan, RangeTblEntry *rte, Oid userid)
 #endif
 }
 
+/* 16 moved the privileges that a query needs out of its range table. */
+static inline void
+compat_check_as_user(Query *query, Oid user)
+{
+	ListCell *cell;
+
+#if PG_VERSION_NUM >= 160000
+	foreach (cell, query->rteperminfos)
+		lfirst_node(RTEPermissionInfo, cell)->checkAsUser = user;
+#else
+	foreach (cell, query->rtable)
+		lfirst_node(RangeTblEntry, cell)->checkAsUser = user;
+#endif
+}
+
+static inline void
+compat_waive_privileges(PlannedStmt *plan)
+{
+	ListCell *cell;
+
+#if PG_VERSION_NUM >= 160000
+	plan->permInfos = NIL;
+	foreach (cell, plan->rtable)
+		lfirst_node(RangeTblEntry, cell)->perminfoindex = 0;
+#else
+	foreach (cell, plan->rtable)
+		lfirst_node(RangeTblEntry, cell)->requiredPerms = 0;
+#endif
+}
+
 /* In 18 an Append that prunes nothing says so with -1. */
 static inline void
 compat_set_no_pruning(Append *append)

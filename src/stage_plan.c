@@ -23,6 +23,8 @@ shard_wire(Wire *wire, void *object)
 	wire_id(wire, &shard->worker);
 	wire_string(wire, &shard->sql);
 	wire_id(wire, &shard->hit_index);
+	wire_optional_string(wire, &shard->type_checks);
+	wire_optional_string(wire, &shard->stand_in_sql);
 }
 
 static void
@@ -42,7 +44,9 @@ step_wire(Wire *wire, void *object)
 	wire_id(wire, &step->range_parameter);
 	wire_id(wire, &step->key_parameter);
 	wire_int_list(wire, &step->column_types, 0, PG_INT32_MAX);
-	if (step_is_exchange(step) && step->kind != STEP_SHARED)
+	if (step->kind == STEP_SHARED)
+		wire_id(wire, &step->output.ncolumns);
+	else if (step_is_exchange(step))
 		output_spec_wire(wire, &step->output);
 	wire_int_list(wire, &step->bucket_workers, BUCKET_EVERYWHERE, PG_INT32_MAX);
 	wire_bool(wire, &step->is_dormant);
@@ -73,6 +77,7 @@ worker_wire(Wire *wire, void *object)
 	wire_oid(wire, &worker->server);
 	wire_oid(wire, &worker->user);
 	wire_oid(wire, &worker->table);
+	wire_bool(wire, &worker->is_plain);
 }
 
 static void
@@ -113,8 +118,9 @@ scan_is_shared(const Plan *plan)
 }
 
 static void
-append_sql(StringInfo sql, const Step *step, int worker)
+append_sql(StringInfo sql, const Step *step, const SqlVariant *variant)
 {
+	int worker = variant->worker;
 	int start = sql->len;
 	bool elsewhere = step->is_empty || (step->kind == STEP_SELECT &&
 										!list_member_int(step->workers, worker));
@@ -123,7 +129,12 @@ append_sql(StringInfo sql, const Step *step, int worker)
 	check_stack_depth();
 	if (step->is_dormant)
 	{
-		append_sql(sql, linitial(step->inputs), worker);
+		append_sql(sql, linitial(step->inputs), variant);
+		return;
+	}
+	if (step_is_read(step) && variant->read_exchange != NULL)
+	{
+		appendStringInfoString(sql, variant->read_exchange(step, variant->owner));
 		return;
 	}
 	foreach (cell, step->shards)
@@ -132,7 +143,7 @@ append_sql(StringInfo sql, const Step *step, int worker)
 
 		if (shard->worker == worker)
 			appendStringInfo(sql, "%s%s", sql->len > start ? " UNION ALL " : "",
-							 shard->sql);
+							 variant->stands_in ? shard->stand_in_sql : shard->sql);
 	}
 	if (sql->len > start)
 		return;
@@ -144,7 +155,7 @@ append_sql(StringInfo sql, const Step *step, int worker)
 	{
 		if (foreach_current_index(cell) > 0)
 			append_sql(sql, list_nth(step->inputs, foreach_current_index(cell) - 1),
-					   worker);
+					   variant);
 		appendStringInfoString(sql, ((String *) lfirst(cell))->sval);
 	}
 	if (elsewhere)
@@ -152,13 +163,30 @@ append_sql(StringInfo sql, const Step *step, int worker)
 }
 
 char *
-step_sql(const Step *step, int worker)
+step_sql_as(const Step *step, const SqlVariant *variant)
 {
 	StringInfoData sql;
 
 	initStringInfo(&sql);
-	append_sql(&sql, step, worker);
+	append_sql(&sql, step, variant);
 	return sql.data;
+}
+
+char *
+step_sql(const Step *step, int worker)
+{
+	return step_sql_as(step, &(SqlVariant){worker});
+}
+
+TupleDesc
+step_columns(const Step *exchange, int ncolumns)
+{
+	TupleDesc columns = CreateTemplateTupleDesc(ncolumns);
+
+	for (int i = 0; i < ncolumns; i++)
+		TupleDescInitEntry(columns, (AttrNumber) (i + 1), NULL,
+						   list_nth_int(exchange->column_types, i), -1, 0);
+	return columns;
 }
 
 bool

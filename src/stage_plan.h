@@ -43,11 +43,18 @@ typedef enum StepKind
 #define join_may_copy(type, side)                                                        \
 	((type) == JOIN_INNER || ((side) == 1 && (type) != JOIN_FULL))
 
+/* The most that is planned to go to or from a worker without the extension. */
+#define PLAIN_INPUT_BYTES (4.0 * 1024 * 1024)
+
 typedef struct ShardSelect
 {
 	int worker;
 	char *sql;
 	int hit_index; /* its place among the hits of the step that prunes it */
+
+	/* For a worker without the extension; else NULL. */
+	char *type_checks;	/* " AND ..." for each column that must be as declared */
+	char *stand_in_sql; /* reads the foreign table, on the coordinator */
 } ShardSelect;
 
 typedef struct Step
@@ -66,6 +73,7 @@ typedef struct Step
 	/* An exchange's; the executor fills in the compression. */
 	OutputSpec output;
 	List *bucket_workers;
+	List *column_types; /* of all that its input yields */
 
 	/* A dormant exchange does not cut the tree, but is its input.  See adapt.c. */
 	bool is_dormant;
@@ -79,7 +87,6 @@ typedef struct Step
 
 	/* For a lookup: the parameter that gets the keys of this shuffle, or 0. */
 	int key_parameter;
-	List *column_types;
 
 	int pruned_by; /* for shards: an exchange whose keys rule some out, or 0 */
 	bool always_has_row;
@@ -138,6 +145,19 @@ extern bool scan_is_shared(const Plan *plan);
 
 /* The statement that a worker runs for the stage whose top is this step. */
 extern char *step_sql(const Step *step, int worker);
+
+typedef struct SqlVariant
+{
+	int worker;
+	bool stands_in; /* the coordinator runs it for that worker */
+	char *(*read_exchange)(const Step *exchange, void *owner); /* or NULL */
+	void *owner;
+} SqlVariant;
+
+extern char *step_sql_as(const Step *step, const SqlVariant *variant);
+
+/* The first columns of an exchange. */
+extern TupleDesc step_columns(const Step *exchange, int ncolumns);
 
 extern bool step_may_have_rows(const Step *step, int worker);
 

@@ -84,7 +84,9 @@ def run_isolation(
 
 
 def run_pytest(report: Path, arguments: list[str]) -> Counter[str]:
-    command = [sys.executable, "-m", "pytest", f"--junitxml={report}", *arguments]
+    command = [sys.executable, "-m", "pytest", f"--junitxml={report}"]
+    # Tests mostly wait for a server, so there is room for one more than the cores.
+    command += [f"-n{min(os.cpu_count() or 1, 7) + 1}", "--dist=loadfile", *arguments]
     status = subprocess.run(command, cwd=REPOSITORY).returncode
     tally: Counter[str] = Counter()
     for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():

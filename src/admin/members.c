@@ -16,6 +16,7 @@
 #include "admin/members.h"
 #include "remote/handshake.h"
 #include "remote/link.h"
+#include "subtransaction.h"
 
 static Member *
 find_exactly(List *members, const char *name)
@@ -94,8 +95,9 @@ doorway_name(const Member *member)
 }
 
 static void
-greet(Member *member)
+greet(void *argument)
 {
+	Member *member = argument;
 	Call *call = control_new_call(&member->worker, REQUEST_HELLO, NULL);
 
 	handshake_confirm(list_make1(&member->worker));
@@ -110,33 +112,10 @@ greet(Member *member)
 static void
 try_to_greet(Member *member)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *error = subtransaction_try(greet, member);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		greet(member);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(context);
-		CurrentResourceOwner = owner;
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			ReThrowError(error);
+	if (error != NULL)
 		member->problem = psprintf("cannot be reached (%s)", error->message);
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
 }
 
 static Member *

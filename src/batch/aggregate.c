@@ -205,15 +205,14 @@ flush_sum(BatchAggregate *aggregate, SumState *sum, MemoryContext context)
 }
 
 static pg_attribute_always_inline void
-add_numeric(BatchAggregate *aggregate, SumState *sum, Datum value)
+add_decimal(BatchAggregate *aggregate, SumState *sum, Decimal addend)
 {
 	Decimal total = {sum->mantissa, sum->scale};
-	Decimal addend;
 
-	if (unlikely(!batch_decimal_read(value, &addend)))
+	/* No number of rows could take a total from below 2^126 to an overflow. */
+	if (likely(addend.scale == total.scale && sum->present))
 	{
-		add_native(aggregate, sum, value, aggregate->states);
-		MemoryContextReset(aggregate->scratch);
+		sum->mantissa += addend.mantissa;
 		return;
 	}
 
@@ -229,6 +228,20 @@ add_numeric(BatchAggregate *aggregate, SumState *sum, Datum value)
 	sum->mantissa = total.mantissa + addend.mantissa;
 	sum->scale = total.scale;
 	sum->present = true;
+}
+
+static pg_attribute_always_inline void
+add_numeric(BatchAggregate *aggregate, SumState *sum, Datum value)
+{
+	Decimal addend;
+
+	if (likely(batch_decimal_read(value, &addend)))
+		add_decimal(aggregate, sum, addend);
+	else
+	{
+		add_native(aggregate, sum, value, aggregate->states);
+		MemoryContextReset(aggregate->scratch);
+	}
 }
 
 static inline void
@@ -282,6 +295,8 @@ update_as(BatchAggregate *aggregate, const BatchRows *rows, char *const *groups,
 			((SumState *) state)->mantissa += DatumGetInt64(value);
 			((SumState *) state)->present = true;
 		}
+		else if (kind == AGGREGATE_SUM_NUMERIC && column.is_scaled)
+			add_decimal(aggregate, state, (Decimal){DatumGetInt64(value), column.scale});
 		else if (kind == AGGREGATE_SUM_NUMERIC)
 			add_numeric(aggregate, state, value);
 		else

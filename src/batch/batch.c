@@ -73,6 +73,27 @@ batch_column_fill(BatchColumn *column, NullableDatum value, int count)
 	column->has_nulls = value.isnull;
 }
 
+void
+batch_column_zero_nulls(BatchColumn *column, int count)
+{
+	for (int i = 0; column->has_nulls && i < count; i++)
+		column->values[i] = column->isnull[i] ? 0 : column->values[i];
+}
+
+void
+batch_column_merge_nulls(BatchColumn *result, const BatchColumn *left,
+						 const BatchColumn *right, int count)
+{
+	result->has_nulls = left->has_nulls || right->has_nulls;
+	if (!result->has_nulls)
+	{
+		memset(result->isnull, false, count);
+		return;
+	}
+	for (int i = 0; i < count; i++)
+		result->isnull[i] = left->isnull[i] | right->isnull[i];
+}
+
 const BatchColumn *
 batch_gather(const BatchRows *rows, int column, BatchColumn *buffer)
 {

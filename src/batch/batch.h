@@ -23,6 +23,10 @@ typedef struct BatchColumn
 	Datum *values;	/* zero where NULL; varlenas may be packed or toasted */
 	bool *isnull;	/* always filled in */
 	bool has_nulls; /* false promises that isnull[] is all false */
+
+	/* Numerics as bigints, for a consumer that asked: see expr_scaled.c. */
+	bool is_scaled;
+	int scale;
 } BatchColumn;
 
 /* Read-only to its consumer, and valid until its producer is called again. */
@@ -66,6 +70,11 @@ extern Batch *batch_create_view(int ncolumns);
 extern BatchLayout batch_layout(TupleDesc desc);
 extern void batch_column_init(BatchColumn *column);
 extern void batch_column_fill(BatchColumn *column, NullableDatum value, int count);
+extern void batch_column_zero_nulls(BatchColumn *column, int count);
+
+/* Makes the result NULL where either operand is. */
+extern void batch_column_merge_nulls(BatchColumn *result, const BatchColumn *left,
+									 const BatchColumn *right, int count);
 
 /* Those rows of a column: the column itself if possible, else a copy in buffer. */
 extern const BatchColumn *batch_gather(const BatchRows *rows, int column,

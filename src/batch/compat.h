@@ -24,12 +24,6 @@ batch_function_aclcheck(Oid function, Oid role, AclMode mode)
 #endif
 }
 
-/* 18 split commands/explain.h. */
-#if PG_VERSION_NUM >= 180000
-#include "commands/explain_format.h"
-#include "commands/explain_state.h"
-#endif
-
 /* Join types that older planners never choose */
 #if PG_VERSION_NUM >= 160000
 #define BATCH_IS_RIGHT_ANTI(type) ((type) == JOIN_RIGHT_ANTI)

@@ -55,9 +55,11 @@ batch_decimal_write(Decimal decimal, char *space)
 	int lowest = 0;
 	int weight;
 
+	/* Constant divisors, since the compiler turns those into multiplications. */
 	if (rest != 0 && places > 0)
-		digits[ndigits++] = take_places(&rest, batch_powers_of_ten[places]) *
-							batch_powers_of_ten[DECIMAL_BASE_DIGITS - places];
+		digits[ndigits++] = places == 2	  ? take_places(&rest, 100) * 100
+							: places == 1 ? take_places(&rest, 10) * 1000
+										  : take_places(&rest, 1000) * 10;
 	while (rest != 0)
 		digits[ndigits++] = take_places(&rest, DECIMAL_BASE);
 	while (lowest < ndigits && digits[lowest] == 0)
@@ -70,4 +72,19 @@ batch_decimal_write(Decimal decimal, char *space)
 		*output++ = digits[--ndigits];
 	SET_VARSIZE(space, (char *) output - space);
 	return PointerGetDatum(space);
+}
+
+void
+batch_decimal_unscale(BatchColumn *column, Datum *values, int count)
+{
+	char *space = palloc((Size) count * DECIMAL_NUMERIC_SIZE);
+
+	for (int i = 0; i < count; i++, space += DECIMAL_NUMERIC_SIZE)
+		values[i] =
+			column->isnull[i]
+				? 0
+				: batch_decimal_write(
+					  (Decimal){DatumGetInt64(column->values[i]), column->scale}, space);
+	column->values = values;
+	column->is_scaled = false;
 }

@@ -43,6 +43,9 @@ extern const int64 batch_powers_of_ten[DECIMAL_MAX_SCALE + 1];
 /* Stores a decimal, whose scale is at most twice the maximum, in aligned space. */
 extern Datum batch_decimal_write(Decimal decimal, char *space);
 
+/* Turns a scaled column into numerics, in the current memory context. */
+extern void batch_decimal_unscale(BatchColumn *column, Datum *values, int count);
+
 /* Returns false for NaN, infinities, and values with too many digits. */
 static pg_attribute_always_inline bool
 batch_decimal_read(Datum value, Decimal *decimal)

@@ -15,30 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "batch/expr.h"
-#include "batch/kernel.h"
-
-typedef const BatchColumn *(*BatchEvaluator)(BatchExpr *expr, BatchRows *rows);
-
-struct BatchExpr
-{
-	BatchEvaluator evaluate;
-	BatchColumn result;
-
-	/* The columns that a Var or PostgreSQL's evaluator reads */
-	int ncolumns;
-	int *columns;
-
-	/* For PostgreSQL's evaluator */
-	ScanState *node;
-	ExprState *state;
-	BatchType type;
-
-	/* For an operator that has a kernel */
-	BatchKernel *kernel;
-	BatchExpr *left;
-	BatchExpr *right;
-};
+#include "batch/expr_node.h"
 
 struct BatchFilter
 {
@@ -148,8 +125,8 @@ evaluate_once(BatchExpr *expr, BatchRows *rows)
 	return result;
 }
 
-static const BatchColumn *
-evaluate_kernel(BatchExpr *expr, BatchRows *rows)
+const BatchColumn *
+batch_expr_apply_kernel(BatchExpr *expr, BatchRows *rows)
 {
 	const BatchColumn *left = batch_expr_eval(expr->left, rows);
 	const BatchColumn *right = batch_expr_eval(expr->right, rows);
@@ -171,6 +148,8 @@ BatchExpr *
 batch_expr_create(Expr *source, ScanState *node)
 {
 	BatchExpr *expr = palloc0(sizeof(BatchExpr));
+	bool stays_scaled = IsA(source, RelabelType) &&
+						((RelabelType *) source)->resulttypmod == BATCH_SCALED_TYPMOD;
 
 	while (IsA(source, RelabelType))
 		source = ((RelabelType *) source)->arg;
@@ -183,7 +162,8 @@ batch_expr_create(Expr *source, ScanState *node)
 	{
 		expr->left = batch_expr_create(linitial(((OpExpr *) source)->args), node);
 		expr->right = batch_expr_create(lsecond(((OpExpr *) source)->args), node);
-		expr->evaluate = evaluate_kernel;
+		expr->evaluate = batch_expr_apply_kernel;
+		batch_scaled_init(expr, (OpExpr *) source, stays_scaled);
 		return expr;
 	}
 
@@ -198,7 +178,7 @@ batch_expr_create(Expr *source, ScanState *node)
 		batch_column_fill(&expr->result, datum, BATCH_ROWS);
 		expr->evaluate = evaluate_const;
 	}
-	else
+	else if (expr->ncolumns == 0 || !batch_logic_init(expr, source, node))
 	{
 		expr->node = node;
 		expr->state = ExecInitExpr(source, &node->ps);

@@ -12,6 +12,9 @@
 typedef struct BatchExpr BatchExpr;
 typedef struct BatchFilter BatchFilter;
 
+/* A relabeling with this modifier says that its reader can take a scaled column. */
+#define BATCH_SCALED_TYPMOD (-2)
+
 /* Each Var names a column of a batch that is laid out as the node's scan tuple. */
 extern BatchExpr *batch_expr_create(Expr *source, ScanState *node);
 

@@ -17,6 +17,7 @@
 #include "utils/memutils.h"
 
 #include "batch/aggregate.h"
+#include "batch/decimal.h"
 #include "batch/keys.h"
 #include "batch/node.h"
 #include "batch/plan.h"
@@ -85,6 +86,27 @@ resolve_row(BatchGroup *group, const Batch *batch, int position)
 	return id;
 }
 
+/* A file holds each column in its own type, so scaled ones become numerics. */
+static void
+spill_rows(BatchGroup *group, BatchRows rows)
+{
+	MemoryContext caller = MemoryContextSwitchTo(group->results);
+	Batch *plain = batch_create_view(rows.batch->ncolumns);
+
+	plain->nrows = rows.batch->nrows;
+	for (int i = 0; i < plain->ncolumns; i++)
+	{
+		plain->columns[i] = rows.batch->columns[i];
+		if (plain->columns[i].is_scaled)
+			batch_decimal_unscale(&plain->columns[i],
+								  palloc(plain->nrows * sizeof(Datum)), plain->nrows);
+	}
+	MemoryContextSwitchTo(caller);
+	rows.batch = plain;
+	batch_spill_partition(group->spill, &group->partitions, &rows, group->hashes);
+	MemoryContextReset(group->results);
+}
+
 /*
  * Sets groups[] for the rows that stay, whose positions go in kept, and spills the rest.
  */
@@ -123,7 +145,7 @@ assign_groups(BatchGroup *group, const Batch *batch, uint16 *kept)
 		kept[rows.count++] = i;
 	}
 	if (homeless.count > 0)
-		batch_spill_partition(group->spill, &group->partitions, &homeless, group->hashes);
+		spill_rows(group, homeless);
 	return rows;
 }
 
@@ -169,6 +191,7 @@ fill_table(BatchGroup *group, GroupTask *task)
 	while ((batch = task ? batch_spill_read(group->spill)
 						 : batch_source_next(group->source)) != NULL)
 		add_batch(group, batch);
+	batch_table_note_peak(group->table);
 
 	for (int i = 0; i < group->partitions.count; i++)
 	{
@@ -277,8 +300,8 @@ group_begin(CustomScanState *node, EState *estate, int eflags)
 	if (operators != NIL)
 		group->keys =
 			batch_keys_create(operators, lsecond(plan->custom_private), input, stored);
-	group->table = batch_table_create(stored, states_size);
-	group->spill = batch_spill_create(input, &group->node.spilled_bytes);
+	group->table = batch_table_create(stored, states_size, &group->node.usage.peak_bytes);
+	group->spill = batch_spill_create(input, &group->node.usage.spilled_bytes);
 	group->result = batch_create(list_length(plan->custom_scan_tlist));
 	batch_node_begin(&group->node, group_produce);
 }
@@ -320,13 +343,22 @@ group_rescan(CustomScanState *node)
 	batch_source_rescan(group->source);
 }
 
+static Size
+group_estimate_shared(CustomScanState *node, ParallelContext *context)
+{
+	return sizeof(SharedUsage);
+}
+
 static const CustomExecMethods group_exec_methods = {
 	.CustomName = "BatchAggregate",
 	.BeginCustomScan = group_begin,
 	.ExecCustomScan = batch_node_exec,
 	.EndCustomScan = group_end,
 	.ReScanCustomScan = group_rescan,
-	.ExplainCustomScan = batch_node_explain,
+	.EstimateDSMCustomScan = group_estimate_shared,
+	.InitializeDSMCustomScan = batch_node_share_usage,
+	.InitializeWorkerCustomScan = batch_node_attach_usage,
+	.ShutdownCustomScan = batch_node_pool_usage,
 };
 
 static Node *

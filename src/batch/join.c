@@ -120,7 +120,7 @@ begin_input(BatchJoin *join, BatchSide side, PlanState *child)
 
 	input->source = batch_source_create(child);
 	input->layout = batch_layout(ExecGetResultType(child));
-	input->spill = batch_spill_create(input->layout, &join->node.spilled_bytes);
+	input->spill = batch_spill_create(input->layout, &join->node.usage.spilled_bytes);
 }
 
 static void
@@ -142,7 +142,8 @@ join_begin(CustomScanState *node, EState *estate, int eflags)
 								   list_nth(private, JOIN_PRIVATE_COLLATIONS),
 								   join->inputs[BATCH_PROBE].layout,
 								   join->inputs[BATCH_BUILD].layout);
-	join->table = batch_table_create(join->inputs[BATCH_BUILD].layout, 0);
+	join->table = batch_table_create(join->inputs[BATCH_BUILD].layout, 0,
+									 &join->node.usage.peak_bytes);
 
 	join->filter = batch_filter_create(plan->custom_exprs, &node->ss);
 	join->filter_columns = batch_expr_columns((Node *) plan->custom_exprs, NULL);
@@ -198,7 +199,10 @@ static const CustomExecMethods join_exec_methods = {
 	.ExecCustomScan = batch_node_exec,
 	.EndCustomScan = join_end,
 	.ReScanCustomScan = join_rescan,
-	.ExplainCustomScan = batch_node_explain,
+	.EstimateDSMCustomScan = batch_join_estimate_shared,
+	.InitializeDSMCustomScan = batch_join_initialize_shared,
+	.InitializeWorkerCustomScan = batch_join_attach_shared,
+	.ShutdownCustomScan = batch_join_leave_shared,
 };
 
 static Node *

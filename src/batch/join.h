@@ -61,6 +61,7 @@ typedef struct BatchJoin
 	JoinPhase phase;
 	BatchKeys *keys;
 	BatchTable *table;
+	dsa_area *area; /* if the processes of a parallel plan share the table */
 	JoinInput inputs[BATCH_SIDES];
 
 	/* Probing */
@@ -93,6 +94,17 @@ extern bool batch_join_next_table(BatchJoin *join);
 extern void batch_join_load_matched(BatchJoin *join);
 extern void batch_join_save_matched(BatchJoin *join);
 extern void batch_join_close_files(BatchJoin *join);
+
+/* join_shared.c */
+extern Size batch_join_estimate_shared(CustomScanState *node, ParallelContext *context);
+extern void batch_join_initialize_shared(CustomScanState *node, ParallelContext *context,
+										 void *shared);
+extern void batch_join_attach_shared(CustomScanState *node, shm_toc *toc, void *shared);
+extern void batch_join_leave_shared(CustomScanState *node);
+
+/* Returns false if the table is now that of another process, and needs no building. */
+extern bool batch_join_claim_table(BatchJoin *join);
+extern void batch_join_release_table(BatchJoin *join);
 
 /* join_probe.c; each returns NULL if it found nothing to emit */
 extern void batch_join_start_probe(BatchJoin *join);

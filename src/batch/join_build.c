@@ -39,7 +39,8 @@ batch_join_read(BatchJoin *join, BatchSide side)
 		input->rows = batch_all_rows(input->batch);
 	else
 		input->rows = batch_keys_not_null(join->keys, input->batch, input->positions);
-	batch_keys_hash(join->keys, side, input->batch, input->hashes);
+	if (join->table->heads == NULL)
+		batch_keys_hash(join->keys, side, input->batch, input->hashes);
 	return true;
 }
 
@@ -49,10 +50,10 @@ fill_table(BatchJoin *join)
 {
 	JoinInput *build = &join->inputs[BATCH_BUILD];
 
-	batch_table_reset(join->table);
 	do
 	{
 		batch_table_append(join->table, &build->rows, build->hashes);
+		batch_table_note_peak(join->table);
 		if (build->rows.count > 0)
 			return false;
 	} while (batch_join_read(join, BATCH_BUILD));
@@ -161,14 +162,31 @@ partition_inputs(BatchJoin *join, int level)
 	join->spilled = true;
 }
 
+static void
+index_table(BatchJoin *join)
+{
+	int length = batch_keys_word_length(join->keys, BATCH_BUILD);
+
+	if (length == 0 || !batch_table_index_dense(join->table, length))
+		batch_table_index(join->table);
+	batch_table_note_peak(join->table);
+}
+
 /* Reads the build child, into the table or, setting join->spilled, into tasks. */
 void
 batch_join_first_table(BatchJoin *join)
 {
+	batch_table_reset(join->table);
+	join->resident = (join->area != NULL && !batch_join_claim_table(join));
+	if (join->resident)
+		return;
+
 	join->resident = fill_table(join);
 	if (join->resident)
-		batch_table_index(join->table);
-	else
+		index_table(join);
+	if (join->table->area != NULL)
+		batch_join_release_table(join);
+	if (!join->resident)
 		partition_inputs(join, 0);
 }
 
@@ -226,6 +244,7 @@ batch_join_next_table(BatchJoin *join)
 		if (join->matched_in != NULL)
 			batch_buffile_rewind(join->matched_in);
 		batch_spill_rewind(probe->spill, &probe->file);
+		batch_table_reset(join->table);
 		join->partial = !fill_table(join);
 	}
 	else
@@ -238,6 +257,7 @@ batch_join_next_table(BatchJoin *join)
 			if (join->tasks == NIL)
 				return false;
 			level = start_task(join);
+			batch_table_reset(join->table);
 			join->partial = !fill_table(join);
 			if (!join->partial || !join->inputs[BATCH_BUILD].file.mixed ||
 				probe->file.file == NULL)
@@ -245,7 +265,7 @@ batch_join_next_table(BatchJoin *join)
 			partition_inputs(join, level);
 		}
 	}
-	batch_table_index(join->table);
+	index_table(join);
 	return true;
 }
 
@@ -271,7 +291,7 @@ batch_join_save_matched(BatchJoin *join)
 	if (join->matched_out == NULL)
 		join->matched_out = BufFileCreateTemp(false);
 	BufFileWrite(join->matched_out, join->matched, nrows);
-	join->node.spilled_bytes += nrows;
+	join->node.usage.spilled_bytes += nrows;
 }
 
 void

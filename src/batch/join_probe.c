@@ -27,7 +27,12 @@ batch_join_start_probe(BatchJoin *join)
 	JoinInput *probe = &join->inputs[BATCH_PROBE];
 	bool once = (join->rules & MATCH_PROBE_ONCE) != 0;
 
-	batch_table_find(join->table, &probe->rows, probe->hashes, &join->candidates);
+	if (join->table->heads != NULL)
+		batch_table_find_dense(join->table, &probe->rows,
+							   batch_keys_word_length(join->keys, BATCH_PROBE),
+							   &join->candidates);
+	else
+		batch_table_find(join->table, &probe->rows, probe->hashes, &join->candidates);
 	if (once && join->matched_in != NULL)
 		drop_matched_candidates(join);
 
@@ -180,8 +185,9 @@ batch_join_match(BatchJoin *join)
 	take_candidates(join);
 	if (join->rules & MATCH_BUILD_ONCE)
 		keep_unmatched_build(join);
-	batch_keys_match(join->keys, join->inputs[BATCH_PROBE].batch, join->table,
-					 &join->pairs);
+	if (join->table->heads == NULL)
+		batch_keys_match(join->keys, join->inputs[BATCH_PROBE].batch, join->table,
+						 &join->pairs);
 	if (join->filter != NULL)
 		apply_join_qual(join);
 	mark_matches(join);

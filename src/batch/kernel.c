@@ -8,39 +8,14 @@
  */
 #include "postgres.h"
 
-#include "datatype/timestamp.h"
+#include "catalog/pg_collation.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
-#include "batch/decimal.h"
-#include "batch/kernel.h"
-
-/* A comparison is the set of orderings for which it holds. */
-#define LESS 1
-#define EQUAL 2
-#define GREATER 4
-
-typedef enum Arithmetic
-{
-	ADD,
-	SUBTRACT,
-	MULTIPLY
-} Arithmetic;
-
-/* Dates up to this far from 2000 are also timestamps that fit 64 bits. */
-#define MAX_SAFE_DAYS 100000000
-
-/* What a shortcut needs to know.  The loop keeps a copy in registers. */
-typedef struct Operation
-{
-	int variant; /* a comparison's orderings, or an Arithmetic */
-	int left_length;
-	int right_length;
-	int result_length;
-	char *space; /* for this row's result, if it is a numeric */
-} Operation;
+#include "batch/shortcut.h"
 
 typedef bool (*Shortcut)(const Operation *operation, Datum left, Datum right,
 						 Datum *result);
@@ -55,111 +30,6 @@ struct BatchKernel
 	Oid collation;
 	BatchColumn result;
 };
-
-#define ORDER_SATISFIES(operation, a, b)                                                 \
-	BoolGetDatum(((operation)->variant >> (((a) >= (b)) + ((a) > (b)))) & 1)
-
-static pg_attribute_always_inline bool
-compare_words(const Operation *operation, Datum left, Datum right, Datum *result)
-{
-	int64 a = batch_value_word(left, operation->left_length);
-	int64 b = batch_value_word(right, operation->right_length);
-
-	*result = ORDER_SATISFIES(operation, a, b);
-	return true;
-}
-
-/* A date plus an interval is a timestamp, so filters on dates often come to this. */
-static pg_attribute_always_inline bool
-compare_date_timestamp(const Operation *operation, Datum left, Datum right, Datum *result)
-{
-	int64 days = DatumGetInt32(left);
-
-	if (days < -MAX_SAFE_DAYS || days > MAX_SAFE_DAYS)
-		return false;
-	*result = ORDER_SATISFIES(operation, days * USECS_PER_DAY, DatumGetInt64(right));
-	return true;
-}
-
-static pg_attribute_always_inline bool
-compare_numerics(const Operation *operation, Datum left, Datum right, Datum *result)
-{
-	Decimal a;
-	Decimal b;
-
-	if (!batch_decimal_read(left, &a) || !batch_decimal_read(right, &b))
-		return false;
-	batch_decimal_rescale(&a, b.scale);
-	batch_decimal_rescale(&b, a.scale);
-	*result = ORDER_SATISFIES(operation, a.mantissa, b.mantissa);
-	return true;
-}
-
-/* Strings are only ever told to be equal or not; their order is the collation's. */
-static pg_attribute_always_inline Datum
-equality_satisfies(const Operation *operation, BatchBytes a, BatchBytes b)
-{
-	return BoolGetDatum(batch_bytes_equal(a, b) == (operation->variant == EQUAL));
-}
-
-static pg_attribute_always_inline bool
-compare_texts(const Operation *operation, Datum left, Datum right, Datum *result)
-{
-	if (batch_value_is_toasted(left) || batch_value_is_toasted(right))
-		return false;
-	*result =
-		equality_satisfies(operation, batch_value_bytes(left), batch_value_bytes(right));
-	return true;
-}
-
-static pg_attribute_always_inline bool
-compare_padded(const Operation *operation, Datum left, Datum right, Datum *result)
-{
-	if (batch_value_is_toasted(left) || batch_value_is_toasted(right))
-		return false;
-	*result = equality_satisfies(operation, batch_bytes_trim(batch_value_bytes(left)),
-								 batch_bytes_trim(batch_value_bytes(right)));
-	return true;
-}
-
-/* Operands below 2^123, or 2^63 for a product, cannot overflow. */
-static pg_attribute_always_inline int128
-compute(const Operation *operation, int128 a, int128 b)
-{
-	if (operation->variant == MULTIPLY)
-		return (int128) (int64) a * (int64) b;
-	return operation->variant == ADD ? a + b : a - b;
-}
-
-static pg_attribute_always_inline bool
-compute_integers(const Operation *operation, Datum left, Datum right, Datum *result)
-{
-	int128 exact = compute(operation, batch_value_word(left, operation->left_length),
-						   batch_value_word(right, operation->right_length));
-
-	*result = Int64GetDatum((int64) exact);
-	return batch_value_word(*result, operation->result_length) == exact;
-}
-
-static pg_attribute_always_inline bool
-compute_numerics(const Operation *operation, Datum left, Datum right, Datum *result)
-{
-	Decimal a;
-	Decimal b;
-
-	if (!batch_decimal_read(left, &a) || !batch_decimal_read(right, &b))
-		return false;
-	if (operation->variant == MULTIPLY)
-		a.scale += b.scale;
-	else
-	{
-		batch_decimal_rescale(&a, b.scale);
-		batch_decimal_rescale(&b, a.scale);
-	}
-	a.mantissa = compute(operation, a.mantissa, b.mantissa);
-	*result = batch_decimal_write(a, operation->space);
-	return true;
-}
 
 static pg_noinline Datum
 call_function(BatchKernel *kernel, Datum left, Datum right)
@@ -196,13 +66,30 @@ run_loop(BatchKernel *kernel, const Datum *left, const Datum *right, int count,
 		run_loop(kernel, left, right, count, shortcut);                                  \
 	}
 
-DEFINE_LOOP(compare_words)
+DEFINE_LOOP(order_texts)
+DEFINE_LOOP(match_pattern)
+DEFINE_LOOP(compare_floats)
+DEFINE_LOOP(compute_floats)
+DEFINE_LOOP(divide_integers)
+DEFINE_LOOP(compute_days)
+DEFINE_LOOP(shift_timestamp)
 DEFINE_LOOP(compare_date_timestamp)
 DEFINE_LOOP(compare_numerics)
 DEFINE_LOOP(compare_texts)
 DEFINE_LOOP(compare_padded)
 DEFINE_LOOP(compute_integers)
 DEFINE_LOOP(compute_numerics)
+
+static void
+compare_words_loop(BatchKernel *kernel, const Datum *left, const Datum *right, int count)
+{
+	BatchColumn *result = &kernel->result;
+
+	vector_compare((VectorWords){left, kernel->operation.left_length},
+				   (VectorWords){right, kernel->operation.right_length},
+				   kernel->operation.variant, result->values, count);
+	batch_column_zero_nulls(result, count);
+}
 
 typedef struct KernelEntry
 {
@@ -213,26 +100,43 @@ typedef struct KernelEntry
 
 /* clang-format off */
 #define EQUALITIES(prefix, suffix, loop) \
-	{F_##prefix##EQ##suffix, EQUAL, loop}, \
-	{F_##prefix##NE##suffix, LESS | GREATER, loop}
+	{F_##prefix##EQ##suffix, ORDER_EQUAL, loop}, \
+	{F_##prefix##NE##suffix, ORDER_LESS | ORDER_GREATER, loop}
+
+#define ORDERINGS(prefix, suffix, loop) \
+	{F_##prefix##LT##suffix, ORDER_LESS, loop}, \
+	{F_##prefix##LE##suffix, ORDER_LESS | ORDER_EQUAL, loop}, \
+	{F_##prefix##GT##suffix, ORDER_GREATER, loop}, \
+	{F_##prefix##GE##suffix, ORDER_GREATER | ORDER_EQUAL, loop}
 
 #define COMPARISONS(prefix, suffix, loop) \
-	EQUALITIES(prefix, suffix, loop), \
-	{F_##prefix##LT##suffix, LESS, loop}, \
-	{F_##prefix##LE##suffix, LESS | EQUAL, loop}, \
-	{F_##prefix##GT##suffix, GREATER, loop}, \
-	{F_##prefix##GE##suffix, GREATER | EQUAL, loop}
+	EQUALITIES(prefix, suffix, loop), ORDERINGS(prefix, suffix, loop)
+
+#define NUMBERS(prefix, compare, compute, divide) \
+	COMPARISONS(prefix, , compare), \
+	{F_##prefix##PL, ADD, compute}, \
+	{F_##prefix##MI, SUBTRACT, compute}, \
+	{F_##prefix##MUL, MULTIPLY, compute}, \
+	{F_##prefix##DIV, DIVIDE, divide}
 
 #define INTEGERS(prefix) \
-	COMPARISONS(prefix, , compare_words_loop), \
-	{F_##prefix##PL, ADD, compute_integers_loop}, \
-	{F_##prefix##MI, SUBTRACT, compute_integers_loop}, \
-	{F_##prefix##MUL, MULTIPLY, compute_integers_loop}
+	NUMBERS(prefix, compare_words_loop, compute_integers_loop, divide_integers_loop)
+#define FLOATS(prefix) \
+	NUMBERS(prefix, compare_floats_loop, compute_floats_loop, compute_floats_loop)
 
 static const KernelEntry kernel_entries[] = {
 	INTEGERS(INT2), INTEGERS(INT24), INTEGERS(INT28),
 	INTEGERS(INT42), INTEGERS(INT4), INTEGERS(INT48),
 	INTEGERS(INT82), INTEGERS(INT84), INTEGERS(INT8),
+	{F_INT2MOD, MODULO, divide_integers_loop},
+	{F_INT4MOD, MODULO, divide_integers_loop},
+	{F_INT8MOD, MODULO, divide_integers_loop},
+	FLOATS(FLOAT4), FLOATS(FLOAT48), FLOATS(FLOAT84), FLOATS(FLOAT8),
+	{F_DATE_PLI, ADD, compute_days_loop},
+	{F_DATE_MII, SUBTRACT, compute_days_loop},
+	{F_DATE_MI, SUBTRACT, compute_days_loop},
+	{F_TIMESTAMP_PL_INTERVAL, ADD, shift_timestamp_loop},
+	{F_TIMESTAMP_MI_INTERVAL, SUBTRACT, shift_timestamp_loop},
 	COMPARISONS(DATE_, , compare_words_loop),
 	COMPARISONS(TIMESTAMP_, , compare_words_loop),
 	COMPARISONS(TIMESTAMPTZ_, , compare_words_loop),
@@ -240,6 +144,11 @@ static const KernelEntry kernel_entries[] = {
 	COMPARISONS(NUMERIC_, , compare_numerics_loop),
 	EQUALITIES(TEXT, , compare_texts_loop),
 	EQUALITIES(BPCHAR, , compare_padded_loop),
+	ORDERINGS(TEXT_, , order_texts_loop),
+	{F_TEXTLIKE, ORDER_EQUAL, match_pattern_loop},
+	{F_BPCHARLIKE, ORDER_EQUAL, match_pattern_loop},
+	{F_TEXTNLIKE, ORDER_LESS | ORDER_GREATER, match_pattern_loop},
+	{F_BPCHARNLIKE, ORDER_LESS | ORDER_GREATER, match_pattern_loop},
 	{F_NUMERIC_ADD, ADD, compute_numerics_loop},
 	{F_NUMERIC_SUB, SUBTRACT, compute_numerics_loop},
 	{F_NUMERIC_MUL, MULTIPLY, compute_numerics_loop},
@@ -257,16 +166,46 @@ find_entry(Oid function)
 	return NULL;
 }
 
+/* In these encodings, no character's bytes occur within or across others. */
+static bool
+is_simple_pattern(const Const *pattern)
+{
+	BatchBytes bytes;
+
+	if (!IsA(pattern, Const) || pattern->constisnull ||
+		batch_value_is_toasted(pattern->constvalue) ||
+		(GetDatabaseEncoding() != PG_UTF8 && pg_database_encoding_max_length() > 1))
+		return false;
+	bytes = batch_value_bytes(pattern->constvalue);
+	return memchr(bytes.data, '_', bytes.length) == NULL &&
+		   memchr(bytes.data, '\\', bytes.length) == NULL;
+}
+
+static bool
+entry_suits(const KernelEntry *entry, const OpExpr *call)
+{
+	if (entry->loop == order_texts_loop)
+		return call->inputcollid == C_COLLATION_OID;
+	if (entry->loop == match_pattern_loop && !is_simple_pattern(lsecond(call->args)))
+		return false;
+	return !type_is_collatable(exprType(linitial(call->args))) ||
+		   batch_collation_is_bytewise(call->inputcollid);
+}
+
+int
+batch_kernel_variant(const BatchKernel *kernel)
+{
+	return kernel->operation.variant;
+}
+
 BatchKernel *
 batch_kernel_create(const OpExpr *call)
 {
 	const KernelEntry *entry = find_entry(call->opfuncid);
 	BatchKernel *kernel;
 
-	if (entry == NULL || !batch_function_is_executable(call->opfuncid))
-		return NULL;
-	if ((entry->loop == compare_texts_loop || entry->loop == compare_padded_loop) &&
-		!batch_collation_is_bytewise(call->inputcollid))
+	if (entry == NULL || !batch_function_is_executable(call->opfuncid) ||
+		!entry_suits(entry, call))
 		return NULL;
 
 	kernel = palloc0(sizeof(BatchKernel));
@@ -291,14 +230,7 @@ batch_kernel_apply(BatchKernel *kernel, const BatchColumn *left, const BatchColu
 {
 	BatchColumn *result = &kernel->result;
 
-	result->has_nulls = left->has_nulls || right->has_nulls;
-	if (result->has_nulls)
-	{
-		for (int i = 0; i < count; i++)
-			result->isnull[i] = left->isnull[i] | right->isnull[i];
-	}
-	else
-		memset(result->isnull, false, count);
+	batch_column_merge_nulls(result, left, right, count);
 	kernel->loop(kernel, left->values, right->values, count);
 	return result;
 }

@@ -9,10 +9,22 @@
 
 #include "batch/batch.h"
 
+typedef enum Arithmetic
+{
+	ADD,
+	SUBTRACT,
+	MULTIPLY,
+	DIVIDE,
+	MODULO
+} Arithmetic;
+
 typedef struct BatchKernel BatchKernel;
 
 /* Returns NULL if the operator has no kernel. */
 extern BatchKernel *batch_kernel_create(const OpExpr *call);
+
+/* A comparison's orderings, or an Arithmetic. */
+extern int batch_kernel_variant(const BatchKernel *kernel);
 
 /* The result lasts until the next call, or a reset of the current memory context. */
 extern const BatchColumn *batch_kernel_apply(BatchKernel *kernel, const BatchColumn *left,

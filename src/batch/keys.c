@@ -15,6 +15,7 @@
 
 #include "batch/keys.h"
 #include "batch/value.h"
+#include "batch/vector.h"
 
 typedef enum KeyKind
 {
@@ -123,6 +124,14 @@ batch_keys_create(List *operators, List *collations, BatchLayout probe, BatchLay
 	return keys;
 }
 
+int
+batch_keys_word_length(const BatchKeys *keys, BatchSide side)
+{
+	return keys->count == 1 && keys->keys[0].kind == KEY_WORD
+			   ? keys->keys[0].lengths[side]
+			   : 0;
+}
+
 static inline BatchBytes
 key_bytes(const Key *key, Datum value)
 {
@@ -190,10 +199,7 @@ batch_keys_hash(BatchKeys *keys, BatchSide side, const Batch *batch, uint32 *has
 
 		if (key->kind == KEY_WORD)
 		{
-			for (int i = 0; i < nrows; i++)
-				hashes[i] = add_to_hash(hashes[i],
-										isnull[i] ? NULL_WORD
-												  : batch_value_word(values[i], length));
+			vector_table_hash((VectorWords){values, length}, isnull, hashes, nrows);
 			continue;
 		}
 		for (int i = 0; i < nrows; i++)
@@ -286,7 +292,7 @@ batch_keys_match(BatchKeys *keys, const Batch *batch, const BatchTable *table,
 				equal[i] = row_is_null && column->isnull[position];
 			else
 				equal[i] = values_equal(key, column->values[position],
-										batch_row_values(table, row)[k]);
+										batch_row_value(table, row, k));
 			all_equal &= equal[i];
 		}
 		if (!all_equal)

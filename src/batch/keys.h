@@ -26,6 +26,9 @@ extern bool batch_keys_support(Oid opno);
 extern BatchKeys *batch_keys_create(List *operators, List *collations, BatchLayout probe,
 									BatchLayout build);
 
+/* The key's length if there is one key, and that an integer of some kind; else 0. */
+extern int batch_keys_word_length(const BatchKeys *keys, BatchSide side);
+
 /* Hashes all rows of a batch, those with NULLs too. */
 extern void batch_keys_hash(BatchKeys *keys, BatchSide side, const Batch *batch,
 							uint32 *hashes);

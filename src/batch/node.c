@@ -5,12 +5,10 @@
  */
 #include "postgres.h"
 
-#include "commands/explain.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "batch/compat.h"
 #include "batch/expr.h"
 #include "batch/node.h"
 
@@ -45,7 +43,8 @@ batch_node_begin(BatchNode *node, BatchProducer produce)
 	BatchOutput *output = palloc0(sizeof(BatchOutput));
 	ListCell *cell;
 
-	output->filter = batch_filter_create(scan->ps.plan->qual, scan);
+	if (!node->filters_itself)
+		output->filter = batch_filter_create(scan->ps.plan->qual, scan);
 	output->targets =
 		(BatchExpr **) palloc(list_length(targetlist) * sizeof(BatchExpr *));
 	foreach (cell, targetlist)
@@ -81,6 +80,11 @@ fill_pending(BatchNode *node)
 		{
 			output->exhausted = true;
 			return false;
+		}
+		if (node->filters_itself)
+		{
+			output->pending = node->passed;
+			continue;
 		}
 		output->pending = output->filter ? batch_filter_apply(output->filter, batch)
 										 : batch_all_rows(batch);
@@ -155,9 +159,31 @@ batch_node_columns(BatchNode *node)
 }
 
 void
-batch_node_explain(CustomScanState *node, List *ancestors, ExplainState *es)
+batch_node_share_usage(CustomScanState *node, ParallelContext *context, void *shared)
 {
-	if (es->analyze)
-		ExplainPropertyInteger("Spilled Bytes", NULL, ((BatchNode *) node)->spilled_bytes,
-							   es);
+	pg_atomic_init_u64(&((SharedUsage *) shared)->peak_bytes, 0);
+	pg_atomic_init_u64(&((SharedUsage *) shared)->spilled_bytes, 0);
+	batch_node_attach_usage(node, context->toc, shared);
+}
+
+void
+batch_node_attach_usage(CustomScanState *node, shm_toc *toc, void *shared)
+{
+	((BatchNode *) node)->shared_usage = shared;
+}
+
+/* A process shuts down before it ends its rows, and so before the leader does. */
+void
+batch_node_pool_usage(CustomScanState *node)
+{
+	SharedUsage *shared = ((BatchNode *) node)->shared_usage;
+	BatchUsage *own = &((BatchNode *) node)->usage;
+
+	if (shared == NULL)
+		return;
+	own->peak_bytes =
+		(int64) pg_atomic_add_fetch_u64(&shared->peak_bytes, own->peak_bytes);
+	own->spilled_bytes =
+		(int64) pg_atomic_add_fetch_u64(&shared->spilled_bytes, own->spilled_bytes);
+	((BatchNode *) node)->shared_usage = NULL;
 }

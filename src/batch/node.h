@@ -14,13 +14,32 @@ typedef struct BatchNode BatchNode;
 /* The next batch, laid out as custom_scan_tlist, or NULL at the end. */
 typedef Batch *(*BatchProducer)(BatchNode *node);
 
+typedef struct BatchUsage
+{
+	int64 peak_bytes; /* of its hash table */
+	int64 spilled_bytes;
+} BatchUsage;
+
+/* The start of the shared state of a node that has a hash table. */
+typedef struct SharedUsage
+{
+	pg_atomic_uint64 peak_bytes;
+	pg_atomic_uint64 spilled_bytes;
+} SharedUsage;
+
 /* The start of a batch node's state.  Its ExecCustomScan is batch_node_exec. */
 struct BatchNode
 {
 	CustomScanState css;
 	BatchProducer produce;
 	struct BatchOutput *output; /* applies the plan's qual and target list */
-	int64 spilled_bytes;
+
+	/* A node that applies its own qual says here which rows of its batch passed. */
+	bool filters_itself;
+	BatchRows passed;
+
+	BatchUsage usage;
+	struct SharedUsage *shared_usage; /* of a parallel plan's other processes */
 };
 
 extern Node *batch_node_create(Size size, const CustomExecMethods *methods);
@@ -28,9 +47,11 @@ extern void batch_node_begin(BatchNode *node, BatchProducer produce);
 extern TupleTableSlot *batch_node_exec(CustomScanState *state);
 extern void batch_node_rescan(BatchNode *node);
 
-/* The ExplainCustomScan of a node that may spill. */
-extern void batch_node_explain(CustomScanState *node, List *ancestors,
-							   struct ExplainState *es);
+/* Parallel processes add their usage to the leader's as they shut down. */
+extern void batch_node_share_usage(CustomScanState *node, ParallelContext *context,
+								   void *shared);
+extern void batch_node_attach_usage(CustomScanState *node, shm_toc *toc, void *shared);
+extern void batch_node_pool_usage(CustomScanState *node);
 
 /* The columns, from zero, that the qual and target list read.  Others may stay unset. */
 extern Bitmapset *batch_node_columns(BatchNode *node);

@@ -13,10 +13,12 @@
 #include "batch/batch.h"
 #include "batch/plan.h"
 #include "batch/rewrite.h"
+#include "batch/vector.h"
 
 void
 batch_init(void)
 {
+	vector_init();
 	RegisterCustomScanMethods(&batch_scan_methods);
 	RegisterCustomScanMethods(&batch_project_methods);
 	RegisterCustomScanMethods(&batch_join_methods);
@@ -162,6 +164,25 @@ rewrite_tree(BatchRewrite *rewrite, Plan *plan, bool drained)
 	return plan;
 }
 
+/* Marks the hash tables that every process of a parallel plan would come to fill. */
+static void
+mark_parallel_tables(Plan *plan, bool in_every_process)
+{
+	ListCell *cell;
+
+	if (in_every_process && IsA(plan, CustomScan) &&
+		(((CustomScan *) plan)->methods == &batch_join_methods ||
+		 ((CustomScan *) plan)->methods == &batch_group_methods))
+		plan->parallel_aware = true;
+	foreach (cell, child_links(plan))
+	{
+		Plan *child = *(Plan **) lfirst(cell);
+
+		mark_parallel_tables(child, IsA(plan, Gather) || IsA(plan, GatherMerge) ||
+										(in_every_process && child != innerPlan(plan)));
+	}
+}
+
 void
 batch_rewrite_plan(PlannedStmt *stmt)
 {
@@ -177,6 +198,7 @@ batch_rewrite_plan(PlannedStmt *stmt)
 		reserve_node_ids(&rewrite, lfirst(cell));
 
 	stmt->planTree = rewrite_tree(&rewrite, stmt->planTree, true);
+	mark_parallel_tables(stmt->planTree, false);
 	foreach (cell, stmt->subplans)
 		lfirst(cell) = rewrite_tree(&rewrite, lfirst(cell), false);
 }

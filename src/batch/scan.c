@@ -18,10 +18,14 @@
 #include "utils/rel.h"
 
 #include "batch/deform.h"
+#include "batch/expr.h"
 #include "batch/node.h"
 #include "batch/plan.h"
 
 #define MAX_PAGES ((int) (BATCH_BYTES / BLCKSZ))
+
+/* Walking a tuple twice pays if the filter keeps under one in this many. */
+#define LATE_RATIO 4
 
 typedef struct HeapScanState
 {
@@ -33,6 +37,12 @@ typedef struct HeapScanState
 
 	BatchDeformer *deformer;
 	bool needs_columns;
+
+	/* With a filter that keeps few rows, only those get their other columns. */
+	BatchFilter *filter;
+	BatchDeformer *early;
+	BatchDeformer *late;
+	bool is_selective;
 	char *pages[MAX_PAGES];
 	HeapTupleHeader tuples[BATCH_ROWS];
 } HeapScanState;
@@ -81,11 +91,11 @@ take_tuples(HeapScanState *state, char **copy, HeapTupleHeader *tuples, int coun
 		tuples[i] = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offsets[i]));
 }
 
-static Batch *
-scan_produce(BatchNode *node)
+/* Fills state->tuples, and returns their number. */
+static int
+read_tuples(HeapScanState *state)
 {
-	HeapScanState *state = (HeapScanState *) node;
-	ScanState *scan = &node->css.ss;
+	ScanState *scan = &state->node.css.ss;
 	int nrows = 0;
 
 	if (state->scan == NULL)
@@ -110,18 +120,57 @@ scan_produce(BatchNode *node)
 		state->next_tuple += count;
 		nrows += count;
 	}
-	return nrows > 0 ? batch_deform(state->deformer, state->tuples, nrows) : NULL;
+	return nrows;
+}
+
+static Batch *
+scan_produce(BatchNode *node)
+{
+	HeapScanState *state = (HeapScanState *) node;
+
+	for (int nrows; (nrows = read_tuples(state)) > 0;)
+	{
+		bool is_late = state->is_selective;
+		Batch *batch =
+			batch_deform(is_late ? state->early : state->deformer, state->tuples, nrows);
+		BatchRows rows = state->filter ? batch_filter_apply(state->filter, batch)
+									   : batch_all_rows(batch);
+
+		InstrCountFiltered1(node, nrows - rows.count);
+		state->is_selective = rows.count * LATE_RATIO < nrows;
+		if (rows.count == 0)
+			continue;
+		if (is_late)
+		{
+			for (int i = 0; i < rows.count; i++)
+				state->tuples[i] = state->tuples[rows.positions[i]];
+			rows = batch_all_rows(batch_deform(state->late, state->tuples, rows.count));
+		}
+		node->passed = rows;
+		return unconstify(Batch *, rows.batch);
+	}
+	return NULL;
 }
 
 static void
 scan_begin(CustomScanState *node, EState *estate, int eflags)
 {
 	HeapScanState *state = (HeapScanState *) node;
+	Plan *plan = node->ss.ps.plan;
+	TupleDesc table = RelationGetDescr(node->ss.ss_currentRelation);
 	Bitmapset *columns = batch_node_columns(&state->node);
 
 	state->needs_columns = !bms_is_empty(columns);
-	state->deformer =
-		batch_deformer_create(RelationGetDescr(node->ss.ss_currentRelation), columns);
+	state->deformer = batch_deformer_create(table, columns);
+	state->filter = batch_filter_create(plan->qual, &node->ss);
+	if (state->filter != NULL)
+	{
+		state->early =
+			batch_deformer_create(table, batch_expr_columns((Node *) plan->qual, NULL));
+		state->late = batch_deformer_create(
+			table, batch_expr_columns((Node *) plan->targetlist, NULL));
+	}
+	state->node.filters_itself = true;
 	batch_node_begin(&state->node, scan_produce);
 }
 

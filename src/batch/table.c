@@ -21,11 +21,17 @@
 
 #define MAX_ROWS (1U << 29)
 #define MAX_BLOCK_SIZE ((Size) 16 * 1024 * 1024)
+#define MAX_SHARED_BLOCK_SIZE ((Size) 256 * 1024) /* all of it is touched at once */
 #define HUGE_PAGE_SIZE ((Size) 2 * 1024 * 1024)
 
 /* The directory is at most half full, and emptier while it fits the cache anyway. */
 #define SLOTS_PER_ROW 2
 #define CACHED_SLOTS 16384
+#define CACHED_ROWS (CACHED_SLOTS / SLOTS_PER_ROW)
+
+/* A dense index may have this many places for each row, or this many in all. */
+#define HEADS_PER_ROW 16
+#define CACHED_HEADS 16384
 
 #define PREFETCH_DISTANCE 32
 
@@ -36,12 +42,12 @@ static BatchTableSlot no_slots[1];
 static Size
 largest_block(const BatchTable *table)
 {
-	return Min(table->limit / 16, MAX_BLOCK_SIZE);
+	return Min(table->limit / 16, table->area ? MAX_SHARED_BLOCK_SIZE : MAX_BLOCK_SIZE);
 }
 
 /* In a large table, TLB misses and page faults cost as much as cache misses. */
 static void *
-allocate_block(BatchTable *table, Size size)
+allocate_private(BatchTable *table, Size size)
 {
 	char *block = MemoryContextAllocHuge(table->context, size);
 
@@ -59,8 +65,47 @@ allocate_block(BatchTable *table, Size size)
 	return block;
 }
 
+/* *reference is what any process that has the table can find the block by. */
+static void *
+allocate_block(BatchTable *table, Size size, dsa_pointer *reference)
+{
+	MemoryContext caller;
+	dsa_pointer *block;
+
+	if (table->area == NULL)
+	{
+		void *address = allocate_private(table, size);
+
+		*reference = PointerGetDatum(address);
+		return address;
+	}
+	caller = MemoryContextSwitchTo(table->context);
+	block = palloc(sizeof(dsa_pointer));
+	*reference = *block = dsa_allocate_extended(table->area, size, DSA_ALLOC_HUGE);
+	table->shared_blocks = lappend(table->shared_blocks, block);
+	MemoryContextSwitchTo(caller);
+	return dsa_get_address(table->area, *block);
+}
+
+void
+batch_table_share(BatchTable *table, dsa_area *area)
+{
+	table->area = area;
+	table->chunk_bits =
+		pg_leftmost_one_pos64(Max(largest_block(table) / table->row_size, 1));
+}
+
+void
+batch_table_note_peak(BatchTable *table)
+{
+	Size directory =
+		table->nslots * sizeof(BatchTableSlot) + table->nheads * sizeof(BatchRowId);
+
+	*table->peak = Max(*table->peak, (int64) (table->used + table->external + directory));
+}
+
 BatchTable *
-batch_table_create(BatchLayout layout, Size extra_size)
+batch_table_create(BatchLayout layout, Size extra_size, int64 *peak)
 {
 	BatchTable *table = palloc0(sizeof(BatchTable));
 	Size flags_size = layout.ncolumns / BITS_PER_BYTE + 1;
@@ -72,8 +117,7 @@ batch_table_create(BatchLayout layout, Size extra_size)
 		MAXALIGN(table->values_offset + layout.ncolumns * sizeof(Datum));
 	table->row_size = MAXALIGN(table->extra_offset + extra_size);
 	table->limit = get_hash_memory_limit();
-	table->chunk_bits =
-		pg_leftmost_one_pos64(Max(largest_block(table) / table->row_size, 1));
+	table->peak = peak;
 	table->context = AllocSetContextCreate(CurrentMemoryContext, "batch hash table",
 										   ALLOCSET_DEFAULT_SIZES);
 	batch_table_reset(table);
@@ -83,6 +127,12 @@ batch_table_create(BatchLayout layout, Size extra_size)
 void
 batch_table_reset(BatchTable *table)
 {
+	ListCell *cell;
+
+	foreach (cell, table->shared_blocks)
+		dsa_free(table->area, *(dsa_pointer *) lfirst(cell));
+	table->shared_blocks = NIL;
+	batch_table_share(table, NULL);
 	MemoryContextReset(table->context);
 	memset(table->has_nulls, false, table->layout.ncolumns);
 	table->used = 0;
@@ -91,10 +141,14 @@ batch_table_reset(BatchTable *table)
 	table->max_chunks = 16;
 	table->chunks =
 		(char **) MemoryContextAlloc(table->context, table->max_chunks * sizeof(char *));
+	table->shared_chunks =
+		MemoryContextAlloc(table->context, table->max_chunks * sizeof(dsa_pointer));
 	table->space = NULL;
 	table->space_left = 0;
 	table->slots = no_slots;
 	table->nslots = 1;
+	table->heads = NULL;
+	table->nheads = 0;
 }
 
 static inline bool
@@ -116,8 +170,11 @@ add_chunk(BatchTable *table)
 		table->max_chunks *= 2;
 		table->chunks = (char **) repalloc((void *) table->chunks,
 										   table->max_chunks * sizeof(char *));
+		table->shared_chunks =
+			repalloc(table->shared_chunks, table->max_chunks * sizeof(dsa_pointer));
 	}
-	table->chunks[chunk] = allocate_block(table, table->row_size << table->chunk_bits);
+	table->chunks[chunk] = allocate_block(table, table->row_size << table->chunk_bits,
+										  &table->shared_chunks[chunk]);
 }
 
 static inline Datum
@@ -125,8 +182,9 @@ copy_value(BatchTable *table, Datum value, BatchType type)
 {
 	Size size = batch_value_size(value, type);
 	Size padded = MAXALIGN(size);
-	char *copy;
+	dsa_pointer copy;
 
+	table->used += padded;
 	if (unlikely(padded > table->space_left))
 	{
 		Size block_size = Min(Max(table->used, 1024), largest_block(table));
@@ -134,18 +192,18 @@ copy_value(BatchTable *table, Datum value, BatchType type)
 		/* A large value goes by itself, which keeps the waste in blocks small. */
 		if (padded > block_size / 8)
 		{
-			table->used += padded;
-			return PointerGetDatum(memcpy(MemoryContextAlloc(table->context, size),
-										  DatumGetPointer(value), size));
+			memcpy(allocate_block(table, size, &copy), DatumGetPointer(value), size);
+			return copy;
 		}
-		table->space = allocate_block(table, block_size);
+		table->space = allocate_block(table, block_size, &table->shared_space);
 		table->space_left = block_size;
 	}
-	copy = table->space;
+	memcpy(table->space, DatumGetPointer(value), size);
+	copy = table->shared_space;
 	table->space += padded;
+	table->shared_space += padded;
 	table->space_left -= padded;
-	table->used += padded;
-	return PointerGetDatum(memcpy(copy, DatumGetPointer(value), size));
+	return copy;
 }
 
 static pg_attribute_always_inline BatchTableRow *
@@ -230,7 +288,8 @@ link_row(BatchTable *table, BatchRowId id, uint32 hash)
 static void
 allocate_slots(BatchTable *table, uint32 nslots)
 {
-	table->slots = allocate_block(table, nslots * sizeof(BatchTableSlot));
+	table->slots =
+		allocate_block(table, nslots * sizeof(BatchTableSlot), &table->shared_directory);
 	table->nslots = nslots;
 	memset(table->slots, 0, nslots * sizeof(BatchTableSlot));
 }
@@ -255,6 +314,46 @@ batch_table_index(BatchTable *table)
 		}
 		link_row(table, id, batch_table_row(table, id)->next);
 	}
+}
+
+bool
+batch_table_index_dense(BatchTable *table, int length)
+{
+	uint64 most_heads = Max((uint64) table->nrows * HEADS_PER_ROW, CACHED_HEADS);
+	int64 least = PG_INT64_MAX;
+	int64 greatest = PG_INT64_MIN;
+
+	for (BatchRowId id = 1; id <= table->nrows; id++)
+	{
+		int64 key = batch_value_word(*batch_row_values(table, batch_table_row(table, id)),
+									 length);
+
+		least = Min(least, key);
+		greatest = Max(greatest, key);
+		if ((uint64) greatest - least >= Min(most_heads, MAX_ROWS))
+			return false;
+	}
+	if (table->nrows == 0 || table->has_nulls[0] ||
+		!has_room(table, (greatest - least) / 2 + 1))
+		return false;
+
+	table->least_key = least;
+	table->nheads = greatest - least + 2;
+	table->heads = allocate_block(table, table->nheads * sizeof(BatchRowId),
+								  &table->shared_directory);
+	memset(table->heads, 0, table->nheads * sizeof(BatchRowId));
+	for (BatchRowId id = 1; id <= table->nrows; id++)
+	{
+		BatchTableRow *row = batch_table_row(table, id);
+		BatchRowId *head =
+			&table
+				 ->heads[batch_value_word(*batch_row_values(table, row), length) - least];
+
+		CHECK_FOR_INTERRUPTS();
+		row->next = *head;
+		*head = id;
+	}
+	return true;
 }
 
 /* Slots are nearly in hash order, so this reads and writes sequentially. */
@@ -302,6 +401,18 @@ BatchRowId
 batch_table_find_one(const BatchTable *table, uint32 hash)
 {
 	return seek_slot(table, hash)->row;
+}
+
+static void
+prefetch_rows(const BatchTable *table, const BatchPairs *pairs)
+{
+	for (int i = 0; table->nrows > CACHED_ROWS && i < pairs->count; i++)
+	{
+		const char *row = (char *) batch_table_row(table, pairs->rows[i]);
+
+		batch_prefetch(row);
+		batch_prefetch(row + table->row_size - 1);
+	}
 }
 
 /*
@@ -352,16 +463,35 @@ batch_table_find(const BatchTable *table, const BatchRows *rows, const uint32 *h
 	}
 	pairs->count = count;
 
-	if (table->nslots > CACHED_SLOTS)
-	{
-		for (int i = 0; i < count; i++)
-		{
-			const char *row = (char *) batch_table_row(table, pairs->rows[i]);
+	prefetch_rows(table, pairs);
+}
 
-			batch_prefetch(row);
-			batch_prefetch(row + table->row_size - 1);
-		}
+void
+batch_table_find_dense(const BatchTable *table, const BatchRows *rows, int length,
+					   BatchPairs *pairs)
+{
+	const Datum *keys = rows->batch->columns[0].values;
+	BatchRowId heads[BATCH_ROWS];
+	uint64 last = table->nheads - 1;
+	int nrows = rows->count;
+	int count = 0;
+
+	/* Apart, so that no load waits for the one before it. */
+	for (int i = 0; i < nrows; i++)
+	{
+		uint64 place = (uint64) batch_value_word(keys[rows->positions[i]], length) -
+					   table->least_key;
+
+		heads[i] = table->heads[Min(place, last)];
 	}
+	for (int i = 0; i < nrows; i++)
+	{
+		pairs->positions[count] = rows->positions[i];
+		pairs->rows[count] = heads[i];
+		count += heads[i] != 0;
+	}
+	pairs->count = count;
+	prefetch_rows(table, pairs);
 }
 
 bool
@@ -387,7 +517,12 @@ batch_table_fetch(const BatchTable *table, const BatchPairs *pairs, int column,
 		values[i] =
 			batch_row_values(&local, batch_table_row(&local, pairs->rows[i]))[column];
 
-	if (!table->layout.types[column].by_value && table->nslots > CACHED_SLOTS)
+	if (!table->layout.types[column].by_value && table->area != NULL)
+	{
+		for (int i = 0; i < count; i++)
+			values[i] = PointerGetDatum(dsa_get_address(table->area, values[i]));
+	}
+	if (!table->layout.types[column].by_value && table->nrows > CACHED_ROWS)
 	{
 		for (int i = 0; i < count; i++)
 			batch_prefetch(DatumGetPointer(values[i]));

@@ -5,6 +5,8 @@
 #ifndef JOIN_OPT_BATCH_TABLE_H
 #define JOIN_OPT_BATCH_TABLE_H
 
+#include "utils/dsa.h"
+
 #include "batch/batch.h"
 
 /* Rows are numbered from 1 in the order they came; 0 is no row. */
@@ -48,6 +50,20 @@ typedef struct BatchTable
 
 	BatchTableSlot *slots;
 	uint32 nslots;
+
+	/* In place of the slots, where the keys are integers that lie close together. */
+	BatchRowId *heads; /* by key less least_key; a last one is always 0 */
+	uint32 nheads;
+	int64 least_key;
+
+	/* In shared memory, a by-reference value is stored as its dsa_pointer. */
+	dsa_area *area;
+	List *shared_blocks; /* of dsa_pointer *, that this process allocated */
+	dsa_pointer *shared_chunks;
+	dsa_pointer shared_space;
+	dsa_pointer shared_directory;
+
+	int64 *peak;
 } BatchTable;
 
 /* Rows of a batch, each with a row of the table. */
@@ -59,8 +75,18 @@ typedef struct BatchPairs
 } BatchPairs;
 
 /* The table's limit is work_mem x hash_mem_multiplier. */
-extern BatchTable *batch_table_create(BatchLayout layout, Size extra_size);
+extern BatchTable *batch_table_create(BatchLayout layout, Size extra_size, int64 *peak);
+extern void batch_table_note_peak(BatchTable *table);
+
+/* Empties the table, which is in private memory afterwards. */
 extern void batch_table_reset(BatchTable *table);
+
+/* Makes an empty table keep what it is given in shared memory. */
+extern void batch_table_share(BatchTable *table, dsa_area *area);
+
+/* Once it is indexed, the area owns it, and any process can attach an empty table. */
+extern dsa_pointer batch_table_publish(BatchTable *table);
+extern void batch_table_attach(BatchTable *table, dsa_area *area, dsa_pointer pointer);
 
 /*
  * Hashes are always indexed by position in the batch.  A table is filled either by
@@ -68,6 +94,9 @@ extern void batch_table_reset(BatchTable *table);
  */
 extern void batch_table_append(BatchTable *table, BatchRows *rows, const uint32 *hashes);
 extern void batch_table_index(BatchTable *table);
+
+/* Indexes by the first column, an integer of this length, if its values are dense. */
+extern bool batch_table_index_dense(BatchTable *table, int length);
 extern BatchRowId batch_table_insert(BatchTable *table, const Batch *batch, int position,
 									 uint32 hash);
 
@@ -75,6 +104,10 @@ extern BatchRowId batch_table_insert(BatchTable *table, const Batch *batch, int 
 extern void batch_table_find(const BatchTable *table, const BatchRows *rows,
 							 const uint32 *hashes, BatchPairs *pairs);
 extern BatchRowId batch_table_find_one(const BatchTable *table, uint32 hash);
+
+/* The same for a dense index.  These pairs' keys are equal. */
+extern void batch_table_find_dense(const BatchTable *table, const BatchRows *rows,
+								   int length, BatchPairs *pairs);
 
 /* Lists up to a batch of the rows after *cursor, and moves the cursor past them. */
 extern bool batch_table_scan(const BatchTable *table, BatchRowId *cursor,
@@ -96,6 +129,17 @@ static inline Datum *
 batch_row_values(const BatchTable *table, BatchTableRow *row)
 {
 	return (Datum *) ((char *) row + table->values_offset);
+}
+
+/* The value must not be NULL. */
+static inline Datum
+batch_row_value(const BatchTable *table, BatchTableRow *row, int column)
+{
+	Datum value = batch_row_values(table, row)[column];
+
+	if (unlikely(table->area != NULL) && !table->layout.types[column].by_value)
+		return PointerGetDatum(dsa_get_address(table->area, value));
+	return value;
 }
 
 static inline bool

@@ -107,7 +107,9 @@ object_is_shippable(Oid catalog, Oid object, Needs *needs)
 	if (is_built_in(object))
 		return true;
 	extension = getExtensionOfObject(catalog, object);
-	if (OidIsValid(extension) && extension != get_extension_oid(EXTENSION_NAME, true))
+	if (OidIsValid(extension) && extension == get_extension_oid(EXTENSION_NAME, true))
+		needs->library = true;
+	else if (OidIsValid(extension))
 		needs->extensions = list_append_unique_oid(needs->extensions, extension);
 	return OidIsValid(extension);
 }
@@ -317,6 +319,7 @@ needs_add(Needs *needs, const Needs *more)
 {
 	needs->same_encoding |= more->same_encoding;
 	needs->same_collation |= more->same_collation;
+	needs->library |= more->library;
 	if (more->extensions != NIL)
 		needs->extensions = list_union_oid(needs->extensions, more->extensions);
 }

@@ -21,6 +21,7 @@ typedef struct Needs
 {
 	bool same_encoding;
 	bool same_collation;
+	bool library;	  /* a function of join_opt's own */
 	List *extensions; /* OIDs; the server's "extensions" option must list them */
 } Needs;
 

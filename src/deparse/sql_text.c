@@ -99,14 +99,53 @@ sql_shard_column(Oid table, const char *name)
 	return remote ? remote : pstrdup(name);
 }
 
+/* The modifier that the column has on the workers. */
+static int32
+typmod_on_worker(Oid type, int32 typmod)
+{
+	return getBaseTypeAndTypmod(type, &typmod) == type_on_worker(type) ? typmod : -1;
+}
+
+static const char *
+default_collation(Oid type)
+{
+	return type_is_collatable(type_on_worker(type)) ? " COLLATE \"default\"" : "";
+}
+
 char *
 sql_declared_column(const char *column, Oid type, int32 typmod)
 {
+	return psprintf(
+		"join_opt.as_declared(%s, NULL::%s)%s", column,
+		format_type_with_typemod(type_on_worker(type), typmod_on_worker(type, typmod)),
+		default_collation(type));
+}
+
+/* concat() uses the output function, as a cast to text need not. */
+char *
+sql_plain_column(const char *column, Oid type)
+{
+	if (type_class(type) != TYPE_NATIVE)
+		return psprintf("(CASE num_nulls(%s) WHEN 0 THEN concat(%s) END)%s", column,
+						column, default_collation(type));
+	return psprintf("%s::%s%s", column,
+					format_type_with_typemod(type_on_worker(type), -1),
+					default_collation(type));
+}
+
+char *
+sql_type_check(Oid table, const char *name, Oid type, int32 typmod)
+{
 	Oid wanted = type_on_worker(type);
 
-	if (getBaseTypeAndTypmod(type, &typmod) != wanted)
-		typmod = -1;
-	return psprintf("join_opt.as_declared(%s, NULL::%s)%s", column,
-					format_type_with_typemod(wanted, typmod),
-					type_is_collatable(wanted) ? " COLLATE \"default\"" : "");
+	if (type_class(type) != TYPE_NATIVE)
+		return "";
+	typmod = typmod_on_worker(type, typmod);
+	return psprintf(
+		" AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attname = %s AND atttypid IN (%s)%s)",
+		quote_literal_cstr(sql_shard_name(table)), quote_literal_cstr(name),
+		wanted == TEXTOID || wanted == VARCHAROID
+			? psprintf("%u, %u", TEXTOID, VARCHAROID)
+			: psprintf("%u", wanted),
+		typmod < 0 ? "" : psprintf(" AND atttypmod = %d", typmod));
 }

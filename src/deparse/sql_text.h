@@ -36,4 +36,8 @@ extern char *sql_shard_column(Oid table, const char *name);
 /* Reads a remote column as the given local type would, in its type on the workers. */
 extern char *sql_declared_column(const char *column, Oid type, int32 typmod);
 
+/* The same without the extension, which is right if the type check holds. */
+extern char *sql_plain_column(const char *column, Oid type);
+extern char *sql_type_check(Oid table, const char *name, Oid type, int32 typmod);
+
 #endif

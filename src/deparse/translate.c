@@ -110,6 +110,19 @@ expr_as_routing_key(Node *expr)
 									exprCollation(expr), COERCE_SQL_SYNTAX);
 }
 
+static bool
+is_routing_key(Node *expr)
+{
+	return IsA(expr, RelabelType) &&
+		   ((RelabelType *) expr)->relabelformat == COERCE_SQL_SYNTAX;
+}
+
+Oid
+expr_type_on_worker(Node *expr)
+{
+	return is_routing_key(expr) ? exprType(expr) : type_on_worker(exprType(expr));
+}
+
 static Node *
 make_parameter(Translator *translator, Node *expr)
 {
@@ -582,8 +595,7 @@ translate_value(Translator *translator, Node *expr)
 	TypeClass class = type_class(exprType(expr));
 	Node *result;
 
-	if (IsA(expr, RelabelType) &&
-		((RelabelType *) expr)->relabelformat == COERCE_SQL_SYNTAX)
+	if (is_routing_key(expr))
 		return translate_operand(translator, (Node *) ((RelabelType *) expr)->arg);
 	if (class == TYPE_IMMOBILE)
 		return refuse(translator, expr,

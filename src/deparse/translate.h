@@ -47,4 +47,7 @@ extern Expr *expr_as_key(Expr *expr);
 /* Makes translate_value() keep an extension's type, by which the key is hashed. */
 extern Node *expr_as_routing_key(Node *expr);
 
+/* The type of what translate_value() makes of it. */
+extern Oid expr_type_on_worker(Node *expr);
+
 #endif

@@ -26,7 +26,8 @@ typedef struct BlockHeader
 
 typedef struct ColumnHeader
 {
-	uint32 has_nulls;
+	uint16 has_nulls;
+	uint16 is_packed; /* see packing.h */
 	uint32 values_size;
 } ColumnHeader;
 

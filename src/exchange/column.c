@@ -16,6 +16,7 @@
 
 #include "compat.h"
 #include "exchange/column.h"
+#include "exchange/packing.h"
 
 /* The on-disk form of numeric, which pg_upgrade keeps the same in every version. */
 #define NUMERIC_FORM_MASK 0xC000
@@ -245,6 +246,16 @@ fixed_values_are_valid(Oid type, const Datum *values, int nrows)
 	return valid;
 }
 
+void
+column_widen(const ColumnType *type, const char *slots, int count, Datum *values)
+{
+#define WIDEN(T, from_datum, to_datum)                                                   \
+	for (int i = 0; i < count; i++)                                                      \
+	values[i] = to_datum(((const T *) slots)[i])
+
+	FOR_WIDTH(type->length, WIDEN)
+}
+
 static void
 decode_fixed(const ColumnType *type, ColumnCursor *cursor, int nrows, BatchColumn *column)
 {
@@ -253,24 +264,11 @@ decode_fixed(const ColumnType *type, ColumnCursor *cursor, int nrows, BatchColum
 
 	column_require(size <= (Size) (cursor->end - in));
 	cursor->next += size;
-
-#define WIDEN(T, from_datum, to_datum)                                                   \
-	for (int i = 0; i < nrows; i++)                                                      \
-	column->values[i] = to_datum(((const T *) in)[i])
-
 	if (type->by_value)
-	{
-		FOR_WIDTH(type->length, WIDEN)
-	}
+		column_widen(type, in, nrows, column->values);
 	else
 		for (int i = 0; i < nrows; i++)
 			column->values[i] = PointerGetDatum(in + (Size) i * type->length);
-
-	column_require(fixed_values_are_valid(type->type, column->values, nrows));
-	if (column->has_nulls)
-		for (int i = 0; i < nrows; i++)
-			if (column->isnull[i])
-				column->values[i] = 0;
 }
 
 static inline uint16
@@ -367,9 +365,11 @@ column_decode(ColumnType *type, ColumnCursor *cursor, int nrows, BatchColumn *co
 		memset(column->isnull, 0, nrows);
 	column->has_nulls = cursor->nulls != NULL;
 
-	if (type->layout == LAYOUT_FIXED)
+	if (cursor->packed != NULL || type->layout == LAYOUT_FIXED)
 	{
-		decode_fixed(type, cursor, nrows, column);
+		(cursor->packed ? packing_decode : decode_fixed)(type, cursor, nrows, column);
+		column_require(fixed_values_are_valid(type->type, column->values, nrows));
+		batch_column_zero_nulls(column, nrows);
 		return;
 	}
 	for (int i = 0; i < nrows; i++)

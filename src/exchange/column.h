@@ -45,6 +45,9 @@ typedef struct ColumnCursor
 	const char *nulls; /* NULL if there are none */
 	const char *next;
 	const char *end;
+
+	const struct PackedHeader *packed; /* NULL in the plain layout */
+	uint32 unpacked;				   /* values so far */
 } ColumnCursor;
 
 /* Rows of a batch, by number. */
@@ -61,6 +64,10 @@ extern bool column_ignores_encoding(Oid type);
 
 extern void column_append(ColumnType *type, ColumnBuffer *buffer, int buffered_rows,
 						  const BatchColumn *column, RowSet rows);
+
+/* Reads by-value slots as datums. */
+extern void column_widen(const ColumnType *type, const char *slots, int count,
+						 Datum *values);
 
 /* By-reference results point into the block, or into the current memory context. */
 extern void column_decode(ColumnType *type, ColumnCursor *cursor, int nrows,

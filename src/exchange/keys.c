@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
+#include "batch/vector.h"
 #include "exchange/keys.h"
 
 #define MAX_FILTER_WORDS ((Size) KEYS_MAX_FILTER_BYTES / sizeof(uint64))
@@ -87,16 +88,6 @@ key_summary_wire(Wire *wire, KeySummary *summary)
 	wire_size(wire, &summary->rows_removed);
 }
 
-/* The low bits of the hash pick a bucket, and so tell little within one. */
-static inline uint64
-key_bits(uint64 hash)
-{
-	return UINT64CONST(1) << (hash >> 8 & 63) | UINT64CONST(1) << (hash >> 14 & 63) |
-		   UINT64CONST(1) << (hash >> 20 & 63) | UINT64CONST(1) << (hash >> 26 & 63);
-}
-
-#define key_word(hash, mask) ((hash) >> 32 & (mask))
-
 static uint32
 count_words(Bytes bits)
 {
@@ -165,13 +156,14 @@ apply_filter(KeyWatcher *watcher, AppliedFilter *filter, const Batch *batch,
 			 uint16 *buckets)
 {
 	uint64 hashes[BATCH_ROWS];
+	uint64 missing_bits[BATCH_ROWS];
 	int removed = 0;
 
 	router_hash(filter->hasher, batch, hashes);
+	vector_bloom_probe(filter->words, filter->mask, hashes, missing_bits, batch->nrows);
 	for (int i = 0; i < batch->nrows; i++)
 	{
-		uint64 bits = key_bits(hashes[i]);
-		bool absent = (filter->words[key_word(hashes[i], filter->mask)] & bits) != bits;
+		bool absent = missing_bits[i] != 0;
 
 		removed += absent && buckets[i] != watcher->dropped;
 		buckets[i] = absent ? watcher->dropped : buckets[i];
@@ -213,8 +205,8 @@ add_keys(KeyWatcher *watcher, const Batch *batch, const bool *has_key)
 	router_hash(watcher->hasher, batch, hashes);
 	for (int i = 0; i < batch->nrows; i++)
 	{
-		uint64 *word = &watcher->words[key_word(hashes[i], watcher->nwords - 1)];
-		uint64 bits = has_key[i] ? key_bits(hashes[i]) : 0;
+		uint64 *word = &watcher->words[vector_bloom_word(hashes[i], watcher->nwords - 1)];
+		uint64 bits = has_key[i] ? vector_bloom_bits(hashes[i]) : 0;
 
 		watcher->keys += (*word & bits) != bits;
 		*word |= bits;

@@ -11,6 +11,7 @@
 
 #include "exchange/block.h"
 #include "exchange/column.h"
+#include "exchange/packing.h"
 #include "exchange/reader.h"
 
 /* No LZ4 input expands by more, which bounds what a false header can allocate. */
@@ -20,6 +21,7 @@ struct BlockReader
 {
 	List *segments;
 	int64 expected_rows;
+	void (*gate)(const Segment *segment);
 	pg_atomic_uint64 *claimed;
 
 	int segment;
@@ -62,6 +64,12 @@ reader_share(BlockReader *reader, pg_atomic_uint64 *claimed)
 }
 
 void
+reader_set_gate(BlockReader *reader, void (*gate)(const Segment *segment))
+{
+	reader->gate = gate;
+}
+
+void
 reader_rewind(BlockReader *reader)
 {
 	reader->segment = 0;
@@ -84,6 +92,8 @@ pass_block(BlockReader *reader, BlockHeader *header)
 			reader->offset = 0;
 			continue;
 		}
+		if (reader->gate != NULL)
+			reader->gate(segment);
 		segment_read(segment, reader->offset, header, sizeof(BlockHeader));
 		reader->offset += (int64) sizeof(BlockHeader) + header->stored_size;
 		column_require(reader->offset <= segment->size && header->nrows > 0 &&
@@ -129,6 +139,9 @@ open_columns(BlockReader *reader, const BlockHeader *header, const char *body)
 		cursor->nulls = column->has_nulls ? take(&body, end, header->nrows) : NULL;
 		cursor->next = take(&body, end, column->values_size);
 		cursor->end = cursor->next + column->values_size;
+		cursor->packed = NULL;
+		if (column->is_packed)
+			packing_open(&reader->types[i], cursor);
 	}
 	column_require(body == end);
 	reader->rows_left = header->nrows;

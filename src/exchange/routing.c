@@ -13,6 +13,8 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "batch/vector.h"
+#include "exchange/key_range.h"
 #include "exchange/routing.h"
 
 struct Router
@@ -22,6 +24,7 @@ struct Router
 	int columns[PARTITION_MAX_KEYS];
 	FmgrInfo functions[PARTITION_MAX_KEYS];
 	Oid collations[PARTITION_MAX_KEYS];
+	int word_lengths[PARTITION_MAX_KEYS]; /* 0 unless the key is hashed as an integer */
 	PartitionBoundInfoData bounds;
 	int nslots;
 	uint16 *slot_buckets;
@@ -102,6 +105,7 @@ prepare_key(Router *router, const Routing *routing, int index, TupleDesc columns
 	wire_require(key->column < columns->natts);
 	type = getBaseType(TupleDescAttr(columns, key->column)->atttypid);
 	router->columns[index] = key->column;
+	router->word_lengths[index] = key_range_supports(type, type) ? get_typlen(type) : 0;
 	router->collations[index] =
 		key->c_collation ? C_COLLATION_OID : DEFAULT_COLLATION_OID;
 
@@ -190,6 +194,13 @@ router_hash(Router *router, const Batch *batch, uint64 *hashes)
 	{
 		const BatchColumn *column = &batch->columns[router->columns[key]];
 
+		if (router->word_lengths[key] > 0)
+		{
+			vector_partition_hash(
+				(VectorWords){column->values, router->word_lengths[key]}, column->isnull,
+				hashes, batch->nrows);
+			continue;
+		}
 		InitFunctionCallInfoData(*call, &router->functions[key], 2,
 								 router->collations[key], NULL, NULL);
 		call->args[0].isnull = false;

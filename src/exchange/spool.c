@@ -219,6 +219,19 @@ spool_segment(const Spool *spool, int part)
 }
 
 Segment *
+spool_promise(Spool *spool, int part, int64 size)
+{
+	Segment *segment = palloc(sizeof(Segment));
+	char path[MAXPGPATH];
+
+	if (spool->prefix == NULL)
+		move_to_disk(spool);
+	part_path(path, spool->prefix, part);
+	*segment = (Segment){.path = pstrdup(path), .size = size};
+	return segment;
+}
+
+Segment *
 spool_find(const Ticket *ticket, SpoolAccess access, int part)
 {
 	Segment *segment = palloc0(sizeof(Segment));

@@ -63,6 +63,9 @@ extern void spool_free(Spool *spool);
 extern void spool_append(Spool *spool, int part, const char *data, int64 size);
 extern Segment *spool_segment(const Spool *spool, int part);
 
+/* What a part will be once so many bytes have been appended. */
+extern Segment *spool_promise(Spool *spool, int part, int64 size);
+
 /* The part that a ticket leads to; an error if there is none. */
 extern Segment *spool_find(const Ticket *ticket, SpoolAccess access, int part);
 

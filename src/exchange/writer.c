@@ -14,6 +14,7 @@
 #include "compat.h"
 #include "exchange/block.h"
 #include "exchange/column.h"
+#include "exchange/packing.h"
 #include "exchange/writer.h"
 
 #define MAX_BLOCK_BYTES (64 * INT64CONST(1024))
@@ -145,28 +146,47 @@ empty_buffer(BlockWriter *writer, StringInfo buffer)
 	}
 }
 
+/* Moves a column into the block, and returns the size that it has when not packed. */
+static int64
+append_column(BlockWriter *writer, int index, ColumnBuffer *buffer, int nrows)
+{
+	StringInfo block = &writer->raw;
+	StringInfo nulls = &buffer->nulls;
+	StringInfo values = &buffer->values;
+	ColumnHeader header = {memchr(nulls->data, 1, nulls->len) != NULL, false,
+						   values->len};
+	int start = block->len;
+	int first_value;
+	int64 plain_size;
+
+	append_padded(block, &header, sizeof(header), sizeof(header));
+	if (header.has_nulls)
+		append_padded(block, nulls->data, nulls->len, BLOCK_ALIGN(nrows));
+	first_value = block->len;
+	plain_size = first_value - start + (int64) BLOCK_ALIGN(values->len);
+
+	if (writer->compression == COMPRESSION_AUTO &&
+		packing_append(block, &writer->types[index], values))
+		*(ColumnHeader *) (block->data + start) =
+			(ColumnHeader){header.has_nulls, true, block->len - first_value};
+	else
+		append_padded(block, values->data, values->len, BLOCK_ALIGN(values->len));
+	nulls->len = 0;
+	empty_buffer(writer, values);
+	return plain_size;
+}
+
 static void
 flush_bucket(BlockWriter *writer, int index)
 {
 	Bucket *bucket = &writer->buckets[index];
 	BlockHeader header = {.nrows = bucket->nrows, .ncolumns = writer->ncolumns};
 	StringInfo block = &writer->raw;
+	int64 raw_bytes = 0;
 
 	block->len = sizeof(BlockHeader);
 	for (int i = 0; i < writer->ncolumns; i++)
-	{
-		StringInfo nulls = &bucket->columns[i].nulls;
-		StringInfo values = &bucket->columns[i].values;
-		ColumnHeader column = {memchr(nulls->data, 1, nulls->len) != NULL, values->len};
-
-		append_padded(block, &column, sizeof(column), sizeof(column));
-		if (column.has_nulls)
-			append_padded(block, nulls->data, nulls->len, BLOCK_ALIGN(bucket->nrows));
-		append_padded(block, values->data, values->len, BLOCK_ALIGN(values->len));
-		nulls->len = 0;
-		empty_buffer(writer, values);
-	}
-
+		raw_bytes += append_column(writer, i, &bucket->columns[i], bucket->nrows);
 	header.raw_size = block->len - sizeof(BlockHeader);
 	block = compress_block(writer, (int) header.raw_size);
 	header.stored_size = block->len - sizeof(BlockHeader);
@@ -175,9 +195,9 @@ flush_bucket(BlockWriter *writer, int index)
 	spool_append(writer->spool, index, block->data, block->len);
 
 	bucket->size.rows += bucket->nrows;
-	bucket->size.raw_bytes += header.raw_size;
+	bucket->size.raw_bytes += raw_bytes;
 	bucket->size.stored_bytes += block->len;
-	writer->raw_bytes += header.raw_size;
+	writer->raw_bytes += raw_bytes;
 	bucket->nrows = 0;
 }
 
@@ -278,8 +298,8 @@ measure_long_values(const BlockWriter *writer, const Batch *batch, int64 *sizes)
 	return found;
 }
 
-static void
-append_batch(BlockWriter *writer, const Batch *batch)
+void
+writer_append(BlockWriter *writer, const Batch *batch)
 {
 	MemoryContext caller = MemoryContextSwitchTo(writer->batch_context);
 	int modes = writer->prints_values ? column_set_text_modes() : 0;
@@ -316,7 +336,7 @@ writer_drain(BlockWriter *writer, BatchSource *source, int64 limit)
 
 		if (batch == NULL)
 			break;
-		append_batch(writer, batch);
+		writer_append(writer, batch);
 	}
 }
 

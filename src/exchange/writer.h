@@ -39,6 +39,8 @@ extern void output_spec_wire(Wire *wire, OutputSpec *spec);
 extern BlockWriter *writer_create(const OutputSpec *spec, TupleDesc columns,
 								  Spool *spool);
 
+extern void writer_append(BlockWriter *writer, const Batch *batch);
+
 /*
  * Writes all of the source's rows, or stops once past limit raw bytes, if that is not 0.
  */

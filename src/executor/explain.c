@@ -20,9 +20,8 @@ static const char *const method_names[] = {
 };
 
 static const char *const transport_names[] = {
-	[TRANSPORT_INLINE] = "Inline",
-	[TRANSPORT_DIRECT] = "Direct",
-	[TRANSPORT_RELAY] = "Relay",
+	[TRANSPORT_INLINE] = "Inline", [TRANSPORT_DIRECT] = "Direct",
+	[TRANSPORT_TEXT] = "Text",	   [TRANSPORT_RELAY] = "Relay",
 	[TRANSPORT_REUSED] = "Reused",
 };
 
@@ -196,6 +195,34 @@ explain_step(JoinOptState *state, Step *step, ExplainState *es, const char *key)
 	es->indent = indent;
 }
 
+static void
+explain_usage(JoinOptState *state, ExplainState *es)
+{
+	ListCell *cell;
+
+	ExplainOpenGroup("Servers-Used", "Server Usage", false, es);
+	foreach (cell, state->plan->workers)
+	{
+		BatchUsage usage = state->usage[foreach_current_index(cell)];
+
+		if (es->format == EXPLAIN_FORMAT_TEXT)
+		{
+			ExplainPropertyText(psprintf("Server %s", worker_name(lfirst(cell))),
+								psprintf("Peak Memory Bytes: " INT64_FORMAT
+										 "  Spilled Bytes: " INT64_FORMAT,
+										 usage.peak_bytes, usage.spilled_bytes),
+								es);
+			continue;
+		}
+		ExplainOpenGroup("Server-Used", NULL, true, es);
+		ExplainPropertyText("Server", worker_name(lfirst(cell)), es);
+		ExplainPropertyInteger("Peak Memory Bytes", NULL, usage.peak_bytes, es);
+		ExplainPropertyInteger("Spilled Bytes", NULL, usage.spilled_bytes, es);
+		ExplainCloseGroup("Server-Used", NULL, true, es);
+	}
+	ExplainCloseGroup("Servers-Used", "Server Usage", false, es);
+}
+
 void
 explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 {
@@ -206,8 +233,7 @@ explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 		ExplainPropertyInteger("Network Bytes", NULL,
 							   state->coordinator_bytes + state->peer_bytes, es);
 		ExplainPropertyInteger("Coordinator Bytes", NULL, state->coordinator_bytes, es);
-		if (state->spilled_bytes > 0 || es->format != EXPLAIN_FORMAT_TEXT)
-			ExplainPropertyInteger("Spilled Bytes", NULL, state->spilled_bytes, es);
+		explain_usage(state, es);
 	}
 	explain_step(state, &state->plan->root, es, "Distributed Plan");
 }

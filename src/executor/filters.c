@@ -101,6 +101,11 @@ learn_filter(Run *run, StepRun *progress)
 			!keys_fit_filter(nkeys,
 							 outputs_size(large).stored_bytes / list_length(large)))
 			return;
+
+	/* The coordinator filters the rows of a plain worker, and does not have the parts. */
+	foreach (cell, run->state->plan->workers)
+		if (((Worker *) lfirst(cell))->is_plain)
+			return;
 	progress->filter_parts = large;
 }
 
@@ -154,7 +159,7 @@ filters_deliver(Run *run, const Step *exchange, List *workers)
 			continue;
 		inputs =
 			lappend(inputs, move_to_workers(run, &copy, &run->steps[source].filter_parts,
-											workers));
+											workers, false));
 		foreach (worker, workers)
 			((StageInput *) llast(inputs))[lfirst_int(worker)].step = source;
 		run_stats(run, exchange)->was_filtered = true;

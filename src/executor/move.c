@@ -29,6 +29,7 @@ typedef struct Move
 	Run *run;
 	const Step *exchange;
 	StageInput *inputs; /* by worker */
+	bool overlaps;		/* pulls are left to the stage, which runs meanwhile */
 	List *pulled;		/* of Share */
 	List *sent;			/* likewise, by the coordinator */
 } Move;
@@ -107,7 +108,7 @@ sort_shares(Move *move, List *outputs, int consumer)
 
 		if (share->extents == NIL)
 			continue;
-		if (output->spool.id == 0)
+		if (output->spool.id == 0 || run_worker(move->run, consumer)->is_plain)
 			move->sent = lappend(move->sent, share);
 		else if (output->worker != consumer)
 			move->pulled = lappend(move->pulled, share);
@@ -189,7 +190,12 @@ pull_shares(Move *move, List *consumers)
 	{
 		Call *call = make_pull_call(move, lfirst_int(cell));
 
-		if (call->request.pulls != NIL)
+		if (call->request.pulls != NIL && move->overlaps)
+		{
+			move->inputs[lfirst_int(cell)].pulls = call->request.pulls;
+			note_transport(move, TRANSPORT_DIRECT, NULL);
+		}
+		else if (call->request.pulls != NIL)
 			calls = lappend(calls, call);
 	}
 	channel_call(move->run, calls);
@@ -320,6 +326,12 @@ upload_shares(Move *move, List *consumers, int64 inline_limit)
 		int64 size = segments_size(segments);
 		Call *call;
 
+		if (run_worker(move->run, lfirst_int(worker))->is_plain)
+		{
+			move->inputs[lfirst_int(worker)].segments = segments;
+			note_transport(move, TRANSPORT_TEXT, NULL);
+			continue;
+		}
 		if (size <= inline_limit)
 		{
 			char *data = palloc(size);
@@ -351,13 +363,14 @@ upload_shares(Move *move, List *consumers, int64 inline_limit)
 
 /* The coordinator's link is spared: a large broadcast of its own leaves it only once. */
 static void
-seed_if_large(Move *move, List **outputs, int worker)
+seed_if_large(Move *move, List **outputs, List *workers)
 {
+	int worker = linitial_int(workers);
 	Output *output = *outputs ? linitial(*outputs) : NULL;
 	char *failure;
 
 	if (move->exchange->kind != STEP_BROADCAST || output == NULL ||
-		output->worker != COORDINATOR ||
+		output->worker != COORDINATOR || run_worker(move->run, worker)->is_plain ||
 		outputs_size(*outputs).stored_bytes <= (int64) INLINE_BYTES)
 		return;
 	*outputs = list_make1(seed_broadcast(move->run, output, worker, &failure));
@@ -365,13 +378,15 @@ seed_if_large(Move *move, List **outputs, int worker)
 }
 
 StageInput *
-move_to_workers(Run *run, const Step *exchange, List **produced, List *workers)
+move_to_workers(Run *run, const Step *exchange, List **produced, List *workers,
+				bool overlaps)
 {
-	Move move = {run, exchange, palloc0(run_nworkers(run) * sizeof(StageInput))};
+	Move move = {run, exchange, palloc0(run_nworkers(run) * sizeof(StageInput)),
+				 overlaps};
 	List *outputs;
 	ListCell *cell;
 
-	seed_if_large(&move, produced, linitial_int(workers));
+	seed_if_large(&move, produced, workers);
 	outputs = *produced;
 
 	/* A stage may also run where this input has no rows to give. */

@@ -17,6 +17,17 @@ output_create(int worker, List *buckets)
 	return output;
 }
 
+Output *
+output_of_spool(int worker, const Spool *spool, const StageReport *report)
+{
+	Output *output = output_create(worker, report->buckets);
+
+	output->keys = report->keys;
+	for (int bucket = 0; bucket < spool->nparts; bucket++)
+		output->segments[bucket] = list_make1(spool_segment(spool, bucket));
+	return output;
+}
+
 static void
 accumulate(BucketSize *total, const BucketSize *more)
 {

@@ -51,17 +51,6 @@ parameters_evaluate(JoinOptState *state)
 	return parameters;
 }
 
-static TupleDesc
-describe_columns(List *types)
-{
-	TupleDesc columns = CreateTemplateTupleDesc(list_length(types));
-
-	for (int i = 0; i < columns->natts; i++)
-		TupleDescInitEntry(columns, (AttrNumber) (i + 1), NULL, list_nth_int(types, i),
-						   -1, 0);
-	return columns;
-}
-
 void
 parameters_set_keys(Run *run, const Step *exchange, List *outputs)
 {
@@ -88,8 +77,8 @@ parameters_set_keys(Run *run, const Step *exchange, List *outputs)
 	if (total.rows > MAX_LOOKUP_KEYS || total.raw_bytes > (int64) CONTROL_CHUNK_BYTES)
 		return;
 
-	reader =
-		reader_create(segments, describe_columns(exchange->column_types), total.rows);
+	reader = reader_create(segments, step_columns(exchange, exchange->output.ncolumns),
+						   total.rows);
 	for (Batch *batch; (batch = reader_next(reader)) != NULL;)
 		for (int row = 0; row < batch->nrows; row++)
 			if (!batch->columns[column].isnull[row])

@@ -19,6 +19,7 @@ typedef enum Transport
 {
 	TRANSPORT_INLINE,
 	TRANSPORT_DIRECT,
+	TRANSPORT_TEXT, /* to or from a worker without the extension */
 	TRANSPORT_RELAY,
 	TRANSPORT_REUSED /* from a twin */
 } Transport;
@@ -70,7 +71,8 @@ typedef struct JoinOptState
 	StepStats *stats; /* by step id */
 	int64 coordinator_bytes;
 	int64 peer_bytes;
-	int64 spilled_bytes;
+	BatchUsage
+		*usage; /* by worker: the most memory of a stage, and all that it spilled */
 } JoinOptState;
 
 /* How far a step has come in this run. */
@@ -157,8 +159,48 @@ extern void run_add_time(Run *run, const Step *step, instr_time start);
 extern List *stage_run_local(Run *run, const Step *exchange, int64 limit);
 extern List *stage_run_on_workers(Run *run, const Step *exchange, int64 limit);
 
+/* deliver.c */
+
+/* One of a stage's exchanges, on its way to the stage's workers. */
+typedef struct Delivery
+{
+	Run *run;
+	Step *exchange;
+	List *workers;
+	StageInput *inputs; /* by worker */
+} Delivery;
+
+/* Returns a Delivery for each exchange among the members. */
+extern List *deliver_inputs(Run *run, List *members, List *workers);
+extern bool deliver_leaves_pulls(List *deliveries);
+
+/* Gets these workers, before their stage starts, what they failed to pull during it. */
+extern void deliver_again(List *deliveries, List *workers);
+
+/* Lets the workers drop the inputs, and the filters, after their next request. */
+extern void deliver_release(Run *run, List *deliveries, List *filters, List *workers);
+
+/* plain.c: a stage on a worker without the extension */
+typedef struct PlainStage
+{
+	Run *run;
+	const Step *exchange;
+	int worker;
+	StageRequest request;
+	Spool *spool;
+	struct TextRows *rows; /* NULL if the coordinator runs it */
+	StageReport report;
+} PlainStage;
+
+/* Returns the statements for those that the workers can run. */
+extern List *plain_start(List *stages);
+extern Output *plain_finish(PlainStage *stage);
+
 /* output.c */
 extern Output *output_create(int worker, List *buckets);
+
+/* The rows that a writer has left in a spool on the coordinator. */
+extern Output *output_of_spool(int worker, const Spool *spool, const StageReport *report);
 extern BucketSize outputs_size(List *outputs);
 extern BucketSize outputs_bucket_size(List *outputs, int bucket);
 extern void outputs_release(Run *run, List *outputs);
@@ -181,9 +223,9 @@ extern Output *seed_broadcast(Run *run, const Output *output, int worker, char *
 
 /* move.c */
 
-/* Brings each of the workers its rows; the result is indexed by worker. */
-extern StageInput *move_to_workers(Run *run, const Step *exchange, List **outputs,
-								   List *workers);
+/* Brings the workers their rows, or with overlaps says where to pull them; by worker. */
+extern StageInput *move_to_workers(Run *run, const Step *exchange, List **produced,
+								   List *workers, bool overlaps);
 
 /* Returns the segments. */
 extern List *move_to_coordinator(Run *run, const Step *exchange, List *outputs);

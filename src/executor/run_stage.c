@@ -9,14 +9,17 @@
 #include "executor/run.h"
 #include "worker/worker.h"
 
-/* One of the stage's exchanges, on its way to the stage's workers. */
-typedef struct Delivery
+/* A stage on the workers. */
+typedef struct Stage
 {
 	Run *run;
-	Step *exchange;
-	List *workers;
-	StageInput *inputs;
-} Delivery;
+	const Step *exchange;
+	List *members;
+	List *deliveries;
+	List *filters; /* as filters_deliver() returns them */
+	StageRequest common;
+	Output **outputs; /* by worker */
+} Stage;
 
 static OutputSpec
 output_spec(Run *run, const Step *exchange, int nproducers)
@@ -44,8 +47,7 @@ stage_run_local(Run *run, const Step *exchange, int64 limit)
 	Spool *spool = spool_create(spec.routing.nbuckets, work_mem * INT64CONST(1024));
 	BlockWriter *writer = writer_create(&spec, ExecGetResultType(input->plan), spool);
 	MemoryContext caller = MemoryContextSwitchTo(input->plan->state->es_query_cxt);
-	KeySummary keys;
-	Output *output;
+	StageReport report = {0};
 
 	/* A plan's nodes keep what they allocate across rescans, which reset our context. */
 	if (input->source == NULL)
@@ -54,123 +56,24 @@ stage_run_local(Run *run, const Step *exchange, int64 limit)
 	writer_drain(writer, input->source, limit);
 	MemoryContextSwitchTo(caller);
 
-	output = output_create(COORDINATOR, writer_finish(writer, &keys));
-	output->keys = keys;
-	for (int bucket = 0; bucket < spool->nparts; bucket++)
-		output->segments[bucket] = list_make1(spool_segment(spool, bucket));
-	return list_make1(output);
+	report.buckets = writer_finish(writer, &report.keys);
+	return list_make1(output_of_spool(COORDINATOR, spool, &report));
 }
 
-static StageInput *
-reuse_inputs(Run *run, const Step *exchange, const StageInput *delivered)
+static StageRequest
+make_request(const Stage *stage, int worker)
 {
-	StageInput *inputs = palloc(run_nworkers(run) * sizeof(StageInput));
-
-	for (int worker = 0; worker < run_nworkers(run); worker++)
-	{
-		inputs[worker] = delivered[worker];
-		inputs[worker].step = exchange->id;
-		run_stats(run, exchange)->worker_rows[worker] += inputs[worker].rows;
-	}
-	run_stats(run, exchange)->transport = TRANSPORT_REUSED;
-	return inputs;
-}
-
-static void
-deliver(void *argument)
-{
-	Delivery *delivery = argument;
-	Run *run = delivery->run;
-	const Step *exchange = delivery->exchange;
-	StepRun *shared = exchange->twin != 0 ? &run->steps[exchange->twin] : NULL;
-	instr_time start;
-
-	INSTR_TIME_SET_CURRENT(start);
-	if (shared != NULL && shared->delivered != NULL && exchange->kind == STEP_BROADCAST)
-		delivery->inputs = reuse_inputs(run, exchange, shared->delivered);
-	else
-		delivery->inputs = move_to_workers(
-			run, exchange, &run_step(run, exchange)->outputs, delivery->workers);
-	if (shared != NULL && exchange->kind == STEP_BROADCAST &&
-		list_difference_int(exchange->workers, delivery->workers) == NIL)
-		shared->delivered = delivery->inputs;
-	run_add_time(run, delivery->exchange, start);
-}
-
-static List *
-deliver_inputs(Run *run, List *members, List *workers)
-{
-	int64 broadcast_bytes = 0;
-	List *deliveries = NIL;
+	StageRequest request = stage->common;
 	ListCell *cell;
 
-	foreach (cell, members)
-		if (step_is_read((Step *) lfirst(cell)) &&
-			((Step *) lfirst(cell))->kind == STEP_BROADCAST)
-			broadcast_bytes +=
-				outputs_size(run_step(run, (Step *) lfirst(cell))->outputs).raw_bytes;
-	limits_check_broadcast_size(broadcast_bytes);
-
-	foreach (cell, members)
-	{
-		Step *step = lfirst(cell);
-		Delivery *delivery = palloc(sizeof(Delivery));
-
-		if (!step_is_read(step))
-			continue;
-		*delivery = (Delivery){run, step, workers};
-		if (step->kind == STEP_BROADCAST)
-			limits_run_broadcast(deliver, delivery, &run_step(run, step)->broadcast_ms);
-		else
-			deliver(delivery);
-		deliveries = lappend(deliveries, delivery);
-	}
-	return deliveries;
-}
-
-/* What another stage may read as well stays until the end of the run. */
-static void
-release_input(Run *run, const StageInput *input, int worker, bool is_needed_again)
-{
-	ListCell *cell;
-
-	foreach (cell, input->extents)
-	{
-		Output *holder = output_create(worker, NIL);
-
-		holder->spool.id = ((Extent *) lfirst(cell))->spool;
-		if (is_needed_again)
-			run->kept = lappend(run->kept, holder);
-		else
-			outputs_release(run, list_make1(holder));
-	}
-}
-
-/* Only now that all is pulled may a request carry the release of the inputs. */
-static Call *
-make_call(Run *run, StageRequest stage, List *deliveries, List *filters, int worker)
-{
-	Call *call;
-	ListCell *cell;
-
-	foreach (cell, deliveries)
-	{
-		Delivery *delivery = lfirst(cell);
-
-		stage.inputs = lappend(stage.inputs, &delivery->inputs[worker]);
-		if (delivery->exchange->kind != STEP_SHARED)
-			release_input(run, llast(stage.inputs), worker,
-						  delivery->exchange->twin != 0);
-	}
-	foreach (cell, filters)
-	{
-		stage.filter_inputs =
-			lappend(stage.filter_inputs, (StageInput *) lfirst(cell) + worker);
-		release_input(run, llast(stage.filter_inputs), worker, true);
-	}
-	call = channel_new_call(run, worker, REQUEST_RUN, NULL);
-	call->request.stage = stage;
-	return call;
+	foreach (cell, stage->deliveries)
+		request.inputs =
+			lappend(request.inputs, &((Delivery *) lfirst(cell))->inputs[worker]);
+	foreach (cell, stage->filters)
+		request.filter_inputs =
+			lappend(request.filter_inputs, (StageInput *) lfirst(cell) + worker);
+	request.sql = step_sql(linitial(stage->exchange->inputs), worker);
+	return request;
 }
 
 static bool
@@ -212,7 +115,7 @@ take_reply(Run *run, const Step *exchange, int worker, const Reply *reply)
 	int64 offset = 0;
 
 	wire_require(list_length(output->buckets) == exchange->output.routing.nbuckets);
-	run->state->spilled_bytes += reply->stage.spilled_bytes;
+
 	output->keys = reply->stage.keys;
 	output->large_filter = reply->stage.filter;
 	output->large_filter_size = reply->stage.filter_size;
@@ -246,58 +149,112 @@ choose_workers(const Step *top)
 	return workers ? workers : list_make1_int(linitial_int(top->workers));
 }
 
+static void
+take_report(const Stage *stage, int worker, const StageReport *report)
+{
+	BatchUsage *usage = &stage->run->state->usage[worker];
+	ListCell *cell;
+
+	usage->peak_bytes = Max(usage->peak_bytes, report->peak_bytes);
+	usage->spilled_bytes += report->spilled_bytes;
+	foreach (cell, stage->members)
+		if (((Step *) lfirst(cell))->kind == STEP_JOIN)
+			record_join_method(stage->run, lfirst(cell), report->joins);
+}
+
+/* Returns the workers that failed to pull an input. */
+static List *
+run_round(Stage *stage, List *workers)
+{
+	Run *run = stage->run;
+	List *calls = NIL;
+	List *plain = NIL;
+	List *lacking = NIL;
+	ListCell *cell;
+
+	foreach (cell, workers)
+	{
+		int worker = lfirst_int(cell);
+		PlainStage *part = palloc(sizeof(PlainStage));
+
+		*part = (PlainStage){run, stage->exchange, worker, make_request(stage, worker)};
+		if (run_worker(run, worker)->is_plain)
+			plain = lappend(plain, part);
+		else
+		{
+			calls =
+				lappend(calls, channel_new_call(run, worker, REQUEST_RUN, &part->worker));
+			((Call *) llast(calls))->request.stage = part->request;
+		}
+	}
+	run->state->coordinator_bytes += control_call_beside(calls, plain_start(plain));
+
+	foreach (cell, plain)
+	{
+		PlainStage *part = lfirst(cell);
+
+		stage->outputs[part->worker] = plain_finish(part);
+		take_report(stage, part->worker, &part->report);
+	}
+	foreach (cell, calls)
+	{
+		Call *call = lfirst(cell);
+		int worker = *(int *) call->owner;
+
+		if (call->reply.stage.lacks_input)
+			lacking = lappend_int(lacking, worker);
+		else
+			stage->outputs[worker] =
+				take_reply(run, stage->exchange, worker, &call->reply);
+		take_report(stage, worker, &call->reply.stage);
+	}
+	return lacking;
+}
+
 List *
 stage_run_on_workers(Run *run, const Step *exchange, int64 limit)
 {
-	Step *top = linitial(exchange->inputs);
-	List *members = step_stage_members(top);
-	List *workers = choose_workers(top);
-	List *deliveries = deliver_inputs(run, members, workers);
-	List *filters = filters_deliver(run, exchange, workers);
-	StageRequest common = {.input_modes = declared_describe_modes(),
-						   .parameters = run->parameters,
-						   .output = output_spec(run, exchange, list_length(workers)),
-						   .output_limit = limit,
-						   .join_method = join_opt_settings.join_method,
-						   .batch_execution = join_opt_settings.batch_execution,
-						   .report_joins = run->state->css.ss.ps.instrument != NULL};
-	List *calls = NIL;
+	List *workers = choose_workers(linitial(exchange->inputs));
+	Stage stage = {run, exchange, step_stage_members(linitial(exchange->inputs))};
 	List *outputs = NIL;
+	List *lacking;
+	bool pulls;
 	instr_time start;
 	ListCell *cell;
-	ListCell *worker;
 
-	foreach (cell, members)
+	stage.deliveries = deliver_inputs(run, stage.members, workers);
+	stage.filters = filters_deliver(run, exchange, workers);
+	stage.outputs = palloc(run_nworkers(run) * sizeof(Output *));
+	stage.common =
+		(StageRequest){.input_modes = declared_describe_modes(),
+					   .parameters = run->parameters,
+					   .output = output_spec(run, exchange, list_length(workers)),
+					   .output_limit = limit,
+					   .join_method = join_opt_settings.join_method,
+					   .batch_execution = join_opt_settings.batch_execution,
+					   .report_joins = run->state->css.ss.ps.instrument != NULL};
+	foreach (cell, stage.members)
 	{
 		Step *step = lfirst(cell);
 
-		common.estimates = list_concat(common.estimates, step->estimates);
+		stage.common.estimates = list_concat(stage.common.estimates, step->estimates);
 		if (step->method != METHOD_AUTO)
-			common.join_method = step->method;
-		if (step_is_read(step) && step->twin != 0)
-			run->kept = list_concat(run->kept, run_step(run, step)->outputs);
-		else if (step_is_read(step) && step->kind != STEP_SHARED)
-			outputs_release(run, run_step(run, step)->outputs);
+			stage.common.join_method = step->method;
 	}
-	foreach (worker, workers)
-	{
-		common.sql = step_sql(top, lfirst_int(worker));
-		calls = lappend(calls,
-						make_call(run, common, deliveries, filters, lfirst_int(worker)));
-	}
+
+	/* Once all is pulled, the request itself can carry the release of the inputs. */
+	pulls = deliver_leaves_pulls(stage.deliveries);
+	if (!pulls)
+		deliver_release(run, stage.deliveries, stage.filters, workers);
 	INSTR_TIME_SET_CURRENT(start);
-	channel_call(run, calls);
+	lacking = run_round(&stage, workers);
+	deliver_again(stage.deliveries, lacking);
+	wire_require(run_round(&stage, lacking) == NIL);
 	run_add_time(run, exchange, start);
+	if (pulls)
+		deliver_release(run, stage.deliveries, stage.filters, workers);
 
-	forboth (cell, calls, worker, workers)
-	{
-		Reply *reply = &((Call *) lfirst(cell))->reply;
-		ListCell *member;
-
-		outputs = lappend(outputs, take_reply(run, exchange, lfirst_int(worker), reply));
-		foreach (member, members)
-			if (((Step *) lfirst(member))->kind == STEP_JOIN)
-				record_join_method(run, lfirst(member), reply->stage.joins);
-	}
+	foreach (cell, workers)
+		outputs = lappend(outputs, stage.outputs[lfirst_int(cell)]);
 	return outputs;
 }

@@ -106,6 +106,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	for (int step = 0; step <= state->plan->nsteps; step++)
 		state->stats[step].worker_rows =
 			palloc0(list_length(state->plan->workers) * sizeof(int64));
+	state->usage = palloc0(list_length(state->plan->workers) * sizeof(BatchUsage));
 	state->locals = palloc0((state->plan->nsteps + 1) * sizeof(LocalInput));
 	inputs_begin(node, estate, eflags);
 	inputs_collect(state, node);

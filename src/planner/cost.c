@@ -14,6 +14,7 @@
 
 #include "compat.h"
 #include "planner/cost.h"
+#include "planner/workers.h"
 #include "remote/protocol.h"
 
 /* postgres_fdw fetches a row in about half a microsecond, but charges far less. */
@@ -62,22 +63,36 @@ cost_exchange(const Candidate *input, double receivers, double share)
 	return cost + bytes * share * Max(1, receivers / senders) * NETWORK_BYTE_COST;
 }
 
+/* What it adds if any of these workers sends or receives the rows as text. */
+static Cost
+cost_text(const Candidate *input, Bitmapset *workers, double copies)
+{
+	if (workers_find_plain(workers) < 0)
+		return 0;
+	return ROUND_COST + copies * (input->rows * STOCK_ROW_COST +
+								  candidate_bytes(input) * STOCK_BYTE_COST);
+}
+
 Cost
 cost_broadcast(const Candidate *input, Bitmapset *workers)
 {
-	return cost_exchange(input, processes(workers), 1);
+	return cost_exchange(input, processes(workers), 1) +
+		   cost_text(input, input->placement.workers, 1) +
+		   cost_text(input, workers, processes(workers));
 }
 
 Cost
 cost_shuffle(const Candidate *input, Bitmapset *workers)
 {
-	return cost_exchange(input, processes(workers), 1 / processes(workers));
+	return cost_exchange(input, processes(workers), 1 / processes(workers)) +
+		   cost_text(input, input->placement.workers, 1) + cost_text(input, workers, 1);
 }
 
 Cost
 cost_gather_rows(const Candidate *input)
 {
-	return cost_exchange(input, 1, 1) + input->rows * cpu_tuple_cost;
+	return cost_exchange(input, 1, 1) + cost_text(input, input->placement.workers, 1) +
+		   input->rows * cpu_tuple_cost;
 }
 
 static double

@@ -17,6 +17,7 @@
 #include "planner/builder.h"
 #include "planner/columns.h"
 #include "planner/cost.h"
+#include "planner/workers.h"
 
 /* A broadcast is seldom shuffled after all, and its buckets make its blocks smaller. */
 #define BROADCAST_BUCKETS_PER_WORKER 4
@@ -160,16 +161,12 @@ finish_exchange(Step *join, Step *exchange, int side, bool is_added)
 }
 
 static void
-send_key_list(Builder *builder, Step *source, List *columns, Node *key)
+send_key_list(Builder *builder, Step *source, Node *key)
 {
 	Oid type = get_array_type(type_on_worker(exprType(key)));
-	ListCell *cell;
 
 	source->key_parameter =
 		builder_add_parameter(builder, (Node *) makeNullConst(type, -1, InvalidOid));
-	foreach (cell, columns)
-		source->column_types = lappend_int(source->column_types,
-										   (int) type_on_worker(exprType(lfirst(cell))));
 	builder->lookup_parameter = source->key_parameter;
 }
 
@@ -226,7 +223,7 @@ builder_join_inputs(Builder *builder, Step *step, const Candidate *join, List **
 		else
 			steps[side] = builder_build(builder, input, columns[side]);
 		if (turn == 0 && looked_up >= 0)
-			send_key_list(builder, steps[side], columns[side], linitial(input->keys));
+			send_key_list(builder, steps[side], linitial(input->keys));
 	}
 	builder->demand = above;
 	step->inputs = list_make2(steps[0], steps[1]);
@@ -235,7 +232,8 @@ builder_join_inputs(Builder *builder, Step *step, const Candidate *join, List **
 bool
 builder_may_switch(const Candidate *join)
 {
-	return join_opt_settings.adaptive && !join->is_forced;
+	return join_opt_settings.adaptive && !join->is_forced &&
+		   workers_find_plain(join->all_workers) < 0;
 }
 
 /* For each routing key, a column that names the right worker for every row. */

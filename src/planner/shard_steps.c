@@ -8,12 +8,14 @@
 #include "nodes/makefuncs.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "compat.h"
 #include "deparse/sql_text.h"
 #include "planner/builder.h"
 #include "planner/columns.h"
+#include "planner/workers.h"
 #include "worker/worker.h"
 
 /* What is the same for all shards. */
@@ -26,6 +28,7 @@ typedef struct ShardQuery
 	List *filtered;	 /* the columns that they read */
 	List *ranges;	 /* of NarrowedColumn */
 	Bitmapset *used; /* attribute numbers */
+	bool is_plain;	 /* is to be written for a worker without the extension */
 } ShardQuery;
 
 static Var *
@@ -69,10 +72,11 @@ column_sql(const ShardQuery *query, int number, char **names)
 	if (number != InvalidAttrNumber)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(query->table, number - 1);
+		char *column = psprintf("%s.%s", query->alias, quote_identifier(names[number]));
 
-		return sql_declared_column(
-			psprintf("%s.%s", query->alias, quote_identifier(names[number])),
-			attribute->atttypid, attribute->atttypmod);
+		return query->is_plain ? sql_plain_column(column, attribute->atttypid)
+							   : sql_declared_column(column, attribute->atttypid,
+													 attribute->atttypmod);
 	}
 
 	initStringInfo(&row);
@@ -110,7 +114,7 @@ filter_column(const ShardQuery *query, char **names)
 		&keep,
 		sql_expressions(query->filters, " AND ",
 						sql_context(list_make1(makeAlias(query->alias, columns)))));
-	foreach (cell, query->ranges)
+	foreach (cell, query->is_plain ? NIL : query->ranges)
 	{
 		NarrowedColumn *range = lfirst(cell);
 
@@ -119,7 +123,8 @@ filter_column(const ShardQuery *query, char **names)
 						 quote_identifier(names[range->column->varattno]),
 						 format_type_be(range->column->vartype), range->parameter);
 	}
-	return psprintf("%s%s AS keep", query->columns ? ", " : "", keep.data);
+	return psprintf("%s%s AS keep", query->columns ? ", " : "",
+					keep.len > 0 ? keep.data : "true");
 }
 
 static Bitmapset *
@@ -160,7 +165,32 @@ no_rows_sql(List *columns, bool filtered)
 }
 
 static void
-add_shards(Builder *builder, Step *step, const ShardQuery *query, List *shards)
+add_stand_in(ShardSelect *select, ShardQuery query, Oid shard, char **remote)
+{
+	char **names = palloc0((query.table->natts + 1) * sizeof(char *));
+
+	select->type_checks = "";
+	foreach_member (number, query.used)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(query.table, number - 1);
+
+		names[number] = NameStr(attribute->attname);
+		select->type_checks =
+			psprintf("%s%s", select->type_checks,
+					 sql_type_check(shard, remote[number], attribute->atttypid,
+									attribute->atttypmod));
+	}
+	query.is_plain = false;
+	select->stand_in_sql =
+		psprintf("SELECT %s%s FROM %s %s", select_list(&query, names),
+				 filter_column(&query, names),
+				 quote_qualified_identifier(get_namespace_name(get_rel_namespace(shard)),
+											get_rel_name(shard)),
+				 query.alias);
+}
+
+static void
+add_shards(Builder *builder, Step *step, ShardQuery *query, List *shards)
 {
 	char **previous = NULL;
 	char *outputs = NULL;
@@ -172,9 +202,12 @@ add_shards(Builder *builder, Step *step, const ShardQuery *query, List *shards)
 		Shard *shard = lfirst(cell);
 		ShardSelect *select = palloc0(sizeof(ShardSelect));
 		char **names = remote_names(query, shard->table);
+		bool is_plain = workers_get(shard->worker).is_plain;
 
-		if (previous == NULL || !same_names(query, names, previous))
+		if (previous == NULL || !same_names(query, names, previous) ||
+			is_plain != query->is_plain)
 		{
+			query->is_plain = is_plain;
 			outputs = select_list(query, names);
 			filter = filter_column(query, names);
 			previous = names;
@@ -182,6 +215,8 @@ add_shards(Builder *builder, Step *step, const ShardQuery *query, List *shards)
 		select->worker = builder_worker(builder, shard->worker);
 		select->sql = psprintf("SELECT %s%s FROM %s %s", outputs, filter,
 							   sql_shard_name(shard->table), query->alias);
+		if (is_plain)
+			add_stand_in(select, *query, shard->table, names);
 		step->shards = lappend(step->shards, select);
 
 		/* A table that this plan locks and depends on. */

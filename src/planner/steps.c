@@ -87,6 +87,17 @@ builder_estimate(Builder *builder, Step *step, const Candidate *candidate, List 
 	}
 }
 
+static List *
+types_on_workers(List *exprs)
+{
+	List *types = NIL;
+	ListCell *cell;
+
+	foreach (cell, exprs)
+		types = lappend_int(types, (int) expr_type_on_worker(lfirst(cell)));
+	return types;
+}
+
 static char *
 exchange_sql(const Step *step, List *columns)
 {
@@ -146,6 +157,7 @@ fill_exchange(Builder *builder, Step *step, const Candidate *candidate, List *co
 	if (!step->restores)
 		demand_filter_exchange(&above, step, &produced);
 
+	step->column_types = types_on_workers(produced);
 	step->name = candidate_name(input);
 	step->sql = list_make1(makeString(exchange_sql(step, columns)));
 	if (step->kind != STEP_GATHER)
@@ -217,6 +229,8 @@ build_shared(Builder *builder, const Candidate *candidate)
 	Step *step = builder_new_step(builder, STEP_SHARED, candidate);
 
 	step->cte_plan = candidate->cte_plan;
+	step->column_types = types_on_workers(candidate->columns);
+	step->output.ncolumns = list_length(candidate->columns);
 	step->label = "CTE Scan";
 	step->detail = candidate_name(candidate);
 	step->sql = list_make1(makeString(exchange_sql(step, candidate->columns)));

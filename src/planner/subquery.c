@@ -175,7 +175,8 @@ subquery_share_cte(PlannerInfo *root, RelOptInfo *final)
 		return;
 	gathering.candidate =
 		candidate_select(linitial(candidates), target->exprs, target->exprs);
-	if (gathering.candidate == NULL || workers_check(gathering.candidate) != NULL)
+	if (gathering.candidate == NULL || workers_check(gathering.candidate) != NULL ||
+		workers_find_plain(gathering.candidate->all_workers) >= 0)
 		return;
 	gathering.rows = ((Path *) linitial(final->pathlist))->rows;
 	path = path_make(final, target, &gathering);

@@ -15,6 +15,7 @@
 #include "planner/workers.h"
 #include "remote/handshake.h"
 #include "remote/link.h"
+#include "stage_plan.h"
 
 static List *known_workers = NIL;
 
@@ -48,7 +49,19 @@ workers_number(PlannerInfo *root, RelOptInfo *shard)
 Worker
 workers_get(int number)
 {
-	return *(Worker *) list_nth(known_workers, number);
+	Worker worker = *(Worker *) list_nth(known_workers, number);
+
+	worker.is_plain = handshake_facts(&worker)->problem != NULL;
+	return worker;
+}
+
+int
+workers_find_plain(Bitmapset *workers)
+{
+	foreach_member (number, workers)
+		if (workers_get(number).is_plain)
+			return number;
+	return -1;
 }
 
 static List *
@@ -74,17 +87,6 @@ has_mapping(const Worker *worker, Oid user)
 								 ObjectIdGetDatum(worker->server));
 }
 
-static const char *
-first_problem(List *workers)
-{
-	ListCell *cell;
-
-	foreach (cell, workers)
-		if (handshake_facts(lfirst(cell))->problem != NULL)
-			return blame(lfirst(cell), handshake_facts(lfirst(cell))->problem);
-	return NULL;
-}
-
 const char *
 workers_meet(Bitmapset *workers)
 {
@@ -96,7 +98,10 @@ workers_meet(Bitmapset *workers)
 			!has_mapping(lfirst(cell), InvalidOid))
 			return blame(lfirst(cell), "has no user mapping");
 	handshake_meet(list);
-	return first_problem(list);
+	foreach (cell, list)
+		if (handshake_facts(lfirst(cell))->is_too_old)
+			return blame(lfirst(cell), "is older than PostgreSQL 13");
+	return NULL;
 }
 
 static const char *
@@ -118,14 +123,68 @@ check_extensions(const Worker *worker, List *extensions)
 	return NULL;
 }
 
+static const char *
+lack_library(Bitmapset *workers, const char *purpose)
+{
+	int number = workers_find_plain(workers);
+	const Worker *worker = number < 0 ? NULL : list_nth(known_workers, number);
+
+	if (worker == NULL)
+		return NULL;
+	return blame(worker, psprintf("%s, which %s needs; install it there",
+								  handshake_facts(worker)->problem, purpose));
+}
+
+static bool
+is_lookup(const Candidate *side)
+{
+	return side->kind == CANDIDATE_SHUFFLE &&
+		   ((Candidate *) linitial(side->inputs))->lookup != NULL;
+}
+
+/* Rows reach a plain worker through the coordinator, as text, so they must be few. */
+static const char *
+check_exchanges(const Candidate *candidate, bool in_lookup)
+{
+	const char *problem = NULL;
+	ListCell *cell;
+
+	if (candidate->kind == CANDIDATE_BROADCAST || candidate->kind == CANDIDATE_SHUFFLE)
+	{
+		const Candidate *input = linitial(candidate->inputs);
+
+		if (candidate->kind == CANDIDATE_SHUFFLE && !candidate_is_local(input) &&
+			!in_lookup)
+			problem = lack_library(
+				bms_union(input->placement.workers, candidate->placement.workers),
+				"a shuffle");
+		else if (candidate_bytes(input) > PLAIN_INPUT_BYTES)
+			problem = lack_library(
+				candidate->placement.workers,
+				psprintf("sending it over %s", settings_format_size(PLAIN_INPUT_BYTES)));
+	}
+
+	in_lookup =
+		candidate->kind == CANDIDATE_JOIN &&
+		(is_lookup(linitial(candidate->inputs)) || is_lookup(lsecond(candidate->inputs)));
+	foreach (cell, candidate->inputs)
+		if (problem == NULL)
+			problem = check_exchanges(lfirst(cell), in_lookup);
+	return problem;
+}
+
 const char *
 workers_check(const Candidate *candidate)
 {
 	const Needs *needs = &candidate->needs;
 	const char *problem = NULL;
 
+	if (workers_find_plain(candidate->all_workers) >= 0)
+		problem = needs->library
+					  ? lack_library(candidate->all_workers, "a subquery as a join")
+					  : check_exchanges(candidate, false);
 	if (!needs->same_encoding && !needs->same_collation && needs->extensions == NIL)
-		return NULL;
+		return problem;
 	foreach_member (number, candidate->all_workers)
 	{
 		const Worker *worker = list_nth(known_workers, number);
@@ -144,10 +203,6 @@ workers_check(const Candidate *candidate)
 const char *
 workers_confirm(const Candidate *candidate)
 {
-	List *list = as_list(candidate->all_workers);
-	const char *problem;
-
-	handshake_confirm(list);
-	problem = first_problem(list);
-	return problem ? problem : workers_check(candidate);
+	handshake_confirm(as_list(candidate->all_workers));
+	return workers_check(candidate);
 }

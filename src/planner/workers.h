@@ -14,6 +14,11 @@ extern int workers_number(PlannerInfo *root, RelOptInfo *shard);
 /* Its foreign table is the one last seen, and may be gone by the next query. */
 extern Worker workers_get(int number);
 
+/*
+ * The number of one that is used without the extension, or -1.  They must have been met.
+ */
+extern int workers_find_plain(Bitmapset *workers);
+
 /* Each returns why the workers cannot be used, or NULL. */
 extern const char *workers_meet(Bitmapset *workers);
 extern const char *workers_check(const Candidate *candidate);

@@ -285,9 +285,9 @@ start_transfers(List *waiting)
 	return waiting;
 }
 
-/* Waits once, and serves the connections that are ready; false if none is busy. */
+/* Serves the connections that are ready; false if none is busy. */
 static bool
-serve_connections(void)
+serve_connections(bool may_wait)
 {
 	WaitEvent *events = palloc((list_length(connections) + 2) * sizeof(WaitEvent));
 	WaitEventSet *set;
@@ -311,9 +311,9 @@ serve_connections(void)
 		deadline = Min(deadline, connection->deadline);
 	}
 	if (deadline != DT_NOEND)
-		nevents =
-			WaitEventSetWait(set, TimestampDifferenceMilliseconds(start, deadline),
-							 events, list_length(connections) + 2, PG_WAIT_EXTENSION);
+		nevents = WaitEventSetWait(
+			set, may_wait ? TimestampDifferenceMilliseconds(start, deadline) : 0, events,
+			list_length(connections) + 2, PG_WAIT_EXTENSION);
 	FreeWaitEventSet(set);
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
@@ -340,38 +340,47 @@ serve_connections(void)
 	return deadline != DT_NOEND;
 }
 
+bool
+data_step(List **waiting, bool may_wait)
+{
+	*waiting = start_transfers(*waiting);
+	return serve_connections(may_wait) || *waiting != NIL;
+}
+
 int64
-data_run(List *transfers)
+data_stop(void)
 {
 	int64 bytes = 0;
 	ListCell *cell;
+
+	foreach (cell, connections)
+	{
+		Connection *connection = lfirst(cell);
+
+		bytes += connection->bytes_moved;
+		connection->bytes_moved = 0;
+		if (connection->state != DATA_IDLE)
+			disconnect(connection);
+	}
+	return bytes;
+}
+
+int64
+data_run(List *transfers)
+{
+	volatile int64 bytes;
 
 	PG_TRY();
 	{
 		List *waiting = list_copy(transfers);
 
-		do
-			waiting = start_transfers(waiting);
-		while (serve_connections() || waiting != NIL);
+		while (data_step(&waiting, true))
+			continue;
 	}
-	PG_CATCH();
+	PG_FINALLY();
 	{
-		foreach (cell, connections)
-		{
-			Connection *connection = lfirst(cell);
-
-			connection->bytes_moved = 0;
-			if (connection->state != DATA_IDLE)
-				disconnect(connection);
-		}
-		PG_RE_THROW();
+		bytes = data_stop();
 	}
 	PG_END_TRY();
-
-	foreach (cell, connections)
-	{
-		bytes += ((Connection *) lfirst(cell))->bytes_moved;
-		((Connection *) lfirst(cell))->bytes_moved = 0;
-	}
 	return bytes;
 }

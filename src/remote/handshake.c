@@ -38,7 +38,8 @@
 	"SELECT concat_ws(' ', encoding, j ->> 'datlocprovider', datcollate, datctype, "     \
 	"j ->> 'daticulocale', j ->> 'datlocale', j ->> 'daticurules', "                     \
 	"j ->> 'datcollversion') FROM pg_catalog.pg_database d, to_jsonb(d) j "              \
-	"WHERE datname = current_database()"
+	"WHERE datname = current_database() "                                                \
+	"AND current_setting('server_version_num')::int >= 130000"
 
 typedef struct WorkerKey
 {
@@ -197,13 +198,15 @@ question_plain(List *statements, uint64 as_of)
 		KnownWorker *known = find_worker(statement->worker);
 		char *collation;
 
-		wire_require(statement->result != NULL);
+		known->generation = as_of;
+		known->is_questioned = true;
+		known->facts.is_too_old = statement->result == NULL;
+		if (known->facts.is_too_old)
+			continue;
 		known->facts.same_encoding = strtol(text_to_cstring(statement->result),
 											&collation, 10) == GetDatabaseEncoding();
 		known->facts.same_collation =
 			strcmp(collation, psprintf(" %s", own_collation())) == 0;
-		known->generation = as_of;
-		known->is_questioned = true;
 	}
 }
 

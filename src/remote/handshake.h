@@ -14,6 +14,7 @@ typedef struct WorkerFacts
 {
 	const char *problem; /* why it is plain, that is, used without the extension */
 	bool same_encoding;
+	bool is_too_old; /* for the SQL that a plain worker is sent */
 	bool same_collation;
 	Secret sealing_key;
 } WorkerFacts;

@@ -49,6 +49,7 @@ input_wire(Wire *wire, void *object)
 	wire_size(wire, &input->rows);
 	wire_bytes(wire, &input->blocks);
 	wire_list(wire, &input->extents, sizeof(Extent), extent_wire);
+	wire_list(wire, &input->pulls, sizeof(Pull), pull_wire);
 }
 
 static void
@@ -204,6 +205,7 @@ reply_wire(Wire *wire, void *object)
 			break;
 		case REQUEST_RUN:
 			handle_wire(wire, &reply->spool);
+			wire_bool(wire, &reply->stage.lacks_input);
 			wire_list(wire, &reply->stage.buckets, sizeof(BucketSize), bucket_wire);
 			wire_bytes(wire, &reply->stage.blocks);
 			key_summary_wire(wire, &reply->stage.keys);
@@ -211,6 +213,7 @@ reply_wire(Wire *wire, void *object)
 			wire_size(wire, &reply->stage.filter_size);
 			wire_list(wire, &reply->stage.joins, sizeof(JoinReport), join_wire);
 			wire_size(wire, &reply->stage.spilled_bytes);
+			wire_size(wire, &reply->stage.peak_bytes);
 			break;
 		case REQUEST_PULL:
 			wire_list(wire, &reply->pulled, sizeof(Pulled), pulled_wire);

@@ -79,7 +79,9 @@ typedef struct StageInput
 	int step;
 	int64 rows;
 	Bytes blocks;
-	List *extents; /* whole parts */
+	List *extents;	/* whole parts */
+	List *pulls;	/* to fetch while the stage runs */
+	List *segments; /* never sent: any others, once the server knows where they lie */
 } StageInput;
 
 typedef struct StageParameter
@@ -110,6 +112,7 @@ typedef struct StageRequest
 	JoinMethod join_method;
 	bool batch_execution;
 	bool report_joins;
+	Oid reader; /* never sent: on the coordinator, whose user mappings read the shards */
 } StageRequest;
 
 /* A join in a worker's plan, known by the steps that feed its two sides. */
@@ -122,13 +125,15 @@ typedef struct JoinReport
 
 typedef struct StageReport
 {
-	List *buckets; /* of BucketSize */
-	Bytes blocks;  /* bucket after bucket, if the reply has no spool */
+	bool lacks_input; /* a pull failed, and the stage came to nothing */
+	List *buckets;	  /* of BucketSize */
+	Bytes blocks;	  /* bucket after bucket, if the reply has no spool */
 	KeySummary keys;
 	SpoolHandle filter; /* holds its filter in its stead, if that is large */
 	int64 filter_size;
 	List *joins; /* lower ones first */
 	int64 spilled_bytes;
+	int64 peak_bytes; /* of its hash tables together */
 } StageReport;
 
 /* How to reach a worker's data channel. */

@@ -48,4 +48,10 @@ extern void transfer_advance(Transfer *transfer, const Extent *chunk, Bytes rece
  */
 extern int64 data_run(List *transfers);
 
+/* The same a step at a time, until it returns false.  It uses up the list. */
+extern bool data_step(List **waiting, bool may_wait);
+
+/* Must follow, also after an error.  Abandons what is unfinished. */
+extern int64 data_stop(void);
+
 #endif

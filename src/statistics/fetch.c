@@ -248,7 +248,7 @@ ask(const char *sql, List *questions, int nfields)
 		appendStringInfoChar(&inquiry->json, ']');
 		inquiry->statement.sql = sql;
 		inquiry->statement.argument = cstring_to_text(inquiry->json.data);
-		if (handshake_facts(inquiry->statement.worker)->problem == NULL)
+		if (!handshake_facts(inquiry->statement.worker)->is_too_old)
 			statements = lappend(statements, &inquiry->statement);
 	}
 	control_execute(statements);

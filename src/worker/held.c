@@ -115,5 +115,5 @@ held_segments(const StageInput *input)
 			lappend(segments,
 					spool_segment(held_spool(extent->spool, extent->part), extent->part));
 	}
-	return segments;
+	return list_concat(segments, input->segments);
 }

@@ -91,7 +91,10 @@ walk_plan(PlanState *state, void *context)
 
 	if (IsA(state, CustomScanState) &&
 		((CustomScanState *) state)->methods->ExecCustomScan == batch_node_exec)
-		walk->report->spilled_bytes += ((BatchNode *) state)->spilled_bytes;
+	{
+		walk->report->spilled_bytes += ((BatchNode *) state)->usage.spilled_bytes;
+		walk->report->peak_bytes += ((BatchNode *) state)->usage.peak_bytes;
+	}
 
 	if (method != METHOD_AUTO)
 	{

@@ -43,40 +43,6 @@ watch_client(void)
 		enable_timeout_after(CLIENT_CONNECTION_CHECK_TIMEOUT, CLIENT_CHECK_MS);
 }
 
-static List *
-pull_from_peers(List *pulls)
-{
-	List *transfers = NIL;
-	List *results = NIL;
-	ListCell *cell;
-
-	foreach (cell, pulls)
-	{
-		Pull *pull = lfirst(cell);
-		SpoolHandle remote = {0};
-
-		secret_unseal(&pull->ticket, &remote.ticket, sizeof(Ticket));
-		transfers = lappend(
-			transfers, transfer_download(pull->link, remote, pull->extents,
-										 held_create(list_length(pull->extents), 0)));
-	}
-	data_run(transfers);
-
-	foreach (cell, transfers)
-	{
-		Transfer *transfer = lfirst(cell);
-		Pulled *pulled = palloc0(sizeof(Pulled));
-
-		pulled->failure = transfer->failure;
-		if (transfer->failure == NULL)
-			pulled->spool = held_add(transfer->target).id;
-		else
-			spool_free(transfer->target);
-		results = lappend(results, pulled);
-	}
-	return results;
-}
-
 static Bytes
 read_extent(const Extent *extent)
 {
@@ -130,11 +96,11 @@ answer(Request *request, Reply *reply)
 			break;
 		case REQUEST_RUN:
 			watch_client();
-			stage_run(&request->stage, reply);
+			pull_and_run(&request->stage, reply);
 			break;
 		case REQUEST_PULL:
 			watch_client();
-			reply->pulled = pull_from_peers(request->pulls);
+			reply->pulled = pull_whole(request->pulls);
 			break;
 		case REQUEST_OPEN:
 			reply->spool = held_add(held_create_inbox(request->extent.size));

@@ -109,15 +109,17 @@ hold_large_filter(StageReport *report)
 }
 
 void
-stage_run(const StageRequest *stage, Reply *reply)
+stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 {
 	int settings = column_set_text_modes();
 	ParamListInfo parameters = read_parameters(stage->parameters);
 	PlannedStmt *plan = stage_plan(stage, parameters);
-	Spool *spool = held_create(stage->output.routing.nbuckets, (int64) INLINE_BYTES);
 	QueryDesc *query;
 	BlockWriter *writer;
 
+	/* Other processes could not wait for them. */
+	if (plan->parallelModeNeeded)
+		pull_await(NULL);
 	declared_set_modes(stage->input_modes);
 	plan->planTree = sink_make_plan(plan->planTree);
 	query = CreateQueryDesc(plan, stage->sql, GetActiveSnapshot(), InvalidSnapshot,
@@ -128,15 +130,22 @@ stage_run(const StageRequest *stage, Reply *reply)
 						   ExecGetResultType(outerPlanState(query->planstate)), spool);
 	sink_attach(query->planstate, writer, stage->output_limit);
 	ExecutorRun(query, ForwardScanDirection, 0);
-	reply->stage.buckets = writer_finish(writer, &reply->stage.keys);
-	hold_large_filter(&reply->stage);
-	if (stage->report_joins)
-		report_plan(query->planstate, &reply->stage);
+
+	report->buckets = writer_finish(writer, &report->keys);
+	report_plan(query->planstate, report);
 	ExecutorFinish(query);
 	ExecutorEnd(query);
 	FreeQueryDesc(query);
 	AtEOXact_GUC(true, settings);
+}
 
+void
+stage_run(const StageRequest *stage, Reply *reply)
+{
+	Spool *spool = held_create(stage->output.routing.nbuckets, (int64) INLINE_BYTES);
+
+	stage_execute(stage, spool, &reply->stage);
+	hold_large_filter(&reply->stage);
 	if (spool->prefix != NULL)
 		reply->spool = held_add(spool);
 	else

@@ -7,7 +7,10 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_statistic.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/paths.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
@@ -180,10 +183,39 @@ analyze_stage(const StageRequest *stage, ParamListInfo parameters)
 	return query;
 }
 
+static bool
+set_reader(Node *node, void *user)
+{
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, set_reader, user);
+	compat_check_as_user((Query *) node, *(Oid *) user);
+	return query_tree_walker((Query *) node, set_reader, user, 0);
+}
+
+/*
+ * On the coordinator the SQL is our own, and names partitions.  The user's right to read
+ * them was checked on their parent, and need not extend to them or to their schema.
+ */
+static Query *
+analyze_own_stage(const StageRequest *stage, ParamListInfo parameters)
+{
+	Query *query;
+	Oid user;
+	int context;
+
+	GetUserIdAndSecContext(&user, &context);
+	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE);
+	query = analyze_stage(stage, parameters);
+	SetUserIdAndSecContext(user, context);
+	set_reader((Node *) query, unconstify(Oid *, &stage->reader));
+	return query;
+}
+
 PlannedStmt *
 stage_plan(const StageRequest *stage, ParamListInfo parameters)
 {
-	Query *query = analyze_stage(stage, parameters);
+	Query *query = (OidIsValid(stage->reader) ? analyze_own_stage
+											  : analyze_stage)(stage, parameters);
 	PlannedStmt *plan;
 
 	if (stage->report_joins)
@@ -201,6 +233,8 @@ stage_plan(const StageRequest *stage, ParamListInfo parameters)
 	PG_END_TRY();
 
 	wire_require(!plan->hasModifyingCTE);
+	if (OidIsValid(stage->reader))
+		compat_waive_privileges(plan);
 	if (stage->batch_execution)
 		batch_rewrite_plan(plan);
 	return plan;

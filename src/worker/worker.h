@@ -34,7 +34,17 @@ extern List *held_segments(const StageInput *input);
 extern List *cache_fill(const Segment *inbox, List *digests);
 extern void cache_keep(Segment *inbox);
 
+/* pull.c */
+
+/* Returns a Pulled for each Pull. */
+extern List *pull_whole(List *pulls);
+extern void pull_and_run(const StageRequest *stage, Reply *reply);
+
+/* Returns once a segment of the running stage's inputs is there; with NULL, all are. */
+extern void pull_await(const Segment *segment);
+
 /* stage.c */
+extern void stage_execute(const StageRequest *stage, Spool *spool, StageReport *report);
 extern void stage_run(const StageRequest *stage, Reply *reply);
 
 /* stage_planner.c */

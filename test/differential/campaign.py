@@ -70,6 +70,7 @@ def trials_of(seed: int, choices: Choices) -> Iterator[Trial]:
     """Each has dice of its own, so that it does not depend on those before it."""
     schema = draw_schema(Dice(seed))
     connects_at = Dice(f"{seed} connect").choice([0, 0, 40, 120])
+    plain = Dice(f"{seed} plain").choice([0] * 14 + [1, MAX_WORKERS])
     for number in itertools.count():
         dice = Dice(f"{seed} {number}")
         query = draw_query(dice, schema)
@@ -81,14 +82,25 @@ def trials_of(seed: int, choices: Choices) -> Iterator[Trial]:
         workers = draw_worker_settings(Dice(f"{seed} workers {number // _SESSION}"))
         connected = number >= connects_at
         yield Trial(
-            schema, query, settings, workers, connected, explain_options, needs_rows
+            schema,
+            query,
+            settings,
+            workers,
+            connected,
+            explain_options,
+            needs_rows,
+            plain,
         )
 
 
 def _describe(trial: Trial) -> str:
     setup, statements = statements_of(trial.query)
     return "\n".join(
-        [*setup, *statements, f"{trial.settings}, workers {trial.worker_settings}"]
+        [
+            *setup,
+            *statements,
+            f"{trial.settings}, workers {trial.worker_settings}, {trial.plain_workers} plain",
+        ]
     )
 
 

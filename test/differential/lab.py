@@ -42,6 +42,7 @@ class Lab:
         self._schema: Schema | None = None
         self._worker_settings: Mapping[str, str] = {}
         self._connected = False
+        self._plain_workers = 0
         self._log_sizes = {server: 0 for server in cluster.servers}
         for number, session in enumerate([database.coordinator, *database.workers]):
             session.execute("SELECT lo_create(0) FROM generate_series(0, %s)", [number])
@@ -67,7 +68,11 @@ class Lab:
         self._open_sessions()
 
     def prepare(
-        self, schema: Schema, worker_settings: Mapping[str, str], connected: bool
+        self,
+        schema: Schema,
+        worker_settings: Mapping[str, str],
+        connected: bool,
+        plain_workers: int,
     ) -> None:
         """Make this the loaded schema, before or after connect_workers()."""
         if schema is not self._schema:
@@ -76,10 +81,21 @@ class Lab:
             self._schema = schema
         if worker_settings != self._worker_settings:
             self._configure_workers(worker_settings)
+        if plain_workers != self._plain_workers:
+            self._remove_extension(plain_workers)
         if connected != self._connected:
             function = "connect_workers" if connected else "disconnect_workers"
             self.subject.execute(f"SELECT join_opt.{function}()")
             self._connected = connected
+
+    def _remove_extension(self, count: int) -> None:
+        """From the first workers.  The others get it back."""
+        self.subject.execute("RESET ALL; SELECT join_opt.disconnect_workers()")
+        self._connected, self._plain_workers = False, count
+        for number, worker in enumerate(self._database.workers):
+            worker.execute("DROP EXTENSION IF EXISTS join_opt")
+            if number >= count:
+                worker.execute("CREATE EXTENSION join_opt")
 
     def _load(self, schema: Schema) -> None:
         database, scripts = self._database, scripts_of(schema)

@@ -101,5 +101,6 @@ def _draw(dice: Dice, choices: Choices, share: float) -> dict[str, str]:
 def draw_worker_settings(dice: Dice) -> dict[str, str]:
     settings = _draw(dice, {**SHARED, "work_mem": ["64kB"]}, 0.25)
     settings |= _draw(dice, {"enable_seqscan": ["off"], "enable_hashagg": ["off"]}, 0.1)
+    settings |= _draw(dice, {"join_opt.avx2": ["off"]}, 0.3)
     # Rarely, since starting the processes takes many times as long as a query.
     return settings | (_CHEAP_PARALLELISM if dice.chance(0.05) else {})

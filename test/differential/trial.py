@@ -33,6 +33,7 @@ class Trial:
     connected: bool  # connect_workers() has run
     explain_options: str
     needs_rows: bool  # it is not worth running if its answer is empty
+    plain_workers: int = 0  # so many of the first workers lack the extension
 
 
 class Verdict(Enum):
@@ -178,7 +179,9 @@ def _compare(lab: Lab, trial: Trial) -> Outcome:
 
 
 def run_trial(lab: Lab, trial: Trial) -> Outcome:
-    lab.prepare(trial.schema, trial.worker_settings, trial.connected)
+    lab.prepare(
+        trial.schema, trial.worker_settings, trial.connected, trial.plain_workers
+    )
     outcome = _compare(lab, trial)
     if lab.subject.connection.closed or lab.oracle.connection.closed:
         lab.recover()

@@ -1,5 +1,6 @@
 """Builds the extension and installs it into a private copy of PostgreSQL."""
 
+import fcntl
 import hashlib
 import os
 import re
@@ -101,14 +102,17 @@ def _install_extension(pg_config: str, cflags: str, builds: Path, root: Path) ->
     bindir = Installation.of(pg_config).bindir
     variant = hashlib.sha256(f"{REPOSITORY} {bindir} {cflags}".encode()).hexdigest()
     build = builds / variant[:12]
-    _link_sources(build)
+    build.mkdir(parents=True, exist_ok=True)
 
     # conda-forge keeps the compiler that PGXS names beside pg_config.
     path = os.pathsep.join([os.environ["PATH"], str(bindir)])
     environment = {**os.environ, "PATH": path, "MAKEFLAGS": ""}
     command = ["make", "-s", f"-j{os.cpu_count()}", "-C", str(build), "install"]
     command += [f"PG_CONFIG={pg_config}", f"COPT={cflags}", f"DESTDIR={root}"]
-    print(run_quietly(command, env=environment), end="")
+    with (build / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # pytest's processes share the objects
+        _link_sources(build)
+        print(run_quietly(command, env=environment), end="")
 
 
 @contextmanager

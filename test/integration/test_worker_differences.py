@@ -287,7 +287,8 @@ def test_missing_extension(make_database):
             table, "id int, k int", by_hash("id", 2), rows, workers=[0, 2]
         )
     assert_distributed(db, "SELECT near.id, far.id FROM near JOIN far USING (k)")
-    assert_falls_back(db, MISSING, JOIN_ON_K)
+    assert run(db, JOIN_ON_K, "broadcast") == (Reach.WHOLLY, "")
+    assert_falls_back(db, MISSING, JOIN_ON_V)
 
     # Pruning leaves only shards of w1.
     id_ = db.workers[0].value("SELECT min(id) FROM l_0 WHERE k < 5")
@@ -312,11 +313,11 @@ def test_extension_dropped_and_recreated(db, plan):
         with pytest.raises(psycopg2.errors.UndefinedFunction):
             session.execute(query)
     assert sorted(session.execute(query), key=repr) == expected
-    assert_falls_back(db, MISSING, CARRY_V)
+    assert_falls_back(db, MISSING, JOIN_ON_V)
 
     db.workers[1].execute("CREATE EXTENSION join_opt")
     assert sorted(session.execute(query), key=repr) == expected
-    assert_distributed(db, CARRY_V)
+    assert_distributed(db, CARRY_V, JOIN_ON_V)
 
 
 @pytest.fixture

@@ -1,0 +1,22 @@
+/*
+ * packing.h
+ *	  A block's column of integers, or of numerics with one scale, as distances from the
+ *	  least of them, in as few bits as the greatest needs.
+ */
+#ifndef JOIN_OPT_PACKING_H
+#define JOIN_OPT_PACKING_H
+
+#include "exchange/column.h"
+
+/* Appends the packed form of a buffer's values; false if that would save too little. */
+extern bool packing_append(StringInfo block, const ColumnType *type,
+						   const StringInfoData *values);
+
+/* Reads the start of a packed column. */
+extern void packing_open(const ColumnType *type, ColumnCursor *cursor);
+
+/* The column's NULL flags must be set.  Numerics are made in the current context. */
+extern void packing_decode(const ColumnType *type, ColumnCursor *cursor, int nrows,
+						   BatchColumn *column);
+
+#endif

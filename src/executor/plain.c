@@ -1,0 +1,231 @@
+/*
+ * plain.c
+ *	  Runs a stage on a worker without the extension.
+ *
+ * Its inputs go there as arrays, and its rows come back as text and are spooled here, so
+ * the rest of the executor sees an ordinary output.  If the inputs turn out too large, or
+ * a shard's columns are not as declared, the coordinator runs the stage in the worker's
+ * stead, and postgres_fdw reads the shards for it.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+
+#include "compat.h"
+#include "exchange/column.h"
+#include "executor/run.h"
+#include "executor/text_rows.h"
+#include "worker/worker.h"
+
+/* Twice what is planned, so that a near miss of the estimate changes nothing. */
+#define MAX_INPUT_BYTES (2 * PLAIN_INPUT_BYTES)
+#define FETCH_ROWS 10000
+
+/* The parameters of the worker's statement. */
+typedef struct Arguments
+{
+	const PlainStage *stage;
+	List *values;
+} Arguments;
+
+static Step *
+top_of(const PlainStage *stage)
+{
+	return linitial(stage->exchange->inputs);
+}
+
+static const Worker *
+worker_of(const PlainStage *stage)
+{
+	return run_worker(stage->run, stage->worker);
+}
+
+static bool
+has_small_inputs(const PlainStage *stage)
+{
+	double bytes = 0;
+	ListCell *cell;
+
+	foreach (cell, stage->request.inputs)
+	{
+		const StageInput *input = lfirst(cell);
+		BucketSize all = outputs_size(stage->run->steps[input->step].outputs);
+
+		bytes +=
+			(double) all.raw_bytes * (double) input->rows / (double) Max(all.rows, 1);
+	}
+	return bytes <= MAX_INPUT_BYTES;
+}
+
+/* It also sets what the stage's literals and arrays rely on, for the transaction. */
+static Statement *
+make_check(const PlainStage *stage)
+{
+	Statement *check = palloc0(sizeof(Statement));
+	List *members = step_stage_members(top_of(stage));
+	StringInfoData sql;
+	ListCell *cell;
+	ListCell *shard;
+
+	initStringInfo(&sql);
+	appendStringInfo(
+		&sql,
+		"SELECT concat(%s, set_config('standard_conforming_strings', 'on', true), set_config('array_nulls', 'on', true)) WHERE true",
+		quote_literal_cstr(worker_name(worker_of(stage))));
+	foreach (cell, members)
+		foreach (shard, ((Step *) lfirst(cell))->shards)
+			if (((ShardSelect *) lfirst(shard))->worker == stage->worker)
+				appendStringInfoString(&sql,
+									   ((ShardSelect *) lfirst(shard))->type_checks);
+	check->worker = worker_of(stage);
+	check->sql = sql.data;
+	return check;
+}
+
+/* OFFSET keeps the casts from being done again for each row that is compared. */
+static char *
+read_arrays(const Step *exchange, void *owner)
+{
+	Arguments *arguments = owner;
+	TupleDesc columns = step_columns(exchange, exchange->output.ncolumns);
+	StringInfoData casts;
+	StringInfoData arrays;
+	StringInfoData names;
+	ListCell *cell;
+
+	initStringInfo(&casts);
+	initStringInfo(&arrays);
+	initStringInfo(&names);
+	for (int i = 1; i <= columns->natts; i++)
+	{
+		const char *comma = i > 1 ? ", " : "";
+
+		appendStringInfo(
+			&casts, "%sc%d::%s AS c%d", comma, i,
+			format_type_with_typemod(TupleDescAttr(columns, i - 1)->atttypid, -1), i);
+		appendStringInfo(&arrays, "%s$%d::text[]", comma,
+						 list_length(arguments->values) + i);
+		appendStringInfo(&names, "%sc%d", comma, i);
+	}
+	foreach (cell, arguments->stage->request.inputs)
+	{
+		const StageInput *input = lfirst(cell);
+
+		if (input->step == exchange->id)
+			arguments->values = list_concat(
+				arguments->values,
+				text_rows_as_arrays(reader_create(input->segments, columns, input->rows),
+									columns));
+	}
+	return psprintf("(SELECT %s FROM unnest(%s) x(%s) OFFSET 0)", casts.data, arrays.data,
+					names.data);
+}
+
+/*
+ * The first CTE only gives each parameter its type, and an error the server's name.  The
+ * second is planned for all of its rows, which a cursor would not be.
+ */
+static Statement *
+make_statement(PlainStage *stage)
+{
+	Statement *statement = palloc0(sizeof(Statement));
+	TupleDesc columns =
+		step_columns(stage->exchange, list_length(stage->exchange->column_types));
+	Arguments arguments = {stage};
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "WITH parameters AS (SELECT %s",
+					 quote_literal_cstr(worker_name(worker_of(stage))));
+	foreach (cell, stage->request.parameters)
+	{
+		StageParameter *parameter = lfirst(cell);
+
+		arguments.values =
+			lappend(arguments.values,
+					parameter->value ? cstring_to_text(parameter->value) : NULL);
+		appendStringInfo(&sql, ", $%d::%s", list_length(arguments.values),
+						 parameter->type);
+	}
+	appendStringInfo(&sql, "), stage AS MATERIALIZED (%s) TABLE stage",
+					 step_sql_as(top_of(stage), &(SqlVariant){stage->worker, false,
+															  read_arrays, &arguments}));
+
+	stage->rows = text_rows_create(
+		writer_create(&stage->request.output, columns, stage->spool), columns);
+	*statement = (Statement){worker_of(stage),
+							 sql.data,
+							 .arguments = arguments.values,
+							 .receive = text_rows_receive,
+							 .owner = stage->rows,
+							 .ncolumns = columns->natts,
+							 .fetch_size = FETCH_ROWS};
+	stage->run->state->coordinator_bytes += sql.len;
+	foreach (cell, arguments.values)
+		stage->run->state->coordinator_bytes += lfirst(cell) ? VARSIZE(lfirst(cell)) : 0;
+	return statement;
+}
+
+static void
+note_stand_in(const PlainStage *stage, const char *why)
+{
+	run_stats(stage->run, stage->exchange)->relay_reason = MemoryContextStrdup(
+		GetMemoryChunkContext(stage->run->state),
+		psprintf(
+			"the coordinator ran the stage of server \"%s\", which is used without the extension: %s",
+			worker_name(worker_of(stage)), why));
+}
+
+List *
+plain_start(List *stages)
+{
+	List *checks = NIL;
+	List *statements = NIL;
+	ListCell *cell;
+	ListCell *check;
+
+	foreach (cell, stages)
+		checks = lappend(checks, make_check(lfirst(cell)));
+	control_execute(checks);
+
+	forboth (cell, stages, check, checks)
+	{
+		PlainStage *stage = lfirst(cell);
+		StepStats *stats = run_stats(stage->run, stage->exchange);
+		int modes = column_set_text_modes();
+
+		stats->transport = Max(stats->transport, TRANSPORT_TEXT);
+		stage->spool = spool_create(stage->request.output.routing.nbuckets,
+									work_mem * INT64CONST(1024) / list_length(stages));
+		if (((Statement *) lfirst(check))->result == NULL)
+			note_stand_in(stage, "a column has another type there");
+		else if (!has_small_inputs(stage))
+			note_stand_in(stage, psprintf("its inputs are above %s",
+										  settings_format_size(MAX_INPUT_BYTES)));
+		else
+			statements = lappend(statements, make_statement(stage));
+		AtEOXact_GUC(true, modes);
+	}
+	return statements;
+}
+
+Output *
+plain_finish(PlainStage *stage)
+{
+	StageReport *report = &stage->report;
+
+	if (stage->rows != NULL)
+		stage->run->state->coordinator_bytes +=
+			text_rows_finish(stage->rows, &report->buckets, &report->keys);
+	else
+	{
+		stage->request.sql =
+			step_sql_as(top_of(stage), &(SqlVariant){stage->worker, true});
+		stage->request.reader = worker_user(worker_of(stage));
+		stage_execute(&stage->request, stage->spool, report);
+	}
+	return output_of_spool(stage->worker, stage->spool, report);
+}
