@@ -106,6 +106,8 @@ greet(void *argument)
 		return;
 	control_call(list_make1(call));
 	member->hello = call->reply.hello;
+	if (member->hello.is_standby)
+		member->problem = "is a standby, so its rows are relayed";
 }
 
 /* One server that is down, or has no user mapping, must not stop the others. */

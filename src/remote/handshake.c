@@ -153,6 +153,7 @@ handshake_describe_self(Hello *hello)
 	hello->database = get_database_name(MyDatabaseId);
 	hello->identity = psprintf(UINT64_FORMAT " " INT64_FORMAT " %u",
 							   GetSystemIdentifier(), PgStartTime, MyDatabaseId);
+	hello->is_standby = RecoveryInProgress();
 	hello->sealing_key = secret_sealing_key();
 }
 

@@ -153,6 +153,7 @@ hello_wire(Wire *wire, Hello *hello)
 	wire_string(wire, &hello->collation);
 	wire_string(wire, &hello->database);
 	wire_string(wire, &hello->identity);
+	wire_bool(wire, &hello->is_standby);
 	wire_raw(wire, &hello->sealing_key, sizeof(hello->sealing_key));
 }
 

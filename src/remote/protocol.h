@@ -41,6 +41,7 @@ typedef struct Hello
 	char *collation; /* equal where the default collations are */
 	char *database;
 	char *identity; /* equal where two servers lead to one database */
+	bool is_standby;
 	Secret sealing_key;
 } Hello;
 

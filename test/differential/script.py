@@ -49,6 +49,7 @@ def script_of(trial: Trial, comment: str) -> str:
         database = f"{_DATABASE}_{name}"
         lines += [f"\\connect {database}", f"{analyze_statement('spread')};"]
         lines += _ended(database_settings(database, trial.worker_settings))
+        lines += ["DROP EXTENSION join_opt;"] * (int(name[1:]) <= trial.plain_workers)
 
     lines += [f"\\connect {_DATABASE}", "LOAD 'join_opt';", "SET TimeZone = UTC;"]
     lines += ["SELECT FROM join_opt.connect_workers();"] * trial.connected

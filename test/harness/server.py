@@ -51,7 +51,7 @@ class ServerOptions:
     initdb: Sequence[str] = ("--encoding=UTF8", "--locale=C.UTF-8")
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server((HOST, 0)) as probe:
         return int(probe.getsockname()[1])
 
@@ -139,7 +139,7 @@ class Server:
             yield int(shlex.split(last_start.read_text())[-1])
         # Another process may take a free port before the server binds it.
         for _ in range(_PORT_ATTEMPTS):
-            yield _free_port()
+            yield free_port()
 
     def _initdb(self) -> None:
         make_server_directory(self.directory)

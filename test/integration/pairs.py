@@ -18,6 +18,7 @@ from harness import (
     find_all,
 )
 from harness.explain import Plan
+from harness.proxy import Proxy
 
 ROWS = 3000
 COLUMNS = "id int, k int, t text"
@@ -87,3 +88,23 @@ def wait_until(condition: Callable[[], object]) -> None:
 def spool_files(servers: Sequence[Server]) -> list[str]:
     pattern = "base/pgsql_tmp/*join_opt*"
     return [str(path) for s in servers for path in s.data_directory.glob(pattern)]
+
+
+def assert_nothing_left(db: Database) -> None:
+    """No file, running statement or open transaction stays on a worker."""
+    busy = """SELECT query FROM pg_stat_activity WHERE state <> 'idle'
+        AND datname = current_database()
+        AND application_name IN ('postgres_fdw', 'join_opt')"""
+    for server in db.worker_servers:
+        with server.connect(db.name) as session:
+            wait_until(lambda: not session.execute(busy))
+    wait_until(lambda: not spool_files([db.coordinator_server, *db.worker_servers]))
+
+
+@contextmanager
+def proxied(db: Database) -> Iterator[Proxy]:
+    """From now on everyone reaches w2 through the proxy."""
+    with Proxy(db.worker_servers[1]) as proxy:
+        db.coordinator.execute(f"ALTER SERVER w2 OPTIONS (SET port '{proxy.port}')")
+        db.connect_workers()
+        yield proxy

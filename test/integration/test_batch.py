@@ -1,12 +1,13 @@
-"""The workers' batch nodes against plain PostgreSQL: keys, spilling and kernels."""
+"""The workers' batch nodes against plain PostgreSQL: keys, spilling and sums."""
 
-import itertools
+
 import random
 
 import psycopg2
 import pytest
 
-from harness import assert_same_answer, by_hash, explain, fetch_answer, find_all
+from harness import assert_same_answer, by_hash, explain, find_all
+from test_kernels import TYPES
 
 # Each column is a function of the key k, in as many spellings as its type allows.
 KEY_COLUMNS = {
@@ -27,24 +28,6 @@ KEY_COLUMNS = {
                      FROM generate_series(1, 300) g)
         ELSE repeat('k', k % 13) || k END""",
 }
-
-INTEGERS = [0, 1, -1, 181, 182, 46341, 3037000500, None]
-INTEGERS += [edge for bits in (15, 31, 63) for edge in (2**bits - 1, -(2**bits))]
-NUMERICS = """0 0.000 1 -1.50 10000 0.0001 9999.9999 1e18 1e-18 1e-19 1e37 -1e70 1e-70
-    9223372036854775807 -9223372036854775808 922337203685477.5807 999999999999999999
-    0.999999999999999999 NaN Infinity -Infinity""".split()
-DATES = ["2000-01-01", "1999-12-31", "4713-01-01 BC", "infinity", "-infinity", None]
-EDGES = {
-    "smallint": [v for v in INTEGERS if v is None or -(2**15) <= v < 2**15],
-    "int": [v for v in INTEGERS if v is None or -(2**31) <= v < 2**31],
-    "bigint": INTEGERS,
-    "numeric": [*NUMERICS, None],
-    "date": [*DATES, "294277-01-01", "5874897-12-31"],
-    "timestamp": [*DATES, "2000-01-01 00:00:00.000001", "294276-12-31 23:59:59"],
-    "text": ["", " ", "a", "a ", "b", "é", "x" * 9000, "x" * 8999 + "y", None],
-}
-EDGES["bpchar"] = EDGES["text"]
-INTEGER_PAIRS = list(itertools.product(["smallint", "int", "bigint"], repeat=2))
 
 JOINS = {
     kind: f"SELECT l.id, r.id, r.n FROM {{}} l {kind} JOIN {{}} r ON {{}}"
@@ -89,8 +72,8 @@ def data(make_module_database):
     create_keyed(db, "b", [0, 0, 1, 7, 7, *keys(9000)])
     create_keyed(db, "hot", [7] * 10000 + [None] * 2000 + keys(7000))
     create_keyed(db, "empty", [])
-    for name, values in EDGES.items():
-        rows = list(enumerate(values))
+    for name in "int4", "int8", "numeric":
+        rows = list(enumerate([*TYPES[name][0], None]))
         db.create_sharded(f"edge_{name}", f"id int, v {name}", by_hash("id", 2), rows)
     decimals = [(i, random_decimal(rng), random_decimal(rng)) for i in range(6000)]
     db.create_sharded(
@@ -166,7 +149,7 @@ def test_numeric_sums(data, groups):
     )
 
 
-@pytest.mark.parametrize("name", ["int", "bigint", "numeric"])
+@pytest.mark.parametrize("name", ["int4", "int8", "numeric"])
 def test_sums_of_edge_values(data, name):
     check(
         data,
@@ -175,48 +158,71 @@ def test_sums_of_edge_values(data, name):
     )
 
 
-def edge_pairs(left, right, condition):
-    """Conditions are sure to be evaluated on the workers, unlike a select list."""
-    return f"SELECT l.id, r.id FROM edge_{left} l JOIN edge_{right} r ON {condition}"
+def test_memory_stays_within_its_bound(data):
+    for query in (
+        JOINS["FULL"].format("hot", "a", "l.i4 = r.i4"),
+        "SELECT l.id, sum(l.n * 2.5) FROM a l JOIN b r USING (i4) GROUP BY 1",
+    ):
+        assert check(data, query) > 0
+        peaks = find_all(explain(data.coordinator, query), "Peak Memory Bytes")
+        assert len(peaks) == 3 and all(30_000 < peak <= 2 * 65536 for peak in peaks)
 
 
-@pytest.mark.parametrize(
-    "left, right",
-    [
-        *INTEGER_PAIRS,
-        *((name, name) for name in ("numeric", "date", "timestamp", "text", "bpchar")),
-        ("date", "timestamp"),
-    ],
-)
-def test_comparisons(data, left, right):
-    for operator in ("=", "<>", "<", "<=", ">", ">="):
-        # The equality is always true, and makes it a hash join.
-        condition = f"l.id * 0 = r.id * 0 AND (l.v {operator} r.v)"
-        check(data, edge_pairs(left, right, condition))
+@pytest.fixture(scope="module")
+def parallel(make_module_database):
+    db = make_module_database()
+    rows = "SELECT n, n % 30011, 'row ' || n % 30011 FROM generate_series(1, {}) n"
+    for table, count in ("many", 150_000), ("few", 20_000):
+        db.create_sharded(
+            table, "id int, k int, t text", by_hash("id", 1), rows.format(count)
+        )
+    db.coordinator.set({"join_opt.strategy": "broadcast"})
+    return db
 
 
-def outcome(session, query):
-    try:
-        return sorted(fetch_answer(session, query).rows, key=str)
-    except psycopg2.DataError as error:
-        return error.pgcode
+def usage_with(db, query, **settings):
+    settings |= {"parallel_setup_cost": 0, "min_parallel_table_scan_size": "1500kB"}
+    for name, value in settings.items():
+        db.workers[0].execute(f"ALTER DATABASE {db.name} SET {name} = '{value}'")
+    db.coordinator.execute("SELECT postgres_fdw_disconnect_all()")
+    assert_same_answer(db.coordinator, query)
+    plan = explain(db.coordinator, query)
+    assert find_all(plan, "Join Method") == ["Hash"]
+    return [sum(find_all(plan, key)) for key in ("Peak Memory Bytes", "Spilled Bytes")]
 
 
-@pytest.mark.parametrize("left, right", [*INTEGER_PAIRS, ("numeric", "numeric")])
-@pytest.mark.parametrize("operator", "+-*")
-def test_arithmetic(data, left, right, operator):
-    """A few pairs at a time, since one overflow fails the whole query."""
-    session = data.coordinator
-    rng = random.Random(left + right + operator)
-    join = f"""SELECT l.id, r.id, max(l.v {operator} r.v) FROM edge_{left} l
-               JOIN edge_{right} r ON l.id * 0 = r.id * 0 WHERE {{}} GROUP BY 1, 2"""
-    check(data, join.format("l.id < 2 AND r.id < 2"))
+@pytest.mark.parametrize("key", ["k", "t"])
+def test_parallel_processes_share_one_table(parallel, key):
+    query = f"""SELECT count(*), sum(hashtext(few.t))
+        FROM many LEFT JOIN few USING ({key})"""
+    alone = usage_with(
+        parallel, query, max_parallel_workers_per_gather=0, work_mem="8MB"
+    )
+    together = usage_with(parallel, query, max_parallel_workers_per_gather=2)
+    assert alone[0] < together[0] < alone[0] * 1.1 and together[1] == 0
 
-    filters = ["true"] + [
-        f"l.id = {rng.randrange(len(EDGES[left]))} AND r.id % 5 = {rng.randrange(5)}"
-        for _ in range(12)
-    ]
-    for query in map(join.format, filters):
-        actual = outcome(session, query)
-        with session.settings({"join_opt.enabled": "off"}):
-            assert actual == outcome(session, query), query
+    # Each process spills by itself, and reports it.
+    peak, spilled = usage_with(parallel, query, work_mem="128kB")
+    assert peak > 300_000 and spilled > 0
+
+
+@pytest.mark.parametrize("name", ["smallint", "int", "bigint", "numeric(12,2)", "date"])
+def test_packed_columns(db, name):
+    value = (
+        "date '2000-01-01' + n * 7919 % 1000"
+        if name == "date"
+        else "n * 7919 % 1000 - 300"
+    )
+    rows = f"SELECT n, CASE WHEN n % 50 > 0 THEN {value} END FROM generate_series(1, 9000) n"
+    db.create_sharded("t", f"id int, v {name}", by_hash("id", 3), rows)
+    db.coordinator.set(
+        {"join_opt.strategy": "shuffle", "join_opt.runtime_filters": "off"}
+    )
+    query, sent = "SELECT l.v, r.v FROM t l JOIN t r ON l.id = r.id + 1", {}
+    for compression in "lz4", "auto":
+        db.coordinator.set({"join_opt.compression": compression})
+        check(db, query)
+        sent[compression] = sum(
+            find_all(explain(db.coordinator, query), "Network Bytes")
+        )
+    assert sent["auto"] < sent["lz4"]

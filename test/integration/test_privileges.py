@@ -278,7 +278,7 @@ def test_mapped_role_that_may_not_call_join_opt(pairs, session):
         map_user(session, "keeper", "clerk")
         session.execute("SET ROLE keeper")
         assert session.value("EXECUTE p") == SEEN_BY["clerk"]
-        assert not is_distributed(session, "EXECUTE p")
+        assert "Text" in find_all(explain(session, "EXECUTE p"), "Transport")
     finally:
         worker.execute("GRANT USAGE ON SCHEMA join_opt TO PUBLIC")
 

@@ -281,7 +281,7 @@ def test_server_that_moves_replans(pairs, session, make_database):
     pairs.coordinator.execute("ALTER SERVER w1 OPTIONS (SET dbname %s)", [other.name])
     try:
         count = session.value("EXECUTE p")
-        assert not is_distributed(session, "EXECUTE p")
+        assert "Text" in find_all(explain(session, "EXECUTE p"), "Transport")
         assert ROWS > count == session.value(COUNT)
     finally:
         pairs.coordinator.execute(
