@@ -131,6 +131,28 @@ start_round(List *statements, EState *estate)
 	return ExecInitNode((Plan *) append, estate, 0);
 }
 
+static void
+name_server(void *worker)
+{
+	errcontext("closing a cursor on server \"%s\"", worker_name(worker));
+}
+
+/* postgres_fdw's error would quote only its own CLOSE, which names no server. */
+static void
+end_round(AppendState *round, List *statements)
+{
+	ErrorContextCallback context = {error_context_stack, name_server};
+	ListCell *cell;
+
+	foreach (cell, statements)
+	{
+		context.arg = unconstify(Worker *, ((Statement *) lfirst(cell))->worker);
+		error_context_stack = &context;
+		ExecEndNode(round->appendplans[foreach_current_index(cell)]);
+	}
+	error_context_stack = context.previous;
+}
+
 void
 control_execute(List *statements)
 {
@@ -160,7 +182,7 @@ control_execute(List *statements)
 			statement->result = DatumGetTextPCopy(slot->tts_values[0]);
 		MemoryContextSwitchTo(estate->es_query_cxt);
 	}
-	ExecEndNode(round);
+	end_round(castNode(AppendState, round), statements);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	MemoryContextSwitchTo(caller);
 	FreeExecutorState(estate);

@@ -167,7 +167,8 @@ class Server:
             self._process = subprocess.Popen(
                 as_server_account(command),
                 cwd=self.directory,
-                env=environment_without_libpq(),
+                # libpq looks there for certificates, and gives up if it may not.
+                env={**environment_without_libpq(), "HOME": str(self.data_directory)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

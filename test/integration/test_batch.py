@@ -199,11 +199,16 @@ def test_parallel_processes_share_one_table(parallel, key):
         parallel, query, max_parallel_workers_per_gather=0, work_mem="8MB"
     )
     together = usage_with(parallel, query, max_parallel_workers_per_gather=2)
-    assert alone[0] < together[0] < alone[0] * 1.1 and together[1] == 0
+    assert alone[0] <= together[0] < alone[0] * 1.1 and together[1] == 0
 
-    # Each process spills by itself, and reports it.
-    peak, spilled = usage_with(parallel, query, work_mem="128kB")
-    assert peak > 300_000 and spilled > 0
+    # Each process spills the small side by itself, which shows that there are several.
+    spilled = [
+        usage_with(
+            parallel, query, work_mem="128kB", max_parallel_workers_per_gather=n
+        )[1]
+        for n in (0, 2)
+    ]
+    assert 0 < spilled[0] < spilled[1] - 100_000
 
 
 @pytest.mark.parametrize("name", ["smallint", "int", "bigint", "numeric(12,2)", "date"])

@@ -149,7 +149,8 @@ def create_operands(db, left, right):
     pairs = list(itertools.product([*left_edges, None], [*right_edges, None]))
     pairs += [(draw_left(rng), draw_right(rng)) for _ in range(200)]
     columns = f"id int, a {left}, b {right}"
-    db.everywhere("DROP TABLE IF EXISTS here, operands, operands_0")
+    db.coordinator.execute("DROP TABLE IF EXISTS here, operands")
+    db.workers[0].execute("DROP TABLE IF EXISTS operands_0")
     db.create_local("here", columns, [(i, *pair) for i, pair in enumerate(pairs)])
     db.create_sharded("operands", columns, by_hash("id", 1), "TABLE here")
 
