@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
+#include "optimizer/clauses.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
@@ -36,6 +37,7 @@ typedef struct Select
 	List *order;
 	List *bounds; /* LIMIT and OFFSET, or a frame's two offsets; each may be NULL */
 	List *context;
+	bool has_aggregate;
 } Select;
 
 static const char *const join_labels[] = {
@@ -204,10 +206,11 @@ group_by(const Select *select)
 	StringInfoData sets;
 	ListCell *set;
 
-	/* Without it, and with no aggregate left to compute, this would be no grouping. */
+	/* An empty set rules out a parallel plan, so it only stands in for an aggregate. */
 	if (select->candidate->grouping_sets == NIL)
-		return select->keys ? clause(select, "GROUP BY", select->keys, ", ")
-							: " GROUP BY ()";
+		return select->keys || select->has_aggregate
+				   ? clause(select, "GROUP BY", select->keys, ", ")
+				   : " GROUP BY ()";
 
 	initStringInfo(&sets);
 	foreach (set, select->candidate->grouping_sets)
@@ -309,6 +312,7 @@ builder_select(Builder *builder, const Candidate *candidate, List *exprs)
 
 	select.outputs =
 		builder_translate(builder, &translator, candidate_definitions(candidate, exprs));
+	select.has_aggregate = contain_agg_clause((Node *) select.outputs);
 	select.conditions = builder_translate(builder, &translator, candidate->conditions);
 	select.filters = builder_translate(builder, &translator, candidate->filters);
 	select.keys = builder_translate(builder, &translator, candidate->keys);
