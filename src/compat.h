@@ -14,6 +14,7 @@
 #include "nodes/pathnodes.h"
 #include "storage/latch.h"
 #include "utils/resowner.h"
+#include "utils/wait_event.h"
 
 /* remote/control.c relies on postgres_fdw's private plan layout. */
 #if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
@@ -24,6 +25,9 @@
 #if PG_VERSION_NUM >= 160000
 #include "parser/parse_relation.h"
 #include "varatt.h"
+#endif
+#if PG_VERSION_NUM >= 170000
+#include "storage/dsm_registry.h"
 #endif
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
@@ -93,6 +97,13 @@ compat_check_as_user(Query *query, Oid user)
 		lfirst_node(RangeTblEntry, cell)->checkAsUser = user;
 #endif
 }
+
+#if PG_VERSION_NUM >= 160000
+#define compat_check_permissions(plan)                                                   \
+	ExecCheckPermissions((plan)->rtable, (plan)->permInfos, true)
+#else
+#define compat_check_permissions(plan) ExecCheckRTPerms((plan)->rtable, true)
+#endif
 
 static inline void
 compat_waive_privileges(PlannedStmt *plan)
@@ -191,6 +202,16 @@ compat_without_run_condition(WindowFunc *function)
 	(pg_class_aclcheck(table, GetUserId(), ACL_MAINTAIN) == ACLCHECK_OK)
 #else
 #define compat_may_maintain(table) false
+#endif
+
+/* Since 17 an extension can name its waits, and get shared memory without a restart. */
+#if PG_VERSION_NUM >= 170000
+#define compat_wait_event(name) WaitEventExtensionNew(name)
+#define compat_named_shared_memory(name, size, initialize)                               \
+	GetNamedDSMSegment(name, size, initialize, &(bool){false})
+#else
+#define compat_wait_event(name) PG_WAIT_EXTENSION
+#define compat_named_shared_memory(name, size, initialize) NULL
 #endif
 
 #define foreach_member(member, set)                                                      \

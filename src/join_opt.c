@@ -11,6 +11,7 @@
 
 #include "admin/admin.h"
 #include "batch/rewrite.h"
+#include "counters.h"
 #include "executor/run.h"
 #include "planner/planner.h"
 #include "settings.h"
@@ -25,6 +26,7 @@ void
 _PG_init(void)
 {
 	settings_init();
+	counters_init();
 	planner_init();
 	statistics_init();
 	executor_init();

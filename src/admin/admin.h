@@ -10,6 +10,9 @@
 /* Followed by the database's OID, since roles are shared by a server's databases. */
 #define MOVER_ROLE_PREFIX "join_opt_mover_"
 
+/* Marks a server that add_worker() could not give a link. */
+#define UNLINKED_WORKER_COMMENT "join_opt worker"
+
 /* ddl.c */
 extern void admin_execute(const char *format, ...) pg_attribute_printf(1, 2);
 
@@ -38,6 +41,7 @@ extern void admin_serve(const Request *request, Reply *reply);
 extern void admin_drop_mover_role(void);
 
 /* preload.c */
+extern bool preload_is_set(void);
 extern void preload_add(void);
 
 /* Unless even_if_not_ours, leaves an entry that the user made. */

@@ -10,7 +10,9 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_foreign_server.h"
 #include "catalog/pg_type.h"
+#include "commands/comment.h"
 #include "funcapi.h"
 #include "libpq-fe.h"
 #include "miscadmin.h"
@@ -221,6 +223,14 @@ is_spoken_for_by_those_who_stay(const Member *speaker, List *members)
 	return false;
 }
 
+static bool
+is_unlinked_worker(const Member *member)
+{
+	char *comment = GetComment(member->worker.server, ForeignServerRelationId, 0);
+
+	return comment != NULL && strcmp(comment, UNLINKED_WORKER_COMMENT) == 0;
+}
+
 /* disconnect_workers(servers text[]) returns table (server, status) */
 Datum
 join_opt_disconnect_workers(PG_FUNCTION_ARGS)
@@ -247,6 +257,11 @@ join_opt_disconnect_workers(PG_FUNCTION_ARGS)
 		if (!member->chosen)
 			continue;
 		links_drop(link_name(member->worker.server, LINK_OF_COORDINATOR));
+		if (is_unlinked_worker(member))
+		{
+			admin_execute("COMMENT ON SERVER %s IS NULL", quote_identifier(member->name));
+			member->connected = true;
+		}
 		if (!member->connected)
 			add_result(fcinfo, member, "not connected");
 		else if (member->problem != NULL)

@@ -113,18 +113,30 @@ is_marked(void)
 	return link_option(GetForeignDataWrapperByName(LINK_WRAPPER, false)->options, MARK);
 }
 
-void
-preload_add(void)
+/* What this database's new sessions load. */
+static char *
+effective_setting(void)
 {
 	char *setting = stored_setting(MyDatabaseId);
 
-	if (setting == NULL)
-		setting = inherited_setting();
-	if (has_this_library(setting) || has_this_library(shared_preload_libraries_string))
+	return setting ? setting : inherited_setting();
+}
+
+bool
+preload_is_set(void)
+{
+	return has_this_library(effective_setting()) ||
+		   has_this_library(shared_preload_libraries_string);
+}
+
+void
+preload_add(void)
+{
+	if (preload_is_set())
 		return;
 
-	store_setting(
-		lappend(other_libraries(split_libraries(setting)), makeString("join_opt")));
+	store_setting(lappend(other_libraries(split_libraries(effective_setting())),
+						  makeString("join_opt")));
 	if (!is_marked())
 		admin_execute("ALTER FOREIGN DATA WRAPPER " LINK_WRAPPER " OPTIONS (" MARK
 					  " 'yes')");

@@ -74,6 +74,7 @@ limits_run_broadcast(BroadcastFunction function, void *argument, double *spent)
 			PG_RE_THROW();
 		MemoryContextSwitchTo(context);
 		FlushErrorState();
+		counters_add(&(Counts){{[COUNTER_TIMEOUTS] = 1}});
 		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
 				errmsg("broadcast took longer than join_opt.broadcast_timeout (%d ms)",
 					   timeout),

@@ -9,6 +9,7 @@
 
 #include "batch/node.h"
 #include "compat.h"
+#include "counters.h"
 #include "exchange/reader.h"
 #include "stage_plan.h"
 
@@ -71,8 +72,9 @@ typedef struct JoinOptState
 	StepStats *stats; /* by step id */
 	int64 coordinator_bytes;
 	int64 peer_bytes;
-	BatchUsage
-		*usage; /* by worker: the most memory of a stage, and all that it spilled */
+	/* By worker: the most memory of a stage, and all that it spilled. */
+	BatchUsage *usage;
+	Counts tallied;
 } JoinOptState;
 
 /* How far a step has come in this run. */
@@ -247,6 +249,9 @@ typedef void (*BroadcastFunction)(void *argument);
 extern void limits_run_broadcast(BroadcastFunction function, void *argument,
 								 double *spent);
 extern void limits_check_broadcast_size(int64 bytes);
+
+/* tally.c */
+extern void tally_run(Run *run);
 
 /* explain.c */
 extern void explain_scan(CustomScanState *node, List *ancestors, ExplainState *es);

@@ -86,7 +86,10 @@ produce_result(Run *run)
 	run->parameters = parameters_evaluate(state);
 	schedule_fill(run, &state->plan->root, 0);
 	if (state->plan->is_shared)
+	{
 		keep_outputs(run, run_step(run, &state->plan->root)->outputs);
+		tally_run(run);
+	}
 	return run_step(run, &state->plan->root)->outputs;
 }
 
@@ -227,6 +230,8 @@ gather(JoinOptState *state)
 		outputs_release(&run, outputs);
 	channel_release_all(&run);
 	run_add_time(&run, &state->plan->root, start);
+	if (!state->plan->is_shared)
+		tally_run(&run);
 	return reader_create(segments, state->gathered_columns, outputs_size(outputs).rows);
 }
 

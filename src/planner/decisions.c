@@ -116,9 +116,8 @@ log_joins(PlannerInfo *root, Path *path)
 	if (joins && path->parent->reloptkind == RELOPT_JOINREL &&
 		!IS_DUMMY_REL(path->parent) &&
 		planner_reads_remote_table(root, path->parent->relids))
-		planning_note(psprintf("join of %s is not distributed: %s",
-							   relations_name(root, path->parent->relids),
-							   why_not_distributed(root, path)));
+		planning_note_fallback(decisions_fallback(
+			relations_name(root, path->parent->relids), why_not_distributed(root, path)));
 }
 
 void

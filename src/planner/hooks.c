@@ -203,8 +203,7 @@ on_upper_relation(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 	if (!planner_reads_remote_table(root, root->all_baserels))
 		return;
 	candidates_of(output)->is_remote = true;
-	if (join_opt_settings.log_decisions)
-		decisions_log(root, output);
+	decisions_log(root, output);
 }
 
 void

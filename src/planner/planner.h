@@ -16,8 +16,19 @@ extern void planning_note_remote(void);
 extern void planning_note_distributed(CustomScan *scan, const Candidate *candidate);
 extern void planning_note_join_search(PlannerInfo *root);
 
-/* A NOTICE, if the plan that is being made is the one that is kept. */
-extern void planning_note(char *message);
+/* Counted and logged, if the plan that is being made is the one that is kept. */
+extern void planning_note_fallback(List *fallback);
+
+/* What came of planning a statement. */
+typedef struct PlanningReport
+{
+	List *candidates; /* one for each of our scans */
+	List *fallbacks;
+} PlanningReport;
+
+/* Instead of being logged and counted, the decisions go into the report. */
+extern PlannedStmt *planning_with_report(Query *query, const char *text,
+										 PlanningReport *report);
 
 /* decorrelate.c: a copy with subqueries turned into joins, or NULL if none can be */
 extern Query *decorrelate(Query *query);
@@ -184,5 +195,14 @@ extern List *steps_local_paths(const Candidate *candidate);
 /* decisions.c */
 extern char *decisions_reason(const Candidate *join);
 extern void decisions_log(PlannerInfo *root, RelOptInfo *final);
+
+/* Tables that are not joined on the workers, and why; a list, so that equal() works. */
+#define decisions_fallback(relations, reason)                                            \
+	list_make2(makeString(relations), makeString(pstrdup(reason)))
+#define fallback_relations(fallback) strVal(linitial((List *) (fallback)))
+#define fallback_reason(fallback) strVal(lsecond((List *) (fallback)))
+
+/* outline.c */
+extern char *outline_of_plan(const PlannedStmt *plan, const PlanningReport *report);
 
 #endif

@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "planner/hint.h"
+#include "counters.h"
 #include "planner/planner.h"
 
 /* Of both join_collapse_limit and from_collapse_limit. */
@@ -31,7 +32,7 @@ typedef struct Attempt
 	bool is_distributed;
 	bool order_was_limited;
 	HintOutcome *hints;
-	List *notices;
+	PlanningReport report;
 	List *scans; /* ours, in the plan */
 } Attempt;
 
@@ -48,6 +49,9 @@ static planner_hook_type next_planner_hook;
 /* Planning can nest, when it evaluates a function that runs a query. */
 static Attempt *current = NULL;
 
+/* For the next statement that is planned. */
+static PlanningReport *wanted_report = NULL;
+
 void
 planning_note_remote(void)
 {
@@ -62,6 +66,8 @@ planning_note_distributed(CustomScan *scan, const Candidate *candidate)
 		return;
 	current->is_distributed = true;
 	current->scans = lappend(current->scans, scan);
+	current->report.candidates =
+		lappend(current->report.candidates, unconstify(Candidate *, candidate));
 	if (current->hints != NULL)
 		current->hints->followed =
 			bms_add_members(current->hints->followed, candidate->hints);
@@ -89,10 +95,11 @@ planning_hints(void)
 }
 
 void
-planning_note(char *message)
+planning_note_fallback(List *fallback)
 {
 	if (current != NULL)
-		current->notices = list_append_unique(current->notices, makeString(message));
+		current->report.fallbacks =
+			list_append_unique(current->report.fallbacks, fallback);
 }
 
 static void
@@ -185,6 +192,21 @@ spare_copy(Query *query)
 	return copyObject(query);
 }
 
+static void
+announce(List *fallbacks)
+{
+	ListCell *cell;
+
+	foreach (cell, fallbacks)
+	{
+		counters_add_fallback(fallback_reason(lfirst(cell)));
+		if (join_opt_settings.log_decisions)
+			ereport(NOTICE, errmsg("join of %s is not distributed: %s",
+								   fallback_relations(lfirst(cell)),
+								   fallback_reason(lfirst(cell))));
+	}
+}
+
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo parameters)
 {
@@ -196,7 +218,9 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo parame
 	Attempt rewritten = {0};
 	Attempt reordered = {0};
 	Attempt *kept = &written;
-	ListCell *cell;
+	PlanningReport *report = wanted_report;
+
+	wanted_report = NULL;
 
 	/* Now, since the planner changes the query that it is given. */
 	if (join_opt_settings.enabled)
@@ -228,9 +252,18 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo parame
 
 	if (kept->hints != NULL)
 		hints_warn(kept->hints);
-	foreach (cell, kept->notices)
-		ereport(NOTICE, errmsg_internal("%s", strVal(lfirst(cell))));
+	if (report != NULL)
+		*report = kept->report;
+	else
+		announce(kept->report.fallbacks);
 	return kept->plan;
+}
+
+PlannedStmt *
+planning_with_report(Query *query, const char *text, PlanningReport *report)
+{
+	wanted_report = report;
+	return plan_statement(query, text, CURSOR_OPT_PARALLEL_OK, NULL);
 }
 
 void

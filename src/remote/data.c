@@ -313,7 +313,7 @@ serve_connections(bool may_wait)
 	if (deadline != DT_NOEND)
 		nevents = WaitEventSetWait(
 			set, may_wait ? TimestampDifferenceMilliseconds(start, deadline) : 0, events,
-			list_length(connections) + 2, PG_WAIT_EXTENSION);
+			list_length(connections) + 2, compat_wait_event("JoinOptTransfer"));
 	FreeWaitEventSet(set);
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();

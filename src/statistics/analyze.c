@@ -29,6 +29,7 @@
 #include "admin/admin.h"
 #include "compat.h"
 #include "remote/handshake.h"
+#include "remote/session.h"
 #include "statistics/fetch.h"
 
 /* Bounds the memory that the shards' values take at one time. */
@@ -36,6 +37,7 @@
 
 PG_FUNCTION_INFO_V1(join_opt_analyze);
 PG_FUNCTION_INFO_V1(join_opt_analyze_shard);
+PG_FUNCTION_INFO_V1(join_opt_import_statistics);
 
 static FormData_pg_class
 class_of(Oid table)
@@ -78,22 +80,24 @@ static ShardFacts *
 as_shard(Oid table)
 {
 	Worker worker = {InvalidOid, class_of(table).relowner, table};
-	ShardFacts *shard;
 
 	if (get_rel_relkind(table) != RELKIND_FOREIGN_TABLE)
 		return NULL;
 	worker.server = GetForeignTable(table)->serverid;
 	if (!control_is_postgres_fdw(worker.server))
 		return NULL;
-	shard = fetch_new_facts(worker, GetUserMapping(worker.user, worker.server)->umid);
+	return fetch_new_facts(worker, GetUserMapping(worker.user, worker.server)->umid);
+}
 
-	handshake_confirm(list_make1(&worker));
-	if (handshake_facts(&worker)->problem != NULL)
+static void
+require_extension(Worker *worker)
+{
+	handshake_confirm(list_make1(worker));
+	if (handshake_facts(worker)->problem != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("server \"%s\" %s", worker_name(&worker),
-					   handshake_facts(&worker)->problem),
+				errmsg("server \"%s\" %s", worker_name(worker),
+					   handshake_facts(worker)->problem),
 				errhint("Install the same join_opt there, or use ANALYZE."));
-	return shard;
 }
 
 /* The attribute numbers, less those dropped or with a statistics target of 0. */
@@ -180,6 +184,7 @@ store_shards(List *shards, MemoryContext scratch)
 			ShardFacts *shard = fetch_new_facts(known->worker, known->mapping);
 			List *columns = analyzed_columns(shard->worker.table);
 
+			shard->execute = known->execute;
 			foreach (cell, columns)
 				shard->columns[lfirst_int(cell) - 1].wanted = DETAIL_VALUES;
 			round = lappend(round, shard);
@@ -266,6 +271,7 @@ store_as_owner(Oid table, List *shards, List *parents)
 	AtEOXact_GUC(false, settings);
 	SetUserIdAndSecContext(user, security);
 	MemoryContextDelete(scratch);
+	facts_cache_forget();
 }
 
 Datum
@@ -309,11 +315,36 @@ join_opt_analyze(PG_FUNCTION_ARGS)
 				errmsg("\"%s\" has no postgres_fdw shards", get_rel_name(table)),
 				errhint("Use ANALYZE for a table on this server."));
 
+	foreach (cell, shards)
+		require_extension(&((ShardFacts *) lfirst(cell))->worker);
 	fetch_analyze(shards);
 	foreach (cell, local)
 		admin_execute("ANALYZE %s", qualified_name(lfirst_oid(cell)));
 	store_as_owner(table, shards, parents);
-	facts_cache_forget();
+	PG_RETURN_VOID();
+}
+
+/* For shards that only the open set-up connections can see yet, and have analyzed. */
+Datum
+join_opt_import_statistics(PG_FUNCTION_ARGS)
+{
+	Oid table = PG_GETARG_OID(0);
+	List *shards = NIL;
+	List *children;
+	ListCell *cell;
+
+	admin_require_superuser("import statistics");
+	children = find_inheritance_children(table, ShareUpdateExclusiveLock);
+	foreach (cell, children)
+	{
+		ShardFacts *shard = as_shard(lfirst_oid(cell));
+
+		if (shard == NULL)
+			continue;
+		shard->execute = session_execute;
+		shards = lappend(shards, shard);
+	}
+	store_as_owner(table, shards, list_make1_oid(table));
 	PG_RETURN_VOID();
 }
 

@@ -37,6 +37,13 @@
 #define VALUES_OF_ALL_SHARDS 3200
 #define MIN_RESOLUTION 8
 
+bool
+statistics_are_stale(double recorded, double actual)
+{
+	return fabs(actual - recorded) >= STALE_ROWS &&
+		   Max(actual, recorded) >= STALE_FACTOR * Min(actual, recorded);
+}
+
 /*
  * The parent of a partition or an inheritance child, else NULL.  Translates *column to
  * the parent's number for it, which is 0 if only the child has it.
@@ -153,9 +160,7 @@ take_size(Estimate *estimate)
 		return false;
 	if (facts->uncounted_pages > 0)
 		rows += rint(facts->uncounted_pages * rows_per_page(estimate));
-	if (rel->tuples >= 0 &&
-		(fabs(rows - rel->tuples) < STALE_ROWS ||
-		 Max(rows, rel->tuples) < STALE_FACTOR * Min(rows, rel->tuples)))
+	if (rel->tuples >= 0 && !statistics_are_stale(rel->tuples, rows))
 		return false;
 
 	if (rel->tuples >= 0)

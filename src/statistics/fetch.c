@@ -144,7 +144,7 @@ fetch_new_facts(Worker worker, Oid mapping)
 	ShardFacts *facts = palloc(sizeof(ShardFacts));
 	Relation table = table_open(worker.table, NoLock);
 
-	*facts = (ShardFacts){worker, mapping};
+	*facts = (ShardFacts){worker, mapping, control_execute};
 	facts->ncolumns = RelationGetNumberOfAttributes(table);
 	facts->columns = palloc0(facts->ncolumns * sizeof(ColumnFacts));
 	table_close(table, NoLock);
@@ -220,7 +220,6 @@ read_answers(text *result, List *questions, int nfields)
 	}
 }
 
-/* A server without join_opt need not even be PostgreSQL, and is not asked. */
 static void
 ask(const char *sql, List *questions, int nfields)
 {
@@ -251,7 +250,8 @@ ask(const char *sql, List *questions, int nfields)
 		if (!handshake_facts(inquiry->statement.worker)->is_too_old)
 			statements = lappend(statements, &inquiry->statement);
 	}
-	control_execute(statements);
+	if (inquiries != NIL)
+		((Inquiry *) linitial(inquiries))->first->execute(statements);
 
 	foreach (cell, statements)
 		if (((Statement *) lfirst(cell))->result != NULL)

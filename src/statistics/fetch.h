@@ -27,6 +27,7 @@ typedef struct ShardFacts
 {
 	Worker worker; /* its table is the shard */
 	Oid mapping;
+	void (*execute)(List *statements); /* the channel that it is asked over */
 
 	bool size_fetched;
 	bool has_size; /* not if it is missing, unreadable or a view */

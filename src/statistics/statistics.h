@@ -35,6 +35,7 @@ extern Estimate *statistics_enter(PlannerInfo *root, RelOptInfo *rel);
 
 /* choose.c: decides for all foreign tables of a query level */
 extern void statistics_choose(PlannerInfo *root);
+extern bool statistics_are_stale(double recorded, double actual);
 extern bool statistics_may_read(PlannerInfo *root, RelOptInfo *rel, AttrNumber column);
 
 #endif

@@ -6,5 +6,3 @@ AS 'MODULE_PATHNAME', 'join_opt_analyze' LANGUAGE C;
 COMMENT ON FUNCTION "analyze" IS
 	'analyzes a table''s shards on their workers, and stores the statistics here';
 
-GRANT EXECUTE ON FUNCTION "analyze" TO PUBLIC;
-

@@ -37,8 +37,3 @@ SUPPORT narrow_support;
 CREATE FUNCTION at_most_one(rows bigint) RETURNS boolean
 AS 'MODULE_PATHNAME', 'join_opt_at_most_one' LANGUAGE C STRICT IMMUTABLE PARALLEL SAFE COST 100;
 
--- Whatever the default privileges of the role that installs them.
-GRANT EXECUTE ON FUNCTION analyze_shard TO PUBLIC;
-GRANT EXECUTE ON FUNCTION serve, fetch_blocks, deliver_blocks, exchange, as_declared, narrow,
-	at_most_one
-TO PUBLIC;

@@ -4,6 +4,12 @@ GRANT USAGE ON SCHEMA join_opt TO PUBLIC;
 
 -- Set-up
 
+CREATE FUNCTION add_worker(name text, connection_string text) RETURNS text
+AS 'MODULE_PATHNAME', 'join_opt_add_worker' LANGUAGE C;
+
+COMMENT ON FUNCTION add_worker IS
+	'makes a postgres_fdw server and a user mapping, and connects the worker to its peers';
+
 CREATE FUNCTION connect_workers(servers text[] DEFAULT NULL, addresses jsonb DEFAULT '{}')
 RETURNS TABLE (server text, status text)
 AS 'MODULE_PATHNAME', 'join_opt_connect_workers' LANGUAGE C;

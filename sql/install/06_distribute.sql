@@ -1,0 +1,366 @@
+-- Turning a table into shards
+--
+-- The old table is dropped in the caller's transaction, and the workers commit just before
+-- the function returns.  So whenever it stops, the name leads to all of the rows: at worst
+-- the workers keep copies, which carry the old table's mark.
+
+CREATE FUNCTION _copy_to_shards(source regclass, sharded regclass) RETURNS bigint
+AS 'MODULE_PATHNAME', 'join_opt_copy_to_shards' LANGUAGE C STRICT;
+
+CREATE FUNCTION _import_statistics(sharded regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'join_opt_import_statistics' LANGUAGE C STRICT;
+
+-- Yields the table's indexes, each as the text before and after a table's name.
+CREATE FUNCTION _index_query(relation text) RETURNS text IMMUTABLE
+RETURN format($query$
+	SELECT coalesce(json_agg(CASE
+		WHEN k.oid IS NOT NULL THEN ARRAY['ALTER TABLE ', ' ADD ' || pg_get_constraintdef(k.oid)]
+		ELSE ARRAY[CASE WHEN indisunique THEN 'CREATE UNIQUE INDEX ON ' ELSE 'CREATE INDEX ON ' END,
+			substr(definition, strpos(definition, target) + length(target) - length(' USING '))]
+		END ORDER BY indexrelid), '[]')
+	FROM pg_index LEFT JOIN pg_constraint k ON conindid = indexrelid AND contype IN ('p', 'u', 'x'),
+		pg_get_indexdef(indexrelid) definition, format(' %%s USING ', indrelid::regclass) target
+	WHERE indrelid = %L::regclass AND indisvalid
+$query$, relation);
+
+CREATE FUNCTION _add_checks(source oid, target text) RETURNS text STABLE
+RETURN (SELECT coalesce(string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;', target, conname,
+		pg_get_constraintdef(oid)), '' ORDER BY oid), '')
+	FROM pg_constraint WHERE conrelid = source AND contype = 'c');
+
+-- The start of the new tables' names: the first that is free here and on every worker.
+CREATE FUNCTION _free_stem(source pg_class, servers text[]) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	base text := source.relname;
+	stem text;
+	question text;
+	is_taken boolean;
+BEGIN
+	WHILE octet_length(base) > 47 LOOP
+		base := left(base, -1);
+	END LOOP;
+	FOR attempt IN 1..9999 LOOP
+		stem := concat_ws('_', base, nullif(attempt, 1)) || '_shard';
+		question := format($sql$
+			SELECT EXISTS (SELECT FROM pg_class, pg_namespace n WHERE n.oid = relnamespace
+				AND quote_ident(nspname) = %L AND starts_with(relname, %L)) $sql$,
+			source.relnamespace::regnamespace, stem);
+		EXECUTE question INTO is_taken;
+		EXIT WHEN NOT is_taken AND 'f' = ALL (
+			join_opt._on_servers(servers, array_fill(question, ARRAY[cardinality(servers)])));
+	END LOOP;
+	RETURN stem;
+END $$;
+
+-- Takes away what default privileges gave the new table or sequence, and grants the old one's.
+CREATE FUNCTION _copy_grants(source oid, target regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+	EXECUTE (
+		SELECT coalesce(string_agg(format(template, target, who), ';' ORDER BY is_grant), '')
+		FROM (SELECT DISTINCT false, 'REVOKE ALL ON %s FROM %s', grantee FROM join_opt._grants(target)
+			UNION ALL
+			SELECT true, replace(format('GRANT %s %s', privilege, columns), '%', '%%') || ' ON %s TO %s'
+				|| CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END, grantee
+			FROM join_opt._grants(source)) commands(is_grant, template, grantee),
+			LATERAL (SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END) r(who));
+END $$;
+
+-- Under a name of its own, until it replaces the source.
+CREATE FUNCTION _create_here(source pg_class, key name, layout _placement[], stem text)
+RETURNS regclass LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	schema constant name := (SELECT nspname FROM pg_namespace WHERE oid = source.relnamespace);
+	sharded constant text := format('%I.%I', schema, stem || 's');
+	shard text;
+BEGIN
+	EXECUTE format('CREATE TABLE %s (LIKE %s INCLUDING ALL EXCLUDING INDEXES EXCLUDING CONSTRAINTS
+		EXCLUDING STATISTICS) PARTITION BY HASH (%I)', sharded, source.oid::regclass, key);
+	EXECUTE format('ALTER TABLE %s OWNER TO %s', sharded, source.relowner::regrole);
+	EXECUTE format('COMMENT ON TABLE %s IS %L', sharded, obj_description(source.oid, 'pg_class'));
+	PERFORM join_opt._copy_grants(source.oid, sharded);
+
+	FOR n IN 1..cardinality(layout) LOOP
+		shard := format('%I.%I', schema, stem || '_' || n - 1);
+		EXECUTE format('CREATE FOREIGN TABLE %s PARTITION OF %s %s SERVER %I
+			OPTIONS (schema_name %L, table_name %L)',
+			shard, sharded, layout[n].bound, layout[n].server, schema, stem || '_' || n - 1);
+		EXECUTE format('ALTER TABLE %s OWNER TO %s', shard, source.relowner::regrole);
+		PERFORM join_opt._copy_grants(source.oid, shard);
+	END LOOP;
+
+	-- After the partitions, which would inherit a NOT VALID constraint as a valid one.
+	EXECUTE join_opt._add_checks(source.oid, sharded);
+	RETURN sharded;
+END $$;
+
+-- On a worker the shards are partitions too, which is what enforces their bounds.
+CREATE FUNCTION _create_there(source pg_class, key name, sharded regclass, worker text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	columns text;
+BEGIN
+	IF join_opt._on_server(worker,
+		format('SELECT to_regnamespace(%L)', source.relnamespace::regnamespace)) IS NULL
+	THEN
+		PERFORM join_opt._on_server(worker, 'CREATE SCHEMA ' || source.relnamespace::regnamespace);
+	END IF;
+
+	SELECT string_agg(concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod),
+			'COLLATE ' || nullif(attcollation, typcollation)::regcollation,
+			CASE WHEN attnotnull THEN 'NOT NULL' END,
+			CASE WHEN attgenerated <> '' THEN format('GENERATED ALWAYS AS (%s) %s',
+				pg_get_expr(adbin, adrelid), CASE attgenerated WHEN 's' THEN 'STORED' END) END),
+		', ' ORDER BY attnum) INTO columns
+	FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+		LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+	WHERE attrelid = source.oid AND attnum > 0 AND NOT attisdropped;
+
+	PERFORM join_opt._on_server(worker,
+		format('CREATE TABLE %1$s (%2$s) PARTITION BY HASH (%3$I); COMMENT ON TABLE %1$s IS %4$L;',
+			sharded, columns, key, join_opt._mark() || source.oid)
+		|| string_agg(format('CREATE %s TABLE %s PARTITION OF %s %s %s;',
+			CASE source.relpersistence WHEN 'u' THEN 'UNLOGGED' END, remote, sharded,
+			pg_get_expr(relpartbound, oid),
+			(SELECT 'WITH (' || string_agg(format('%I = %L', option_name, option_value), ', ') || ')'
+				FROM pg_options_to_table(source.reloptions))), ''))
+	FROM join_opt._shards() JOIN pg_class ON oid = shard WHERE root = sharded AND server = worker;
+END $$;
+
+-- What a worker runs once it has the rows.
+CREATE FUNCTION _finishing(source pg_class, sharded regclass, worker text, indexes json)
+RETURNS text STABLE SET search_path = pg_catalog, pg_temp
+BEGIN ATOMIC
+	WITH tables AS (SELECT remote FROM _shards() WHERE root = sharded AND server = worker),
+	holders AS (SELECT DISTINCT remote_user, privilege, columns FROM _holders(source.oid, worker)
+		WHERE remote_user IS NOT NULL)
+	SELECT _add_checks(source.oid, sharded::text) || concat(
+		(SELECT string_agg(concat(index ->> 0, remote, index ->> 1, ';'), '')
+			FROM tables, json_array_elements(indexes) index),
+		(SELECT string_agg(format('GRANT USAGE ON SCHEMA %s TO %I;',
+			source.relnamespace::regnamespace, remote_user), '')
+			FROM (SELECT DISTINCT remote_user FROM holders) users),
+		-- postgres_fdw names every column in an INSERT.
+		(SELECT string_agg(format('GRANT %s %s ON %s TO %I;', privilege,
+			CASE WHEN privilege <> 'INSERT' THEN columns END, remote, remote_user), '')
+			FROM tables, holders WHERE privilege IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE', 'TRUNCATE')),
+		(SELECT string_agg(format('ALTER TABLE %s OWNER TO %I;', remote, remote_user), '')
+			FROM tables, holders WHERE privilege = 'OWNER'),
+		(SELECT string_agg(format('ANALYZE %s;', remote), '') FROM tables));
+END;
+
+CREATE FUNCTION _replace(source pg_class, sharded regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	owned record;
+	afterwards text;
+BEGIN
+	EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', source.oid::regclass);
+	SELECT string_agg(format('%s; ALTER STATISTICS %s.%I OWNER TO %s;', pg_get_statisticsobjdef(oid),
+		stxnamespace::regnamespace, stxname, stxowner::regrole), '')
+	INTO afterwards FROM pg_statistic_ext WHERE stxrelid = source.oid;
+
+	FOR owned IN
+		SELECT s.oid::regclass AS sequence, s.relname, attname, attidentity <> '' AS is_identity,
+			pg_get_serial_sequence(sharded::text, attname)::regclass AS successor
+		FROM pg_depend JOIN pg_class s ON (s.tableoid, s.oid, s.relkind) = (classid, objid, 'S')
+			JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
+		WHERE (refclassid, refobjid) = (s.tableoid, source.oid) AND deptype IN ('a', 'i')
+	LOOP
+		IF NOT owned.is_identity THEN
+			EXECUTE format('ALTER SEQUENCE %s OWNED BY %s.%I', owned.sequence, sharded, owned.attname);
+			CONTINUE;
+		END IF;
+		EXECUTE format('SELECT setval(%L, last_value, is_called) FROM %s', owned.successor, owned.sequence);
+		PERFORM join_opt._copy_grants(owned.sequence, owned.successor);
+		afterwards := format('%sALTER SEQUENCE %s RENAME TO %I;', afterwards, owned.successor, owned.relname);
+	END LOOP;
+
+	EXECUTE format('DROP TABLE %s; ALTER TABLE %s RENAME TO %I; %s',
+		source.oid::regclass, sharded, source.relname, afterwards);
+END $$;
+
+-- The source is locked.  Its indexes come from the caller, as they may be on a worker.
+CREATE FUNCTION _distribute(relation regclass, key pg_attribute, layout _placement[],
+	colocate_with regclass, indexes json) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	source constant pg_class := (SELECT c FROM pg_class c WHERE oid = relation);
+	servers constant text[] := ARRAY(SELECT DISTINCT server FROM unnest(layout) ORDER BY 1);
+	finishing text[] := '{}';
+	sharded regclass;
+	server text;
+	moved bigint;
+BEGIN
+	PERFORM join_opt._check_table(relation, key);
+	PERFORM join_opt._check_servers(relation, servers);
+
+	-- The source still exists, so what has its mark is left from an attempt that failed.
+	FOREACH server IN ARRAY servers LOOP
+		PERFORM join_opt._on_server(server, join_opt._on_server(server, format($sql$
+			SELECT concat(string_agg(format('DROP TABLE %%s', oid::regclass), ';')) FROM pg_class
+			WHERE relkind = 'p' AND obj_description(oid, 'pg_class') = %L $sql$,
+			join_opt._mark() || source.oid)));
+	END LOOP;
+
+	sharded := join_opt._create_here(source, key.attname, layout, join_opt._free_stem(source, servers));
+	IF (SELECT count(DISTINCT opcfamily) FROM pg_partitioned_table JOIN pg_opclass ON oid = partclass[0]
+		WHERE partrelid IN (sharded, colocate_with)) > 1
+	THEN
+		PERFORM join_opt._refuse(relation,
+			format('column "%s" does not hash like the key of %s', key.attname, colocate_with),
+			'Give the two columns the same type.', 'datatype_mismatch');
+	END IF;
+
+	FOREACH server IN ARRAY servers LOOP
+		PERFORM join_opt._create_there(source, key.attname, sharded, server);
+		finishing := finishing || join_opt._finishing(source, sharded, server, indexes);
+
+		-- A rehearsal, so that a missing role or function shows before the long copy.
+		PERFORM join_opt._on_server(server, format('SAVEPOINT rehearsal; %s
+			ROLLBACK TO rehearsal; RELEASE rehearsal', finishing[cardinality(finishing)]));
+	END LOOP;
+
+	RAISE NOTICE 'copying % to % shards on %', relation, cardinality(layout), array_to_string(servers, ', ')
+		USING HINT = 'pg_stat_progress_copy counts the rows.';
+	moved := join_opt._copy_to_shards(relation, sharded);
+	RAISE NOTICE 'copied % rows; building indexes and statistics', moved;
+	PERFORM join_opt._on_servers(servers, finishing);
+	PERFORM join_opt._import_statistics(sharded);
+	PERFORM join_opt._replace(source, sharded);
+	PERFORM join_opt._on_servers(servers, array_fill('COMMIT'::text, ARRAY[cardinality(servers)]));
+	RETURN moved;
+END $$;
+
+-- Writers wait from here on; readers go on until the table is replaced.
+CREATE FUNCTION _lock_source(relation regclass, column_name text) RETURNS pg_attribute
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	source constant pg_class := (SELECT c FROM pg_class c WHERE oid = relation);
+BEGIN
+	PERFORM join_opt._require_superuser('distribute a table');
+	IF source.oid IS NULL OR column_name IS NULL THEN
+		RAISE 'a table and one of its columns are required' USING ERRCODE = 'null_value_not_allowed';
+	END IF;
+	IF source.relkind NOT IN ('r', 'p') OR source.relpersistence = 't' OR source.oid < 16384
+		OR source.reloftype <> 0 OR EXISTS (SELECT FROM pg_inherits
+			WHERE inhrelid = relation OR inhparent = relation AND source.relkind = 'r')
+	THEN
+		PERFORM join_opt._refuse(relation, 'it is not an ordinary table',
+			'Views, partitions, and temporary, foreign, typed or inherited tables are not supported.',
+			'wrong_object_type');
+	END IF;
+
+	EXECUTE format('LOCK TABLE %s IN EXCLUSIVE MODE', relation);
+
+	-- The queries that follow see the catalogs as of their snapshot.
+	IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+		PERFORM join_opt._refuse(relation, 'this transaction''s snapshot is older than the lock',
+			'Run it at isolation level READ COMMITTED.', 'invalid_transaction_state');
+	ELSIF NOT EXISTS (SELECT FROM pg_class WHERE (oid, relname, relnamespace)
+		= (relation, source.relname, source.relnamespace))
+	THEN
+		PERFORM join_opt._refuse(relation, 'another session has replaced or renamed it', 'Try again.',
+			'serialization_failure');
+	END IF;
+	RETURN join_opt._find_column(relation, column_name);
+END $$;
+
+CREATE FUNCTION distribute_table(relation regclass, column_name text, shard_count integer DEFAULT NULL,
+	colocate_with regclass DEFAULT NULL, servers text[] DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp SET datestyle = ISO SET intervalstyle = postgres
+SET extra_float_digits = 3 SET standard_conforming_strings = on SET jit = off AS $$
+DECLARE
+	name constant text := relation;
+	key constant pg_attribute := join_opt._lock_source(relation, column_name);
+	layout constant join_opt._placement[] :=
+		join_opt._layout(relation, shard_count, colocate_with, servers);
+	indexes json;
+	moved bigint;
+BEGIN
+	IF EXISTS (SELECT FROM join_opt._shards() WHERE root = relation) THEN
+		IF join_opt._hash_column(relation) = key.attnum
+			AND lower(join_opt._colocated_layout(relation, relation)::text) = lower(layout::text)
+		THEN
+			RAISE NOTICE '% is already distributed this way', relation;
+			RETURN 0;
+		END IF;
+		PERFORM join_opt._refuse(relation, 'it is already sharded in another way',
+			'Use join_opt.redistribute_table().', 'wrong_object_type');
+	ELSIF EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = relation) THEN
+		PERFORM join_opt._refuse(relation, 'it is partitioned',
+			'Copy its rows into an ordinary table, and distribute that.', 'wrong_object_type');
+	END IF;
+
+	EXECUTE join_opt._index_query(name) INTO indexes;
+	moved := join_opt._distribute(relation, key, layout, colocate_with, indexes);
+	RAISE WARNING '% now has the limits of postgres_fdw', name USING DETAIL =
+		'ON CONFLICT DO UPDATE and MERGE do not work on it, an UPDATE cannot move a row to another '
+		'shard, and a commit is not atomic across workers.';
+	RETURN moved;
+END $$;
+
+COMMENT ON FUNCTION distribute_table IS 'turns an ordinary table into hash shards on the workers';
+
+CREATE FUNCTION redistribute_table(relation regclass, column_name text, shard_count integer DEFAULT NULL,
+	colocate_with regclass DEFAULT NULL, servers text[] DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql
+SET search_path = pg_catalog, pg_temp SET datestyle = ISO SET intervalstyle = postgres
+SET extra_float_digits = 3 SET standard_conforming_strings = on SET jit = off AS $$
+DECLARE
+	key constant pg_attribute := join_opt._lock_source(relation, column_name);
+	layout constant join_opt._placement[] :=
+		join_opt._layout(relation, shard_count, colocate_with, servers);
+	fdw constant regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'postgres_fdw');
+	old record;
+	is_in_use boolean;
+	obstacle text[];
+	indexes json;
+	moved bigint;
+BEGIN
+	IF (SELECT every(shard IS NOT NULL) FROM pg_partition_tree(relation)
+			LEFT JOIN join_opt._shards() ON shard = relid WHERE isleaf) IS NOT TRUE
+		OR EXISTS (SELECT FROM pg_partition_tree(relation) JOIN pg_attribute ON attrelid = relid
+			WHERE attfdwoptions IS NOT NULL)
+	THEN
+		PERFORM join_opt._refuse(relation,
+			'not all of its partitions are postgres_fdw tables with the same column names',
+			'For an ordinary table, use join_opt.distribute_table().', 'wrong_object_type');
+	END IF;
+
+	FOR old IN SELECT server, array_agg(remote ORDER BY shard) AS tables FROM join_opt._shards()
+		WHERE root = relation GROUP BY 1
+	LOOP
+		-- A connection that cannot be closed has a snapshot from before the lock.
+		EXECUTE format('SELECT %s.postgres_fdw_disconnect($1)', fdw) USING old.server;
+		EXECUTE format('SELECT $1 IN (SELECT server_name FROM %s.postgres_fdw_get_connections())', fdw)
+			INTO is_in_use USING old.server;
+		IF is_in_use THEN
+			PERFORM join_opt._refuse(relation,
+				format('this transaction has already used server "%s"', old.server),
+				'Run it in a transaction of its own.', 'active_sql_transaction');
+		END IF;
+
+		PERFORM join_opt._connect(old.server);
+		FOR n IN 1..cardinality(old.tables) LOOP
+			obstacle := join_opt._on_server(old.server, join_opt._obstacle_query(old.tables[n], key.attname));
+			IF obstacle IS NOT NULL THEN
+				PERFORM join_opt._refuse(relation,
+					format('on server "%s", %s', old.server, obstacle[1]), obstacle[2]);
+			END IF;
+		END LOOP;
+		indexes := coalesce(indexes,
+			join_opt._on_server(old.server, join_opt._index_query(old.tables[1]))::json);
+		PERFORM join_opt._on_server(old.server, 'COMMIT');
+	END LOOP;
+
+	moved := join_opt._distribute(relation, key, layout, colocate_with, indexes);
+	RAISE NOTICE 'the old shards are still on the workers'
+		USING HINT = 'Drop them after you commit. join_opt.check_cluster() lists those that join_opt made.';
+	RETURN moved;
+END $$;
+
+COMMENT ON FUNCTION redistribute_table IS 'shards a table anew: by another column, or on other workers';
+

@@ -1,0 +1,173 @@
+/*
+ * add_worker.c
+ *	  join_opt.add_worker(): from a connection string to a connected worker.
+ *
+ * Not in SQL, whose statements would show the password to logs and error contexts.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "commands/dbcommands.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
+#include "libpq-fe.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "admin/admin.h"
+#include "remote/link.h"
+#include "remote/session.h"
+
+#define IS_INSTALLED_SQL "SELECT true FROM pg_extension WHERE extname = 'join_opt'"
+#define IS_SUPERUSER_SQL                                                                 \
+	"SELECT true WHERE current_setting('is_superuser')::bool "                           \
+	"AND NOT pg_is_in_recovery()"
+#define IS_AVAILABLE_SQL                                                                 \
+	"SELECT true FROM pg_available_extensions WHERE name = 'join_opt'"
+
+PG_FUNCTION_INFO_V1(join_opt_add_worker);
+
+static List *
+with_option(List *options, const char *name, const char *value)
+{
+	if (link_option(options, name) != NULL)
+		return options;
+	return lappend(options,
+				   makeDefElem(pstrdup(name), (Node *) makeString(pstrdup(value)), -1));
+}
+
+static void
+parse_options(const char *string, CreateForeignServerStmt *server,
+			  CreateUserMappingStmt *mapping)
+{
+	/* Its complaint is left out, as it may quote the password. */
+	PQconninfoOption *options = PQconninfoParse(string, NULL);
+
+	for (PQconninfoOption *option = options; option && option->keyword; option++)
+	{
+		bool is_personal =
+			strcmp(option->keyword, "user") == 0 || option->dispchar[0] == '*';
+		List **list = is_personal ? &mapping->options : &server->options;
+
+		if (option->val != NULL)
+			*list = with_option(*list, option->keyword, option->val);
+	}
+	PQconninfoFree(options);
+	if (server->options == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid connection string for worker \"%s\"", server->servername),
+				errhint("Write it like \"host=10.0.0.1 port=5432 user=postgres\" or "
+						"\"postgresql://postgres@10.0.0.1:5432/shop\"."));
+
+	/* libpq's own defaults follow the name of the server's account. */
+	if (link_option(server->options, "service") == NULL)
+	{
+		server->options =
+			with_option(server->options, "dbname", get_database_name(MyDatabaseId));
+		mapping->options =
+			with_option(mapping->options, "user", GetUserNameFromId(GetUserId(), false));
+	}
+
+	/* For the statements that still run the stock way. */
+	server->options = with_option(server->options, "async_capable", "true");
+	server->options = with_option(server->options, "parallel_commit", "true");
+	server->options = with_option(server->options, "fetch_size", "10000");
+	server->options = with_option(server->options, "batch_size", "1000");
+}
+
+/* An existing server is kept if it has these options, so that a script can run twice. */
+static Oid
+create_server(CreateForeignServerStmt *statement)
+{
+	ForeignServer *existing = GetForeignServerByName(statement->servername, true);
+	ListCell *cell;
+
+	if (existing == NULL)
+		return CreateForeignServer(statement).objectId;
+	foreach (cell, statement->options)
+	{
+		char *value = link_option(existing->options, lfirst_node(DefElem, cell)->defname);
+
+		if (value == NULL || strcmp(value, defGetString(lfirst(cell))) != 0)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+					errmsg("server \"%s\" already exists, with other options",
+						   statement->servername),
+					errhint("Choose another name, or use ALTER SERVER and "
+							"join_opt.connect_workers()."));
+	}
+	return existing->serverid;
+}
+
+static bool
+holds(Session *session, const char *sql)
+{
+	session_send(session, sql, NULL);
+	return session_finish(session) != NULL;
+}
+
+static char *
+connect_server(const char *name, Oid server)
+{
+	Session *session = session_open(server);
+	bool may_set_up = holds(session, IS_SUPERUSER_SQL);
+	bool is_installed = holds(session, IS_INSTALLED_SQL);
+
+	if (!is_installed && may_set_up && holds(session, IS_AVAILABLE_SQL))
+		is_installed = holds(session, "CREATE EXTENSION join_opt; " IS_INSTALLED_SQL);
+	(void) holds(session, "COMMIT");
+
+	if (is_installed && may_set_up)
+	{
+		admin_execute("SELECT join_opt.connect_workers(ARRAY[%s])",
+					  quote_literal_cstr(name));
+		return "connected";
+	}
+	admin_execute("COMMENT ON SERVER %s IS '" UNLINKED_WORKER_COMMENT "'",
+				  quote_identifier(name));
+	preload_add();
+	return is_installed ? "added; its rows are relayed, as its user may not set up links"
+						: "added as a plain worker, without the join_opt extension";
+}
+
+/* add_worker(name text, connection_string text) returns text */
+Datum
+join_opt_add_worker(PG_FUNCTION_ARGS)
+{
+	CreateForeignServerStmt *server = makeNode(CreateForeignServerStmt);
+	CreateUserMappingStmt *mapping = makeNode(CreateUserMappingStmt);
+	Oid id;
+
+	admin_require_superuser("add a worker");
+	PreventCommandIfReadOnly("join_opt.add_worker()");
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("a worker needs a name and a connection string"));
+	server->servername =
+		TextDatumGetCString(DirectFunctionCall1(btrim1, PG_GETARG_DATUM(0)));
+	if (server->servername[0] == '\0' || strlen(server->servername) >= NAMEDATALEN)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("a worker's name must have 1 to %d bytes", NAMEDATALEN - 1));
+	parse_options(TextDatumGetCString(DirectFunctionCall1(btrim1, PG_GETARG_DATUM(1))),
+				  server, mapping);
+
+	if (!OidIsValid(get_foreign_data_wrapper_oid("postgres_fdw", true)))
+		admin_execute("CREATE EXTENSION postgres_fdw SCHEMA %s",
+					  quote_identifier(get_namespace_name(
+						  RangeVarGetCreationNamespace(makeRangeVar(NULL, "any", -1)))));
+	server->fdwname = "postgres_fdw";
+	id = create_server(server);
+	CommandCounterIncrement();
+
+	mapping->user = makeNode(RoleSpec);
+	mapping->user->roletype = ROLESPEC_CURRENT_USER;
+	mapping->servername = server->servername;
+	mapping->if_not_exists = true;
+	(void) CreateUserMapping(mapping);
+	CommandCounterIncrement();
+
+	PG_RETURN_TEXT_P(cstring_to_text(connect_server(server->servername, id)));
+}

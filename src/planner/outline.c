@@ -1,0 +1,140 @@
+/*
+ * outline.c
+ *	  Describes a statement's plan as JSON, for join_opt.advise() to reason about.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/json.h"
+#include "utils/lsyscache.h"
+
+#include "planner/planner.h"
+
+typedef struct Outline
+{
+	StringInfoData json;
+	List *joins;
+	List *fallbacks;
+} Outline;
+
+static void
+collect(Outline *outline, const Candidate *candidate)
+{
+	ListCell *cell;
+
+	if (candidate->kind == CANDIDATE_JOIN)
+		outline->joins = lappend(outline->joins, unconstify(Candidate *, candidate));
+
+	/* Rows that come to the coordinator, only to go out again. */
+	if (candidate->kind == CANDIDATE_LOCAL)
+	{
+		RelCandidates *entry = candidates_peek(candidate->path->parent);
+
+		if (entry != NULL && entry->is_remote && entry->reason != NULL)
+			outline->fallbacks =
+				lappend(outline->fallbacks,
+						decisions_fallback(candidate_name(candidate), entry->reason));
+	}
+	foreach (cell, candidate->inputs)
+		collect(outline, lfirst(cell));
+}
+
+/* Nothing, unless the join has one key and this side's is a column of a table. */
+static void
+write_key(StringInfo json, const Candidate *join, int side)
+{
+	Node *key;
+	RangeTblEntry *rte;
+
+	if (list_length(join->join_keys) != 1)
+		return;
+	key = strip_implicit_coercions(
+		(Node *) ((JoinKey *) linitial(join->join_keys))->sides[side]);
+	if (!IsA(key, Var) || ((Var *) key)->varattno <= 0)
+		return;
+	rte = planner_rt_fetch(((Var *) key)->varno, join->root);
+	if (rte->rtekind == RTE_RELATION)
+		appendStringInfo(json, ",\"relation\":%u,\"attnum\":%d", rte->relid,
+						 ((Var *) key)->varattno);
+}
+
+static void
+write_side(StringInfo json, const Candidate *join, int side)
+{
+	const Candidate *moved = list_nth(join->inputs, side);
+	const Candidate *source = moved;
+
+	while (source->kind == CANDIDATE_BROADCAST || source->kind == CANDIDATE_SHUFFLE ||
+		   source->lookup != NULL)
+		source = linitial(source->inputs);
+	appendStringInfoString(json, "{\"name\":");
+	escape_json(json, candidate_name(source));
+	appendStringInfo(json,
+					 ",\"bytes\":%.0f,\"is_broadcast\":%d,\"is_shuffled\":%d,"
+					 "\"is_table\":%d,\"may_split\":%d",
+					 candidate_bytes(source), moved->kind == CANDIDATE_BROADCAST,
+					 moved->kind == CANDIDATE_SHUFFLE, source->kind == CANDIDATE_SHARDS,
+					 join_may_copy(join->join_type, 1 - side) &&
+						 bms_num_members(source->placement.workers) > 1);
+	write_key(json, join, side);
+	appendStringInfoChar(json, '}');
+}
+
+static void
+write_joins(Outline *outline)
+{
+	ListCell *cell;
+
+	foreach (cell, outline->joins)
+	{
+		Candidate *join = lfirst(cell);
+
+		appendStringInfo(&outline->json, "%s{\"workers\":%d,\"is_forced\":%d,\"sides\":[",
+						 foreach_current_index(cell) > 0 ? "," : "",
+						 bms_num_members(join->placement.workers), join->is_forced);
+		write_side(&outline->json, join, 0);
+		appendStringInfoChar(&outline->json, ',');
+		write_side(&outline->json, join, 1);
+		appendStringInfoString(&outline->json, "]}");
+	}
+}
+
+static void
+write_fallbacks(Outline *outline)
+{
+	ListCell *cell;
+
+	foreach (cell, outline->fallbacks)
+	{
+		appendStringInfo(&outline->json,
+						 "%s{\"name\":", foreach_current_index(cell) > 0 ? "," : "");
+		escape_json(&outline->json, fallback_relations(lfirst(cell)));
+		appendStringInfoString(&outline->json, ",\"reason\":");
+		escape_json(&outline->json, fallback_reason(lfirst(cell)));
+		appendStringInfoChar(&outline->json, '}');
+	}
+}
+
+char *
+outline_of_plan(const PlannedStmt *plan, const PlanningReport *report)
+{
+	Outline outline = {.fallbacks = list_copy(report->fallbacks)};
+	ListCell *cell;
+
+	foreach (cell, report->candidates)
+		collect(&outline, lfirst(cell));
+
+	initStringInfo(&outline.json);
+	appendStringInfo(&outline.json, "{\"cost\":%.2f,\"joins\":[",
+					 plan->planTree->total_cost);
+	write_joins(&outline);
+	appendStringInfoString(&outline.json, "],\"fallbacks\":[");
+	write_fallbacks(&outline);
+	appendStringInfoString(&outline.json, "],\"relations\":[");
+	foreach (cell, plan->relationOids)
+		appendStringInfo(&outline.json, "%s%u",
+						 foreach_current_index(cell) > 0 ? "," : "", lfirst_oid(cell));
+	appendStringInfoString(&outline.json, "]}");
+	return outline.json.data;
+}

@@ -1,0 +1,38 @@
+/*
+ * session.h
+ *	  Connections of our own, for the set-up work that postgres_fdw's cannot carry: DDL
+ *	  and COPY.  They also work on a server without the extension.
+ *
+ * A session ends with the statement or the exception block that opened it, and what it
+ * has not committed by then is rolled back.  It never reconnects, so a COMMIT cannot
+ * succeed on a connection that lost the work.  Only superusers may open one.
+ */
+#ifndef JOIN_OPT_SESSION_H
+#define JOIN_OPT_SESSION_H
+
+#include "nodes/pg_list.h"
+
+typedef struct Session Session;
+
+/* As the current user's mapping says, and in a transaction. */
+extern Session *session_open(Oid server);
+
+/* One that is open already. */
+extern Session *session_of(Oid server);
+
+/* The argument is $1; without one there may be several statements. */
+extern void session_send(Session *session, const char *sql, const char *argument);
+
+/* The first value of the last result, or NULL.  Also returns when a COPY wants rows. */
+extern char *session_finish(Session *session);
+
+extern void session_put_rows(Session *session, const char *data, int size);
+extern void session_end_rows(Session *session);
+
+/* Returns the number of rows that the COPY stored. */
+extern int64 session_finish_rows(Session *session);
+
+/* As control_execute(), for statements of one value on open sessions. */
+extern void session_execute(List *statements);
+
+#endif
