@@ -6,8 +6,9 @@ PG_CONFIG ?= pg_config
 COMMANDS = bench cluster demo demo-psql differential fuzz lint stress test valgrind
 
 EXTENSION = join_opt
+RELEASE = 0.1.0
 MODULE_big = join_opt
-DATA_built = join_opt--0.1.0.sql
+DATA_built = join_opt--$(RELEASE).sql
 OBJS = $(patsubst $(TOP)/%.c,%.o,$(wildcard $(TOP)/src/*.c $(TOP)/src/*/*.c))
 
 PG_CPPFLAGS = -I$(TOP)/src -I$(libpq_srcdir)
@@ -22,7 +23,7 @@ REGRESS = setup connect $(filter-out setup connect teardown,$(TESTS)) teardown
 REGRESS_OPTS = --encoding=UTF8 --no-locale
 
 # The commands install PGXS where it is missing, so they must work without it.
-ifneq ($(filter-out $(COMMANDS),$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out $(COMMANDS) deb dist,$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 endif
@@ -39,6 +40,14 @@ $(OBJS): $(wildcard $(TOP)/src/*.h $(TOP)/src/*/*.h) | $(OBJ_DIRS)
 
 $(OBJ_DIRS):
 	$(MKDIR_P) $@
+
+# Both package the last commit, and leave the result in the current directory.
+.PHONY: deb dist
+deb:
+	@$(TOP)/debian/build
+
+dist:
+	git -C $(TOP) archive --prefix=join_opt-$(RELEASE)/ --output=$(CURDIR)/join_opt-$(RELEASE).zip HEAD
 
 .PHONY: $(COMMANDS)
 $(COMMANDS):

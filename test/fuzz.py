@@ -13,6 +13,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import psycopg2
@@ -26,6 +27,7 @@ from harness import (
     by_range,
     private_installation,
     running_cluster,
+    scratch_directory,
 )
 from harness.lifetime import run_quietly
 from harness.proxy import Proxy
@@ -251,6 +253,25 @@ def _fuzz(db: Database, targets: list[str], seconds: float, seed: int) -> bool:
     return True
 
 
+@contextmanager
+def _sanitized_options() -> Iterator[ServerOptions]:
+    """The server itself is not instrumented, so the runtime has to be put before it.
+
+    It must also start first: started by p11-kit's constructor, it breaks glibc's locale lock.
+    """
+    source = "void __asan_init(void); __attribute__((constructor)) void f(void) { __asan_init(); }"
+    runtime = run_quietly(["gcc", "-print-file-name=libasan.so"]).strip()
+    with scratch_directory() as scratch:
+        starter = scratch / "starter.so"
+        run_quietly(
+            [*"gcc -shared -fPIC -z initfirst -x c - -o".split(), starter], input=source
+        )
+        preload = f"LD_PRELOAD={runtime}:{starter}"
+        yield ServerOptions(
+            _CONF, wrapper=["env", preload, f"ASAN_OPTIONS={_ASAN_OPTIONS}"]
+        )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="test/run fuzz", description=__doc__)
     parser.add_argument("--target", action="append", choices=list(_TARGETS))
@@ -259,14 +280,10 @@ def main() -> int:
     arguments = parser.parse_args()
     print(f"seed {arguments.seed}")
 
-    # The server itself is not instrumented, so the runtime has to be put before it.
-    runtime = run_quietly(["gcc", "-print-file-name=libasan.so"]).strip()
-    wrapper = ["env", f"LD_PRELOAD={runtime}", f"ASAN_OPTIONS={_ASAN_OPTIONS}"]
     with (
         private_installation(cflags=_SANITIZERS) as installation,
-        running_cluster(
-            installation, 2, ServerOptions(_CONF, wrapper=wrapper)
-        ) as cluster,
+        _sanitized_options() as options,
+        running_cluster(installation, 2, options) as cluster,
     ):
         targets = arguments.target or list(_TARGETS)
         found_nothing = _fuzz(

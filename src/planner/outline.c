@@ -66,7 +66,7 @@ write_side(StringInfo json, const Candidate *join, int side)
 	const Candidate *source = moved;
 
 	while (source->kind == CANDIDATE_BROADCAST || source->kind == CANDIDATE_SHUFFLE ||
-		   source->lookup != NULL)
+		   (source->kind == CANDIDATE_SELECT && source->subroot == NULL))
 		source = linitial(source->inputs);
 	appendStringInfoString(json, "{\"name\":");
 	escape_json(json, candidate_name(source));

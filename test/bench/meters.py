@@ -21,6 +21,7 @@ class Usage:
     coordinator_bytes: float
     coordinator_cpu: float
     worker_cpu: float
+    busiest_cpu: float = 0  # of one worker
 
 
 def processes(servers: Iterable[Server]) -> list[psutil.Process]:
@@ -58,19 +59,29 @@ def meter(database: Database, action: Callable[[], object], repetitions: int) ->
     coordinator, workers = database.coordinator_server, database.worker_servers
 
     def counters() -> list[float]:
-        return [_loopback_bytes(), _cpu_seconds([coordinator]), _cpu_seconds(workers)]
+        return [
+            _loopback_bytes(),
+            *(_cpu_seconds([s]) for s in (coordinator, *workers)),
+        ]
 
     sockets_before, before = _socket_bytes(coordinator), counters()
     start = time.perf_counter()
     for _ in range(repetitions):
         action()
     seconds = time.perf_counter() - start
-    network, coordinator_cpu, worker_cpu = (a - b for a, b in zip(counters(), before))
+    network, coordinator_cpu, *worker_cpus = (a - b for a, b in zip(counters(), before))
     through_coordinator = sum(
         count - sockets_before.get(endpoints, 0)
         for endpoints, count in _socket_bytes(coordinator).items()
     )
-    totals = (seconds, network, through_coordinator, coordinator_cpu, worker_cpu)
+    totals = (
+        seconds,
+        network,
+        through_coordinator,
+        coordinator_cpu,
+        sum(worker_cpus),
+        max(worker_cpus, default=0),
+    )
     return Usage(*(total / repetitions for total in totals))
 
 

@@ -9,12 +9,15 @@ from pathlib import Path
 from harness import Installation
 
 from . import (
+    adoption,
     estimates,
     filters,
     lookup,
     report,
+    scaling,
     skew,
     slow_link,
+    spill,
     systems,
     tpch_layouts,
     tpch_targets,
@@ -37,8 +40,17 @@ STAR_STUDIES = {
     "filters": filters.verdicts,
     "statistics": estimates.verdicts,
     "lookup": lookup.verdicts,
+    "spill": spill.verdicts,
 }
-CLUSTER_STUDIES = {"skew": skew.verdicts, "slow-link": slow_link.verdicts}
+CLUSTER_STUDIES = {
+    "skew": skew.verdicts,
+    "slow-link": slow_link.verdicts,
+    "growth": scaling.growth,
+    "parallel": scaling.parallel,
+    "workers": scaling.workers,
+    "distribute": adoption.distribution,
+    "plain-workers": adoption.plain_workers,
+}
 STUDIES = [*STAR_STUDIES, TPCH_FILTERS, TPCH_LAYOUTS, *CLUSTER_STUDIES]
 
 

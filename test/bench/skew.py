@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness import Database, Installation, by_hash, objects_with, running_cluster
+from harness import Database, Installation, by_hash, objects_with
 from harness.explain import Plan
 
+from .own_cluster import own_database
 from .race import Variant, race, stock_answer
 from .report import figure
 from .star import FORCED_SHUFFLE, draw, generated
 from .suite import Movement, Workload
-from .systems import JOIN_OPT, System, server_options
+from .systems import JOIN_OPT, System
 from .verdict import Verdict, judge
 
 _WORKERS = 4
@@ -77,10 +78,6 @@ def verdicts(
     installation: Installation, scale: float, conf: Sequence[str]
 ) -> Iterator[Verdict]:
     print(f"Loading skewed rows on {_WORKERS} workers")
-    options, worker_options = server_options(conf)
-    with running_cluster(
-        installation, _WORKERS, options, worker_options=worker_options
-    ) as cluster:
-        database = cluster.create_database(connect_workers=True)
+    with own_database(installation, _WORKERS, conf) as database:
         _load(database, round(_EVENTS * scale))
         yield from _verdicts(database, scale)

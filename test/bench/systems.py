@@ -40,7 +40,7 @@ _CONF = (
 _WORKER_CONF = ("max_parallel_workers_per_gather = 0",)
 
 # postgres_fdw as its users tune it; its defaults would flatter join_opt.
-_FDW_OPTIONS = {"fetch_size": "10000", "async_capable": "true"}
+FDW_OPTIONS = {"fetch_size": "10000", "async_capable": "true"}
 
 NO_FILTERS = {"join_opt.runtime_filters": "off", "join_opt.dynamic_pruning": "off"}
 
@@ -146,7 +146,7 @@ class Testbed:
             self._shards.connect_workers()
         settings = {"join_opt.enabled": "on" if name == JOIN_OPT else "off"}
         estimate = {"use_remote_estimate": str(name == REMOTE_ESTIMATE)}
-        return System(name, self._shards, settings, fdw_options=_FDW_OPTIONS | estimate)
+        return System(name, self._shards, settings, fdw_options=FDW_OPTIONS | estimate)
 
     @cached_property
     def _shards(self) -> Database:

@@ -6,14 +6,18 @@ from harness import find_all
 
 from .memory import Peak
 from .report import Results, figure, megabytes, usage_of
-from .systems import JOIN_OPT, ONE_NODE, STOCK
+from .systems import CITUS, CITUS_TUNED, JOIN_OPT, ONE_NODE, STOCK
 from .verdict import Verdict, judge
 
 # Workload, baseline, and the most time join_opt may take as a share of the baseline's.
 _TIME_LIMITS = (
-    ("broadcast", ONE_NODE, 1 / 1.5),
-    ("one-sided", ONE_NODE, 1 / 1.5),
-    ("two-sided", ONE_NODE, 1 / 1.5),
+    ("broadcast", ONE_NODE, 1 / 4),
+    ("broadcast", CITUS_TUNED, 1 / 5),
+    *(
+        (workload, baseline, 1 / 2.5)
+        for workload in ("one-sided", "two-sided")
+        for baseline in (ONE_NODE, CITUS, CITUS_TUNED)
+    ),
     ("full", STOCK, 1 / 3),
     ("scan", ONE_NODE, 1.5),
     ("tiny", STOCK, 1.5),

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from . import plans
 from .measure import Result
 from .report import Results, figure, megabytes
-from .systems import JOIN_OPT, ONE_NODE, STOCK, UNFILTERED
+from .systems import CITUS, JOIN_OPT, ONE_NODE, STOCK, UNFILTERED
 from .tpch import QUERIES
 from .verdict import Verdict, judge
 
-_TOTAL_LIMIT = 1.5
+_TOTAL_LIMIT = 0.67
+_CITUS_GAIN = 3
 _PLANNING_MS = 20
 _FEWER_BYTES = 3
 
@@ -98,6 +99,21 @@ def _total_time(target: str, ours: _Column, theirs: _Column, limit: float) -> Ve
     return judge(target, measured, mine <= other * limit, ours.values())
 
 
+def _against_citus(ours: _Column, citus: _Column) -> Verdict:
+    target = f"TPC-H: at least {_CITUS_GAIN}x faster than {CITUS} on the queries that it runs"
+    ran = {query: result for query, result in citus.items() if result.usage}
+    mine = {query: result for query, result in ours.items() if query in ran}
+    if verdict := _incomparable(target, mine, ran):
+        return verdict
+    gain = _seconds(ran) / _seconds(mine)
+    return judge(
+        target,
+        f"{figure(gain)}x on {len(ran)} queries",
+        gain >= _CITUS_GAIN,
+        mine.values(),
+    )
+
+
 def _total_bytes(ours: _Column, unfiltered: _Column) -> Verdict:
     target = f"TPC-H: at least {_FEWER_BYTES}x fewer bytes than with filters off"
     if verdict := _incomparable(target, ours, unfiltered):
@@ -113,6 +129,7 @@ def verdicts(results: Results) -> Iterator[Verdict]:
     yield _placement(ours)
     target = f"TPC-H: at most {_TOTAL_LIMIT}x the total time of {ONE_NODE}"
     yield _total_time(target, ours, _column(results, ONE_NODE), _TOTAL_LIMIT)
+    yield _against_citus(ours, _column(results, CITUS))
     yield _against_stock(ours, _column(results, STOCK))
     yield _planning(ours)
     yield _total_bytes(ours, unfiltered)

@@ -73,7 +73,7 @@ def test_the_kernel_counts_what_crosses_the_coordinator(sharded):
 
 @pytest.mark.parametrize(
     "seconds, faults, verdict",
-    [(1.9, [], "met"), (2.1, [], "MISSED"), (1.9, ["wrong answer"], "MISSED")],
+    [(0.7, [], "met"), (0.8, [], "MISSED"), (0.7, ["wrong answer"], "MISSED")],
 )
 def test_targets_are_judged(capsys, seconds, faults, verdict):
     by_system = {
@@ -81,7 +81,11 @@ def test_targets_are_judged(capsys, seconds, faults, verdict):
         JOIN_OPT: Result(Usage(seconds, 1, 1, 1, 1), faults=faults),
     }
     print_targets(star_verdicts({"broadcast": by_system}, None), 1)
-    [line] = [s for s in capsys.readouterr().out.splitlines() if "broadcast" in s]
+    [line] = [
+        s
+        for s in capsys.readouterr().out.splitlines()
+        if "broadcast" in s and ONE_NODE in s
+    ]
     assert line.split("|")[-2].strip() == verdict
 
 
@@ -153,5 +157,17 @@ def test_the_studies_give_right_answers():
     command += ["--conf=shared_buffers=64MB", *STAR_STUDIES, *CLUSTER_STUDIES]
     run = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     assert run.returncode == 0, run.stdout
-    for study in ("filters:", "no statistics:", "lookup,", "skew,", "slow link:"):
+    for study in (
+        "filters:",
+        "no statistics:",
+        "lookup,",
+        "skew,",
+        "slow link:",
+        "spill:",
+        "growth,",
+        "parallel:",
+        "8 workers:",
+        "distribute_table:",
+        "plain workers:",
+    ):
         assert study in run.stdout.partition("## Targets")[2]
