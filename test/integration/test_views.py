@@ -71,9 +71,8 @@ def test_spills_switches_timeouts_and_fallbacks(db):
     session = create_pairs(db).coordinator
     session.execute("SELECT postgres_fdw_disconnect_all()")
     spilled = sum(find_all(explain(session, TOTAL), "Spilled Bytes"))
-    session.set({"join_opt.strategy": "auto", "join_opt.broadcast_threshold": -1})
-    session.set({"join_opt.adaptive_broadcast_threshold": "1MB"})
-    plan = explain(session, f"{TOTAL} WHERE b.t > 'ff'")
+    session.set({"join_opt.strategy": "auto", "join_opt.broadcast_threshold": "10kB"})
+    plan = explain(session, f"{TOTAL} WHERE b.id + 0 = b.id")
     now = counters(session)
     assert now["spills"] >= 1 and now["spilled_bytes"] >= spilled > 0
     assert now["switches"] == len(find_all(plan, "Planned Strategy")) == 1

@@ -1,0 +1,80 @@
+"""The manual's statements run and give what it shows, and it names all that is public."""
+
+import re
+
+from pairs import check
+
+from harness.installation import REPOSITORY
+from harness.server import HOST
+
+PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
+
+
+def statements(page):
+    """Each with the lines of output that follow it as comments."""
+    sql = "".join(
+        re.findall(r"```sql\n(.*?)```", (REPOSITORY / page).read_text(), re.S)
+    )
+    found = re.findall(r"(.*?);\n((?:-- [^\n]*\n)*)", sql, re.S)
+    return [(text, re.findall("-- (.*)", output)) for text, output in found]
+
+
+def empty_database(make_database):
+    db = make_database(extension=False)
+    db.coordinator.execute("DROP EXTENSION postgres_fdw CASCADE")
+    return db
+
+
+def run(db, sql):
+    for n, worker in enumerate(db.worker_servers, 1):
+        sql = sql.replace(f"host=10.0.0.{n}", f"host={HOST} port={worker.port}")
+    return [" | ".join(map(str, row)).strip() for row in db.coordinator.execute(sql)]
+
+
+def test_tutorial(make_database):
+    db = empty_database(make_database)
+    steps = statements("docs/tutorial.md")
+    assert len(steps) > 15
+    for sql, shown in steps:
+        output = run(db, sql)
+        if sql.startswith("EXPLAIN"):
+            assert set(shown) < set(output)
+        elif shown:
+            assert output == shown
+
+
+def test_readme(make_database):
+    db = empty_database(make_database)
+    db.coordinator.execute(
+        """CREATE TABLE dim AS SELECT i AS user_id, i % 9 AS user_level
+            FROM generate_series(1, 500) i;
+        CREATE TABLE orders AS SELECT i AS order_id, i % 500 AS user_id, 1.5 AS amount
+            FROM generate_series(1, 50000) i;
+        ANALYZE"""
+    )
+    steps = [sql for sql, _ in statements("README.md")]
+    assert len(steps) == 5
+    assert "Join Strategy: Broadcast" in [run(db, sql) for sql in steps][-1]
+    check(db.connect(), steps[-1].partition("\n")[2])
+
+
+def test_everything_public_is_described(db):
+    names = db.coordinator.execute(
+        r"""SELECT proname FROM pg_proc WHERE pronamespace = 'join_opt'::regnamespace
+            AND proname !~ '^_|_support$|^before_drop$'
+        UNION SELECT attname FROM pg_attribute JOIN pg_class ON oid = attrelid
+            WHERE relnamespace = 'join_opt'::regnamespace AND relkind = 'v'
+        UNION SELECT substr(name, 10) FROM pg_settings WHERE name LIKE 'join\_opt.%'"""
+    )
+    manual = "".join(page.read_text() for page in PAGES)
+    assert len(names) > 50
+    assert [name for name, in names if not re.search(rf"[`.]{name}[`(]", manual)] == []
+
+
+def test_links_lead_somewhere():
+    links = [
+        page.parent / target
+        for page in PAGES
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text())
+    ]
+    assert links and [link for link in links if not link.exists()] == []
