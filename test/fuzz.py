@@ -135,7 +135,8 @@ def _record(db: Database) -> list[Request]:
         # This is too large for the control channel's usual way.
         session.execute(
             """SELECT l.id, md5 FROM hashed l LEFT JOIN
-            (SELECT n, md5(n::text) FROM generate_series(1, 9000) n) r ON n > l.id * 220"""
+            (SELECT n, md5(n::text) FROM generate_series(1, 9000) n) r
+            ON n > l.id * 220"""
         )
     found = set(re.findall(rb"AAAABgAAAA[A-Za-z0-9+/]+=*", b"".join(proxy.sent)))
     return [Request.of(base64.b64decode(m)[:20000]) for m in sorted(found)]
@@ -257,9 +258,13 @@ def _fuzz(db: Database, targets: list[str], seconds: float, seed: int) -> bool:
 def _sanitized_options() -> Iterator[ServerOptions]:
     """The server itself is not instrumented, so the runtime has to be put before it.
 
-    It must also start first: started by p11-kit's constructor, it breaks glibc's locale lock.
+    It must also start first: started by p11-kit's constructor, it breaks a lock of
+    glibc's locales.
     """
-    source = "void __asan_init(void); __attribute__((constructor)) void f(void) { __asan_init(); }"
+    source = (
+        "void __asan_init(void); __attribute__((constructor)) void f(void) {"
+        " __asan_init(); }"
+    )
     runtime = run_quietly(["gcc", "-print-file-name=libasan.so"]).strip()
     with scratch_directory() as scratch:
         starter = scratch / "starter.so"

@@ -16,10 +16,11 @@ _ROWS = 4000
 _FLAT = 1.2
 _HANG_SECONDS = 120
 
-_SETUP = f"""
+_SETUP = """
 CREATE FUNCTION total(strategy text) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
-    query text := 'SELECT sum(hashtext(a.t || b.t) + a.v + b.v) FROM a JOIN b USING (k)';
+    query text :=
+        'SELECT sum(hashtext(a.t || b.t) + a.v + b.v) FROM a JOIN b USING (k)';
     result bigint;
     plan text;
 BEGIN
@@ -97,7 +98,10 @@ def _watch(
     """Sends the cancels meanwhile."""
     servers = [db.coordinator_server, *db.worker_servers]
     deadline = time.monotonic() + seconds + _HANG_SECONDS
-    asking = "SELECT pid, application_name FROM pg_stat_activity WHERE application_name ^@ 'cancel'"
+    asking = (
+        "SELECT pid, application_name FROM pg_stat_activity WHERE application_name ^@"
+        " 'cancel'"
+    )
     served: set[str] = set()
     while pgbench.poll() is None:
         if time.monotonic() > deadline:
@@ -124,7 +128,10 @@ def _faults(db: Database, samples: list[Sample]) -> Iterator[str]:
             yield f"{what} grew"
 
     time.sleep(5)  # until the data connections have idled out
-    ours = "SELECT query FROM pg_stat_activity WHERE application_name IN ('join_opt', 'postgres_fdw')"
+    ours = (
+        "SELECT query FROM pg_stat_activity WHERE application_name IN ('join_opt',"
+        " 'postgres_fdw')"
+    )
     db.coordinator.execute("SELECT postgres_fdw_disconnect_all(); SELECT pg_sleep(1)")
     for session in db.coordinator, *db.workers:
         if left := session.execute(ours) + session.execute(

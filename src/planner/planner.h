@@ -13,7 +13,8 @@
 /* planning.c: one statement's planning as a whole */
 extern void planning_init(void);
 extern void planning_note_remote(void);
-extern void planning_note_distributed(CustomScan *scan, const Candidate *candidate);
+extern void planning_note_distributed(PlannerInfo *root, CustomScan *scan,
+									  const Candidate *candidate);
 extern void planning_note_join_search(PlannerInfo *root);
 
 /* Counted and logged, if the plan that is being made is the one that is kept. */

@@ -64,7 +64,8 @@ def _copy_and_distribute(database: Database, scale: float) -> tuple[float, float
         for worker in database.workers:
             worker.execute("DROP TABLE t_shards")
         print(
-            f"scale {scale:g}: copied in {figure(copy)} s, distributed in {figure(move)} s"
+            f"scale {scale:g}: copied in {figure(copy)} s, distributed in"
+            f" {figure(move)} s"
         )
         trials.append((copy, move, peak))
     session.execute("DROP TABLE orders")
@@ -100,8 +101,10 @@ def plain_workers(
         ours = replace(
             star_workload(scale, "selective"),
             name="selective, plain workers",
-            query="SELECT count(*), sum(amount) FROM orders JOIN local_dim USING (user_id)"
-            " WHERE user_level = 7",
+            query=(
+                "SELECT count(*), sum(amount) FROM orders JOIN local_dim USING"
+                " (user_id) WHERE user_level = 7"
+            ),
             repetitions=5,
         )
         off = {"join_opt.enabled": "off"}

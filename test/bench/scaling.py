@@ -43,7 +43,10 @@ def growth(
         ratio = many.used.seconds / few.used.seconds
         peak = max(find_all(many.plan, "Peak Memory Bytes"), default=0)
         yield judge(
-            f"growth, {name}: at most {_GROWTH_LIMIT}x the time for 10x the rows, in its memory",
+            (
+                f"growth, {name}: at most {_GROWTH_LIMIT}x the time for 10x the rows,"
+                " in its memory"
+            ),
             f"{figure(ratio)}x; {megabytes(peak)} MB of {megabytes(bound)}",
             ratio <= _GROWTH_LIMIT and peak <= bound,
             [few, many],
@@ -98,13 +101,22 @@ def workers(
             used.coordinator_cpu + used.worker_cpu, 0.001
         )
         yield judge(
-            f"{count} workers: the busiest's CPU time at most {_IMBALANCE} x 2/N of that on two",
-            f"{figure(load)} x 2/N ({figure(used.busiest_cpu)} s against {figure(two.used.busiest_cpu)})",
+            (
+                f"{count} workers: the busiest's CPU time at most {_IMBALANCE} x 2/N of"
+                " that on two"
+            ),
+            (
+                f"{figure(load)} x 2/N ({figure(used.busiest_cpu)} s against"
+                f" {figure(two.used.busiest_cpu)})"
+            ),
             load <= _IMBALANCE,
             [two, finish],
         )
         yield judge(
-            f"{count} workers: the coordinator under {_COORDINATOR_SHARE:.0%} of the CPU time",
+            (
+                f"{count} workers: the coordinator under {_COORDINATOR_SHARE:.0%} of"
+                " the CPU time"
+            ),
             f"{share:.1%}",
             share < _COORDINATOR_SHARE,
             [finish],

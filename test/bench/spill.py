@@ -37,7 +37,10 @@ def verdicts(system: System, scale: float, _runs: int) -> Iterator[Verdict]:
     ratio = scarce.used.seconds / ample.used.seconds
     peak = max(find_all(scarce.plan, "Peak Memory Bytes"))
     yield judge(
-        f"spill: a build side {_EXCESS}x its memory takes at most {_TIME_LIMIT}x the time",
+        (
+            f"spill: a build side {_EXCESS}x its memory takes at most {_TIME_LIMIT}x"
+            " the time"
+        ),
         f"{figure(ratio)}x ({megabytes(peak)} MB against {megabytes(needed)})",
         ratio <= _TIME_LIMIT,
         [ample, scarce],

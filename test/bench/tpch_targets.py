@@ -100,7 +100,10 @@ def _total_time(target: str, ours: _Column, theirs: _Column, limit: float) -> Ve
 
 
 def _against_citus(ours: _Column, citus: _Column) -> Verdict:
-    target = f"TPC-H: at least {_CITUS_GAIN}x faster than {CITUS} on the queries that it runs"
+    target = (
+        f"TPC-H: at least {_CITUS_GAIN}x faster than {CITUS} on the queries that it"
+        " runs"
+    )
     ran = {query: result for query, result in citus.items() if result.usage}
     mine = {query: result for query, result in ours.items() if query in ran}
     if verdict := _incomparable(target, mine, ran):

@@ -99,7 +99,10 @@ def _describe(trial: Trial) -> str:
         [
             *setup,
             *statements,
-            f"{trial.settings}, workers {trial.worker_settings}, {trial.plain_workers} plain",
+            (
+                f"{trial.settings}, workers {trial.worker_settings},"
+                f" {trial.plain_workers} plain"
+            ),
         ]
     )
 

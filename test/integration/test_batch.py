@@ -218,7 +218,10 @@ def test_packed_columns(db, name):
         if name == "date"
         else "n * 7919 % 1000 - 300"
     )
-    rows = f"SELECT n, CASE WHEN n % 50 > 0 THEN {value} END FROM generate_series(1, 9000) n"
+    rows = (
+        f"SELECT n, CASE WHEN n % 50 > 0 THEN {value} END FROM generate_series(1,"
+        " 9000) n"
+    )
     db.create_sharded("t", f"id int, v {name}", by_hash("id", 3), rows)
     db.coordinator.set(
         {"join_opt.strategy": "shuffle", "join_opt.runtime_filters": "off"}

@@ -146,13 +146,14 @@ def test_rows_and_statistics(orders):
 @pytest.mark.parametrize("extra", ["int", "mood", "regclass"])
 @pytest.mark.parametrize("encoding", ["UTF8", "LATIN1"])
 def test_values_survive(db, extra, encoding):
-    """In binary and as text, streamed and through files, whatever the session's styles."""
+    """In binary and as text, streamed and through files, in any session's styles."""
     db.everywhere("CREATE TYPE mood AS ENUM ('1', 'pg_class')")
     db.coordinator.execute(
         rf"""CREATE TABLE t (gone int, k text, f float8, d date, i interval, j jsonb,
             a text[], b bytea, x {extra});
         ALTER TABLE t DROP gone;
-        INSERT INTO t SELECT nullif(n, 5) || E'é\t\\.\n\r\\N', n / 7.0, date '2020-01-02' + n,
+        INSERT INTO t SELECT nullif(n, 5) || E'é\t\\.\n\r\\N', n / 7.0,
+            date '2020-01-02' + n,
             '-1 day -2 hours', '{{"é": 1}}', '{{NULL,"NULL",é}}', '\x00ff5c',
             '{"1" if extra == "int" else "pg_class"}' FROM generate_series(1, 5000) n;
         INSERT INTO t (k, b) VALUES ('\.', repeat('wide', 100000)::bytea), ('', NULL)"""
@@ -174,7 +175,8 @@ def test_odd_names(db):
     table = '"A.b%s"."x\'; DROP TABLE y; -- USING %I ' + "é" * 14 + '"'
     db.coordinator.execute(
         f"""CREATE SCHEMA "A.b%s";
-        CREATE TABLE {table} ("K%"" y" serial PRIMARY KEY, "select" int CHECK ("select" > 0));
+        CREATE TABLE {table} ("K%"" y" serial PRIMARY KEY,
+            "select" int CHECK ("select" > 0));
         CREATE INDEX ON {table} ("select");
         GRANT SELECT ("K%"" y") ON {table} TO CURRENT_USER;
         INSERT INTO {table} ("select") VALUES (1), (2), (3)"""
@@ -216,7 +218,10 @@ def test_definition_is_carried_over(db):
                 f"INSERT INTO t (id, v) OVERRIDING SYSTEM VALUE VALUES ({values})"
             )
 
-    indexes = "SELECT split_part(indexdef, 'USING ', 2) FROM pg_indexes WHERE tablename = 't_shard_2'"
+    indexes = (
+        "SELECT split_part(indexdef, 'USING ', 2) FROM pg_indexes WHERE tablename ="
+        " 't_shard_2'"
+    )
     assert on_workers(db, indexes) == [
         ("btree (id)",),
         ("btree (lower(s) DESC) INCLUDE (v) WHERE (v > 1)",),
@@ -258,7 +263,8 @@ def test_grants(orders):
             distribute(orders)
         for server in "w1", "w2", "w3":
             orders.coordinator.execute(
-                f"CREATE USER MAPPING FOR {role} SERVER {server} OPTIONS (user '{role}', password 'p')"
+                f"CREATE USER MAPPING FOR {role} SERVER {server} OPTIONS (user"
+                f" '{role}', password 'p')"
             )
     as_owner, as_reader, as_stranger = (
         orders.connect(user=role, password="p") for role in (owner, reader, stranger)
@@ -300,24 +306,39 @@ def test_needs_a_superuser(db, call):
 
 
 OBSTACLES = {
-    "CREATE UNIQUE INDEX u ON orders (t) INCLUDE (id)": 'unique key public.u does not include column "id"',
+    "CREATE UNIQUE INDEX u ON orders (t) INCLUDE (id)": (
+        'unique key public.u does not include column "id"'
+    ),
     "CREATE UNIQUE INDEX ON orders ((id + 0))": "unique key",
     "ALTER TABLE orders ADD EXCLUDE (t WITH =)": "exclusion constraint",
     "CREATE TABLE o (id bigint REFERENCES orders)": "foreign key .* from public.o to",
-    "CREATE TABLE o (k int UNIQUE); ALTER TABLE orders ADD FOREIGN KEY (k) REFERENCES o (k) NOT VALID": "foreign key",
+    """CREATE TABLE o (k int UNIQUE);
+        ALTER TABLE orders ADD FOREIGN KEY (k) REFERENCES o (k) NOT VALID""": (
+        "foreign key"
+    ),
     "CREATE VIEW v AS SELECT k FROM orders": "view public.v depends on it",
     "CREATE TABLE o (x orders[])": "column x of table public.o depends",
-    "CREATE FUNCTION f() RETURNS int RETURN (SELECT max(k) FROM orders)": r"function public.f\(\)",
+    "CREATE FUNCTION f() RETURNS int RETURN (SELECT max(k) FROM orders)": (
+        r"function public.f\(\)"
+    ),
     """CREATE TRIGGER g BEFORE UPDATE ON orders FOR EACH ROW
-        EXECUTE FUNCTION suppress_redundant_updates_trigger()""": 'trigger "g"',
+        EXECUTE FUNCTION suppress_redundant_updates_trigger()""": (
+        'trigger "g"'
+    ),
     "ALTER TABLE orders ENABLE ROW LEVEL SECURITY": "row security",
     "CREATE RULE r AS ON DELETE TO orders DO INSTEAD NOTHING": 'rule "r"',
     "CREATE PUBLICATION p FOR TABLE orders": "publication",
     "CREATE TABLE o () INHERITS (orders)": "not an ordinary table",
-    "GRANT SELECT ON orders TO PUBLIC": "PUBLIC has privileges on it, but no user mapping",
-    "CREATE TYPE e AS ENUM (); ALTER TABLE orders ADD e e": 'on server "w1": type "public.e" does not',
+    "GRANT SELECT ON orders TO PUBLIC": (
+        "PUBLIC has privileges on it, but no user mapping"
+    ),
+    "CREATE TYPE e AS ENUM (); ALTER TABLE orders ADD e e": (
+        'on server "w1": type "public.e" does not'
+    ),
     """CREATE FUNCTION f(int) RETURNS int IMMUTABLE RETURN $1;
-        CREATE INDEX ON orders (f(k))""": 'on server "w1": function public.f',
+        CREATE INDEX ON orders (f(k))""": (
+        'on server "w1": function public.f'
+    ),
     "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ": "snapshot is older",
 }
 
@@ -340,7 +361,8 @@ def test_bad_arguments(orders):
         f"""CREATE TYPE e AS ENUM (); CREATE VIEW v AS SELECT 1 AS k;
         CREATE TABLE odd (e e[], p point, t text, g int GENERATED ALWAYS AS (1) STORED);
         CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw OPTIONS
-            (host '{HOST}', port '{orders.coordinator_server.port}', dbname '{orders.name}');
+            (host '{HOST}', port '{orders.coordinator_server.port}',
+            dbname '{orders.name}');
         CREATE USER MAPPING FOR CURRENT_USER SERVER here OPTIONS (user 'postgres');
         CREATE TABLE small (id int); SELECT join_opt.distribute_table('small', 'id')"""
     )
@@ -369,7 +391,7 @@ def test_bad_arguments(orders):
 
 def test_colocation(orders):
     orders.coordinator.execute("CREATE TABLE lines AS SELECT k, t FROM orders")
-    # In one transaction, whose snapshots on the workers are older than the second table.
+    # In one transaction, whose remote snapshots are older than the second table.
     orders.coordinator.execute("BEGIN")
     distribute(orders, "'orders', 'id', 11, servers => '{W3, w1}'")
     distribute(orders, "'lines', 'k', colocate_with => 'orders'")

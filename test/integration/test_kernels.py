@@ -125,7 +125,8 @@ CASES = [
 OUTCOME = """
 CREATE FUNCTION failure(pair anyelement, expression text) RETURNS text AS $$
 BEGIN
-    EXECUTE format('SELECT %s FROM (SELECT ($1).* OFFSET 0) pair', expression) USING pair;
+    EXECUTE format('SELECT %s FROM (SELECT ($1).* OFFSET 0) pair', expression)
+        USING pair;
     RETURN NULL;
 EXCEPTION WHEN data_exception THEN
     RETURN SQLSTATE;

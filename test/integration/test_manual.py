@@ -1,4 +1,4 @@
-"""The manual's statements run and give what it shows, and it names all that is public."""
+"""The manual's statements give what it shows, and it names all that is public."""
 
 import re
 

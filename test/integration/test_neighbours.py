@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 import psycopg2
 import pytest
 
-from harness import Server, ServerOptions, find_all, scratch_directory
+from harness import Server, ServerOptions, by_hash, explain, find_all, scratch_directory
 from harness.lifetime import as_server_account, make_server_directory, run_quietly
 from harness.server import HOST, SUPERUSER, environment_without_libpq, free_port
 from pairs import (
@@ -218,3 +218,15 @@ def test_pgbouncer_in_statement_mode_fails_the_stock_way_too(make_database):
             db.coordinator.set({"join_opt.enabled": enabled})
             with pytest.raises(psycopg2.Error, match="statement pooling"):
                 db.coordinator.execute(TOTAL)
+
+
+def test_subquery_in_the_filter_of_an_asynchronous_scan(db):
+    """Two of the scan's shards share a connection, which the subquery uses too."""
+    session = create_pairs(db).coordinator
+    db.create_sharded("t", "id int", by_hash("id", 5), "SELECT generate_series(1, 900)")
+    for server in "w1", "w2", "w3":
+        session.execute(f"ALTER SERVER {server} OPTIONS (async_capable 'true')")
+    query = """SELECT count(*) FROM t WHERE id > 2 AND id % 20 > 0
+        OR NOT EXISTS (SELECT FROM a JOIN b USING (k) WHERE a.id + b.id < t.id)"""
+    assert not any(find_all(check(session, query), "Async Capable"))
+    assert any(find_all(explain(session, "TABLE t"), "Async Capable"))

@@ -1,4 +1,4 @@
-"""Installed outside the checkout, from each kind of package, it runs a distributed join."""
+"""Installed elsewhere, from each kind of package, it runs a distributed join."""
 
 import json
 import os

@@ -51,7 +51,10 @@ def stand_ins(run):
         "SELECT count(name), sum(amount) FROM facts LEFT JOIN {} USING (k)",
         "SELECT sum(g) FROM facts f WHERE k IN (SELECT k FROM {} WHERE level < 9)",
         "SELECT sum(g) FROM facts f WHERE NOT EXISTS (SELECT FROM {} WHERE k = f.k)",
-        "SELECT id, name FROM facts JOIN {} USING (k) WHERE level = 3 ORDER BY 1 LIMIT 9",
+        (
+            "SELECT id, name FROM facts JOIN {} USING (k) WHERE level = 3 ORDER BY 1"
+            " LIMIT 9"
+        ),
     ],
 )
 def test_broadcast(twins, query, side):

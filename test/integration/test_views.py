@@ -8,8 +8,8 @@ from pairs import ROWS, TOTAL, create_pairs, fails, shuffling, wait_until
 from harness import ServerOptions, by_range, explain, find_all
 from harness.server import free_port
 
-TABLES = """SELECT table_name::text, shards, servers, rows, bytes > 0, skew > 1.5, statistics
-    FROM join_opt.table_statistics"""
+TABLES = """SELECT table_name::text, shards, servers, rows, bytes > 0, skew > 1.5,
+    statistics FROM join_opt.table_statistics"""
 
 
 def counters(session):
@@ -118,10 +118,14 @@ def test_scope(make_cluster, preloaded):
 
 def test_waits_have_names(db):
     session, holder = db.connect(), db.workers[0]
-    waits = f"""SELECT wait_event FROM pg_stat_activity WHERE wait_event_type = 'Extension'
+    waits = f"""SELECT wait_event FROM pg_stat_activity
+        WHERE wait_event_type = 'Extension'
         AND pid = {session.value("SELECT pg_backend_pid()")}"""
     holder.execute("SELECT pg_advisory_lock(1)")
-    wait = "SELECT join_opt._connect('w1'), join_opt._on_server('w1', 'SELECT pg_advisory_lock(1)')"
+    wait = (
+        "SELECT join_opt._connect('w1'), join_opt._on_server('w1', 'SELECT"
+        " pg_advisory_lock(1)')"
+    )
     name = "JoinOptSetup" if is_17(holder) else "Extension"
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(session.execute, wait)
