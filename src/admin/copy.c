@@ -25,6 +25,7 @@
 #include "pgstat.h"
 #include "storage/buffile.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/partcache.h"

@@ -32,6 +32,7 @@ typedef struct Attempt
 	bool reads_remote;
 	bool is_distributed;
 	bool order_was_limited;
+	bool keeps_stock_prices;
 	HintOutcome *hints;
 	PlanningReport report;
 	List *scans; /* ours, in the plan */
@@ -43,6 +44,7 @@ typedef struct PlanningArguments
 	int options;
 	ParamListInfo parameters;
 	const StatementHints *hints;
+	bool reads_oids;
 } PlanningArguments;
 
 static planner_hook_type next_planner_hook;
@@ -105,6 +107,12 @@ planning_is_under_way(void)
 	return current != NULL;
 }
 
+bool
+planning_keeps_stock_prices(void)
+{
+	return current != NULL && current->keeps_stock_prices;
+}
+
 HintOutcome *
 planning_hints(void)
 {
@@ -129,6 +137,7 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 
 	if (arguments->hints != NULL)
 		result->hints = hints_start(arguments->hints);
+	result->keeps_stock_prices = arguments->reads_oids;
 	current = result;
 	PG_TRY();
 	{
@@ -157,6 +166,24 @@ may_read_shards(Node *node, void *unused)
 		return ((RangeTblEntry *) node)->relkind == RELKIND_FOREIGN_TABLE ||
 			   ((RangeTblEntry *) node)->relkind == RELKIND_PARTITIONED_TABLE;
 	return expression_tree_walker(node, may_read_shards, NULL);
+}
+
+/*
+ * Does it take a regclass or the like for its number?  postgres_fdw would compare a
+ * worker's OID with ours, so new prices must not make it ship more than it does anyway.
+ */
+static bool
+reads_oids(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, reads_oids, NULL, 0);
+	if (IsA(node, RelabelType) &&
+		(exprType(node) == OIDOID || exprType(node) == INT4OID) &&
+		type_class(exprType((Node *) ((RelabelType *) node)->arg)) == TYPE_OPAQUE)
+		return true;
+	return expression_tree_walker(node, reads_oids, NULL);
 }
 
 static bool
@@ -246,6 +273,7 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo parame
 		arguments.hints = hints_read(query, text);
 	if (join_opt_settings.enabled && may_read_shards((Node *) query, NULL))
 	{
+		arguments.reads_oids = reads_oids((Node *) query, NULL);
 		as_joins = decorrelate(query);
 		spare = spare_copy(query);
 		spare_as_joins = spare_copy(as_joins);

@@ -355,3 +355,15 @@ def test_extension_type_that_a_worker_lacks(with_citext):
     with_citext.workers[1].execute("DROP EXTENSION citext")
     assert_distributed(with_citext, CARRY_V)
     assert_falls_back(with_citext, 'does not list "citext"', JOIN_ON_V)
+
+
+def test_oids_are_compared_where_stock_compares_them(db):
+    db.coordinator.execute("CREATE TABLE spacer ()")
+    db.everywhere("CREATE TABLE named ()")
+    db.create_foreign("t", "k int, r regclass", "SELECT 1, 'named'::regclass")
+    query = (
+        "SELECT count(*) FROM t a FULL JOIN t b ON a.k = b.k AND b.r ="
+        " 'named'::regclass"
+    )
+    assert_same_answer(db.coordinator, query)
+    assert db.coordinator.value(query) == 1
