@@ -58,7 +58,7 @@ reprice_once(RelOptInfo *rel)
 {
 	RelCandidates *entry = candidates_of(rel);
 
-	if (!entry->repriced && !planning_keeps_stock_prices())
+	if (!entry->repriced && !planning_keeps_stock_costs())
 		cost_reprice_foreign_paths(rel);
 	entry->repriced = true;
 	entry->is_remote = true;

@@ -16,7 +16,7 @@ extern void planning_note_remote(void);
 extern void planning_note_distributed(PlannerInfo *root, CustomScan *scan,
 									  const Candidate *candidate);
 extern void planning_note_join_search(PlannerInfo *root);
-extern bool planning_keeps_stock_prices(void);
+extern bool planning_keeps_stock_costs(void);
 
 /* Counted and logged, if the plan that is being made is the one that is kept. */
 extern void planning_note_fallback(List *fallback);

@@ -32,7 +32,7 @@ typedef struct Attempt
 	bool reads_remote;
 	bool is_distributed;
 	bool order_was_limited;
-	bool keeps_stock_prices;
+	bool keeps_stock_costs;
 	HintOutcome *hints;
 	PlanningReport report;
 	List *scans; /* ours, in the plan */
@@ -108,9 +108,9 @@ planning_is_under_way(void)
 }
 
 bool
-planning_keeps_stock_prices(void)
+planning_keeps_stock_costs(void)
 {
-	return current != NULL && current->keeps_stock_prices;
+	return current != NULL && current->keeps_stock_costs;
 }
 
 HintOutcome *
@@ -137,7 +137,7 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 
 	if (arguments->hints != NULL)
 		result->hints = hints_start(arguments->hints);
-	result->keeps_stock_prices = arguments->reads_oids;
+	result->keeps_stock_costs = arguments->reads_oids;
 	current = result;
 	PG_TRY();
 	{
@@ -170,7 +170,8 @@ may_read_shards(Node *node, void *unused)
 
 /*
  * Does it take a regclass or the like for its number?  postgres_fdw would compare a
- * worker's OID with ours, so new prices must not make it ship more than it does anyway.
+ * worker's OID with ours, so our costs and sizes must not make it ship more than it does
+ * anyway.
  */
 static bool
 reads_oids(Node *node, void *unused)

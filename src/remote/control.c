@@ -72,8 +72,9 @@ make_scan(const Statement *statement, int position, int ncolumns, RangeTblEntry 
 	rte->eref = makeAlias("worker", NIL);
 
 	scan->scan.plan.async_capable = true;
-	for (AttrNumber column = 1; column <= ncolumns; column++)
+	for (int i = 0; i < ncolumns; i++)
 	{
+		AttrNumber column = (AttrNumber) (i + 1);
 		Var *value = makeVar(INDEX_VAR, column, TEXTOID, -1, DEFAULT_COLLATION_OID, 0);
 
 		scan->scan.plan.targetlist =

@@ -155,7 +155,11 @@ require_success(const Session *session)
 
 	if (PQresultStatus(session->result) != PGRES_FATAL_ERROR)
 		return;
-	require_connection(session, state != NULL && strlen(state) == 5);
+	if (state == NULL || strlen(state) != 5)
+	{
+		require_connection(session, false);
+		pg_unreachable();
+	}
 	ereport(
 		ERROR, errcode(MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4])),
 		errmsg("on server \"%s\": %s", session->name,

@@ -15,7 +15,7 @@
 typedef struct Session Session;
 
 /* As the current user's mapping says, and in a transaction. */
-extern Session *session_open(Oid server);
+extern Session *session_open(Oid id);
 
 /* One that is open already. */
 extern Session *session_of(Oid server);

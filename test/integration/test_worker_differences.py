@@ -360,7 +360,10 @@ def test_extension_type_that_a_worker_lacks(with_citext):
 def test_oids_are_compared_where_stock_compares_them(db):
     db.coordinator.execute("CREATE TABLE spacer ()")
     db.everywhere("CREATE TABLE named ()")
-    db.create_foreign("t", "k int, r regclass", "SELECT 1, 'named'::regclass")
+    db.create_foreign(
+        "t", "k int, r regclass", "SELECT 1, 'named'::regclass", analyze=False
+    )
+    db.workers[0].execute("ANALYZE t")
     query = (
         "SELECT count(*) FROM t a FULL JOIN t b ON a.k = b.k AND b.r ="
         " 'named'::regclass"
