@@ -438,6 +438,21 @@ shuffle_both(JoinShape *shape, Candidate *const *sides)
 	add_join(shape, moved, STRATEGY_SHUFFLE, partitioning);
 }
 
+/*
+ * A side that is placed by the key can stay, and its workers probe their indexes just as
+ * well.  A lookup would move all of it if the other side turned out large.
+ */
+static bool
+is_better_left_in_place(const JoinShape *shape, Candidate *const *sides, int side)
+{
+	const Placement *placement = &sides[side]->placement;
+
+	return placement->keys != NIL &&
+		   placement_match(placement, shape->keys, side, NULL) != NIL &&
+		   workers_find_plain(
+			   bms_union(sides[OUTER]->all_workers, sides[INNER]->all_workers)) < 0;
+}
+
 /* Where one side has a few rows, the other reads and moves only their matches. */
 static void
 try_shuffle_both(JoinShape *shape, Candidate *const *sides)
@@ -447,7 +462,9 @@ try_shuffle_both(JoinShape *shape, Candidate *const *sides)
 
 	if (shape->hash_keys == NIL)
 		return;
-	if (!is_preserved(shape->request->type, large) || shape->request->type == JOIN_SEMI)
+	if ((!is_preserved(shape->request->type, large) ||
+		 shape->request->type == JOIN_SEMI) &&
+		!is_better_left_in_place(shape, sides, large))
 		reduced[large] = reduce_by_lookup(sides, large, linitial(shape->hash_keys));
 	shuffle_both(shape, reduced);
 }
