@@ -53,7 +53,7 @@ def add_nodes(database: Database) -> None:
 def distribute(database: Database, table: Table, tuned: bool) -> None:
     """Spread a table that has been loaded on the coordinator."""
     execute = database.coordinator.execute
-    if tuned and table.dimension:
+    if table.reference or (tuned and table.dimension):
         execute("SELECT create_reference_table(%s)", [table.name])
     elif table.local:
         return

@@ -20,6 +20,7 @@ class Table:
     source: Source
     local: bool = False
     dimension: bool = False  # tuned Citus copies it to every worker beforehand
+    reference: bool = False  # so does untuned Citus, which could not join it otherwise
     primary_key: str | None = None
     index: str | None = None
     layout: Layout | None = None

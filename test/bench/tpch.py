@@ -65,6 +65,7 @@ def tpch_suite(
             columns,
             directory / f"{name}.csv",
             local=name in ("nation", "region"),
+            reference=name in ("nation", "region"),
             dimension=name not in ("lineitem", "orders"),
             primary_key=_COMPOSITE_KEYS.get(name, columns.split()[0]),
             index="l_partkey, l_suppkey" if name == "lineitem" else None,
