@@ -67,6 +67,7 @@ hot_limit(const Balance *balance, int side)
 {
 	List *outputs = outputs_of(balance, side);
 	int64 *sizes = palloc(balance->nbuckets * sizeof(int64));
+	int median = (balance->nbuckets - 1) / 2;
 
 	if (!join_opt_settings.skew_join ||
 		!join_may_copy(balance->join->join_type, 1 - side) ||
@@ -75,8 +76,7 @@ hot_limit(const Balance *balance, int side)
 	for (int bucket = 0; bucket < balance->nbuckets; bucket++)
 		sizes[bucket] = outputs_bucket_size(outputs, bucket).raw_bytes;
 	qsort(sizes, balance->nbuckets, sizeof(int64), compare_sizes);
-	return Max(join_opt_settings.skew_factor *
-				   (double) sizes[(balance->nbuckets - 1) / 2],
+	return Max(join_opt_settings.skew_factor * (double) sizes[median],
 			   join_opt_settings.skew_threshold * 1024.0);
 }
 

@@ -91,7 +91,7 @@ extern bool builder_may_switch(const Candidate *join);
 extern Candidate *builder_restoring_shuffle(Candidate *join);
 
 /* twins.c */
-extern void twins_note(Builder *builder, Step *broadcast, const Candidate *input,
+extern void twins_note(Builder *builder, Step *step, const Candidate *input,
 					   List *produced);
 extern void twins_match(Builder *builder);
 
