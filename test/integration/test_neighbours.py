@@ -11,7 +11,15 @@ from contextlib import ExitStack, contextmanager
 import psycopg2
 import pytest
 
-from harness import Server, ServerOptions, by_hash, explain, find_all, scratch_directory
+from harness import (
+    Server,
+    ServerOptions,
+    assert_same_answer,
+    by_hash,
+    explain,
+    find_all,
+    scratch_directory,
+)
 from harness.lifetime import as_server_account, make_server_directory, run_quietly
 from harness.server import HOST, SUPERUSER, environment_without_libpq, free_port
 from pairs import (
@@ -228,5 +236,10 @@ def test_subquery_in_the_filter_of_an_asynchronous_scan(db):
         session.execute(f"ALTER SERVER {server} OPTIONS (async_capable 'true')")
     query = """SELECT count(*) FROM t WHERE id > 2 AND id % 20 > 0
         OR NOT EXISTS (SELECT FROM a JOIN b USING (k) WHERE a.id + b.id < t.id)"""
-    assert not any(find_all(check(session, query), "Async Capable"))
+    # The stock plan can fail in just that way.
+    oracle = db.connect()
+    oracle.set({"join_opt.enabled": "off", "enable_async_append": "off"})
+    assert_same_answer(session, query, oracle=oracle)
+    plan = explain(session, query)
+    assert find_all(plan, "Join Strategy") and not any(find_all(plan, "Async Capable"))
     assert any(find_all(explain(session, "TABLE t"), "Async Capable"))
