@@ -84,7 +84,7 @@ join_opt_outline(PG_FUNCTION_ARGS)
 	if (PG_GETARG_BOOL(1))
 		set_until_return("join_opt.broadcast_threshold",
 						 psprintf("%d", join_opt_settings.max_broadcast_size / 2));
-	plan = planning_with_report(query, sql, &report);
+	plan = planning_with_report(query, sql, CURSOR_OPT_PARALLEL_OK, NULL, &report);
 
 	/* Sizes are as private as EXPLAIN keeps them. */
 	(void) compat_check_permissions(plan);

@@ -133,12 +133,7 @@ candidates_best(RelOptInfo *rel)
 
 	if (entry == NULL)
 		return NULL;
-	if (entry->candidates == NIL ||
-		(entry->with_residual != NULL && entry->with_residual->hints != NULL &&
-		 entry->with_residual->deviations <
-			 ((Candidate *) linitial(entry->candidates))->deviations))
-		return entry->with_residual;
-	return linitial(entry->candidates);
+	return entry->candidates ? linitial(entry->candidates) : entry->with_residual;
 }
 
 Candidate *

@@ -527,12 +527,17 @@ input_candidates(PlannerInfo *root, RelOptInfo *rel)
 	{
 		/* Under GEQO the relation outlives the join that asks for it. */
 		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(rel));
+		const Candidate *gathered = path_candidate(rel->cheapest_total_path);
 
 		entry->local =
 			candidate_local(root, rel->cheapest_total_path, &entry->local_problem);
 		MemoryContextSwitchTo(caller);
-		if (join_opt_settings.strategy != STRATEGY_AUTO && entry->is_remote &&
-			IS_JOIN_REL(rel))
+
+		/* Gathering the result of joins is no deviation, as long as they ran as told. */
+		if (gathered != NULL)
+			entry->local->deviations = gathered->deviations;
+		else if (join_opt_settings.strategy != STRATEGY_AUTO && entry->is_remote &&
+				 IS_JOIN_REL(rel))
 			entry->local->deviations += bms_num_members(rel->relids);
 	}
 	return list_make1(entry->local);

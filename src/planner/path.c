@@ -245,12 +245,33 @@ path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 	return true;
 }
 
+/*
+ * To be rid of a condition that needs the coordinator, a join order may apply it early,
+ * even to a cross product.  Such a candidate must beat applying it last, and gathering.
+ */
+static void
+drop_detours(RelCandidates *entry, PathTarget *target)
+{
+	Gathering gathering;
+	Candidate direct;
+
+	if (entry == NULL || entry->with_residual == NULL || entry->candidates == NIL)
+		return;
+	gathering = path_gather(entry->with_residual, target);
+	direct = *entry->with_residual;
+	direct.cost = path_cost(&gathering);
+	if (candidate_is_better(&direct, linitial(entry->candidates)))
+		entry->candidates = NIL;
+}
+
 void
 path_offer_best(RelOptInfo *rel, PathTarget *target)
 {
-	Candidate *best = candidates_best(rel);
+	Candidate *best;
 	Gathering gathering;
 
+	drop_detours(candidates_peek(rel), target);
+	best = candidates_best(rel);
 	if (best == NULL)
 		return;
 	gathering = path_gather(best, target);

@@ -29,7 +29,8 @@ typedef struct PlanningReport
 } PlanningReport;
 
 /* Instead of being logged and counted, the decisions go into the report. */
-extern PlannedStmt *planning_with_report(Query *query, const char *text,
+extern PlannedStmt *planning_with_report(Query *query, const char *text, int options,
+										 ParamListInfo parameters,
 										 PlanningReport *report);
 
 /* decorrelate.c: a copy with subqueries turned into joins, or NULL if none can be */

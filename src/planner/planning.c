@@ -30,7 +30,6 @@ typedef struct Attempt
 {
 	PlannedStmt *plan;
 	bool reads_remote;
-	bool is_distributed;
 	bool order_was_limited;
 	bool keeps_stock_costs;
 	HintOutcome *hints;
@@ -44,16 +43,13 @@ typedef struct PlanningArguments
 	int options;
 	ParamListInfo parameters;
 	const StatementHints *hints;
-	bool reads_oids;
+	bool keeps_stock_costs;
 } PlanningArguments;
 
 static planner_hook_type next_planner_hook;
 
 /* Planning can nest, when it evaluates a function that runs a query. */
 static Attempt *current = NULL;
-
-/* For the next statement that is planned. */
-static PlanningReport *wanted_report = NULL;
 
 void
 planning_note_remote(void)
@@ -83,7 +79,6 @@ planning_note_distributed(PlannerInfo *root, CustomScan *scan, const Candidate *
 	 */
 	if (is_making_subplan(root))
 		enable_async_append = false;
-	current->is_distributed = true;
 	current->scans = lappend(current->scans, scan);
 	current->report.candidates =
 		lappend(current->report.candidates, unconstify(Candidate *, candidate));
@@ -137,7 +132,7 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 
 	if (arguments->hints != NULL)
 		result->hints = hints_start(arguments->hints);
-	result->keeps_stock_costs = arguments->reads_oids;
+	result->keeps_stock_costs = arguments->keeps_stock_costs;
 	current = result;
 	PG_TRY();
 	{
@@ -254,8 +249,9 @@ announce(List *fallbacks)
 	}
 }
 
-static PlannedStmt *
-plan_statement(Query *query, const char *text, int options, ParamListInfo parameters)
+PlannedStmt *
+planning_with_report(Query *query, const char *text, int options,
+					 ParamListInfo parameters, PlanningReport *report)
 {
 	PlanningArguments arguments = {text, options, parameters};
 	Query *as_joins = NULL;
@@ -265,16 +261,13 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo parame
 	Attempt rewritten = {0};
 	Attempt reordered = {0};
 	Attempt *kept = &written;
-	PlanningReport *report = wanted_report;
-
-	wanted_report = NULL;
 
 	/* Now, since the planner changes the query that it is given. */
 	if (join_opt_settings.enabled)
 		arguments.hints = hints_read(query, text);
 	if (join_opt_settings.enabled && may_read_shards((Node *) query, NULL))
 	{
-		arguments.reads_oids = reads_oids((Node *) query, NULL);
+		arguments.keeps_stock_costs = reads_oids((Node *) query, NULL);
 		as_joins = decorrelate(query);
 		spare = spare_copy(query);
 		spare_as_joins = spare_copy(as_joins);
@@ -283,14 +276,14 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo parame
 	attempt(&written, query, &arguments);
 	if (as_joins != NULL && written.reads_remote)
 		attempt(&rewritten, as_joins, &arguments);
-	if (rewritten.is_distributed &&
+	if (rewritten.scans != NIL &&
 		is_better(&rewritten, &written, join_opt_settings.strategy != STRATEGY_AUTO))
 	{
 		kept = &rewritten;
 		spare = spare_as_joins;
 	}
 
-	if (spare != NULL && kept->is_distributed && kept->order_was_limited &&
+	if (spare != NULL && kept->scans != NIL && kept->order_was_limited &&
 		kept->plan->planTree->total_cost > WIDE_SEARCH_COST)
 	{
 		attempt_in_any_order(&reordered, spare, &arguments);
@@ -300,18 +293,18 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo parame
 
 	if (kept->hints != NULL)
 		hints_warn(kept->hints);
-	if (report != NULL)
-		*report = kept->report;
-	else
-		announce(kept->report.fallbacks);
+	*report = kept->report;
 	return kept->plan;
 }
 
-PlannedStmt *
-planning_with_report(Query *query, const char *text, PlanningReport *report)
+static PlannedStmt *
+plan_statement(Query *query, const char *text, int options, ParamListInfo parameters)
 {
-	wanted_report = report;
-	return plan_statement(query, text, CURSOR_OPT_PARALLEL_OK, NULL);
+	PlanningReport report;
+	PlannedStmt *plan = planning_with_report(query, text, options, parameters, &report);
+
+	announce(report.fallbacks);
+	return plan;
 }
 
 void

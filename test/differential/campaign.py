@@ -148,6 +148,8 @@ def _run_seed(lab: Lab, options: Options, seed: int, tally: Tally) -> None:
             print(tally.failures[-1], flush=True)
             if len(tally.failures) == options.max_failures:
                 return
+        elif failed:
+            print(f"--seed {seed} --only {number}: again {outcome.kind}\n", flush=True)
         elif options.verbose and outcome.verdict.value.startswith("skipped"):
             print(
                 f"--seed {seed} --only {number}: {outcome.verdict.value} {described}\n"
