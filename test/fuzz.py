@@ -68,6 +68,7 @@ _EXTREMES = [
     2**31,
     2**32 - 1,
 ]
+_REQUEST_MERGE = 3
 _BLOCK_HEADER = struct.Struct("=IIIHH")
 
 
@@ -114,6 +115,13 @@ def _queries() -> Iterator[str]:
         yield f"SELECT l.d FROM {table} l JOIN hashed r USING (i8) WHERE r.ts < now()"
 
 
+def _merge_request(encoding_and_version: bytes) -> Request:
+    """Two versions of a filter's slice.  Recording one would take a million rows."""
+    slices = struct.pack("=6Q", 1, 2, 3, 1, 4, 5)
+    start = struct.pack(">iiiqi", _REQUEST_MERGE, 0, 0, 2, len(slices))
+    return Request(encoding_and_version + start + slices + bytes(8), [])
+
+
 def _record(db: Database) -> list[Request]:
     values = ", ".join(f"CASE WHEN n % 9 > 0 THEN {v} END" for v in _COLUMNS.values())
     rows = f"SELECT n, {values} FROM generate_series(1, 40) n"
@@ -139,7 +147,8 @@ def _record(db: Database) -> list[Request]:
             ON n > l.id * 220"""
         )
     found = set(re.findall(rb"AAAABgAAAA[A-Za-z0-9+/]+=*", b"".join(proxy.sent)))
-    return [Request.of(base64.b64decode(m)[:20000]) for m in sorted(found)]
+    requests = [Request.of(base64.b64decode(m)[:20000]) for m in sorted(found)]
+    return [*requests, _merge_request(requests[0].message[:8])]
 
 
 def _damage(rng: random.Random, data: bytearray, within: range) -> None:
@@ -195,13 +204,15 @@ def _function_call(rng: random.Random, _requests: list[Request]) -> Call:
         return rng.choice([column[0], f"NULL::{column[1]}", "id", "hashed_0", "'a'"])
 
     ticket = rng.randbytes(rng.choice([0, 19, 20, 20, 20, 21]))
+    extents = bytearray(struct.pack(">ii" + "iiqq" * 2, 6, 2, *range(8)))
+    _damage(rng, extents, range(len(extents)))
     keys = rng.choice(
         ["NULL", "'{}'", "'{{1,2},{3,4}}'", "'{1,NULL}'"]
         + [f"'{{{number()},{number()},{number()}}}'"] * 3
     )
     calls: list[Call] = [
-        (f"fetch_blocks(%s, {number()}, {number()}, {number()})", [ticket]),
-        (f"deliver_blocks(%s, {number()}, %s)", [ticket, ticket]),
+        ("fetch_blocks(%s, %s)", [ticket, bytes(extents)]),
+        (f"deliver_blocks(%s, %s, {number()})", [ticket, ticket]),
         (f"as_declared({value()}, {value()})", []),
         (f"narrow({value()}, {value()}, {keys})", []),
         (f"at_most_one({number()})", []),
@@ -241,6 +252,7 @@ def _fuzz(db: Database, targets: list[str], seconds: float, seed: int) -> bool:
     )
     session, rng = db.connect(db.worker_servers[0]), random.Random(seed)
     session.execute("SET ROLE caller")
+    assert _outcome(session, _serve(bytearray(requests[-1].message))) == "accepted"
     for target in targets:
         tally: Counter[str] = Counter()
         deadline = time.monotonic() + seconds

@@ -7,11 +7,10 @@ AS 'MODULE_PATHNAME', 'join_opt_serve' LANGUAGE C STRICT VOLATILE;
 CREATE FUNCTION analyze_shard(shard regclass) RETURNS void
 AS 'MODULE_PATHNAME', 'join_opt_analyze_shard' LANGUAGE C STRICT VOLATILE;
 
-CREATE FUNCTION fetch_blocks(ticket bytea, start bigint, size integer, part integer)
-RETURNS bytea
+CREATE FUNCTION fetch_blocks(ticket bytea, extents bytea) RETURNS bytea
 AS 'MODULE_PATHNAME', 'join_opt_fetch_blocks' LANGUAGE C STRICT VOLATILE;
 
-CREATE FUNCTION deliver_blocks(ticket bytea, start bigint, blocks bytea) RETURNS void
+CREATE FUNCTION deliver_blocks(ticket bytea, blocks bytea, start bigint) RETURNS void
 AS 'MODULE_PATHNAME', 'join_opt_deliver_blocks' LANGUAGE C STRICT VOLATILE;
 
 -- Internal: what the SQL of a stage is written with

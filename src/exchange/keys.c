@@ -13,6 +13,7 @@
 #define MAX_FILTER_WORDS ((Size) KEYS_MAX_FILTER_BYTES / sizeof(uint64))
 #define KEYS_PER_WORD 4
 #define MAX_KEYS_PER_WORD 10
+#define MAX_BITS_PER_WORD 40
 
 /* A filter that has removed under a tenth of this many rows is not worth its time. */
 #define TRIAL_ROWS 16384
@@ -255,6 +256,42 @@ keys_apply(KeyWatcher *watcher, const Batch *batch, uint16 *buckets)
 		add_keys(watcher, batch, has_key);
 }
 
+/* A part that was folded smaller is repeated. */
+static void
+add_filter(uint64 *words, uint32 nwords, Bytes part)
+{
+	uint32 mask = count_words(part) - 1;
+
+	wire_require(mask < nwords);
+	for (uint32 i = 0; i < nwords; i++)
+	{
+		uint64 word;
+
+		memcpy(&word, part.data + (i & mask) * sizeof(word), sizeof(word));
+		words[i] |= word;
+	}
+}
+
+void
+keys_absorb(KeyWatcher *watcher, const KeySummary *summary)
+{
+	int hit = 0;
+	ListCell *cell;
+
+	watcher->rows_removed += summary->rows_removed;
+	watcher->keys += summary->nkeys;
+	if (watcher->spec->wants_range)
+		key_range_merge(&watcher->range, &summary->range);
+	foreach (cell, watcher->probes)
+		for (int i = 0; i < ((Probe *) lfirst(cell))->nbuckets; i++)
+			((Probe *) lfirst(cell))->hit[i] |= list_nth_int(summary->hits, hit++);
+
+	if (summary->filter.size == 0)
+		watcher->hasher = NULL;
+	if (watcher->hasher != NULL)
+		add_filter(watcher->words, watcher->nwords, summary->filter);
+}
+
 KeySummary
 keys_finish(KeyWatcher *watcher)
 {
@@ -288,11 +325,19 @@ keys_finish(KeyWatcher *watcher)
 	return summary;
 }
 
+bool
+keys_filter_is_full(Bytes filter)
+{
+	return pg_popcount(filter.data, filter.size) >
+		   (uint64) count_words(filter) * MAX_BITS_PER_WORD;
+}
+
 Bytes
 keys_merge_filters(List *parts)
 {
 	uint32 nwords = 1;
 	uint64 *words;
+	Bytes merged;
 	ListCell *cell;
 
 	foreach (cell, parts)
@@ -306,15 +351,7 @@ keys_merge_filters(List *parts)
 
 	words = palloc0(nwords * sizeof(uint64));
 	foreach (cell, parts)
-	{
-		Bytes part = *(Bytes *) lfirst(cell);
-
-		for (Size i = 0; i < nwords * sizeof(uint64); i++)
-			((char *) words)[i] =
-				(char) (((char *) words)[i] | part.data[i & (part.size - 1)]);
-	}
-	if (pg_popcount((char *) words, (int) (nwords * sizeof(uint64))) >
-		(uint64) nwords * 40)
-		return (Bytes){0};
-	return (Bytes){(char *) words, (int) (nwords * sizeof(uint64))};
+		add_filter(words, nwords, *(Bytes *) lfirst(cell));
+	merged = (Bytes){(char *) words, (int) (nwords * sizeof(uint64))};
+	return keys_filter_is_full(merged) ? (Bytes){0} : merged;
 }

@@ -64,9 +64,15 @@ extern KeyWatcher *keys_create(const KeySpec *spec, TupleDesc columns, int nbuck
  * Changes the buckets of the rows that are set apart, and of those dropped to nbuckets.
  */
 extern void keys_apply(KeyWatcher *watcher, const Batch *batch, uint16 *buckets);
+
+/* Adds what a watcher with the same spec saw of other rows. */
+extern void keys_absorb(KeyWatcher *watcher, const KeySummary *summary);
 extern KeySummary keys_finish(KeyWatcher *watcher);
 
-/* The union of a List of Bytes; empty if it would let most rows through. */
+/* Would it let most rows through? */
+extern bool keys_filter_is_full(Bytes filter);
+
+/* The union of a List of Bytes; empty if it is full. */
 extern Bytes keys_merge_filters(List *parts);
 
 /* Is a filter of this size of any use for so many keys? */

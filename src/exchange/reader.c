@@ -21,7 +21,7 @@ struct BlockReader
 {
 	List *segments;
 	int64 expected_rows;
-	void (*gate)(const Segment *segment);
+	void (*gate)(const Segment *segment, int64 end);
 	pg_atomic_uint64 *claimed;
 
 	int segment;
@@ -64,7 +64,7 @@ reader_share(BlockReader *reader, pg_atomic_uint64 *claimed)
 }
 
 void
-reader_set_gate(BlockReader *reader, void (*gate)(const Segment *segment))
+reader_set_gate(BlockReader *reader, void (*gate)(const Segment *segment, int64 end))
 {
 	reader->gate = gate;
 }
@@ -93,7 +93,7 @@ pass_block(BlockReader *reader, BlockHeader *header)
 			continue;
 		}
 		if (reader->gate != NULL)
-			reader->gate(segment);
+			reader->gate(segment, reader->offset + (int64) sizeof(BlockHeader));
 		segment_read(segment, reader->offset, header, sizeof(BlockHeader));
 		reader->offset += (int64) sizeof(BlockHeader) + header->stored_size;
 		column_require(reader->offset <= segment->size && header->nrows > 0 &&
@@ -163,6 +163,8 @@ load_block(BlockReader *reader)
 			return false;
 	} while (reader->blocks_passed <= wanted);
 
+	if (reader->gate != NULL)
+		reader->gate(segment, reader->offset);
 	enlargeStringInfo(&reader->stored, (int) header.stored_size);
 	body = reader->stored.data;
 	segment_read(segment, reader->offset - header.stored_size, body, header.stored_size);

@@ -19,8 +19,9 @@ extern BlockReader *reader_create(List *segments, TupleDesc columns, int64 rows)
 /* Shares the blocks among the processes that use the same counter, from zero. */
 extern void reader_share(BlockReader *reader, pg_atomic_uint64 *claimed);
 
-/* Has it call a function before each block, which returns once the segment is there. */
-extern void reader_set_gate(BlockReader *reader, void (*gate)(const Segment *segment));
+/* Before a read it calls the gate, which returns once the bytes up to end are there. */
+extern void reader_set_gate(BlockReader *reader,
+							void (*gate)(const Segment *segment, int64 end));
 
 extern Batch *reader_next(BlockReader *reader);
 extern void reader_rewind(BlockReader *reader);

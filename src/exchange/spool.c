@@ -26,8 +26,8 @@
 static int64 bytes_on_disk = 0;
 
 /* Hashed, since directory listings and log_temp_files show the name. */
-static char *
-path_prefix(const Ticket *ticket, SpoolAccess access)
+char *
+spool_prefix(const Ticket *ticket, SpoolAccess access)
 {
 	char directory[MAXPGPATH];
 	Secret name = secret_derive(ticket->token, sizeof(ticket->token),
@@ -56,7 +56,8 @@ remove_files(void *arg)
 		if (!spool->parts[i].has_file)
 			continue;
 		part_path(path, spool->prefix, i);
-		PathNameDeleteTemporaryFile(path, false);
+		if (!spool->is_guest)
+			PathNameDeleteTemporaryFile(path, false);
 		bytes_on_disk -= spool->parts[i].size;
 	}
 }
@@ -79,7 +80,8 @@ write_file(const char *path, int flags, int64 offset, const char *data, int64 si
 
 	errno = 0;
 	pgstat_report_wait_start(WAIT_EVENT_BUFFILE_WRITE);
-	if (pg_pwrite(fd, data, size, offset) != size)
+	if ((flags & O_APPEND ? write(fd, data, size) : pg_pwrite(fd, data, size, offset)) !=
+		size)
 	{
 		/* A short write sets no errno, and means a full disk. */
 		if (errno == 0)
@@ -91,6 +93,16 @@ write_file(const char *path, int flags, int64 offset, const char *data, int64 si
 	CloseTransientFile(fd);
 }
 
+static void
+check_temp_file_limit(int64 more)
+{
+	if (temp_file_limit >= 0 && bytes_on_disk + more > temp_file_limit * INT64CONST(1024))
+		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("rows being moved exceed temp_file_limit (%dkB)", temp_file_limit),
+				errhint("Raise temp_file_limit on this server, or set join_opt.enabled "
+						"to off for this query."));
+}
+
 /* Writes at the given distance past the end of a part's file. */
 static void
 extend_file(Spool *spool, int index, int64 gap, const char *data, int64 size)
@@ -98,16 +110,11 @@ extend_file(Spool *spool, int index, int64 gap, const char *data, int64 size)
 	SpoolPart *part = &spool->parts[index];
 	char path[MAXPGPATH];
 
-	if (temp_file_limit >= 0 &&
-		bytes_on_disk + gap + size > temp_file_limit * INT64CONST(1024))
-		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("rows being moved exceed temp_file_limit (%dkB)", temp_file_limit),
-				errhint("Raise temp_file_limit on this server, or set join_opt.enabled "
-						"to off for this query."));
-
+	check_temp_file_limit(gap + size);
 	part_path(path, spool->prefix, index);
 	part->has_file = true;
-	write_file(path, O_CREAT, part->size + gap, data, size);
+	write_file(path, O_CREAT | (spool->is_guest ? O_APPEND : 0), part->size + gap, data,
+			   size);
 	part->size += gap + size;
 	bytes_on_disk += gap + size;
 }
@@ -123,7 +130,7 @@ move_to_disk(Spool *spool)
 	if (!OidIsValid(spool->ticket.tablespace))
 		spool->ticket.tablespace = MyDatabaseTableSpace;
 	spool->prefix =
-		MemoryContextStrdup(spool->context, path_prefix(&spool->ticket, spool->access));
+		MemoryContextStrdup(spool->context, spool_prefix(&spool->ticket, spool->access));
 
 	/* Usually it is there; any other failure shows when the file is opened. */
 	TempTablespacePath(directory, spool->ticket.tablespace);
@@ -169,6 +176,35 @@ spool_create_inbox(int64 size)
 	if (size > 0)
 		extend_file(spool, 0, size - 1, "", 1);
 	return spool;
+}
+
+char *
+spool_share(Spool *spool)
+{
+	move_to_disk(spool);
+
+	/* A process that fails leaves files of which nobody tells. */
+	for (int i = 0; i < spool->nparts; i++)
+		spool->parts[i].has_file = true;
+	return spool->prefix;
+}
+
+Spool *
+spool_join(const char *prefix, int nparts)
+{
+	Spool *spool = spool_create(nparts, 0);
+
+	spool->prefix = MemoryContextStrdup(spool->context, prefix);
+	spool->is_guest = true;
+	return spool;
+}
+
+void
+spool_note_appended(Spool *spool, int part, int64 size)
+{
+	check_temp_file_limit(size);
+	spool->parts[part].size += size;
+	bytes_on_disk += size;
 }
 
 void
@@ -232,13 +268,13 @@ spool_promise(Spool *spool, int part, int64 size)
 }
 
 Segment *
-spool_find(const Ticket *ticket, SpoolAccess access, int part)
+spool_find(const char *prefix, int part)
 {
 	Segment *segment = palloc0(sizeof(Segment));
 	char path[MAXPGPATH];
 	struct stat status;
 
-	part_path(path, path_prefix(ticket, access), part);
+	part_path(path, prefix, part);
 	if (stat(path, &status) != 0)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("no blocks are spooled under this token"));

@@ -42,6 +42,7 @@ typedef struct Spool
 	char *prefix;  /* of the files' paths; NULL while in memory */
 	SpoolAccess access;
 	int64 memory_left;
+	bool is_guest; /* it appends to another's files, which it leaves behind */
 	int nparts;
 	SpoolPart *parts;
 } Spool;
@@ -59,6 +60,14 @@ extern Spool *spool_create(int nparts, int64 memory_limit);
 /* A spool of one part and a fixed size, for the holder of its ticket to fill. */
 extern Spool *spool_create_inbox(int64 size);
 
+/*
+ * Lets other processes append to an empty spool: each joins it by the returned prefix,
+ * and the owner then notes how much they added.  Each append stays in one piece.
+ */
+extern char *spool_share(Spool *spool);
+extern Spool *spool_join(const char *prefix, int nparts);
+extern void spool_note_appended(Spool *spool, int part, int64 size);
+
 extern void spool_free(Spool *spool);
 extern void spool_append(Spool *spool, int part, const char *data, int64 size);
 extern Segment *spool_segment(const Spool *spool, int part);
@@ -66,8 +75,9 @@ extern Segment *spool_segment(const Spool *spool, int part);
 /* What a part will be once so many bytes have been appended. */
 extern Segment *spool_promise(Spool *spool, int part, int64 size);
 
-/* The part that a ticket leads to; an error if there is none. */
-extern Segment *spool_find(const Ticket *ticket, SpoolAccess access, int part);
+/* The prefix that a ticket leads to, and a part under it; an error if there is none. */
+extern char *spool_prefix(const Ticket *ticket, SpoolAccess access);
+extern Segment *spool_find(const char *prefix, int part);
 
 extern void segment_read(const Segment *segment, int64 offset, void *data, int64 size);
 extern void segment_overwrite(const Segment *segment, int64 offset, const char *data,

@@ -61,6 +61,24 @@ output_spec_wire(Wire *wire, OutputSpec *spec)
 	wire_enum(wire, &spec->compression, COMPRESSION_OFF);
 }
 
+void
+bucket_size_wire(Wire *wire, void *object)
+{
+	BucketSize *size = object;
+
+	wire_size(wire, &size->rows);
+	wire_size(wire, &size->raw_bytes);
+	wire_size(wire, &size->stored_bytes);
+}
+
+void
+bucket_size_add(BucketSize *total, const BucketSize *more)
+{
+	total->rows += more->rows;
+	total->raw_bytes += more->raw_bytes;
+	total->stored_bytes += more->stored_bytes;
+}
+
 BlockWriter *
 writer_create(const OutputSpec *spec, TupleDesc columns, Spool *spool)
 {
@@ -194,9 +212,7 @@ flush_bucket(BlockWriter *writer, int index)
 	memcpy(block->data, &header, sizeof(BlockHeader));
 	spool_append(writer->spool, index, block->data, block->len);
 
-	bucket->size.rows += bucket->nrows;
-	bucket->size.raw_bytes += raw_bytes;
-	bucket->size.stored_bytes += block->len;
+	bucket_size_add(&bucket->size, &(BucketSize){bucket->nrows, raw_bytes, block->len});
 	writer->raw_bytes += raw_bytes;
 	bucket->nrows = 0;
 }
@@ -338,6 +354,19 @@ writer_drain(BlockWriter *writer, BatchSource *source, int64 limit)
 			break;
 		writer_append(writer, batch);
 	}
+}
+
+void
+writer_absorb(BlockWriter *writer, List *buckets, const KeySummary *keys)
+{
+	for (int i = 0; i < writer->nbuckets; i++)
+	{
+		const BucketSize *size = list_nth(buckets, i);
+
+		bucket_size_add(&writer->buckets[i].size, size);
+		spool_note_appended(writer->spool, i, size->stored_bytes);
+	}
+	keys_absorb(writer->keys, keys);
 }
 
 List *

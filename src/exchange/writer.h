@@ -34,6 +34,8 @@ typedef struct BucketSize
 typedef struct BlockWriter BlockWriter;
 
 extern void output_spec_wire(Wire *wire, OutputSpec *spec);
+extern void bucket_size_wire(Wire *wire, void *object);
+extern void bucket_size_add(BucketSize *total, const BucketSize *more);
 
 /* The spool has a part for each bucket. */
 extern BlockWriter *writer_create(const OutputSpec *spec, TupleDesc columns,
@@ -45,6 +47,9 @@ extern void writer_append(BlockWriter *writer, const Batch *batch);
  * Writes all of the source's rows, or stops once past limit raw bytes, if that is not 0.
  */
 extern void writer_drain(BlockWriter *writer, BatchSource *source, int64 limit);
+
+/* Counts as its own what another process's writer has added to the shared spool. */
+extern void writer_absorb(BlockWriter *writer, List *buckets, const KeySummary *keys);
 
 /* Frees the writer, and returns a BucketSize for each bucket. */
 extern List *writer_finish(BlockWriter *writer, KeySummary *keys);

@@ -70,7 +70,7 @@ relay_round(Run *run, List *transfers, List *workers)
 	{
 		Call *call = lfirst(cell);
 
-		transfer_advance(call->owner, &call->request.extent, call->reply.bytes);
+		transfer_advance(call->owner, call->request.extent.size, call->reply.bytes);
 	}
 	return calls != NIL;
 }

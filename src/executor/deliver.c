@@ -75,8 +75,8 @@ deliver_inputs(Run *run, List *members, List *workers)
 }
 
 /* What another stage may read as well stays until the end of the run. */
-static void
-release_input(Run *run, const StageInput *input, int worker, bool is_needed_again)
+void
+deliver_release_input(Run *run, const StageInput *input, int worker, bool is_needed_again)
 {
 	ListCell *cell;
 
@@ -127,7 +127,7 @@ deliver_again(List *deliveries, List *workers)
 			lacking = lappend_int(lacking, lfirst_int(worker));
 			run_stats(run, delivery->exchange)->worker_rows[lfirst_int(worker)] -=
 				input->rows;
-			release_input(run, input, lfirst_int(worker), true);
+			deliver_release_input(run, input, lfirst_int(worker), true);
 		}
 		if (lacking == NIL)
 			continue;
@@ -142,12 +142,10 @@ deliver_again(List *deliveries, List *workers)
 static void
 count_pulled_bytes(Run *run, const StageInput *input)
 {
-	ListCell *pull;
-	ListCell *extent;
+	ListCell *cell;
 
-	foreach (pull, input->pulls)
-		foreach (extent, ((Pull *) lfirst(pull))->extents)
-			run->state->peer_bytes += ((Extent *) lfirst(extent))->size;
+	foreach (cell, input->pulls)
+		run->state->peer_bytes += extents_size(((Pull *) lfirst(cell))->extents);
 }
 
 void
@@ -171,12 +169,12 @@ deliver_release(Run *run, List *deliveries, List *filters, List *workers)
 		{
 			StageInput *input = &delivery->inputs[lfirst_int(worker)];
 
-			release_input(run, input, lfirst_int(worker), exchange->twin != 0);
+			deliver_release_input(run, input, lfirst_int(worker), exchange->twin != 0);
 			count_pulled_bytes(run, input);
 		}
 	}
 	foreach (cell, filters)
 		foreach (worker, workers)
-			release_input(run, (StageInput *) lfirst(cell) + lfirst_int(worker),
-						  lfirst_int(worker), true);
+			deliver_release_input(run, (StageInput *) lfirst(cell) + lfirst_int(worker),
+								  lfirst_int(worker), true);
 }

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "exchange/slices.h"
 #include "executor/run.h"
 
 static bool
@@ -41,33 +42,42 @@ prune_shards(Run *run, Step *step, int source, List *summaries)
 		}
 }
 
+/* So many slices, each counted as one row. */
 static Output *
-as_output(int worker, SpoolHandle spool, int64 size)
+slices_output(int worker, SpoolHandle spool, int count, int64 filter_size)
 {
-	BucketSize *whole = palloc(sizeof(BucketSize));
-	Output *part = output_create(worker, list_make1(whole));
+	BucketSize *slice = palloc(sizeof(BucketSize));
+	int64 size = slices_size(filter_size, count);
+	List *buckets = NIL;
+	Output *output;
 
-	*whole = (BucketSize){1, size, size};
-	part->spool = spool;
-	return part;
+	*slice = (BucketSize){1, size, size};
+	for (int i = 0; i < count; i++)
+		buckets = lappend(buckets, slice);
+	output = output_create(worker, buckets);
+	output->spool = spool;
+	output->large_filter_size = filter_size;
+	return output;
 }
 
-/* A writer's part of a large filter, as an output with one row; NULL if it has none. */
+/* A writer's part of a large filter; NULL if it has none. */
 static Output *
-large_part(const Output *output)
+large_part(const Output *output, int nslices)
 {
 	Bytes bits = output->keys.filter;
 	Output *part;
-	Segment *segment;
+	Spool *spool;
 
 	if (output->large_filter.id != 0)
-		return as_output(output->worker, output->large_filter, output->large_filter_size);
+		return slices_output(output->worker, output->large_filter, nslices,
+							 output->large_filter_size);
 	if (bits.size <= INLINE_FILTER_BYTES)
 		return NULL;
-	part = as_output(output->worker, (SpoolHandle){0}, bits.size);
-	segment = palloc(sizeof(Segment));
-	*segment = (Segment){.data = bits.data, .size = bits.size};
-	part->segments[0] = list_make1(segment);
+	part = slices_output(output->worker, (SpoolHandle){0}, nslices, bits.size);
+	spool = spool_create(nslices, PG_INT64_MAX);
+	slices_write(spool, bits);
+	for (int i = 0; i < nslices; i++)
+		part->segments[i] = list_make1(spool_segment(spool, i));
 	return part;
 }
 
@@ -82,7 +92,7 @@ learn_filter(Run *run, StepRun *progress)
 	foreach (cell, progress->outputs)
 	{
 		Output *output = lfirst(cell);
-		Output *part = large_part(output);
+		Output *part = large_part(output, slices_count(list_length(progress->outputs)));
 
 		nkeys += output->keys.nkeys;
 		if (part != NULL)
@@ -96,17 +106,20 @@ learn_filter(Run *run, StepRun *progress)
 	if (small != NIL)
 		return;
 	foreach (cell, large)
-		if (outputs_size(list_make1(lfirst(cell))).stored_bytes * list_length(large) !=
-				outputs_size(large).stored_bytes ||
-			!keys_fit_filter(nkeys,
-							 outputs_size(large).stored_bytes / list_length(large)))
+	{
+		int64 size = ((Output *) lfirst(cell))->large_filter_size;
+
+		if (size != ((Output *) linitial(large))->large_filter_size ||
+			!keys_fit_filter(nkeys, size))
 			return;
+	}
 
 	/* The coordinator filters the rows of a plain worker, and does not have the parts. */
 	foreach (cell, run->state->plan->workers)
 		if (((Worker *) lfirst(cell))->is_plain)
 			return;
 	progress->filter_parts = large;
+	progress->filter_slices = NIL;
 }
 
 void
@@ -139,6 +152,45 @@ filters_learn(Run *run, const Step *exchange)
 	}
 }
 
+/* Each of the first writers merges one slice of all the parts. */
+static List *
+merge_slices(Run *run, List *parts)
+{
+	const Output *first = linitial(parts);
+	int nslices = list_length(first->buckets);
+	Step spread = {.kind = STEP_SHUFFLE};
+	StageInput *inputs;
+	List *calls = NIL;
+	List *merged = NIL;
+	ListCell *cell;
+	ListCell *worker;
+
+	if (list_length(parts) == 1)
+		return parts;
+	for (int i = 0; i < nslices; i++)
+		spread.workers =
+			lappend_int(spread.workers, ((Output *) list_nth(parts, i))->worker);
+	spread.bucket_workers = spread.workers;
+	inputs = move_to_workers(run, &spread, &parts, spread.workers, false);
+	foreach (worker, spread.workers)
+	{
+		Call *call =
+			control_new_call(run_worker(run, lfirst_int(worker)), REQUEST_MERGE, NULL);
+
+		call->request.slices = inputs[lfirst_int(worker)];
+		deliver_release_input(run, &call->request.slices, lfirst_int(worker), true);
+		calls = lappend(calls, call);
+	}
+	channel_call(run, calls);
+
+	forboth (cell, calls, worker, spread.workers)
+		merged = lappend(merged, slices_output(lfirst_int(worker),
+											   ((Call *) lfirst(cell))->reply.spool, 1,
+											   first->large_filter_size / nslices));
+	run->kept = list_concat(run->kept, merged);
+	return merged;
+}
+
 List *
 filters_deliver(Run *run, const Step *exchange, List *workers)
 {
@@ -148,6 +200,7 @@ filters_deliver(Run *run, const Step *exchange, List *workers)
 	foreach (cell, exchange->output.keys.filters)
 	{
 		int source = ((KeyFilter *) lfirst(cell))->source;
+		StepRun *progress = &run->steps[source];
 		ListCell *worker;
 
 		/* Step 0 is none of the plan's, so EXPLAIN does not take these for its rows. */
@@ -155,11 +208,12 @@ filters_deliver(Run *run, const Step *exchange, List *workers)
 					 .workers = workers,
 					 .bucket_workers = list_make1_int(BUCKET_EVERYWHERE)};
 
-		if (run->steps[source].filter_parts == NIL)
+		if (progress->filter_parts == NIL)
 			continue;
-		inputs =
-			lappend(inputs, move_to_workers(run, &copy, &run->steps[source].filter_parts,
-											workers, false));
+		if (progress->filter_slices == NIL)
+			progress->filter_slices = merge_slices(run, progress->filter_parts);
+		inputs = lappend(inputs, move_to_workers(run, &copy, &progress->filter_slices,
+												 workers, false));
 		foreach (worker, workers)
 			((StageInput *) llast(inputs))[lfirst_int(worker)].step = source;
 		run_stats(run, exchange)->was_filtered = true;

@@ -152,7 +152,6 @@ record_pull(Move *move, Share *share, const Pulled *pulled)
 {
 	StageInput *input = &move->inputs[share->consumer];
 	Run *run = move->run;
-	ListCell *cell;
 
 	if (pulled->failure != NULL)
 	{
@@ -165,14 +164,9 @@ record_pull(Move *move, Share *share, const Pulled *pulled)
 		return;
 	}
 	note_transport(move, TRANSPORT_DIRECT, NULL);
-	foreach (cell, share->extents)
-	{
-		int64 size = ((Extent *) lfirst(cell))->size;
-
-		input->extents = lappend(
-			input->extents, whole_part(pulled->spool, foreach_current_index(cell), size));
-		run->state->peer_bytes += size;
-	}
+	input->extents = lappend(input->extents,
+							 whole_part(pulled->spool, 0, extents_size(share->extents)));
+	run->state->peer_bytes += extents_size(share->extents);
 }
 
 static void

@@ -28,14 +28,6 @@ output_of_spool(int worker, const Spool *spool, const StageReport *report)
 	return output;
 }
 
-static void
-accumulate(BucketSize *total, const BucketSize *more)
-{
-	total->rows += more->rows;
-	total->raw_bytes += more->raw_bytes;
-	total->stored_bytes += more->stored_bytes;
-}
-
 BucketSize
 outputs_bucket_size(List *outputs, int bucket)
 {
@@ -43,7 +35,7 @@ outputs_bucket_size(List *outputs, int bucket)
 	ListCell *cell;
 
 	foreach (cell, outputs)
-		accumulate(&total, output_bucket((Output *) lfirst(cell), bucket));
+		bucket_size_add(&total, output_bucket((Output *) lfirst(cell), bucket));
 	return total;
 }
 
@@ -58,7 +50,7 @@ outputs_size(List *outputs)
 		ListCell *bucket;
 
 		foreach (bucket, ((Output *) lfirst(cell))->buckets)
-			accumulate(&total, lfirst(bucket));
+			bucket_size_add(&total, lfirst(bucket));
 	}
 	return total;
 }

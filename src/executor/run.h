@@ -80,10 +80,11 @@ typedef struct JoinOptState
 /* How far a step has come in this run. */
 typedef struct StepRun
 {
-	bool is_prepared;	/* all that it reads has been produced */
-	List *outputs;		/* of an exchange */
-	Bytes filter;		/* of its keys */
-	List *filter_parts; /* Outputs, in its stead if it is large */
+	bool is_prepared;	 /* all that it reads has been produced */
+	List *outputs;		 /* of an exchange */
+	Bytes filter;		 /* of its keys */
+	List *filter_parts;	 /* in its stead if it is large: an Output from each writer */
+	List *filter_slices; /* the Outputs that have them merged, once that is needed */
 	/* For twins, at the first of them: what any of them has done. */
 	List *twin_outputs;
 	StageInput *delivered; /* by worker */
@@ -181,6 +182,8 @@ extern void deliver_again(List *deliveries, List *workers);
 
 /* Lets the workers drop the inputs, and the filters, after their next request. */
 extern void deliver_release(Run *run, List *deliveries, List *filters, List *workers);
+extern void deliver_release_input(Run *run, const StageInput *input, int worker,
+								  bool is_needed_again);
 
 /* plain.c: a stage on a worker without the extension */
 typedef struct PlainStage

@@ -38,7 +38,7 @@ typedef struct Connection
 
 	ConnectionState state;
 	Transfer *transfer;
-	Extent chunk;
+	int64 requested; /* bytes */
 	PGresult *result;
 	bool may_be_stale; /* left from an earlier transfer, so worth one new try */
 	int wait_for;	   /* socket events */
@@ -160,27 +160,21 @@ flush(Connection *connection)
 				 WL_SOCKET_READABLE | (pending ? WL_SOCKET_WRITEABLE : 0));
 }
 
+/* A download asks for several small extents at once; an upload has only one. */
 static bool
-send_chunk(PGconn *conn, const Transfer *transfer, const Extent *chunk)
+send_chunks(PGconn *conn, const Transfer *transfer, List *chunks)
 {
-	static const int binary[] = {1, 1, 1, 1};
-	uint64 offset = pg_hton64(chunk->offset);
-	uint32 size = pg_hton32(chunk->size);
-	uint32 part = pg_hton32(chunk->part);
-	const char *values[] = {(const char *) &transfer->remote.ticket,
-							(const char *) &offset, (const char *) &size,
-							(const char *) &part};
-	int lengths[] = {sizeof(Ticket), sizeof(offset), sizeof(size), sizeof(part)};
-	Bytes payload;
-	bool sent;
+	static const int binary[] = {1, 1, 1};
+	bool downloads = transfer->target != NULL;
+	uint64 offset = pg_hton64(((Extent *) linitial(chunks))->offset);
+	Bytes payload = downloads ? wire_pack(extents_wire, (void *) &chunks)
+							  : transfer_payload(transfer, linitial(chunks));
+	const char *values[] = {(const char *) &transfer->remote.ticket, payload.data,
+							(const char *) &offset};
+	int lengths[] = {sizeof(Ticket), payload.size, sizeof(offset)};
+	bool sent = PQsendQueryParams(conn, downloads ? FETCH_SQL : DELIVER_SQL,
+								  downloads ? 2 : 3, NULL, values, lengths, binary, 1);
 
-	if (transfer->target != NULL)
-		return PQsendQueryParams(conn, FETCH_SQL, 4, NULL, values, lengths, binary, 1);
-
-	payload = transfer_payload(transfer, chunk);
-	values[2] = payload.data;
-	lengths[2] = payload.size;
-	sent = PQsendQueryParams(conn, DELIVER_SQL, 3, NULL, values, lengths, binary, 1);
 	pfree(unconstify(char *, payload.data));
 	return sent;
 }
@@ -188,9 +182,12 @@ send_chunk(PGconn *conn, const Transfer *transfer, const Extent *chunk)
 static void
 request_chunk(Connection *connection)
 {
-	if (!transfer_next(connection->transfer, DATA_CHUNK_BYTES, &connection->chunk))
+	List *chunks = transfer_look_ahead(connection->transfer, DATA_CHUNK_BYTES);
+
+	connection->requested = extents_size(chunks);
+	if (chunks == NIL)
 		connection->state = DATA_IDLE;
-	else if (send_chunk(connection->conn, connection->transfer, &connection->chunk))
+	else if (send_chunks(connection->conn, connection->transfer, chunks))
 		flush(connection);
 	else
 		connection_broke(connection);
@@ -221,9 +218,9 @@ finish_chunk(Connection *connection)
 		connection_broke(connection);
 		return;
 	}
-	transfer_advance(connection->transfer, &connection->chunk,
+	transfer_advance(connection->transfer, connection->requested,
 					 (Bytes){PQgetvalue(result, 0, 0), PQgetlength(result, 0, 0)});
-	connection->bytes_moved += connection->chunk.size;
+	connection->bytes_moved += connection->requested;
 	connection->may_be_stale = false;
 	connection->result = NULL;
 	PQclear(result);

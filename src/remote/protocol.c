@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "common/base64.h"
+#include "common/int.h"
 
 #include "compat.h"
 #include "exchange/digest.h"
@@ -19,6 +20,23 @@ extent_wire(Wire *wire, void *object)
 	wire_id(wire, &extent->part);
 	wire_size(wire, &extent->offset);
 	wire_size(wire, &extent->size);
+}
+
+void
+extents_wire(Wire *wire, void *object)
+{
+	wire_list(wire, object, sizeof(Extent), extent_wire);
+}
+
+int64
+extents_size(const List *extents)
+{
+	int64 size = 0;
+	ListCell *cell;
+
+	foreach (cell, extents)
+		wire_require(!pg_add_s64_overflow(size, ((Extent *) lfirst(cell))->size, &size));
+	return size;
 }
 
 static void
@@ -37,7 +55,7 @@ pull_wire(Wire *wire, void *object)
 
 	wire_string(wire, &pull->link);
 	wire_raw(wire, &pull->ticket, sizeof(pull->ticket));
-	wire_list(wire, &pull->extents, sizeof(Extent), extent_wire);
+	extents_wire(wire, (void *) &pull->extents);
 }
 
 static void
@@ -48,7 +66,7 @@ input_wire(Wire *wire, void *object)
 	wire_id(wire, &input->step);
 	wire_size(wire, &input->rows);
 	wire_bytes(wire, &input->blocks);
-	wire_list(wire, &input->extents, sizeof(Extent), extent_wire);
+	extents_wire(wire, (void *) &input->extents);
 	wire_list(wire, &input->pulls, sizeof(Pull), pull_wire);
 }
 
@@ -123,6 +141,9 @@ request_wire(Wire *wire, void *object)
 		case REQUEST_PULL:
 			wire_list(wire, &request->pulls, sizeof(Pull), pull_wire);
 			break;
+		case REQUEST_MERGE:
+			input_wire(wire, &request->slices);
+			break;
 		case REQUEST_OPEN:
 		case REQUEST_PUBLISH:
 		case REQUEST_READ:
@@ -165,16 +186,6 @@ handle_wire(Wire *wire, SpoolHandle *handle)
 }
 
 static void
-bucket_wire(Wire *wire, void *object)
-{
-	BucketSize *size = object;
-
-	wire_size(wire, &size->rows);
-	wire_size(wire, &size->raw_bytes);
-	wire_size(wire, &size->stored_bytes);
-}
-
-static void
 join_wire(Wire *wire, void *object)
 {
 	JoinReport *join = object;
@@ -207,7 +218,7 @@ reply_wire(Wire *wire, void *object)
 		case REQUEST_RUN:
 			handle_wire(wire, &reply->spool);
 			wire_bool(wire, &reply->stage.lacks_input);
-			wire_list(wire, &reply->stage.buckets, sizeof(BucketSize), bucket_wire);
+			wire_list(wire, &reply->stage.buckets, sizeof(BucketSize), bucket_size_wire);
 			wire_bytes(wire, &reply->stage.blocks);
 			key_summary_wire(wire, &reply->stage.keys);
 			handle_wire(wire, &reply->stage.filter);
@@ -219,6 +230,7 @@ reply_wire(Wire *wire, void *object)
 		case REQUEST_PULL:
 			wire_list(wire, &reply->pulled, sizeof(Pulled), pulled_wire);
 			break;
+		case REQUEST_MERGE:
 		case REQUEST_OPEN:
 		case REQUEST_PUBLISH:
 			handle_wire(wire, &reply->spool);

@@ -23,6 +23,7 @@ typedef enum RequestKind
 	REQUEST_HELLO,	 /* describe yourself */
 	REQUEST_RUN,	 /* run a stage */
 	REQUEST_PULL,	 /* copy parts of your peers' spools */
+	REQUEST_MERGE,	 /* merge the versions of a key filter's slice */
 	REQUEST_OPEN,	 /* make an inbox */
 	REQUEST_PUBLISH, /* let peers pull a filled inbox, and cache its blocks */
 	REQUEST_READ,	 /* return a chunk of a spool */
@@ -70,7 +71,7 @@ typedef struct Pull
 
 typedef struct Pulled
 {
-	int spool;	   /* its parts are the pull's extents, in order */
+	int spool;	   /* its one part has the pull's extents, in order */
 	char *failure; /* NULL on success */
 } Pulled;
 
@@ -106,7 +107,7 @@ typedef struct StageRequest
 	char *input_modes; /* see declared.c */
 	List *parameters;
 	List *inputs;
-	List *filter_inputs; /* likewise: the parts of large key filters, by source */
+	List *filter_inputs; /* likewise: the slices of large key filters, by source */
 	List *estimates;
 	OutputSpec output;
 	int64 output_limit; /* give up past this many raw bytes; 0 for never */
@@ -130,7 +131,7 @@ typedef struct StageReport
 	List *buckets;	  /* of BucketSize */
 	Bytes blocks;	  /* bucket after bucket, if the reply has no spool */
 	KeySummary keys;
-	SpoolHandle filter; /* holds its filter in its stead, if that is large */
+	SpoolHandle filter; /* holds its filter's slices in its stead, if that is large */
 	int64 filter_size;
 	List *joins; /* lower ones first */
 	int64 spilled_bytes;
@@ -152,7 +153,8 @@ typedef struct Request
 	List *release; /* ids of spools to remove afterwards */
 	StageRequest stage;
 	List *pulls;
-	Extent extent; /* for READ and WRITE; OPEN uses its size */
+	StageInput slices; /* for MERGE */
+	Extent extent;	   /* for READ and WRITE; OPEN uses its size */
 	Bytes bytes;
 	List *digests; /* for OPEN: of the blocks to come, which may be cached */
 	List *links;
@@ -162,7 +164,7 @@ typedef struct Reply
 {
 	RequestKind kind;
 	Hello hello;
-	SpoolHandle spool; /* for RUN, OPEN and PUBLISH */
+	SpoolHandle spool; /* for RUN, MERGE, OPEN and PUBLISH */
 	List *missing;	   /* the positions of the digests that were not cached */
 	StageReport stage;
 	List *pulled;
@@ -170,6 +172,10 @@ typedef struct Reply
 	char *role;
 	Secret password;
 } Reply;
+
+/* Of a List of Extents; the object is the list's address. */
+extern void extents_wire(Wire *wire, void *object);
+extern int64 extents_size(const List *extents);
 
 extern void column_estimate_wire(Wire *wire, void *object);
 

@@ -43,6 +43,22 @@ transfer_next(Transfer *transfer, int limit, Extent *chunk)
 	return false;
 }
 
+List *
+transfer_look_ahead(const Transfer *transfer, int limit)
+{
+	Transfer ahead = *transfer;
+	List *chunks = NIL;
+	Extent chunk;
+
+	while (limit > 0 && transfer_next(&ahead, limit, &chunk))
+	{
+		chunks = lappend(chunks, memcpy(palloc(sizeof(Extent)), &chunk, sizeof(Extent)));
+		ahead.offset += chunk.size;
+		limit -= (int) chunk.size;
+	}
+	return chunks;
+}
+
 Bytes
 transfer_payload(const Transfer *transfer, const Extent *chunk)
 {
@@ -53,12 +69,18 @@ transfer_payload(const Transfer *transfer, const Extent *chunk)
 }
 
 void
-transfer_advance(Transfer *transfer, const Extent *chunk, Bytes received)
+transfer_advance(Transfer *transfer, int64 size, Bytes received)
 {
-	if (transfer->target != NULL)
+	Spool *target = transfer->target;
+	Extent chunk;
+
+	wire_require(target == NULL || received.size == size);
+	for (int64 done = 0; done < size; done += chunk.size)
 	{
-		wire_require(received.size == chunk->size);
-		spool_append(transfer->target, transfer->extent, received.data, received.size);
+		wire_require(transfer_next(transfer, (int) (size - done), &chunk));
+		if (target != NULL)
+			spool_append(target, Min(transfer->extent, target->nparts - 1),
+						 received.data + done, chunk.size);
+		transfer->offset += chunk.size;
 	}
-	transfer->offset += chunk->size;
 }

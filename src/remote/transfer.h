@@ -13,7 +13,7 @@
 #define DATA_CHUNK_BYTES (1024 * 1024)
 
 /* The only statements that the block-moving role may run. */
-#define FETCH_SQL "SELECT join_opt.fetch_blocks($1, $2, $3, $4)"
+#define FETCH_SQL "SELECT join_opt.fetch_blocks($1, $2)"
 #define DELIVER_SQL "SELECT join_opt.deliver_blocks($1, $2, $3)"
 
 typedef struct Transfer
@@ -21,7 +21,7 @@ typedef struct Transfer
 	const char *link; /* names the other end's data channel */
 	SpoolHandle remote;
 	List *extents; /* of the remote spool */
-	Spool *target; /* a download fills a part of this for each extent */
+	Spool *target; /* a download fills a part of this for each extent, or its only one */
 	List *source;  /* an upload sends these segments as its one extent */
 
 	int extent; /* progress */
@@ -36,11 +36,14 @@ extern Transfer *transfer_upload(const char *link, SpoolHandle inbox, List *sour
 /* Describes the next chunk; false once all is copied. */
 extern bool transfer_next(Transfer *transfer, int limit, Extent *chunk);
 
+/* As many of the next chunks as fit the limit together, without moving past them. */
+extern List *transfer_look_ahead(const Transfer *transfer, int limit);
+
 /* The chunk's bytes, for an upload. */
 extern Bytes transfer_payload(const Transfer *transfer, const Extent *chunk);
 
-/* Records the chunk as copied; a download passes what arrived. */
-extern void transfer_advance(Transfer *transfer, const Extent *chunk, Bytes received);
+/* Records so many bytes as copied; a download passes what arrived. */
+extern void transfer_advance(Transfer *transfer, int64 size, Bytes received);
 
 /*
  * Runs the transfers over the data channel, all at once, and returns the bytes moved.

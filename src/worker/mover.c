@@ -25,40 +25,52 @@ PG_FUNCTION_INFO_V1(join_opt_deliver_blocks);
 static post_parse_analyze_hook_type next_analyze_hook;
 static object_access_hook_type next_access_hook;
 
-static Segment *
-find_segment(const bytea *argument, SpoolAccess access, int part)
+static char *
+find_prefix(const bytea *argument, SpoolAccess access)
 {
 	Ticket ticket;
 
 	wire_require(VARSIZE_ANY_EXHDR(argument) == sizeof(Ticket));
 	memcpy(&ticket, VARDATA_ANY(argument), sizeof(Ticket));
-	return spool_find(&ticket, access, part);
+	return spool_prefix(&ticket, access);
 }
 
-/* fetch_blocks(ticket bytea, start bigint, size int, part int) returns bytea */
+/* fetch_blocks(ticket bytea, extents bytea) returns bytea */
 Datum
 join_opt_fetch_blocks(PG_FUNCTION_ARGS)
 {
-	Segment *segment =
-		find_segment(PG_GETARG_BYTEA_PP(0), SPOOL_FETCH, PG_GETARG_INT32(3));
-	int32 size = PG_GETARG_INT32(2);
+	char *prefix = find_prefix(PG_GETARG_BYTEA_PP(0), SPOOL_FETCH);
+	bytea *packed = PG_GETARG_BYTEA_PP(1);
+	List *extents = NIL;
+	int64 size = VARHDRSZ;
 	bytea *result;
+	ListCell *cell;
 
-	wire_require(size >= 0 && size <= DATA_CHUNK_BYTES);
-	result = palloc(VARHDRSZ + size);
-	SET_VARSIZE(result, VARHDRSZ + size);
-	segment_read(segment, PG_GETARG_INT64(1), VARDATA(result), size);
+	wire_unpack((Bytes){VARDATA_ANY(packed), (int) VARSIZE_ANY_EXHDR(packed)},
+				extents_wire, (void *) &extents);
+	wire_require(extents_size(extents) <= (int64) DATA_CHUNK_BYTES);
+	result = palloc(VARHDRSZ + extents_size(extents));
+	foreach (cell, extents)
+	{
+		Extent *extent = lfirst(cell);
+
+		CHECK_FOR_INTERRUPTS();
+		segment_read(spool_find(prefix, extent->part), extent->offset,
+					 (char *) result + size, extent->size);
+		size += extent->size;
+	}
+	SET_VARSIZE(result, size);
 	PG_RETURN_BYTEA_P(result);
 }
 
-/* deliver_blocks(ticket bytea, start bigint, blocks bytea) returns void */
+/* deliver_blocks(ticket bytea, blocks bytea, start bigint) returns void */
 Datum
 join_opt_deliver_blocks(PG_FUNCTION_ARGS)
 {
-	bytea *blocks = PG_GETARG_BYTEA_PP(2);
+	bytea *blocks = PG_GETARG_BYTEA_PP(1);
 
-	segment_overwrite(find_segment(PG_GETARG_BYTEA_PP(0), SPOOL_DELIVER, 0),
-					  PG_GETARG_INT64(1), VARDATA_ANY(blocks), VARSIZE_ANY_EXHDR(blocks));
+	segment_overwrite(spool_find(find_prefix(PG_GETARG_BYTEA_PP(0), SPOOL_DELIVER), 0),
+					  PG_GETARG_INT64(2), VARDATA_ANY(blocks), VARSIZE_ANY_EXHDR(blocks));
 	PG_RETURN_VOID();
 }
 

@@ -30,8 +30,7 @@ start_pull(const Pull *pull)
 	SpoolHandle remote = {0};
 
 	secret_unseal(&pull->ticket, &remote.ticket, sizeof(Ticket));
-	return transfer_download(pull->link, remote, pull->extents,
-							 held_create(list_length(pull->extents), 0));
+	return transfer_download(pull->link, remote, pull->extents, held_create(1, 0));
 }
 
 List *
@@ -77,7 +76,7 @@ advance(bool may_wait)
 }
 
 static bool
-is_on_its_way(const Segment *segment)
+is_on_its_way(const Segment *segment, int64 end)
 {
 	ListCell *cell;
 
@@ -87,19 +86,18 @@ is_on_its_way(const Segment *segment)
 		size_t length = strlen(spool->prefix);
 
 		if (segment->path != NULL && strncmp(segment->path, spool->prefix, length) == 0)
-			return spool->parts[strtol(segment->path + length + 1, NULL, 10)].size <
-				   segment->size;
+			return spool->parts[0].size < end;
 	}
 	return false;
 }
 
 void
-pull_await(const Segment *segment)
+pull_await(const Segment *segment, int64 end)
 {
 	if (arrival != NULL && !arrival->is_complete)
 		advance(false);
 	while (arrival != NULL && !arrival->is_complete &&
-		   (segment == NULL || is_on_its_way(segment)))
+		   (segment == NULL || is_on_its_way(segment, end)))
 		advance(true);
 }
 
@@ -113,11 +111,9 @@ expect_input(StageInput *input)
 		Transfer *transfer = start_pull(lfirst(cell));
 
 		wire_require(transfer->extents != NIL);
-		for (int part = 0; part < list_length(transfer->extents); part++)
-			input->segments = lappend(
-				input->segments,
-				spool_promise(transfer->target, part,
-							  ((Extent *) list_nth(transfer->extents, part))->size));
+		input->segments =
+			lappend(input->segments,
+					spool_promise(transfer->target, 0, extents_size(transfer->extents)));
 		arrival->transfers = lappend(arrival->transfers, transfer);
 	}
 }

@@ -102,6 +102,9 @@ answer(Request *request, Reply *reply)
 			watch_client();
 			reply->pulled = pull_whole(request->pulls);
 			break;
+		case REQUEST_MERGE:
+			reply->spool = stage_merge_slice(&request->slices);
+			break;
 		case REQUEST_OPEN:
 			reply->spool = held_add(held_create_inbox(request->extent.size));
 			reply->missing = cache_fill(spool_segment(held_spool(reply->spool.id, 0), 0),

@@ -17,12 +17,14 @@
 typedef struct SinkState
 {
 	CustomScanState css;
-	BlockWriter *writer;
-	int64 limit;
+	const StageRequest *stage;
+	Spool *spool;
+	StageReport *report;
+	MemoryContext report_context;
 } SinkState;
 
-static void
-begin_sink(CustomScanState *node, EState *estate, int eflags)
+void
+sink_begin(CustomScanState *node, EState *estate, int eflags)
 {
 	outerPlanState(node) = ExecInitNode(outerPlan(node->ss.ps.plan), estate, eflags);
 }
@@ -31,22 +33,36 @@ static TupleTableSlot *
 run_sink(CustomScanState *node)
 {
 	SinkState *sink = (SinkState *) node;
+	PlanState *child = outerPlanState(node);
+	bool is_parallel =
+		boolVal(linitial(((CustomScan *) node->ss.ps.plan)->custom_private));
+	PlanState *rows = is_parallel ? outerPlanState(outerPlanState(child)) : child;
+	BlockWriter *writer =
+		writer_create(&sink->stage->output, ExecGetResultType(rows), sink->spool);
 
-	writer_drain(sink->writer, batch_source_create(outerPlanState(node)), sink->limit);
+	if (is_parallel)
+		parallel_sink_run(child, sink->stage, sink->spool, writer);
+	else
+		writer_drain(writer, batch_source_create(child), sink->stage->output_limit);
+
+	/* The report outlives the executor's memory. */
+	MemoryContextSwitchTo(sink->report_context);
+	sink->report->buckets = writer_finish(writer, &sink->report->keys);
+	MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
 	return NULL;
 }
 
-static void
-end_sink(CustomScanState *node)
+void
+sink_end(CustomScanState *node)
 {
 	ExecEndNode(outerPlanState(node));
 }
 
 static const CustomExecMethods exec_methods = {
 	.CustomName = SINK_NAME,
-	.BeginCustomScan = begin_sink,
+	.BeginCustomScan = sink_begin,
 	.ExecCustomScan = run_sink,
-	.EndCustomScan = end_sink,
+	.EndCustomScan = sink_end,
 };
 
 static Node *
@@ -66,6 +82,7 @@ sink_make_plan(Plan *input)
 	CustomScan *sink = makeNode(CustomScan);
 
 	sink->methods = &scan_methods;
+	sink->custom_private = list_make1(makeBoolean(parallel_sink_insert(input)));
 	sink->scan.plan.lefttree = input;
 	sink->scan.plan.plan_node_id = -1;
 	sink->scan.plan.total_cost = input->total_cost;
@@ -73,8 +90,12 @@ sink_make_plan(Plan *input)
 }
 
 void
-sink_attach(PlanState *sink, BlockWriter *writer, int64 limit)
+sink_attach(PlanState *node, const StageRequest *stage, Spool *spool, StageReport *report)
 {
-	((SinkState *) sink)->writer = writer;
-	((SinkState *) sink)->limit = limit;
+	SinkState *sink = (SinkState *) node;
+
+	sink->stage = stage;
+	sink->spool = spool;
+	sink->report = report;
+	sink->report_context = CurrentMemoryContext;
 }

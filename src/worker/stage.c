@@ -12,6 +12,7 @@
 
 #include "compat.h"
 #include "exchange/column.h"
+#include "exchange/slices.h"
 #include "worker/worker.h"
 
 static ParamListInfo
@@ -39,45 +40,25 @@ read_parameters(List *parameters)
 	return list;
 }
 
-static Bytes
-read_whole(const Spool *spool)
+static List *
+whole_spool(const Spool *spool)
 {
 	List *segments = NIL;
-	int64 size;
-	char *data;
 
 	for (int i = 0; i < spool->nparts; i++)
 		segments = lappend(segments, spool_segment(spool, i));
-	size = segments_size(segments);
-	data = palloc(size);
-	segments_read(segments, 0, data, size);
-	return (Bytes){data, (int) size};
+	return segments;
 }
 
-/* The coordinator sends the parts of a large filter only if they are of one size. */
 static Bytes
-merge_filter_parts(const StageInput *input)
+read_whole(const Spool *spool)
 {
-	List *segments = held_segments(input);
-	int64 size = segments_size(segments) / Max(input->rows, 1);
-	Bytes merged = {0};
+	List *segments = whole_spool(spool);
+	int64 size = segments_size(segments);
+	char *data = palloc(size);
 
-	wire_require(size > 0 && size <= (int64) KEYS_MAX_FILTER_BYTES);
-	for (int64 i = 0; i < input->rows; i++)
-	{
-		Bytes part = {palloc(size), (int) size};
-		Bytes so_far = merged;
-
-		segments_read(segments, i * size, unconstify(char *, part.data), size);
-		merged =
-			keys_merge_filters(i > 0 ? list_make2(&part, &so_far) : list_make1(&part));
-		pfree(unconstify(char *, part.data));
-		if (i > 0)
-			pfree(unconstify(char *, so_far.data));
-		if (merged.size == 0)
-			break;
-	}
-	return merged;
+	segments_read(segments, 0, data, size);
+	return (Bytes){data, (int) size};
 }
 
 static void
@@ -90,19 +71,20 @@ load_large_filters(const StageRequest *stage)
 		foreach (cell, stage->output.keys.filters)
 			if (((KeyFilter *) lfirst(cell))->source ==
 				((StageInput *) lfirst(input))->step)
-				((KeyFilter *) lfirst(cell))->bits = merge_filter_parts(lfirst(input));
+				((KeyFilter *) lfirst(cell))->bits = slices_join(
+					held_segments(lfirst(input)), ((StageInput *) lfirst(input))->rows);
 }
 
 static void
-hold_large_filter(StageReport *report)
+hold_large_filter(StageReport *report, int nwriters)
 {
 	Bytes *filter = &report->keys.filter;
 	Spool *spool;
 
 	if (filter->size <= INLINE_FILTER_BYTES)
 		return;
-	spool = held_create(1, 0);
-	spool_append(spool, 0, filter->data, filter->size);
+	spool = held_create(slices_count(nwriters), 0);
+	slices_write(spool, *filter);
 	report->filter = held_add(spool);
 	report->filter_size = filter->size;
 	filter->size = 0;
@@ -115,23 +97,19 @@ stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 	ParamListInfo parameters = read_parameters(stage->parameters);
 	PlannedStmt *plan = stage_plan(stage, parameters);
 	QueryDesc *query;
-	BlockWriter *writer;
 
 	/* Other processes could not wait for them. */
 	if (plan->parallelModeNeeded)
-		pull_await(NULL);
+		pull_await(NULL, 0);
 	declared_set_modes(stage->input_modes);
 	plan->planTree = sink_make_plan(plan->planTree);
 	query = CreateQueryDesc(plan, stage->sql, GetActiveSnapshot(), InvalidSnapshot,
 							None_Receiver, parameters, NULL, 0);
 	ExecutorStart(query, 0);
 	load_large_filters(stage);
-	writer = writer_create(&stage->output,
-						   ExecGetResultType(outerPlanState(query->planstate)), spool);
-	sink_attach(query->planstate, writer, stage->output_limit);
+	sink_attach(query->planstate, stage, spool, report);
 	ExecutorRun(query, ForwardScanDirection, 0);
 
-	report->buckets = writer_finish(writer, &report->keys);
 	report_plan(query->planstate, report);
 	ExecutorFinish(query);
 	ExecutorEnd(query);
@@ -145,12 +123,21 @@ stage_run(const StageRequest *stage, Reply *reply)
 	Spool *spool = held_create(stage->output.routing.nbuckets, (int64) INLINE_BYTES);
 
 	stage_execute(stage, spool, &reply->stage);
-	hold_large_filter(&reply->stage);
-	if (spool->prefix != NULL)
+	hold_large_filter(&reply->stage, stage->output.keys.nwriters);
+	if (segments_size(whole_spool(spool)) > (int64) INLINE_BYTES)
 		reply->spool = held_add(spool);
 	else
 	{
 		reply->stage.blocks = read_whole(spool);
 		spool_free(spool);
 	}
+}
+
+SpoolHandle
+stage_merge_slice(const StageInput *input)
+{
+	Spool *spool = held_create(1, 0);
+
+	slices_merge(held_segments(input), input->rows, spool);
+	return held_add(spool);
 }

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/paths.h"
+#include "optimizer/planner.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/guc.h"
@@ -27,6 +28,7 @@
 static const StageRequest *planned_stage = NULL;
 
 static set_rel_pathlist_hook_type next_rel_pathlist_hook;
+static create_upper_paths_hook_type next_upper_paths_hook;
 static get_relation_stats_hook_type next_relation_stats_hook;
 
 int
@@ -69,6 +71,16 @@ set_stage_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry
 		next_rel_pathlist_hook(root, rel, rti, rte);
 	if (input != NULL && !IS_DUMMY_REL(rel))
 		exchange_scan_set_paths(root, rel, input);
+}
+
+static void
+add_stage_upper_paths(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
+					  RelOptInfo *output, void *extra)
+{
+	if (next_upper_paths_hook)
+		next_upper_paths_hook(root, kind, input, output, extra);
+	if (planned_stage != NULL && kind == UPPERREL_FINAL && root->parent_root == NULL)
+		parallel_sink_add_path(root, input, output, extra);
 }
 
 static HeapTuple
@@ -118,6 +130,9 @@ void
 stage_planner_init(void)
 {
 	declared_init();
+	parallel_sink_init();
+	next_upper_paths_hook = create_upper_paths_hook;
+	create_upper_paths_hook = add_stage_upper_paths;
 	next_rel_pathlist_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = set_stage_rel_paths;
 	next_relation_stats_hook = get_relation_stats_hook;

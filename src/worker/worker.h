@@ -40,12 +40,15 @@ extern void cache_keep(Segment *inbox);
 extern List *pull_whole(List *pulls);
 extern void pull_and_run(const StageRequest *stage, Reply *reply);
 
-/* Returns once a segment of the running stage's inputs is there; with NULL, all are. */
-extern void pull_await(const Segment *segment);
+/* Returns once one of the running stage's segments is there up to end; with NULL, all. */
+extern void pull_await(const Segment *segment, int64 end);
 
 /* stage.c */
 extern void stage_execute(const StageRequest *stage, Spool *spool, StageReport *report);
 extern void stage_run(const StageRequest *stage, Reply *reply);
+
+/* Merges the writers' versions of one slice of a key filter, and holds the result. */
+extern SpoolHandle stage_merge_slice(const StageInput *input);
 
 /* stage_planner.c */
 extern void stage_planner_init(void);
@@ -62,8 +65,24 @@ extern void exchange_scan_set_paths(PlannerInfo *root, RelOptInfo *rel,
 /* sink.c */
 extern Plan *sink_make_plan(Plan *input);
 
-/* Says where a started sink is to write.  It stops early past limit, if that is not 0. */
-extern void sink_attach(PlanState *sink, BlockWriter *writer, int64 limit);
+extern void sink_begin(CustomScanState *node, EState *estate, int eflags);
+extern void sink_end(CustomScanState *node);
+
+/* Says where a started sink is to write, and to report its buckets and keys. */
+extern void sink_attach(PlanState *node, const StageRequest *stage, Spool *spool,
+						StageReport *report);
+
+/* parallel_sink.c */
+extern void parallel_sink_init(void);
+
+/* Offers a Gather at the top of a stage, priced as one that no row passes. */
+extern void parallel_sink_add_path(PlannerInfo *root, RelOptInfo *input,
+								   RelOptInfo *final, const FinalPathExtraData *extra);
+
+/* Puts the sink below the plan's top node, if that is a Gather that computes nothing. */
+extern bool parallel_sink_insert(Plan *top);
+extern void parallel_sink_run(PlanState *gather, const StageRequest *stage, Spool *spool,
+							  BlockWriter *writer);
 
 /*
  * declared.c: the coordinator's settings for reading dates and times, for this statement

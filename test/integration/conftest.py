@@ -7,7 +7,7 @@ import pytest
 
 from harness import private_installation, running_cluster
 
-CRASH = re.compile(r".*(terminated by signal (4|6|7|8|11)\b|TRAP:|runtime error:).*")
+CRASH = re.compile(r"terminated by signal (4|6|7|8|11)\b|TRAP:|runtime error:")
 
 
 @contextmanager

@@ -378,3 +378,10 @@ def test_thousand_shards(twins):
     run = twins.check("SELECT many.id, b.id FROM many JOIN b USING (k)")
     run.assert_on_workers()
     assert len(shards) in run.all("Shards")
+
+
+def test_no_cross_product_for_a_condition_that_stays(forced):
+    query = """SELECT a.id, s.id FROM a JOIN b ON b.id = a.k JOIN s ON s.id = b.k
+        JOIN big ON big.id = s.k WHERE format('%s', a.id + s.id) NOT LIKE '%7'"""
+    run = forced.check(query)
+    assert len(run.strategies) == 3 and max(run.all("Exchange Rows")) <= 30000

@@ -70,12 +70,8 @@ def test_large_filter_spares_the_coordinator(db):
     """Its 200,000 keys need over 256 kB, and the wide rows make that worth it."""
     twins = Twins(db)
     by_id = by_hash("id", 3)
-    twins.create(
-        "few",
-        "id int, k int",
-        by_id,
-        "SELECT g, g * 2 FROM generate_series(1, 200000) g",
-    )
+    few = "SELECT g, g * 2 FROM generate_series(1, 200000) g"
+    twins.create("few", "id int, k int", by_id, few)
     wide = "SELECT g, g, repeat('x', 300) FROM generate_series(1, 400000) g"
     twins.create("wide", COLUMNS, by_id, wide)
     query = "SELECT count(*), sum(length(x.t) + y.id) FROM wide x JOIN few y USING (k)"
@@ -83,3 +79,8 @@ def test_large_filter_spares_the_coordinator(db):
     assert run.strategies == ["Shuffle"]
     assert 190000 < run.total("Rows Removed by Runtime Filter") <= 200000
     assert run.total("Coordinator Bytes") < 100000
+
+    db.coordinator.execute("SELECT join_opt.disconnect_workers()")
+    relayed = twins.check(query, strategy="shuffle")
+    assert relayed.all("Relay Reason")
+    assert 190000 < relayed.total("Rows Removed by Runtime Filter") <= 200000

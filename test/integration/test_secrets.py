@@ -3,6 +3,7 @@
 import base64
 import re
 import shutil
+import struct
 
 import pytest
 
@@ -71,10 +72,11 @@ def test_blocks_of_another_query_need_its_token(pairs):
     [path, *_] = spool_files(pairs.worker_servers[:1])
     name = bytes.fromhex(re.search(r"join_opt_(\w{32})", path)[1])
     tablespace = (1663).to_bytes(4, "little")
+    first_byte = struct.pack(">iiiiqq", 6, 1, 0, 0, 0, 1)  # UTF8, then one extent
     for guess in name, bytes(16):
         with fails("42704", "no blocks"):
             w1.execute(
-                "SELECT join_opt.fetch_blocks(%s, 0, 1, 0)", [guess + tablespace]
+                "SELECT join_opt.fetch_blocks(%s, %s)", [guess + tablespace, first_byte]
             )
     session.execute("ROLLBACK")
 

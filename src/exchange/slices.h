@@ -1,0 +1,29 @@
+/*
+ * slices.h
+ *	  A large key filter in slices, so that each can be merged on another worker.
+ *
+ * Sending every writer's filter to every worker would move N x N of them.  This way a
+ * worker receives two filters' worth, however many workers there are.
+ */
+#ifndef JOIN_OPT_SLICES_H
+#define JOIN_OPT_SLICES_H
+
+#include "exchange/spool.h"
+#include "wire.h"
+
+/* Into how many the filter of each of so many writers is cut. */
+extern int slices_count(int nwriters);
+
+/* Of each, as it is stored. */
+extern int64 slices_size(int64 filter_size, int count);
+
+/* One slice into each of the spool's parts. */
+extern void slices_write(Spool *spool, Bytes filter);
+
+/* Writes the union of so many versions of one slice into the spool's first part. */
+extern void slices_merge(const List *segments, int64 count, Spool *spool);
+
+/* The filter that these slices make up, in any order; empty if it is too full. */
+extern Bytes slices_join(const List *segments, int64 count);
+
+#endif
