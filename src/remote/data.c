@@ -160,7 +160,6 @@ flush(Connection *connection)
 				 WL_SOCKET_READABLE | (pending ? WL_SOCKET_WRITEABLE : 0));
 }
 
-/* A download asks for several small extents at once; an upload has only one. */
 static bool
 send_chunks(PGconn *conn, const Transfer *transfer, List *chunks)
 {
@@ -184,6 +183,9 @@ request_chunk(Connection *connection)
 {
 	List *chunks = transfer_look_ahead(connection->transfer, DATA_CHUNK_BYTES);
 
+	/* A download asks for several small extents at once; an upload fills only one. */
+	if (connection->transfer->target == NULL)
+		chunks = list_truncate(chunks, 1);
 	connection->requested = extents_size(chunks);
 	if (chunks == NIL)
 		connection->state = DATA_IDLE;

@@ -22,7 +22,7 @@ typedef struct Transfer
 	SpoolHandle remote;
 	List *extents; /* of the remote spool */
 	Spool *target; /* a download fills a part of this for each extent, or its only one */
-	List *source;  /* an upload sends these segments as its one extent */
+	List *source;  /* an upload copies its extents from these segments */
 
 	int extent; /* progress */
 	int64 offset;
