@@ -100,6 +100,21 @@ def test_function_of_ones_own(db):
     check(db.coordinator, query)
 
 
+def test_remedies_that_are_no_statement(db):
+    create(db, "l", 9000, "CASE WHEN i % 5 > 0 THEN 7 ELSE i END")
+    create(db, "r", 9000)
+    session = db.coordinator
+    session.set({"join_opt.strategy": "shuffle"})
+    stable = "SELECT count(*) FROM l LEFT JOIN r ON concat(l.k) = r.t"
+    for query, kind, words in [
+        (stable, "function", "an immutable form"),
+        (JOIN.replace("JOIN", "FULL JOIN"), "hot key", "cannot split it"),
+        ("SELECT FROM l JOIN r USING (k) FOR SHARE", "fallback", "No setting changes"),
+    ]:
+        [(_, remedy)] = advice(session, query, kind)
+        assert remedy.startswith("--") and words in remedy
+
+
 def test_fallback_and_setup(make_database):
     db = create_pairs(make_database())
     db.workers[0].execute("DROP EXTENSION join_opt")
