@@ -20,6 +20,7 @@ from .systems import System
 class Variant:
     workload: Workload
     premise: str | None = None  # SQL that precedes each run, and is rolled back
+    system: System | None = None  # if not the race's own
 
 
 @dataclass
@@ -55,7 +56,8 @@ def _run(system: System, session: Session, variant: Variant, finish: Finish) -> 
         finish.rows = fetch_text(session, variant.workload.query)[1]
 
     with _supposing(session, variant.premise):
-        return meter(system.database, execute, variant.workload.repetitions)
+        database = (variant.system or system).database
+        return meter(database, execute, variant.workload.repetitions)
 
 
 def race(
@@ -64,7 +66,8 @@ def race(
     """By workload name.  A variant without an answer must match the first one's."""
     with ExitStack() as cleanup:
         lanes = [
-            (cleanup.enter_context(system.connect()), v, Finish()) for v in variants
+            (cleanup.enter_context((v.system or system).connect()), v, Finish())
+            for v in variants
         ]
         # This run also opens the connections and fills the caches.
         for session, variant, finish in lanes:

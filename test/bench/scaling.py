@@ -1,14 +1,17 @@
 """How does time follow the rows, the processes of a worker, and the workers?"""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 from harness import Database, Installation, find_all
 
+from .measure import RUNS
 from .own_cluster import load_star, own_database, star_workload, time_alone
-from .race import Finish, check_answer, stock_answer
+from .race import Finish, Variant, race, stock_answer
 from .report import figure, megabytes
 from .suite import WORKERS
+from .systems import JOIN_OPT, System
 from .verdict import Verdict, judge
 
 _GROWTH_LIMIT = 12
@@ -82,16 +85,19 @@ def parallel(
 def workers(
     installation: Installation, scale: float, conf: Sequence[str]
 ) -> Iterator[Verdict]:
-    workload = star_workload(scale, "two-sided")
-    finishes = {}
-    for count in 2, 4, 8:
-        with own_database(installation, count, conf) as database:
+    workload = replace(star_workload(scale, "two-sided"), repetitions=3)
+    systems = {}
+    with ExitStack() as cleanup:
+        for count in 2, 4, 8:
+            database = cleanup.enter_context(own_database(installation, count, conf))
             load_star(database, scale, "orders", "clicks")
-            if count == 2:
-                answer = stock_answer(database, workload.query)
-            named = replace(workload, name=f"two-sided, {count} workers", repetitions=3)
-            finishes[count] = time_alone(database, named)
-            check_answer(finishes[count], answer)
+            systems[count] = System(JOIN_OPT, database)
+        workload = replace(workload, answer=stock_answer(database, workload.query))
+        variants = [
+            Variant(replace(workload, name=f"two-sided, {n} workers"), system=system)
+            for n, system in systems.items()
+        ]
+        finishes = dict(zip(systems, race(systems[2], variants, RUNS).values()))
 
     two = finishes.pop(2)
     for count, finish in finishes.items():
