@@ -201,14 +201,16 @@ def test_parallel_processes_share_one_table(parallel, key):
     together = usage_with(parallel, query, max_parallel_workers_per_gather=2)
     assert alone[0] <= together[0] < alone[0] * 1.1 and together[1] == 0
 
-    # Each process spills the small side by itself, which shows that there are several.
-    spilled = [
-        usage_with(
-            parallel, query, work_mem="128kB", max_parallel_workers_per_gather=n
+    def spilled(helpers):
+        return usage_with(
+            parallel, query, work_mem="128kB", max_parallel_workers_per_gather=helpers
         )[1]
-        for n in (0, 2)
-    ]
-    assert 0 < spilled[0] < spilled[1] - 100_000
+
+    # Each process spills the small side by itself, which shows that there are several.
+    # On a busy machine the leader may take every row before another has started.
+    by_one = spilled(0)
+    assert by_one > 0
+    assert any(spilled(2) > by_one + 100_000 for _ in range(20))
 
 
 @pytest.mark.parametrize("name", ["smallint", "int", "bigint", "numeric(12,2)", "date"])
