@@ -2,12 +2,21 @@
 
 import re
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 
 from harness import private_installation, running_cluster
+from harness.installation import configured
 
 CRASH = re.compile(r"terminated by signal (4|6|7|8|11)\b|TRAP:|runtime error:")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("icu"):
+        header = Path(configured("--includedir-server"), "pg_config.h")
+        if "#define USE_ICU 1" not in header.read_text():
+            pytest.skip("this PostgreSQL was built without ICU")
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from differential.trial import WRONG_ANSWER, Verdict, run_trial
 from harness import running_cluster
 
 
+@pytest.mark.icu
 def test_fixed_seeds(installation, tmp_path):
     options = Options(tmp_path, per_seed=100, max_failures=1, shrink_seconds=20)
     tally = run_seeds(installation, options, range(10))
@@ -55,6 +56,7 @@ def faulty(installation):
         yield cluster, lab
 
 
+@pytest.mark.icu
 def test_a_wrong_answer_is_shrunk_to_a_script(faulty):
     cluster, lab = faulty
     suspects = (

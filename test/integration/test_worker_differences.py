@@ -115,7 +115,10 @@ def test_encoding_inside_other_types(with_odd_database):
 
 @pytest.mark.parametrize(
     "options",
-    ["LOCALE 'C'", "LOCALE_PROVIDER icu ICU_LOCALE 'sv'"],
+    [
+        "LOCALE 'C'",
+        pytest.param("LOCALE_PROVIDER icu ICU_LOCALE 'sv'", marks=pytest.mark.icu),
+    ],
     ids=["libc", "icu"],
 )
 def test_default_collation(with_odd_database, options):
@@ -130,6 +133,7 @@ def test_default_collation(with_odd_database, options):
     assert_distributed(db, EXTREMES, TOP_V, RANK_V)
 
 
+@pytest.mark.icu
 @pytest.mark.parametrize("collation", ['"C"', '"sv-x-icu"', "blind"])
 def test_remote_column_collation(db, collation):
     create_tables(db)
@@ -142,6 +146,7 @@ def test_remote_column_collation(db, collation):
     assert_distributed(db, f"{CARRY_V} WHERE l.v < 'b'", f"{CARRY_V} WHERE l.v = 'b'")
 
 
+@pytest.mark.icu
 def test_declared_column_collation(db):
     create_tables(db)
     for table in "lr":
