@@ -102,11 +102,9 @@ add_key(Groups *groups, OpExpr *equality, int inner_side)
 						  TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_HASH_PROC);
 	SortGroupClause *clause = makeNode(SortGroupClause);
 
-	/*
-	 * postgres_fdw groups by a relabeled column as if it were not, and misreads its text.
-	 */
-	if (type_class(exprType(strip_implicit_coercions(lfirst(inner)))) == TYPE_OPAQUE ||
-		type_class(exprType(strip_implicit_coercions(lfirst(inner)))) == TYPE_IMMOBILE)
+	/* No stage can group by these, so the join would gain nothing. */
+	if (type_class(type->type_id) == TYPE_OPAQUE ||
+		type_class(type->type_id) == TYPE_IMMOBILE)
 		return false;
 	if (contain_vars_of_level(lfirst(inner), 1) || contain_vars_of_level(outer, 0) ||
 		!OidIsValid(type->hash_proc) || !OidIsValid(type->lt_opr) ||

@@ -12,6 +12,7 @@
 #include "optimizer/cost.h"
 #include "optimizer/planmain.h"
 #include "optimizer/planner.h"
+#include "utils/fmgroids.h"
 #include "utils/guc.h"
 
 #include "compat.h"
@@ -163,21 +164,33 @@ may_read_shards(Node *node, void *unused)
 	return expression_tree_walker(node, may_read_shards, NULL);
 }
 
+/* The operand of a cast that may take an OID for its number, or NULL. */
+static Node *
+cast_to_number(Node *node)
+{
+	if (IsA(node, RelabelType) && (exprType(node) == OIDOID || exprType(node) == INT4OID))
+		return (Node *) ((RelabelType *) node)->arg;
+	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == F_INT8_OID)
+		return linitial(((FuncExpr *) node)->args);
+	return NULL;
+}
+
 /*
- * Does it take a regclass or the like for its number?  postgres_fdw would compare a
- * worker's OID with ours, so our costs and sizes must not make it ship more than it does
- * anyway.
+ * Does it take a regclass or the like for its number?  postgres_fdw would mistake a
+ * worker's OID for ours, so neither our costs and sizes nor another form of the query may
+ * make it ship more than it does anyway.
  */
 static bool
 reads_oids(Node *node, void *unused)
 {
+	Node *operand;
+
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, reads_oids, NULL, 0);
-	if (IsA(node, RelabelType) &&
-		(exprType(node) == OIDOID || exprType(node) == INT4OID) &&
-		type_class(exprType((Node *) ((RelabelType *) node)->arg)) == TYPE_OPAQUE)
+	operand = cast_to_number(node);
+	if (operand != NULL && type_class(exprType(operand)) != TYPE_NATIVE)
 		return true;
 	return expression_tree_walker(node, reads_oids, NULL);
 }
@@ -268,9 +281,12 @@ planning_with_report(Query *query, const char *text, int options,
 	if (join_opt_settings.enabled && may_read_shards((Node *) query, NULL))
 	{
 		arguments.keeps_stock_costs = reads_oids((Node *) query, NULL);
-		as_joins = decorrelate(query);
-		spare = spare_copy(query);
-		spare_as_joins = spare_copy(as_joins);
+		if (!arguments.keeps_stock_costs)
+		{
+			as_joins = decorrelate(query);
+			spare = spare_copy(query);
+			spare_as_joins = spare_copy(as_joins);
+		}
 	}
 
 	attempt(&written, query, &arguments);

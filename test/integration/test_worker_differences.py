@@ -8,7 +8,7 @@ import psycopg2
 import pytest
 
 from differential.reach import Reach, reach_of
-from harness import assert_same_answer, by_hash, explain, fetch_answer
+from harness import assert_same_answer, by_hash, explain, fetch_answer, join_strategies
 
 STRATEGIES = ["broadcast", "shuffle"]
 WORDS = "(ARRAY['a', 'B', 'b', 'é', 'É', 'z', 'a ', NULL])[n % 8 + 1]"
@@ -362,16 +362,37 @@ def test_extension_type_that_a_worker_lacks(with_citext):
     assert_falls_back(with_citext, 'does not list "citext"', JOIN_ON_V)
 
 
-def test_oids_are_compared_where_stock_compares_them(db):
+@pytest.fixture
+def with_other_oids(db):
+    """A table and a function, both "named", whose OIDs differ on the coordinator."""
     db.coordinator.execute("CREATE TABLE spacer ()")
-    db.everywhere("CREATE TABLE named ()")
+    db.everywhere("CREATE TABLE named (); CREATE FUNCTION named() RETURNS int RETURN 1")
+    return db
+
+
+@pytest.mark.parametrize("kind", ["regclass", "regproc"])
+def test_oids_are_compared_where_stock_compares_them(with_other_oids, kind):
+    db = with_other_oids
     db.create_foreign(
-        "t", "k int, r regclass", "SELECT 1, 'named'::regclass", analyze=False
+        "t", f"k int, r {kind}", f"SELECT 1, 'named'::{kind}", analyze=False
     )
     db.workers[0].execute("ANALYZE t")
-    query = (
-        "SELECT count(*) FROM t a FULL JOIN t b ON a.k = b.k AND b.r ="
-        " 'named'::regclass"
-    )
+    query = f"""SELECT count(*)
+        FROM t a FULL JOIN t b ON a.k = b.k AND b.r = 'named'::{kind}"""
     assert_same_answer(db.coordinator, query)
     assert db.coordinator.value(query) == 1
+
+
+@pytest.mark.parametrize("kind", ["regclass", "regproc"])
+@pytest.mark.parametrize("key", ["r", "r::oid", "r::int", "r::bigint"])
+def test_subquery_is_not_grouped_by_a_workers_oid(with_other_oids, kind, key):
+    db = with_other_oids
+    create_tables(db)
+    rows = f"SELECT 'named'::{kind} FROM generate_series(1, 500)"
+    db.create_foreign("t", f"r {kind}", rows)
+    db.create_local("mine", f"r {kind}", f"SELECT 'named'::{kind}")
+    db.coordinator.set({"join_opt.strategy": "broadcast"})
+    query = f"""SELECT (SELECT count(*) FROM t WHERE t.{key} = mine.{key})
+        FROM mine, (SELECT count(*) FROM l JOIN r USING (k)) pairs"""
+    assert assert_same_answer(db.coordinator, query).rows == [("500",)]
+    assert "Broadcast" in join_strategies(db.coordinator, query)
