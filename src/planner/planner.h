@@ -17,6 +17,7 @@ extern void planning_note_distributed(PlannerInfo *root, CustomScan *scan,
 									  const Candidate *candidate);
 extern void planning_note_join_search(PlannerInfo *root);
 extern bool planning_keeps_stock_costs(void);
+extern bool planning_is_rewritten(void); /* with subqueries turned into joins */
 
 /* Counted and logged, if the plan that is being made is the one that is kept. */
 extern void planning_note_fallback(List *fallback);

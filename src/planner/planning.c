@@ -33,6 +33,7 @@ typedef struct Attempt
 	bool reads_remote;
 	bool order_was_limited;
 	bool keeps_stock_costs;
+	bool is_rewritten;
 	HintOutcome *hints;
 	PlanningReport report;
 	List *scans; /* ours, in the plan */
@@ -107,6 +108,12 @@ bool
 planning_keeps_stock_costs(void)
 {
 	return current != NULL && current->keeps_stock_costs;
+}
+
+bool
+planning_is_rewritten(void)
+{
+	return current != NULL && current->is_rewritten;
 }
 
 HintOutcome *
@@ -271,7 +278,7 @@ planning_with_report(Query *query, const char *text, int options,
 	Query *spare = NULL;
 	Query *spare_as_joins = NULL;
 	Attempt written = {0};
-	Attempt rewritten = {0};
+	Attempt rewritten = {.is_rewritten = true};
 	Attempt reordered = {0};
 	Attempt *kept = &written;
 
@@ -302,6 +309,7 @@ planning_with_report(Query *query, const char *text, int options,
 	if (spare != NULL && kept->scans != NIL && kept->order_was_limited &&
 		kept->plan->planTree->total_cost > WIDE_SEARCH_COST)
 	{
+		reordered.is_rewritten = kept->is_rewritten;
 		attempt_in_any_order(&reordered, spare, &arguments);
 		if (is_better(&reordered, kept, false))
 			kept = &reordered;

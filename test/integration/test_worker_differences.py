@@ -12,6 +12,8 @@ from harness import assert_same_answer, by_hash, explain, fetch_answer, join_str
 
 STRATEGIES = ["broadcast", "shuffle"]
 WORDS = "(ARRAY['a', 'B', 'b', 'é', 'É', 'z', 'a ', NULL])[n % 8 + 1]"
+BLIND = """CREATE COLLATION blind
+    (provider = icu, locale = 'und-u-ks-level1', deterministic = false)"""
 
 JOIN_ON_K = "SELECT l.id, r.id FROM l JOIN r USING (k)"
 CARRY_V = "SELECT l.id, l.v, r.v FROM l LEFT JOIN r USING (k)"
@@ -134,13 +136,34 @@ def test_default_collation(with_odd_database, options):
 
 
 @pytest.mark.icu
+@pytest.mark.parametrize("lone", [True, False], ids=["lone", "sharded"])
+@pytest.mark.parametrize("strategy", ["auto", "broadcast"])
+def test_subquery_as_a_join_compares_as_declared(db, lone, strategy):
+    words = f"SELECT n, {WORDS} FROM generate_series(1, 800) n"
+    if lone:
+        db.create_foreign("t", "id int, v text", words)
+    else:
+        db.create_sharded("t", "id int, v text", by_hash("id", 2), words)
+    for worker, table in zip(db.workers, ["t"] if lone else ["t_0", "t_1"]):
+        worker.execute(f"{BLIND}; ALTER TABLE {table} ALTER v TYPE text COLLATE blind")
+    asked = "SELECT unnest('{a,b,B}'::text[]) FROM generate_series(1, 100)"
+    db.create_local("mine", "v text", asked)
+    pairs = "SELECT n, n FROM generate_series(1, 50000) n"
+    db.create_sharded("x", "id int, k int", by_hash("id", 2), pairs)
+
+    db.coordinator.set({"join_opt.strategy": strategy})
+    query = """SELECT DISTINCT v, (SELECT count(*) FROM t WHERE t.v = mine.v)
+        FROM mine, (SELECT count(*) FROM x a JOIN x b USING (k)) pairs"""
+    rows = fetch_answer(db.coordinator, query).rows
+    assert sorted(rows) == [("B", "100"), ("a", "100"), ("b", "100")]
+    assert join_strategies(db.coordinator, query)
+
+
+@pytest.mark.icu
 @pytest.mark.parametrize("collation", ['"C"', '"sv-x-icu"', "blind"])
 def test_remote_column_collation(db, collation):
     create_tables(db)
-    db.workers[1].execute(
-        "CREATE COLLATION blind"
-        " (provider = icu, locale = 'und-u-ks-level1', deterministic = false)"
-    )
+    db.workers[1].execute(BLIND)
     on_odd_shards(db, f"ALTER TABLE {{}} ALTER v TYPE text COLLATE {collation}")
     assert_distributed(db, *EVERY_SHAPE, UPPER_V, RANK_V)
     assert_distributed(db, f"{CARRY_V} WHERE l.v < 'b'", f"{CARRY_V} WHERE l.v = 'b'")
