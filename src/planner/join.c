@@ -101,6 +101,7 @@ static const char *
 classify_clauses(JoinShape *shape, List *available)
 {
 	const JoinRequest *request = shape->request;
+	const char *key_problem = NULL;
 	ListCell *cell;
 
 	foreach (cell, request->clauses)
@@ -116,6 +117,8 @@ classify_clauses(JoinShape *shape, List *available)
 		{
 			if (!is_filter && request->type != JOIN_INNER)
 				return psprintf("a join condition cannot be shipped: %s", problem);
+			if (key != NULL)
+				key_problem = problem;
 			shape->residual = lappend(shape->residual, clause->clause);
 			shape->rows /= Max(
 				clause_selectivity(request->root, (Node *) clause, 0, JOIN_INNER, NULL),
@@ -133,6 +136,10 @@ classify_clauses(JoinShape *shape, List *available)
 		else
 			shape->per_pair += cpu_operator_cost;
 	}
+
+	/* The workers would try every pair of rows, where the coordinator can hash them. */
+	if (key_problem != NULL && shape->keys == NIL)
+		return psprintf("a join condition cannot be shipped: %s", key_problem);
 	return NULL;
 }
 

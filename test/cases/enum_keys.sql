@@ -10,9 +10,9 @@ INSERT INTO room SELECT * FROM day WHERE id < 20 AND h IS DISTINCT FROM 'mild';
 -- queries
 SELECT h, count(*) FROM day JOIN room USING (h) GROUP BY h ORDER BY h;
 SELECT day.id, room.id, h FROM day FULL JOIN room USING (h);
-SELECT day.id, room.id FROM day JOIN room USING (hs);
-SELECT day.id, room.id FROM day JOIN room USING (r);
-SELECT day.id, room.id FROM day JOIN room USING (span);
+SELECT day.id, room.id FROM day JOIN room USING (hs); -- stock: the workers have the only key as text
+SELECT day.id, room.id FROM day JOIN room USING (r); -- stock: the workers have the only key as text
+SELECT day.id, room.id FROM day JOIN room USING (span); -- stock: the workers have the only key as text
 SELECT day.id, room.c FROM day JOIN room ON day.h = room.c::heat;
 SELECT min(day.h), max(room.h), count(*) FROM day JOIN room USING (h) WHERE room.h BETWEEN 'cold' AND 'warm';
 SELECT day.id, room.id FROM day JOIN room ON day.id = room.id + 1 AND day.h > room.h;

@@ -17,4 +17,4 @@ SELECT max(g.f), min(g.r), count(*) FROM gauge g JOIN mark m ON g.f >= m.f;
 SET extra_float_digits = -5;
 SELECT g.id, m.id FROM gauge g JOIN mark m USING (f);
 SELECT g.id, m.id FROM gauge g JOIN mark m ON g.f + m.f * 0 = '0.10000000000000002';
-SELECT g.id, m.id FROM gauge g JOIN mark m ON g.f::text = m.f::text;
+SELECT g.id, m.id FROM gauge g JOIN mark m ON g.f::text = m.f::text; -- stock: the only key depends on the session's settings

@@ -5,14 +5,14 @@ INSERT INTO tick SELECT n, timestamptz '2023-03-09 00:00+00' + n * interval '1 h
 INSERT INTO diary SELECT n, date '2023-03-08' + n, timestamp '2023-03-08 09:00' + n * interval '1 day', to_char(8 + n, 'FM00') || '/03/2023' FROM generate_series(1, 6) n;
 -- queries
 SET TimeZone = 'America/St_Johns';
-SELECT t.id, d.id FROM tick t JOIN diary d ON at::date = d.d;
+SELECT t.id, d.id FROM tick t JOIN diary d ON at::date = d.d; -- stock: the only key depends on the session's settings
 SELECT t.id, d.id FROM tick t JOIN diary d ON at + interval '30 min' = ts;
 SELECT t.id, d.id FROM diary d LEFT JOIN tick t ON at < d.d; -- stock: the join needs the coordinator
 SELECT date_trunc('day', at), extract(hour FROM at), count(*) FROM tick t JOIN diary d ON t.id = d.id * 19 GROUP BY 1, 2;
 SELECT max(at + gap), min(ts::timestamptz) FROM tick t JOIN diary d ON t.id = d.id + 1;
 SET DateStyle = 'SQL, DMY';
-SELECT t.id, d.id FROM tick t JOIN diary d ON at::date = said::date;
-SELECT t.id, d.id FROM tick t JOIN diary d ON at::date::text = said;
+SELECT t.id, d.id FROM tick t JOIN diary d ON at::date = said::date; -- stock: the only key depends on the session's settings
+SELECT t.id, d.id FROM tick t JOIN diary d ON at::date::text = said; -- stock: the only key depends on the session's settings
 SELECT t.id, d.d, at FROM tick t JOIN diary d ON t.id = d.id + 1 AND d.d + t.id > '12/03/2023';
 SET IntervalStyle = sql_standard;
 SELECT gap::text, count(*) FROM tick t JOIN diary d ON t.id = d.id + 1 AND gap * d.id > interval '-1 day +200 hours' GROUP BY 1;

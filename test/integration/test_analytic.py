@@ -385,3 +385,11 @@ def test_no_cross_product_for_a_condition_that_stays(forced):
         JOIN big ON big.id = s.k WHERE format('%s', a.id + s.id) NOT LIKE '%7'"""
     run = forced.check(query)
     assert len(run.strategies) == 3 and max(run.all("Exchange Rows")) <= 30000
+
+
+def test_no_cross_product_for_an_equality_that_stays(forced):
+    query = "SELECT a.id FROM a JOIN s ON format('%s', a.k) = format('%s', s.k)"
+    forced.session.take_notices()
+    assert forced.check(query, log_decisions="on").strategies == []
+    assert "cannot be shipped" in "".join(forced.session.take_notices())
+    assert forced.check(f"{query} AND a.g = s.g").strategies
