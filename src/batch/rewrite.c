@@ -14,6 +14,7 @@
 #include "batch/plan.h"
 #include "batch/rewrite.h"
 #include "batch/vector.h"
+#include "plan_tree.h"
 
 void
 batch_init(void)
@@ -25,37 +26,6 @@ batch_init(void)
 	RegisterCustomScanMethods(&batch_group_methods);
 }
 
-/* The addresses of the pointers to a plan's children. */
-static List *
-child_links(Plan *plan)
-{
-	List *links = NIL;
-	List *members = NIL;
-	ListCell *cell;
-
-	if (outerPlan(plan) != NULL)
-		links = lappend(links, (void *) &outerPlan(plan));
-	if (innerPlan(plan) != NULL)
-		links = lappend(links, (void *) &innerPlan(plan));
-
-	if (IsA(plan, SubqueryScan))
-		links = lappend(links, (void *) &((SubqueryScan *) plan)->subplan);
-	else if (IsA(plan, Append))
-		members = ((Append *) plan)->appendplans;
-	else if (IsA(plan, MergeAppend))
-		members = ((MergeAppend *) plan)->mergeplans;
-	else if (IsA(plan, BitmapAnd))
-		members = ((BitmapAnd *) plan)->bitmapplans;
-	else if (IsA(plan, BitmapOr))
-		members = ((BitmapOr *) plan)->bitmapplans;
-	else if (IsA(plan, CustomScan))
-		members = ((CustomScan *) plan)->custom_plans;
-
-	foreach (cell, members)
-		links = lappend(links, (void *) &lfirst(cell));
-	return links;
-}
-
 static void
 reserve_node_ids(BatchRewrite *rewrite, Plan *plan)
 {
@@ -65,7 +35,7 @@ reserve_node_ids(BatchRewrite *rewrite, Plan *plan)
 		return;
 	check_stack_depth();
 	rewrite->next_node_id = Max(rewrite->next_node_id, plan->plan_node_id + 1);
-	foreach (cell, child_links(plan))
+	foreach (cell, plan_child_links(plan))
 		reserve_node_ids(rewrite, *(Plan **) lfirst(cell));
 }
 
@@ -151,7 +121,7 @@ rewrite_tree(BatchRewrite *rewrite, Plan *plan, bool drained)
 		return plan;
 
 	check_stack_depth();
-	foreach (cell, child_links(plan))
+	foreach (cell, plan_child_links(plan))
 	{
 		Plan **link = (Plan **) lfirst(cell);
 
@@ -174,7 +144,7 @@ mark_parallel_tables(Plan *plan, bool in_every_process)
 		(((CustomScan *) plan)->methods == &batch_join_methods ||
 		 ((CustomScan *) plan)->methods == &batch_group_methods))
 		plan->parallel_aware = true;
-	foreach (cell, child_links(plan))
+	foreach (cell, plan_child_links(plan))
 	{
 		Plan *child = *(Plan **) lfirst(cell);
 

@@ -67,7 +67,7 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 
 	/* Who the workers are, and what they can do, depends on the user mappings. */
 	root->glob->dependsOnRole = true;
-	planning_note_distributed(root, scan, gathering->candidate);
+	planning_note_distributed(scan, gathering->candidate);
 	return &scan->scan.plan;
 }
 

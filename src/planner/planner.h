@@ -13,8 +13,7 @@
 /* planning.c: one statement's planning as a whole */
 extern void planning_init(void);
 extern void planning_note_remote(void);
-extern void planning_note_distributed(PlannerInfo *root, CustomScan *scan,
-									  const Candidate *candidate);
+extern void planning_note_distributed(CustomScan *scan, const Candidate *candidate);
 extern void planning_note_join_search(PlannerInfo *root);
 extern bool planning_keeps_stock_costs(void);
 extern bool planning_is_rewritten(void); /* with subqueries turned into joins */
@@ -33,6 +32,9 @@ typedef struct PlanningReport
 extern PlannedStmt *planning_with_report(Query *query, const char *text, int options,
 										 ParamListInfo parameters,
 										 PlanningReport *report);
+
+/* async.c */
+extern void async_restrict(PlannedStmt *statement);
 
 /* decorrelate.c: a copy with subqueries turned into joins, or NULL if none can be */
 extern Query *decorrelate(Query *query);

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
-#include "optimizer/cost.h"
 #include "optimizer/planmain.h"
 #include "optimizer/planner.h"
 #include "utils/fmgroids.h"
@@ -60,27 +59,11 @@ planning_note_remote(void)
 		current->reads_remote = true;
 }
 
-/* Those are made before the statement's own paths are. */
-static bool
-is_making_subplan(PlannerInfo *root)
-{
-	while (root->parent_root != NULL)
-		root = root->parent_root;
-	return root->upper_rels[UPPERREL_FINAL] == NIL;
-}
-
 void
-planning_note_distributed(PlannerInfo *root, CustomScan *scan, const Candidate *candidate)
+planning_note_distributed(CustomScan *scan, const Candidate *candidate)
 {
 	if (current == NULL)
 		return;
-
-	/*
-	 * An asynchronous scan's filter runs while its Append is choosing the sockets to wait
-	 * for.  postgres_fdw loses track of them if that filter uses its connections.
-	 */
-	if (is_making_subplan(root))
-		enable_async_append = false;
 	current->scans = lappend(current->scans, scan);
 	current->report.candidates =
 		lappend(current->report.candidates, unconstify(Candidate *, candidate));
@@ -135,7 +118,6 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 {
 	planner_hook_type plan = next_planner_hook ? next_planner_hook : standard_planner;
 	Attempt *outer = current;
-	bool may_be_async = enable_async_append;
 	ListCell *cell;
 
 	if (arguments->hints != NULL)
@@ -150,7 +132,6 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 	PG_FINALLY();
 	{
 		current = outer;
-		enable_async_append = may_be_async;
 	}
 	PG_END_TRY();
 	foreach (cell, result->scans)
@@ -315,6 +296,8 @@ planning_with_report(Query *query, const char *text, int options,
 			kept = &reordered;
 	}
 
+	if (kept->reads_remote)
+		async_restrict(kept->plan);
 	if (kept->hints != NULL)
 		hints_warn(kept->hints);
 	*report = kept->report;

@@ -18,6 +18,7 @@ from harness import (
     by_hash,
     explain,
     find_all,
+    objects_with,
     scratch_directory,
 )
 from harness.lifetime import as_server_account, make_server_directory, run_quietly
@@ -228,18 +229,55 @@ def test_pgbouncer_in_statement_mode_fails_the_stock_way_too(make_database):
                 db.coordinator.execute(TOTAL)
 
 
-def test_subquery_in_the_filter_of_an_asynchronous_scan(db):
-    """Two of the scan's shards share a connection, which the subquery uses too."""
-    session = create_pairs(db).coordinator
+@pytest.fixture
+def asynchronous(db):
+    """Two of the shards of t share a connection, which a subquery uses too."""
+    create_pairs(db)
     db.create_sharded("t", "id int", by_hash("id", 5), "SELECT generate_series(1, 900)")
     for server in "w1", "w2", "w3":
-        session.execute(f"ALTER SERVER {server} OPTIONS (async_capable 'true')")
-    query = """SELECT count(*) FROM t WHERE id > 2 AND id % 20 > 0
-        OR NOT EXISTS (SELECT FROM a JOIN b USING (k) WHERE a.id + b.id < t.id)"""
-    # The stock plan can fail in just that way.
-    oracle = db.connect()
+        db.coordinator.execute(f"ALTER SERVER {server} OPTIONS (async_capable 'true')")
+    return db
+
+
+def asynchronous_scans(plan):
+    scans = objects_with(plan, "Relation Name")
+    return sum(s["Async Capable"] for s in scans if s["Relation Name"].startswith("t_"))
+
+
+@pytest.mark.parametrize(
+    "query, joins",
+    [
+        (
+            """SELECT count(*) FROM t WHERE id > 2 AND id % 20 > 0
+            OR NOT EXISTS (SELECT FROM a JOIN b USING (k) WHERE a.id + b.id < t.id)""",
+            True,
+        ),
+        (
+            "SELECT id FROM t WHERE id > 9 OR (id, id) NOT IN (SELECT id, k FROM a)",
+            False,
+        ),
+        ("SELECT ARRAY(SELECT id FROM a WHERE id = t.id) FROM t WHERE id < 50", False),
+        ("SELECT CASE WHEN id > 800 THEN (SELECT max(id) FROM a) END FROM t", False),
+    ],
+    ids=["distributed", "hashed", "select list", "init plan"],
+)
+def test_scan_with_a_remote_subquery_is_synchronous(asynchronous, query, joins):
+    # The stock plan can fail for want of this.
+    oracle = asynchronous.connect()
     oracle.set({"join_opt.enabled": "off", "enable_async_append": "off"})
-    assert_same_answer(session, query, oracle=oracle)
-    plan = explain(session, query)
-    assert find_all(plan, "Join Strategy") and not any(find_all(plan, "Async Capable"))
-    assert any(find_all(explain(session, "TABLE t"), "Async Capable"))
+    assert_same_answer(asynchronous.coordinator, query, oracle=oracle)
+    plan = explain(asynchronous.coordinator, query)
+    assert bool(find_all(plan, "Join Strategy")) == joins
+    assert asynchronous_scans(plan) == 0
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id FROM t WHERE id > (SELECT count(*) FROM pg_class) * random()",
+        "SELECT id FROM t UNION ALL SELECT (SELECT max(id) FROM a)",
+    ],
+    ids=["local subquery", "subquery elsewhere"],
+)
+def test_other_scans_stay_asynchronous(asynchronous, query):
+    assert asynchronous_scans(explain(asynchronous.coordinator, query)) == 5
