@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "commands/extension.h"
-#include "foreign/fdwapi.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planner.h"
@@ -65,26 +64,6 @@ reprice_once(RelOptInfo *rel)
 	entry->is_remote = true;
 }
 
-/*
- * Subqueries turned into joins group and sort by columns that the statement only
- * compared.  postgres_fdw would do that by the remote type and collation, and the join
- * would then match the result by the declared ones.
- */
-static void
-forbid_stock_grouping_and_sorting(RelOptInfo *rel)
-{
-	ListCell *cell;
-
-	if (!planning_is_rewritten() || !shards_is_remote(rel))
-		return;
-
-	/* Each table has its own copy of the routine, which its joins share. */
-	rel->fdwroutine->GetForeignUpperPaths = NULL;
-	foreach (cell, rel->pathlist)
-		if (IsA(lfirst(cell), ForeignPath))
-			((Path *) lfirst(cell))->pathkeys = NIL;
-}
-
 static void
 mark_parents_remote(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -117,7 +96,7 @@ on_base_relation(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *r
 		OidIsValid(get_extension_oid(EXTENSION_NAME, true)))
 	{
 		planning_note_remote();
-		forbid_stock_grouping_and_sorting(rel);
+		stock_restrict_paths(rel);
 		if (planner_may_distribute(root))
 			reprice_once(rel);
 	}
@@ -158,7 +137,7 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 		return;
 
 	/* postgres_fdw adds its path for a join before the first call, and only then. */
-	forbid_stock_grouping_and_sorting(rel);
+	stock_restrict_paths(rel);
 	reprice_once(rel);
 	if (rel->reloptkind != RELOPT_JOINREL)
 		return;

@@ -33,8 +33,9 @@ extern PlannedStmt *planning_with_report(Query *query, const char *text, int opt
 										 ParamListInfo parameters,
 										 PlanningReport *report);
 
-/* async.c */
-extern void async_restrict(PlannedStmt *statement);
+/* stock.c */
+extern void stock_restrict_paths(RelOptInfo *rel);
+extern void stock_restrict_async(PlannedStmt *statement);
 
 /* decorrelate.c: a copy with subqueries turned into joins, or NULL if none can be */
 extern Query *decorrelate(Query *query);

@@ -297,7 +297,7 @@ planning_with_report(Query *query, const char *text, int options,
 	}
 
 	if (kept->reads_remote)
-		async_restrict(kept->plan);
+		stock_restrict_async(kept->plan);
 	if (kept->hints != NULL)
 		hints_warn(kept->hints);
 	*report = kept->report;

@@ -17,6 +17,7 @@ from harness import (
     assert_same_answer,
     by_hash,
     explain,
+    fetch_answer,
     find_all,
     objects_with,
     scratch_directory,
@@ -281,3 +282,15 @@ def test_scan_with_a_remote_subquery_is_synchronous(asynchronous, query, joins):
 )
 def test_other_scans_stay_asynchronous(asynchronous, query):
     assert asynchronous_scans(explain(asynchronous.coordinator, query)) == 5
+
+
+def test_stock_grouping_gets_no_column_from_within_a_key(db):
+    db.create_foreign("t", "n int", "SELECT generate_series(1, 900)")
+    grouped = "SELECT n % 7 + 1, {} FROM t GROUP BY n % 7"
+    query = grouped.format("rank() OVER (ORDER BY count(*) DESC)")
+    # The stock plan can fail in just that way.
+    rows = fetch_answer(db.coordinator, query).rows
+    assert sorted(rows) == [(str(n), "1" if 2 <= n <= 5 else "5") for n in range(1, 8)]
+
+    plan = explain(db.coordinator, "SELECT n, n, count(*) FROM t GROUP BY 1")
+    assert find_all(plan, "Node Type") == ["Foreign Scan"]
