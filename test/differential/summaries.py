@@ -94,12 +94,15 @@ def grouping(make: Expressions, scope: Scope) -> tuple[list[Expr], Sql]:
         items.append(Expr(sql(rank), INT8))
 
     group_by = listed(key.sql for key in keys)
-    if count == 2 and dice.chance(0.4):
+    # Before version 18, PostgreSQL may rewrite a boolean key in HAVING, and then
+    # tests an arbitrary row of the sets that lack it.
+    may_omit = all(key.type.name != "bool" for key in keys)
+    if count == 2 and dice.chance(0.4) and may_omit:
         sets = fill(dice.choice(_GROUPING_SETS), keys[0].sql, keys[1].sql)
         group_by = sets.or_else(group_by)
         if dice.chance(0.5):
             items.append(Expr(fill("GROUPING({0})", keys[0].sql), SMALL))
-    elif count == 1 and dice.chance(0.1):
+    elif count == 1 and dice.chance(0.1) and may_omit:
         group_by = sql("ROLLUP (", group_by, ")").or_else(group_by)
     clauses = [optional(" GROUP BY ", group_by)] if keys else []
     if dice.chance(0.2):
