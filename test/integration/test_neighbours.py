@@ -285,9 +285,9 @@ def test_other_scans_stay_asynchronous(asynchronous, query):
 
 
 def test_stock_grouping_gets_no_column_from_within_a_key(db):
-    db.create_foreign("t", "n int", "SELECT generate_series(1, 900)")
-    grouped = "SELECT n % 7 + 1, {} FROM t GROUP BY n % 7"
-    query = grouped.format("rank() OVER (ORDER BY count(*) DESC)")
+    db.create_foreign("t", "n int", "SELECT n % 7 FROM generate_series(1, 900) n")
+    query = """SELECT n % 7 + 1, rank() OVER (ORDER BY count(*) DESC)
+        FROM t GROUP BY n % 7"""
     # The stock plan can fail in just that way.
     rows = fetch_answer(db.coordinator, query).rows
     assert sorted(rows) == [(str(n), "1" if 2 <= n <= 5 else "5") for n in range(1, 8)]
