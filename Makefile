@@ -6,9 +6,11 @@ PG_CONFIG ?= pg_config
 COMMANDS = bench cluster demo demo-psql differential fuzz lint stress test valgrind
 
 EXTENSION = join_opt
-RELEASE = 0.1.0
+RELEASE = 0.2.0
 MODULE_big = join_opt
-DATA_built = join_opt--$(RELEASE).sql
+FRESH_SQL = join_opt--$(RELEASE).sql
+UPDATE_SQL = join_opt--0.1.0--$(RELEASE).sql
+DATA_built = $(FRESH_SQL) $(UPDATE_SQL)
 OBJS = $(patsubst $(TOP)/%.c,%.o,$(wildcard $(TOP)/src/*.c $(TOP)/src/*/*.c))
 
 PG_CPPFLAGS = -I$(TOP)/src -I$(libpq_srcdir)
@@ -28,7 +30,13 @@ PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 endif
 
-$(DATA_built): $(sort $(wildcard $(TOP)/sql/install/*.sql))
+# Both scripts are made of the same definitions, so that they cannot drift apart.
+scripts = $(sort $(wildcard $(TOP)/sql/$(1)*.sql))
+
+$(FRESH_SQL): $(call scripts,fresh/before) $(call scripts,install/) $(call scripts,fresh/after)
+	cat $^ >$@
+
+$(UPDATE_SQL): $(call scripts,update/before) $(call scripts,install/) $(call scripts,update/after)
 	cat $^ >$@
 
 src/batch/vector.o src/batch/expr_scaled.o: override CFLAGS += $(CFLAGS_VECTORIZE)

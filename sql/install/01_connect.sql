@@ -1,37 +1,23 @@
-\echo Use "CREATE EXTENSION join_opt" to load this file. \quit
-
-GRANT USAGE ON SCHEMA join_opt TO PUBLIC;
-
 -- Set-up
 
-CREATE FUNCTION add_worker(name text, connection_string text) RETURNS text
+CREATE OR REPLACE FUNCTION add_worker(name text, connection_string text) RETURNS text
 AS 'MODULE_PATHNAME', 'join_opt_add_worker' LANGUAGE C;
 
 COMMENT ON FUNCTION add_worker IS
 	'makes a postgres_fdw server and a user mapping, and connects the worker to its peers';
 
-CREATE FUNCTION connect_workers(servers text[] DEFAULT NULL, addresses jsonb DEFAULT '{}')
+CREATE OR REPLACE FUNCTION connect_workers(servers text[] DEFAULT NULL, addresses jsonb DEFAULT '{}')
 RETURNS TABLE (server text, status text)
 AS 'MODULE_PATHNAME', 'join_opt_connect_workers' LANGUAGE C;
 
 COMMENT ON FUNCTION connect_workers IS
 	'lets the workers send rows to each other, and preloads join_opt in this database';
 
-CREATE FUNCTION disconnect_workers(servers text[] DEFAULT NULL)
+CREATE OR REPLACE FUNCTION disconnect_workers(servers text[] DEFAULT NULL)
 RETURNS TABLE (server text, status text)
 AS 'MODULE_PATHNAME', 'join_opt_disconnect_workers' LANGUAGE C;
 
 COMMENT ON FUNCTION disconnect_workers IS 'undoes connect_workers';
 
-CREATE FOREIGN DATA WRAPPER join_opt_link;
-
-COMMENT ON FOREIGN DATA WRAPPER join_opt_link IS
-	'holds the addresses of join_opt''s data connections';
-
-CREATE FUNCTION before_drop() RETURNS event_trigger
+CREATE OR REPLACE FUNCTION before_drop() RETURNS event_trigger
 AS 'MODULE_PATHNAME', 'join_opt_before_drop' LANGUAGE C;
-
-CREATE EVENT TRIGGER join_opt_before_drop ON ddl_command_start
-WHEN TAG IN ('DROP EXTENSION', 'DROP SCHEMA', 'DROP OWNED')
-EXECUTE FUNCTION before_drop();
-

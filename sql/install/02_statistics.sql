@@ -1,6 +1,6 @@
 -- Statistics
 
-CREATE FUNCTION "analyze"(relation regclass) RETURNS void
+CREATE OR REPLACE FUNCTION "analyze"(relation regclass) RETURNS void
 AS 'MODULE_PATHNAME', 'join_opt_analyze' LANGUAGE C;
 
 COMMENT ON FUNCTION "analyze" IS

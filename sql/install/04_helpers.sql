@@ -1,32 +1,32 @@
 -- Internal: what the functions that are written in SQL share
 
-CREATE FUNCTION _require_superuser(action text) RETURNS void
+CREATE OR REPLACE FUNCTION _require_superuser(action text) RETURNS void
 AS 'MODULE_PATHNAME', 'join_opt_require_superuser' LANGUAGE C STRICT;
 
 -- The connection is in a transaction, and lasts until the exception block or statement ends.
-CREATE FUNCTION _connect(server text) RETURNS void
+CREATE OR REPLACE FUNCTION _connect(server text) RETURNS void
 AS 'MODULE_PATHNAME', 'join_opt_connect' LANGUAGE C STRICT;
 
-CREATE FUNCTION _on_servers(servers text[], statements text[]) RETURNS text[]
+CREATE OR REPLACE FUNCTION _on_servers(servers text[], statements text[]) RETURNS text[]
 AS 'MODULE_PATHNAME', 'join_opt_on_servers' LANGUAGE C STRICT;
 
-CREATE FUNCTION _on_server(server text, statement text) RETURNS text
+CREATE OR REPLACE FUNCTION _on_server(server text, statement text) RETURNS text
 RETURN (_on_servers(ARRAY[server], ARRAY[statement]))[1];
 
-CREATE FUNCTION _find_server(name text) RETURNS text
+CREATE OR REPLACE FUNCTION _find_server(name text) RETURNS text
 AS 'MODULE_PATHNAME', 'join_opt_find_server' LANGUAGE C STRICT STABLE;
 
-CREATE FUNCTION _link_name(server oid, of_peer boolean) RETURNS text
+CREATE OR REPLACE FUNCTION _link_name(server oid, of_peer boolean) RETURNS text
 AS 'MODULE_PATHNAME', 'join_opt_link_name' LANGUAGE C STRICT STABLE;
 
-CREATE FUNCTION _option(options text[], name text) RETURNS text IMMUTABLE
+CREATE OR REPLACE FUNCTION _option(options text[], name text) RETURNS text IMMUTABLE
 RETURN (SELECT option_value FROM pg_options_to_table(options) WHERE option_name = name);
 
 -- Qualified whatever the search_path, and quoted.
-CREATE FUNCTION _name_of(relation oid) RETURNS text STABLE
+CREATE OR REPLACE FUNCTION _name_of(relation oid) RETURNS text STABLE
 RETURN (pg_identify_object('pg_class'::regclass, relation, 0)).identity;
 
-CREATE FUNCTION _servers()
+CREATE OR REPLACE FUNCTION _servers()
 RETURNS TABLE (id oid, name text, options text[], is_linked boolean, is_worker boolean) STABLE
 BEGIN ATOMIC
 	SELECT s.oid, srvname, srvoptions, is_linked,
@@ -39,7 +39,7 @@ BEGIN ATOMIC
 END;
 
 -- Each postgres_fdw table, with the table that it is a shard of, or else itself.
-CREATE FUNCTION _shards()
+CREATE OR REPLACE FUNCTION _shards()
 RETURNS TABLE (shard regclass, root regclass, server text, remote_schema name, remote_name name,
 	remote text) STABLE
 BEGIN ATOMIC
@@ -54,12 +54,12 @@ BEGIN ATOMIC
 END;
 
 -- The column that a table is hashed by, if it is that simple.
-CREATE FUNCTION _hash_column(relation oid) RETURNS smallint STABLE
+CREATE OR REPLACE FUNCTION _hash_column(relation oid) RETURNS smallint STABLE
 RETURN (SELECT nullif(partattrs[0], 0) FROM pg_partitioned_table
 	WHERE partrelid = relation AND partstrat = 'h' AND partnatts = 1);
 
 -- What the comment on each table that this database makes on a worker starts with.
-CREATE FUNCTION _mark() RETURNS text STABLE
+CREATE OR REPLACE FUNCTION _mark() RETURNS text STABLE
 RETURN (SELECT format('join_opt: shards of system %s, database %s, table ', system_identifier, d.oid)
 	FROM pg_control_system(), pg_database d WHERE datname = current_database());
 

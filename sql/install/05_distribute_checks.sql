@@ -1,6 +1,6 @@
 -- Internal: what distribute_table() finds out before it changes anything
 
-CREATE FUNCTION _refuse(relation regclass, cause text, hint text,
+CREATE OR REPLACE FUNCTION _refuse(relation regclass, cause text, hint text,
 	code text DEFAULT 'feature_not_supported') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -8,7 +8,7 @@ BEGIN
 END $$;
 
 -- Takes the name as it is stored, or as it would be typed in SQL.
-CREATE FUNCTION _find_column(relation regclass, typed text) RETURNS pg_attribute
+CREATE OR REPLACE FUNCTION _find_column(relation regclass, typed text) RETURNS pg_attribute
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	spellings text[] := ARRAY[typed];
@@ -30,7 +30,7 @@ BEGIN
 END $$;
 
 -- Text, since it also runs on the workers.  The query yields a cause and a hint, or no row.
-CREATE FUNCTION _obstacle_query(relation text, key name) RETURNS text IMMUTABLE
+CREATE OR REPLACE FUNCTION _obstacle_query(relation text, key name) RETURNS text IMMUTABLE
 RETURN format($query$
 	SELECT ARRAY[cause, hint] FROM pg_class c, LATERAL (
 		SELECT format('its %%s %%s does not include column "%%s"',
@@ -82,7 +82,7 @@ RETURN format($query$
 	WHERE c.oid = %1$L::regclass LIMIT 1
 $query$, relation, key);
 
-CREATE FUNCTION _check_table(relation regclass, key pg_attribute) RETURNS void
+CREATE OR REPLACE FUNCTION _check_table(relation regclass, key pg_attribute) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	member regclass;
@@ -114,7 +114,7 @@ BEGIN
 END $$;
 
 -- A table's privileges, and its columns'.  PUBLIC is role 0.
-CREATE FUNCTION _grants(relation oid)
+CREATE OR REPLACE FUNCTION _grants(relation oid)
 RETURNS TABLE (grantee oid, privilege text, columns text, is_grantable boolean) STABLE
 BEGIN ATOMIC
 	SELECT grantee, privilege_type, columns, is_grantable
@@ -128,7 +128,7 @@ BEGIN ATOMIC
 END;
 
 -- Who holds each of them, and as whom postgres_fdw would connect for that role.
-CREATE FUNCTION _holders(relation oid, server text)
+CREATE OR REPLACE FUNCTION _holders(relation oid, server text)
 RETURNS TABLE (holder oid, privilege text, columns text, is_mapped boolean, remote_user text) STABLE
 BEGIN ATOMIC
 	SELECT holder, privilege, columns, umid IS NOT NULL, _option(umoptions, 'user')
@@ -145,7 +145,7 @@ END;
 
 CREATE TYPE _placement AS (server text, bound text);
 
-CREATE FUNCTION _colocated_layout(relation regclass, other regclass) RETURNS _placement[]
+CREATE OR REPLACE FUNCTION _colocated_layout(relation regclass, other regclass) RETURNS _placement[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	layout join_opt._placement[];
@@ -165,7 +165,7 @@ BEGIN
 	RETURN layout;
 END $$;
 
-CREATE FUNCTION _layout(relation regclass, shard_count integer, colocate_with regclass,
+CREATE OR REPLACE FUNCTION _layout(relation regclass, shard_count integer, colocate_with regclass,
 	servers text[]) RETURNS _placement[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -199,7 +199,7 @@ BEGIN
 END $$;
 
 -- Leaves a connection open to each.
-CREATE FUNCTION _check_servers(relation regclass, servers text[]) RETURNS void
+CREATE OR REPLACE FUNCTION _check_servers(relation regclass, servers text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	-- Two connections to one database would wait for each other's new tables forever.

@@ -4,14 +4,14 @@
 -- the function returns.  So whenever it stops, the name leads to all of the rows: at worst
 -- the workers keep copies, which carry the old table's mark.
 
-CREATE FUNCTION _copy_to_shards(source regclass, sharded regclass) RETURNS bigint
+CREATE OR REPLACE FUNCTION _copy_to_shards(source regclass, sharded regclass) RETURNS bigint
 AS 'MODULE_PATHNAME', 'join_opt_copy_to_shards' LANGUAGE C STRICT;
 
-CREATE FUNCTION _import_statistics(sharded regclass) RETURNS void
+CREATE OR REPLACE FUNCTION _import_statistics(sharded regclass) RETURNS void
 AS 'MODULE_PATHNAME', 'join_opt_import_statistics' LANGUAGE C STRICT;
 
 -- Yields the table's indexes, each as the text before and after a table's name.
-CREATE FUNCTION _index_query(relation text) RETURNS text IMMUTABLE
+CREATE OR REPLACE FUNCTION _index_query(relation text) RETURNS text IMMUTABLE
 RETURN format($query$
 	SELECT coalesce(json_agg(CASE
 		WHEN k.oid IS NOT NULL THEN ARRAY['ALTER TABLE ', ' ADD ' || pg_get_constraintdef(k.oid)]
@@ -23,13 +23,13 @@ RETURN format($query$
 	WHERE indrelid = %L::regclass AND indisvalid
 $query$, relation);
 
-CREATE FUNCTION _add_checks(source oid, target text) RETURNS text STABLE
+CREATE OR REPLACE FUNCTION _add_checks(source oid, target text) RETURNS text STABLE
 RETURN (SELECT coalesce(string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;', target, conname,
 		pg_get_constraintdef(oid)), '' ORDER BY oid), '')
 	FROM pg_constraint WHERE conrelid = source AND contype = 'c');
 
 -- The start of the new tables' names: the first that is free here and on every worker.
-CREATE FUNCTION _free_stem(source pg_class, servers text[]) RETURNS text
+CREATE OR REPLACE FUNCTION _free_stem(source pg_class, servers text[]) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	base text := source.relname;
@@ -54,7 +54,7 @@ BEGIN
 END $$;
 
 -- Takes away what default privileges gave the new table or sequence, and grants the old one's.
-CREATE FUNCTION _copy_grants(source oid, target regclass) RETURNS void
+CREATE OR REPLACE FUNCTION _copy_grants(source oid, target regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
 	EXECUTE (
@@ -68,7 +68,7 @@ BEGIN
 END $$;
 
 -- Under a name of its own, until it replaces the source.
-CREATE FUNCTION _create_here(source pg_class, key name, layout _placement[], stem text)
+CREATE OR REPLACE FUNCTION _create_here(source pg_class, key name, layout _placement[], stem text)
 RETURNS regclass LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	schema constant name := (SELECT nspname FROM pg_namespace WHERE oid = source.relnamespace);
@@ -96,7 +96,7 @@ BEGIN
 END $$;
 
 -- On a worker the shards are partitions too, which is what enforces their bounds.
-CREATE FUNCTION _create_there(source pg_class, key name, sharded regclass, worker text)
+CREATE OR REPLACE FUNCTION _create_there(source pg_class, key name, sharded regclass, worker text)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	columns text;
@@ -129,7 +129,7 @@ BEGIN
 END $$;
 
 -- What a worker runs once it has the rows.
-CREATE FUNCTION _finishing(source pg_class, sharded regclass, worker text, indexes json)
+CREATE OR REPLACE FUNCTION _finishing(source pg_class, sharded regclass, worker text, indexes json)
 RETURNS text STABLE SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
 	WITH tables AS (SELECT remote FROM _shards() WHERE root = sharded AND server = worker),
@@ -150,7 +150,7 @@ BEGIN ATOMIC
 		(SELECT string_agg(format('ANALYZE %s;', remote), '') FROM tables));
 END;
 
-CREATE FUNCTION _replace(source pg_class, sharded regclass) RETURNS void
+CREATE OR REPLACE FUNCTION _replace(source pg_class, sharded regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	owned record;
@@ -182,7 +182,7 @@ BEGIN
 END $$;
 
 -- The source is locked.  Its indexes come from the caller, as they may be on a worker.
-CREATE FUNCTION _distribute(relation regclass, key pg_attribute, layout _placement[],
+CREATE OR REPLACE FUNCTION _distribute(relation regclass, key pg_attribute, layout _placement[],
 	colocate_with regclass, indexes json) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -234,7 +234,7 @@ BEGIN
 END $$;
 
 -- Writers wait from here on; readers go on until the table is replaced.
-CREATE FUNCTION _lock_source(relation regclass, column_name text) RETURNS pg_attribute
+CREATE OR REPLACE FUNCTION _lock_source(relation regclass, column_name text) RETURNS pg_attribute
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	source constant pg_class := (SELECT c FROM pg_class c WHERE oid = relation);
@@ -267,7 +267,7 @@ BEGIN
 	RETURN join_opt._find_column(relation, column_name);
 END $$;
 
-CREATE FUNCTION distribute_table(relation regclass, column_name text, shard_count integer DEFAULT NULL,
+CREATE OR REPLACE FUNCTION distribute_table(relation regclass, column_name text, shard_count integer DEFAULT NULL,
 	colocate_with regclass DEFAULT NULL, servers text[] DEFAULT NULL) RETURNS bigint
 LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET datestyle = ISO SET intervalstyle = postgres
@@ -304,7 +304,7 @@ END $$;
 
 COMMENT ON FUNCTION distribute_table IS 'turns an ordinary table into hash shards on the workers';
 
-CREATE FUNCTION redistribute_table(relation regclass, column_name text, shard_count integer DEFAULT NULL,
+CREATE OR REPLACE FUNCTION redistribute_table(relation regclass, column_name text, shard_count integer DEFAULT NULL,
 	colocate_with regclass DEFAULT NULL, servers text[] DEFAULT NULL) RETURNS bigint
 LANGUAGE plpgsql
 SET search_path = pg_catalog, pg_temp SET datestyle = ISO SET intervalstyle = postgres

@@ -1,10 +1,10 @@
 -- Checking a cluster
 
-CREATE FUNCTION _is_preloaded() RETURNS boolean
+CREATE OR REPLACE FUNCTION _is_preloaded() RETURNS boolean
 AS 'MODULE_PATHNAME', 'join_opt_is_preloaded' LANGUAGE C;
 
 -- Why this server cannot open a link's data connection, or NULL.
-CREATE FUNCTION _link_problem(link text) RETURNS text
+CREATE OR REPLACE FUNCTION _link_problem(link text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	detail text;
@@ -22,7 +22,7 @@ END $$;
 CREATE TYPE _problem AS (check_name text, detail text, remedy text);
 
 -- This one and the next need an open connection to the worker.
-CREATE FUNCTION _server_problems(worker text) RETURNS SETOF _problem
+CREATE OR REPLACE FUNCTION _server_problems(worker text) RETURNS SETOF _problem
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	question constant text := $sql$
@@ -81,7 +81,7 @@ BEGIN
 	WHERE problem IS NOT NULL;
 END $$;
 
-CREATE FUNCTION _shard_problems(worker text) RETURNS SETOF _problem
+CREATE OR REPLACE FUNCTION _shard_problems(worker text) RETURNS SETOF _problem
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	wanted constant text[] := ARRAY(SELECT remote FROM join_opt._shards() WHERE server = worker);
@@ -122,7 +122,7 @@ BEGIN
 	FROM unnest(unused) name;
 END $$;
 
-CREATE FUNCTION _stray_rows(worker text) RETURNS SETOF _problem
+CREATE OR REPLACE FUNCTION _stray_rows(worker text) RETURNS SETOF _problem
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	s record;
@@ -148,7 +148,7 @@ BEGIN
 	END LOOP;
 END $$;
 
-CREATE FUNCTION check_cluster(check_rows boolean DEFAULT false)
+CREATE OR REPLACE FUNCTION check_cluster(check_rows boolean DEFAULT false)
 RETURNS TABLE (server text, check_name text, ok boolean, detail text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE

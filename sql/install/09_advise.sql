@@ -1,12 +1,12 @@
 -- Advice on one query
 
-CREATE FUNCTION _outline(query text, any_broadcast boolean) RETURNS jsonb
+CREATE OR REPLACE FUNCTION _outline(query text, any_broadcast boolean) RETURNS jsonb
 AS 'MODULE_PATHNAME', 'join_opt_outline' LANGUAGE C;
 
 CREATE TYPE _advice AS (kind text, finding text, remedy text);
 
 -- The two sides of each distributed join.  The key is NULL unless it is one column of a table.
-CREATE FUNCTION _sides(outline jsonb)
+CREATE OR REPLACE FUNCTION _sides(outline jsonb)
 RETURNS TABLE (join_id bigint, workers int, is_forced boolean, name text, bytes numeric,
 	is_broadcast boolean, is_shuffled boolean, is_table boolean, may_split boolean,
 	relation oid, key name, key_type oid, is_hashed_by_key boolean) STABLE
@@ -20,13 +20,13 @@ BEGIN ATOMIC
 		LEFT JOIN pg_attribute a ON (attrelid, a.attnum) = (s.relation, s.attnum);
 END;
 
-CREATE FUNCTION _tables_of(outline jsonb) RETURNS SETOF oid STABLE
+CREATE OR REPLACE FUNCTION _tables_of(outline jsonb) RETURNS SETOF oid STABLE
 BEGIN ATOMIC
 	SELECT DISTINCT coalesce(pg_partition_root(id::oid), id::oid)
 	FROM jsonb_array_elements_text(outline -> 'relations') id;
 END;
 
-CREATE FUNCTION _advise_statistics(outline jsonb) RETURNS SETOF _advice
+CREATE OR REPLACE FUNCTION _advise_statistics(outline jsonb) RETURNS SETOF _advice
 BEGIN ATOMIC
 	SELECT 'statistics', format('The statistics of %s are %s.', _name_of(id), state),
 		CASE WHEN is_linked THEN format('SELECT join_opt.analyze(%L);', _name_of(id))
@@ -40,7 +40,7 @@ BEGIN ATOMIC
 END;
 
 -- The planner's own opinion: is the plan cheaper when the threshold is out of the way?
-CREATE FUNCTION _advise_threshold(outline jsonb, unlimited jsonb) RETURNS SETOF _advice STABLE
+CREATE OR REPLACE FUNCTION _advise_threshold(outline jsonb, unlimited jsonb) RETURNS SETOF _advice STABLE
 BEGIN ATOMIC
 	SELECT 'threshold',
 		format('Broadcasting %s (%s) would be cheaper, but join_opt.broadcast_threshold is %s.',
@@ -54,7 +54,7 @@ BEGIN ATOMIC
 END;
 
 -- A key is hot if its worker gets half as much again as the mean.  One that will be split is not.
-CREATE FUNCTION _advise_skew(outline jsonb) RETURNS SETOF _advice STABLE
+CREATE OR REPLACE FUNCTION _advise_skew(outline jsonb) RETURNS SETOF _advice STABLE
 BEGIN ATOMIC
 	SELECT DISTINCT 'hot key',
 		format('%s%% of the rows of %s have %I = %s, and all go to one worker.',
@@ -75,7 +75,7 @@ BEGIN ATOMIC
 END;
 
 -- The side that is sharded by the key, or else the larger one, leads; the other follows it.
-CREATE FUNCTION _advise_colocation(outline jsonb) RETURNS SETOF _advice STABLE
+CREATE OR REPLACE FUNCTION _advise_colocation(outline jsonb) RETURNS SETOF _advice STABLE
 BEGIN ATOMIC
 	WITH pairs AS (
 		SELECT DISTINCT a.relation AS leader, a.key AS leader_key, a.is_hashed_by_key,
@@ -99,7 +99,7 @@ BEGIN ATOMIC
 	ORDER BY leader, follower, position;
 END;
 
-CREATE FUNCTION _advise_fallbacks(outline jsonb) RETURNS SETOF _advice STABLE
+CREATE OR REPLACE FUNCTION _advise_fallbacks(outline jsonb) RETURNS SETOF _advice STABLE
 BEGIN ATOMIC
 	WITH fallbacks AS (
 		SELECT min(name) AS name, reason, substring(reason, 'does not list "(.*)" in its') AS extension
@@ -124,7 +124,7 @@ BEGIN ATOMIC
 	FROM fallbacks ORDER BY 2;
 END;
 
-CREATE FUNCTION _advise_setup(outline jsonb) RETURNS SETOF _advice STABLE
+CREATE OR REPLACE FUNCTION _advise_setup(outline jsonb) RETURNS SETOF _advice STABLE
 BEGIN ATOMIC
 	SELECT 'setup', 'join_opt.enabled is off.', 'SET join_opt.enabled = on;'
 	WHERE NOT current_setting('join_opt.enabled')::boolean
@@ -136,7 +136,7 @@ BEGIN ATOMIC
 	HAVING count(*) > 0;
 END;
 
-CREATE FUNCTION advise(query text) RETURNS TABLE (kind text, finding text, remedy text) SET jit = off
+CREATE OR REPLACE FUNCTION advise(query text) RETURNS TABLE (kind text, finding text, remedy text) SET jit = off
 BEGIN ATOMIC
 	SELECT advice.* FROM _outline(query, false) outline, _outline(query, true) unlimited, LATERAL (
 		SELECT * FROM _advise_setup(outline)

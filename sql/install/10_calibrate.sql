@@ -1,15 +1,15 @@
 -- Finding the broadcast threshold
 
-CREATE FUNCTION _measure(query text, runs integer) RETURNS jsonb
+CREATE OR REPLACE FUNCTION _measure(query text, runs integer) RETURNS jsonb
 AS 'MODULE_PATHNAME', 'join_opt_measure' LANGUAGE C;
 
-CREATE FUNCTION _figures_in(plan jsonb, path jsonpath) RETURNS SETOF bigint IMMUTABLE
+CREATE OR REPLACE FUNCTION _figures_in(plan jsonb, path jsonpath) RETURNS SETOF bigint IMMUTABLE
 BEGIN ATOMIC
 	SELECT jsonb_path_query(plan, path, silent => true)::bigint;
 END;
 
 -- The best time of a strategy's runs.  NULL if no join took it, as under a hint.
-CREATE FUNCTION _figures(runs jsonb, strategy text, OUT size_bytes bigint, OUT ms numeric,
+CREATE OR REPLACE FUNCTION _figures(runs jsonb, strategy text, OUT size_bytes bigint, OUT ms numeric,
 	OUT bytes bigint, OUT memory bigint) IMMUTABLE
 BEGIN ATOMIC
 	SELECT max((SELECT max(n) FROM _figures_in(plan,
@@ -26,7 +26,7 @@ END;
 
 -- Of all thresholds, the one that wastes the least time decides, so one odd result does not.
 -- Between the sizes on either side of it, shuffle's lead is taken to grow linearly.
-CREATE FUNCTION _crossover(sizes bigint[], shuffle_leads numeric[], OUT crossover_bytes bigint,
+CREATE OR REPLACE FUNCTION _crossover(sizes bigint[], shuffle_leads numeric[], OUT crossover_bytes bigint,
 	OUT recommendation text) IMMUTABLE
 BEGIN ATOMIC
 	WITH points AS (
@@ -50,7 +50,7 @@ BEGIN ATOMIC
 	ORDER BY waste, below NULLS FIRST LIMIT 1;
 END;
 
-CREATE FUNCTION _baseline(kept regclass) RETURNS TABLE (query text, best_ms numeric)
+CREATE OR REPLACE FUNCTION _baseline(kept regclass) RETURNS TABLE (query text, best_ms numeric)
 LANGUAGE plpgsql STRICT AS $$
 BEGIN
 	RETURN QUERY EXECUTE pg_catalog.format('SELECT query, pg_catalog.min(least(broadcast_ms, shuffle_ms))
@@ -60,7 +60,7 @@ EXCEPTION WHEN undefined_column THEN
 		HINT = 'Keep them with CREATE TABLE ... AS SELECT * FROM join_opt.calibrate(...).';
 END $$;
 
-CREATE FUNCTION calibrate(queries text[], runs integer DEFAULT 3, baseline regclass DEFAULT NULL)
+CREATE OR REPLACE FUNCTION calibrate(queries text[], runs integer DEFAULT 3, baseline regclass DEFAULT NULL)
 RETURNS TABLE (query text, size_bytes bigint, broadcast_ms numeric, shuffle_ms numeric,
 	broadcast_bytes bigint, shuffle_bytes bigint, broadcast_memory bigint, shuffle_memory bigint,
 	baseline_ms numeric, regressed boolean, crossover_bytes bigint, recommendation text)

@@ -43,9 +43,6 @@ extern bool collation_is_bytewise(Oid collation);
 /* Would postgres_fdw evaluate this filter on the shard? */
 extern bool stock_ships_filter(Node *filter);
 
-/* If not, it may be evaluated for rows that the query as written would have skipped. */
-extern bool expr_may_fail(Node *expr);
-
 extern void needs_add(Needs *needs, const Needs *more);
 
 #endif

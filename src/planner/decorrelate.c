@@ -26,6 +26,7 @@
 
 #include "compat.h"
 #include "deparse/shippable.h"
+#include "deparse/failure.h"
 #include "planner/planner.h"
 #include "planner/sublinks.h"
 

@@ -16,6 +16,7 @@
 #include "utils/selfuncs.h"
 
 #include "compat.h"
+#include "deparse/failure.h"
 #include "planner/builder.h"
 #include "planner/columns.h"
 

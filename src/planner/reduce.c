@@ -11,6 +11,7 @@
 #include "utils/selfuncs.h"
 
 #include "compat.h"
+#include "deparse/failure.h"
 #include "planner/columns.h"
 #include "planner/cost.h"
 #include "planner/planner.h"

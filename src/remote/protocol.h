@@ -10,7 +10,7 @@
 #include "settings.h"
 
 /* Goes up with any change to the messages or the blocks. */
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 
 /* A stage's output up to this size comes back in its reply. */
 #define INLINE_BYTES (64 * 1024)

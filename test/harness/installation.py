@@ -14,7 +14,7 @@ from .lifetime import run_quietly, scratch_directory
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
-_SOURCES = ("Makefile", "*.control", "sql/install/*.sql", "src/**/*.[ch]")
+_SOURCES = ("Makefile", "*.control", "sql/*/*.sql", "src/**/*.[ch]")
 
 # An installed join_opt must not stand in for ours; the rest no server reads.
 _NOT_COPIED = shutil.ignore_patterns(

@@ -1,0 +1,4 @@
+
+CREATE EVENT TRIGGER join_opt_before_drop ON ddl_command_start
+WHEN TAG IN ('DROP EXTENSION', 'DROP SCHEMA', 'DROP OWNED')
+EXECUTE FUNCTION before_drop();

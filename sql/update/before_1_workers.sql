@@ -1,0 +1,2 @@
+\echo Use "ALTER EXTENSION join_opt UPDATE" to load this file. \quit
+
