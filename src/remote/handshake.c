@@ -35,7 +35,8 @@
 
 /* As own_collation() has it.  Through JSON, as the columns differ between versions. */
 #define PLAIN_FACTS_SQL                                                                  \
-	"SELECT concat_ws(' ', encoding, j ->> 'datlocprovider', datcollate, datctype, "     \
+	"SELECT concat_ws(' ', current_setting('server_version_num')::int / 10000, "         \
+	"encoding, j ->> 'datlocprovider', datcollate, datctype, "                           \
 	"j ->> 'daticulocale', j ->> 'datlocale', j ->> 'daticurules', "                     \
 	"j ->> 'datcollversion') FROM pg_catalog.pg_database d, to_jsonb(d) j "              \
 	"WHERE datname = current_database() "                                                \
@@ -145,6 +146,7 @@ handshake_describe_self(Hello *hello)
 	static const char sample[] = "join_opt";
 
 	hello->protocol = PROTOCOL_VERSION;
+	hello->major_version = PG_MAJORVERSION_NUM;
 	hello->encoding = GetDatabaseEncoding();
 	hello->platform =
 		(int) (hash_bytes((const unsigned char *) sample, sizeof(sample)) >> 8) +
@@ -180,6 +182,7 @@ greet(List *calls, uint64 as_of)
 			known->facts.problem = "has another byte order or word size";
 		else
 			known->facts = (WorkerFacts){
+				.major_version = hello->major_version,
 				.same_encoding = hello->encoding == self.encoding,
 				.same_collation = strcmp(hello->collation, self.collation) == 0,
 				.sealing_key = hello->sealing_key,
@@ -204,8 +207,10 @@ question_plain(List *statements, uint64 as_of)
 		known->facts.is_too_old = statement->result == NULL;
 		if (known->facts.is_too_old)
 			continue;
-		known->facts.same_encoding = strtol(text_to_cstring(statement->result),
-											&collation, 10) == GetDatabaseEncoding();
+		known->facts.major_version =
+			(int) strtol(text_to_cstring(statement->result), &collation, 10);
+		known->facts.same_encoding =
+			strtol(collation, &collation, 10) == GetDatabaseEncoding();
 		known->facts.same_collation =
 			strcmp(collation, psprintf(" %s", own_collation())) == 0;
 	}

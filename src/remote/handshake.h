@@ -13,6 +13,7 @@
 typedef struct WorkerFacts
 {
 	const char *problem; /* why it is plain, that is, used without the extension */
+	int major_version;	 /* of its PostgreSQL, such as 15; 0 if it is too old */
 	bool same_encoding;
 	bool is_too_old; /* for the SQL that a plain worker is sent */
 	bool same_collation;

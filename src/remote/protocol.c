@@ -169,6 +169,7 @@ hello_wire(Wire *wire, Hello *hello)
 		wire->buffer.cursor = wire->buffer.len;
 		return;
 	}
+	wire_id(wire, &hello->major_version);
 	wire_id(wire, &hello->encoding);
 	wire_id(wire, &hello->platform);
 	wire_string(wire, &hello->collation);

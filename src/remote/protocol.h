@@ -37,6 +37,7 @@ typedef enum RequestKind
 typedef struct Hello
 {
 	int protocol; /* if it is not ours, the rest is unset */
+	int major_version;
 	int encoding;
 	int platform;	 /* equal where hashes and raw values mean the same */
 	char *collation; /* equal where the default collations are */
