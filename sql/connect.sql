@@ -1,4 +1,4 @@
--- How blocks travel before connect_workers(), after it, and once it is undone.
+-- How blocks travel between workers without links, and with them.
 -- This test runs first, and leaves the workers connected for the others.
 LOAD 'join_opt';
 
@@ -34,9 +34,10 @@ SELECT * FROM join_opt.connect_workers() ORDER BY server;
 TABLE transport;
 
 SELECT * FROM join_opt.disconnect_workers() ORDER BY server;
-TABLE transport;
+TABLE join_opt.workers;
 
 -- With only some workers connected, blocks to and from the others are relayed.
+INSERT INTO join_opt.workers VALUES ('w3');  -- as a restored dump does
 SELECT * FROM join_opt.connect_workers('{w1, w2}') ORDER BY server;
 SELECT ran, same, shuffled_by FROM transport;
 

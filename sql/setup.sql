@@ -28,6 +28,8 @@ BEGIN
             n, 'regress_join_opt', password);
     END LOOP;
 END $$;
+-- Taken in before they have the extension, they are workers without links.
+SELECT count(*) FROM join_opt.connect_workers('{w1, w2, w3}') \gset
 SELECT dblink_exec('w' || n, 'CREATE EXTENSION join_opt') FROM generate_series(1, 3) n;
 
 --

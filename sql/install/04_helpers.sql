@@ -29,8 +29,7 @@ RETURN (pg_identify_object('pg_class'::regclass, relation, 0)).identity;
 CREATE OR REPLACE FUNCTION _servers()
 RETURNS TABLE (id oid, name text, options text[], is_linked boolean, is_worker boolean) STABLE
 BEGIN ATOMIC
-	SELECT s.oid, srvname, srvoptions, is_linked,
-		is_linked OR obj_description(s.oid, 'pg_foreign_server') IS NOT DISTINCT FROM 'join_opt worker'
+	SELECT s.oid, srvname, srvoptions, is_linked, _is_worker(s.oid)
 	FROM pg_foreign_server s
 		JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw
 		JOIN pg_proc p ON p.oid = fdwhandler AND prosrc = 'postgres_fdw_handler',

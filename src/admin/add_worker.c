@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 
 #include "admin/admin.h"
+#include "catalog/workers.h"
 #include "remote/link.h"
 #include "remote/session.h"
 
@@ -126,8 +127,7 @@ connect_server(const char *name, Oid server)
 					  quote_literal_cstr(name));
 		return "connected";
 	}
-	admin_execute("COMMENT ON SERVER %s IS '" UNLINKED_WORKER_COMMENT "'",
-				  quote_identifier(name));
+	catalog_add_worker(name);
 	preload_add();
 	return is_installed ? "added; its rows are relayed, as its user may not set up links"
 						: "added as a plain worker, without the join_opt extension";

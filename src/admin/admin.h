@@ -10,9 +10,6 @@
 /* Followed by the database's OID, since roles are shared by a server's databases. */
 #define MOVER_ROLE_PREFIX "join_opt_mover_"
 
-/* Marks a server that add_worker() could not give a link. */
-#define UNLINKED_WORKER_COMMENT "join_opt worker"
-
 /* ddl.c */
 extern void admin_execute(const char *format, ...) pg_attribute_printf(1, 2);
 

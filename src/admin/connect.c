@@ -10,9 +10,7 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_foreign_server.h"
 #include "catalog/pg_type.h"
-#include "commands/comment.h"
 #include "funcapi.h"
 #include "libpq-fe.h"
 #include "miscadmin.h"
@@ -24,6 +22,7 @@
 
 #include "admin/admin.h"
 #include "admin/members.h"
+#include "catalog/workers.h"
 #include "remote/link.h"
 
 PG_FUNCTION_INFO_V1(join_opt_connect_workers);
@@ -164,12 +163,11 @@ join_opt_connect_workers(PG_FUNCTION_ARGS)
 	{
 		Member *member = lfirst(cell);
 
-		if (member->problem != NULL && member->chosen && !PG_ARGISNULL(0))
-			ereport(
-				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot connect server \"%s\"", member->name),
-				errdetail("The server %s.", member->problem),
-				errhint("A worker needs a user mapping, and CREATE EXTENSION join_opt."));
+		if (!member->is_reached && member->chosen && !PG_ARGISNULL(0))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot connect server \"%s\"", member->name),
+					errdetail("The server %s.", member->problem),
+					errhint("Check its address, your user mapping and its pg_hba.conf."));
 		if (member->speaker == member)
 		{
 			Reply *reply = ask(member, REQUEST_ADMIT, NIL);
@@ -190,11 +188,15 @@ join_opt_connect_workers(PG_FUNCTION_ARGS)
 				&(StoredLink){link_name(member->worker.server, LINK_OF_COORDINATOR),
 							  address_of(member, false), member->peer_address,
 							  member->speaker->role, member->speaker->password});
-		if (member->problem != NULL)
-			add_result(fcinfo, member, psprintf("skipped: it %s", member->problem));
-		else if (member->speaker != NULL)
+		if (member->speaker != NULL || (member->chosen && !PG_ARGISNULL(0)))
+			catalog_add_worker(member->name);
+		if (member->speaker != NULL)
 			add_result(fcinfo, member, "connected");
-		any |= member->speaker != NULL;
+		else if (member->is_reached && catalog_is_worker(member->worker.server))
+			add_result(fcinfo, member, psprintf("plain worker: it %s", member->problem));
+		else if (member->problem != NULL)
+			add_result(fcinfo, member, psprintf("skipped: it %s", member->problem));
+		any |= member->is_reached && catalog_is_worker(member->worker.server);
 	}
 	members_release(members);
 
@@ -223,14 +225,6 @@ is_spoken_for_by_those_who_stay(const Member *speaker, List *members)
 	return false;
 }
 
-static bool
-is_unlinked_worker(const Member *member)
-{
-	char *comment = GetComment(member->worker.server, ForeignServerRelationId, 0);
-
-	return comment != NULL && strcmp(comment, UNLINKED_WORKER_COMMENT) == 0;
-}
-
 /* disconnect_workers(servers text[]) returns table (server, status) */
 Datum
 join_opt_disconnect_workers(PG_FUNCTION_ARGS)
@@ -257,11 +251,8 @@ join_opt_disconnect_workers(PG_FUNCTION_ARGS)
 		if (!member->chosen)
 			continue;
 		links_drop(link_name(member->worker.server, LINK_OF_COORDINATOR));
-		if (is_unlinked_worker(member))
-		{
-			admin_execute("COMMENT ON SERVER %s IS NULL", quote_identifier(member->name));
-			member->connected = true;
-		}
+		member->connected |= catalog_is_worker(member->worker.server);
+		catalog_remove_worker(member->name);
 		if (!member->connected)
 			add_result(fcinfo, member, "not connected");
 		else if (member->problem != NULL)

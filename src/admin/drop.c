@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 
 #include "admin/admin.h"
+#include "catalog/workers.h"
 #include "remote/handshake.h"
 
 PG_FUNCTION_INFO_V1(join_opt_before_drop);
@@ -41,6 +42,7 @@ clean_up(void)
 	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE);
 	preload_remove(true);
 	admin_drop_mover_role();
+	catalog_invalidate_workers();
 	SetUserIdAndSecContext(user, context);
 }
 

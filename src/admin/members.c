@@ -116,6 +116,7 @@ try_to_greet(Member *member)
 {
 	ErrorData *error = subtransaction_try(greet, member);
 
+	member->is_reached = error == NULL;
 	if (error != NULL)
 		member->problem = psprintf("cannot be reached (%s)", error->message);
 }

@@ -18,7 +18,8 @@ typedef struct Member
 	char *peer_address; /* overrides the server's options for its peers */
 
 	/* Set by members_reach(). */
-	const char *problem; /* why it could not be reached */
+	bool is_reached;
+	const char *problem; /* why it can have no links */
 	Hello hello;
 	struct Member *speaker; /* the first member that leads to the same database */
 

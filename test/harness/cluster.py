@@ -25,14 +25,21 @@ class Cluster:
         name: str | None = None,
         *,
         extension: bool = True,
+        take_in: bool = True,
         connect_workers: bool = False,
     ) -> Database:
-        """An empty database on every server, with foreign servers w1..wN."""
+        """An empty database on every server, with foreign servers w1..wN.
+
+        With the `extension` they are workers, unless `take_in` is off.  Their rows
+        are relayed, unless `connect_workers` is on.
+        """
         name = name or next(self._names)
         self._on_every_server("CREATE DATABASE {}", name)
         database = self.open_database(name)
         if extension:
             database.everywhere("CREATE EXTENSION join_opt")
+        if extension and take_in:
+            database.take_in()
         if connect_workers:
             database.connect_workers()
         return database

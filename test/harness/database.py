@@ -55,7 +55,19 @@ class Database:
                 [self.name],
             )
 
+    def take_in(self, *servers: str) -> None:
+        """Make workers of these servers, or of w1..wN, but give them no links.
+
+        That is how a restored dump leaves them.  One without the extension is plain.
+        """
+        self.coordinator.execute(
+            "INSERT INTO join_opt.workers SELECT unnest(%s) ON CONFLICT DO NOTHING",
+            [list(servers) or [worker.name for worker in self.worker_servers]],
+        )
+
     def connect_workers(self) -> list[Row]:
+        """Make workers of w1..wN, and link every server that has the extension."""
+        self.take_in()
         return self.coordinator.execute("SELECT * FROM join_opt.connect_workers()")
 
     def create_sharded(
