@@ -4,28 +4,17 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_collation.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
-
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "deparse/shippable.h"
 #include "remote/handshake.h"
-
-/* Only the hand-assigned OIDs are the same in every version and installation. */
-static bool
-is_built_in(Oid object)
-{
-	return object < FirstGenbkiObjectId;
-}
 
 static TypeClass
 built_in_class(Oid type)
@@ -99,6 +88,17 @@ type_on_worker(Oid type)
 	return look_up_class(type) == TYPE_NATIVE ? getBaseType(type) : TEXTOID;
 }
 
+Oid
+type_of_elements(Oid type)
+{
+	Oid element;
+
+	if (is_common(type))
+		return type;
+	element = get_base_element_type(type);
+	return getBaseType(OidIsValid(element) ? element : type);
+}
+
 bool
 object_is_shippable(Oid catalog, Oid object, Needs *needs)
 {
@@ -112,74 +112,6 @@ object_is_shippable(Oid catalog, Oid object, Needs *needs)
 	else if (OidIsValid(extension))
 		needs->extensions = list_append_unique_oid(needs->extensions, extension);
 	return OidIsValid(extension);
-}
-
-bool
-function_ignores_collation(Oid function)
-{
-	/* By the name of the C function, which covers each one's overloads and operators. */
-	static const char *const symbols[] = {
-		"texteq",
-		"textne",
-		"bpchareq",
-		"bpcharne",
-		"nameeq",
-		"namene",
-		"nameeqtext",
-		"texteqname",
-		"namenetext",
-		"textnename",
-		"name_text",
-		"textlike",
-		"textnlike",
-		"namelike",
-		"namenlike",
-		"text_starts_with",
-		"textcat",
-		"textlen",
-		"bpcharlen",
-		"textoctetlen",
-		"text_substr",
-		"text_left",
-		"text_right",
-		"text_substr_no_len",
-		"textpos",
-		"replace_text",
-		"split_part",
-		"btrim",
-		"btrim1",
-		"ltrim",
-		"ltrim1",
-		"rtrim",
-		"rtrim1",
-		"lpad",
-		"rpad",
-		"repeat",
-		"md5_text",
-		"varchar",
-		"bpchar",
-		"array_eq",
-		"array_ne",
-		"arraycontains",
-		"arraycontained",
-		"arrayoverlap",
-		"array_length",
-		"jsonb_exists",
-		"jsonb_object_field",
-		"jsonb_object_field_text",
-	};
-	char *module;
-	char *symbol;
-
-	if (function == F_COUNT_ANY)
-		return true;
-	if (!is_built_in(function))
-		return false;
-	fmgr_symbol(function, &module, &symbol);
-	for (size_t i = 0; symbol != NULL && i < lengthof(symbols); i++)
-		if (strcmp(symbol, symbols[i]) == 0)
-			return true;
-	return false;
 }
 
 bool
@@ -262,4 +194,16 @@ needs_add(Needs *needs, const Needs *more)
 	needs->library |= more->library;
 	if (more->extensions != NIL)
 		needs->extensions = list_union_oid(needs->extensions, more->extensions);
+	if (more->alike_since > needs->alike_since)
+	{
+		needs->alike_since = more->alike_since;
+		needs->newest = more->newest;
+	}
+}
+
+bool
+needs_is_empty(const Needs *needs)
+{
+	return !needs->same_encoding && !needs->same_collation && !needs->library &&
+		   needs->extensions == NIL && needs->alike_since == 0;
 }

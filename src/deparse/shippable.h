@@ -5,6 +5,8 @@
 #ifndef JOIN_OPT_SHIPPABLE_H
 #define JOIN_OPT_SHIPPABLE_H
 
+#include "access/transam.h"
+#include "catalog/objectaddress.h"
 #include "nodes/pg_list.h"
 
 typedef enum TypeClass
@@ -23,6 +25,13 @@ typedef struct Needs
 	bool same_collation;
 	bool library;	  /* a function of join_opt's own */
 	List *extensions; /* OIDs; the server's "extensions" option must list them */
+
+	/*
+	 * All major versions from this one on read the SQL alike; 0 if every one does.  A
+	 * worker of the coordinator's own version always qualifies.
+	 */
+	int alike_since;
+	ObjectAddress newest; /* the function or type that alike_since is due to */
 } Needs;
 
 /* A domain counts as its base type. */
@@ -31,11 +40,27 @@ extern TypeClass type_class(Oid type);
 /* The type that values have on the workers. */
 extern Oid type_on_worker(Oid type);
 
+/* The base type of an array's elements; the base type itself if it is no array. */
+extern Oid type_of_elements(Oid type);
+
+/* Only the hand-assigned OIDs are the same in every version and installation. */
+#define is_built_in(object) ((object) < FirstGenbkiObjectId)
+
 /* Is it built in, or an extension's?  In the second case notes the need. */
 extern bool object_is_shippable(Oid catalog, Oid object, Needs *needs);
 
-/* Is the function's result the same under every deterministic collation? */
-extern bool function_ignores_collation(Oid function);
+/* Would a worker order the type's values as the operator and collation do here? */
+extern bool sort_is_shippable(Oid type, Oid collation, Oid sort_operator, Needs *needs);
+
+/* Would it find the same values equal, when it groups or joins by them? */
+extern bool equality_is_shippable(Oid type, Oid collation, Oid equality_operator,
+								  Needs *needs);
+
+/* Is the operator in a B-tree or hash family that the workers have as well? */
+extern bool operator_is_comparison(Oid opno, Needs *needs);
+
+/* Has somebody given this built-in type, or its elements, a default operator class? */
+extern bool type_has_local_operator_class(Oid type);
 
 /* Does the collation sort by bytes, as it does on every server? */
 extern bool collation_is_bytewise(Oid collation);
@@ -44,5 +69,8 @@ extern bool collation_is_bytewise(Oid collation);
 extern bool stock_ships_filter(Node *filter);
 
 extern void needs_add(Needs *needs, const Needs *more);
+
+/* Can any worker do it, so that none has to be asked? */
+extern bool needs_is_empty(const Needs *needs);
 
 #endif

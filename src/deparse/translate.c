@@ -2,9 +2,8 @@
  * translate.c
  *	  Decides on each node of an expression, and rewrites it for the workers.
  *
- * Immutable built-ins are shipped, and the members of the extensions that a server
- * lists.  Whatever depends on no row is evaluated by the coordinator, under the
- * session's own settings, and becomes a parameter.
+ * call.c says which calls may be shipped.  Whatever depends on no row is evaluated by
+ * the coordinator, under the session's own settings, and becomes a parameter.
  *
  * Constant folding has turned COLLATE clauses into fields that SQL cannot show.  So
  * all columns and constants get the default collation, and each call that used another
@@ -12,10 +11,8 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -28,7 +25,9 @@
 #include "utils/regproc.h"
 
 #include "compat.h"
+#include "deparse/call.h"
 #include "deparse/translate.h"
+#include "deparse/version.h"
 #include "exchange/column.h"
 
 static Node *translate_node(Node *node, void *context);
@@ -129,6 +128,7 @@ make_parameter(Translator *translator, Node *expr)
 	Param *parameter = makeNode(Param);
 	ListCell *cell;
 
+	version_note_arrival(expr, &translator->needs);
 	translator->parameters = list_append_unique(translator->parameters, expr);
 	foreach (cell, translator->parameters)
 		if (equal(lfirst(cell), expr))
@@ -158,6 +158,7 @@ translate_leaf(Translator *translator, Node *node)
 	{
 		Const *constant = copyObject((Const *) node);
 
+		version_note_constant(constant, &translator->needs);
 		constant->consttype = type;
 		constant->constcollid = get_typcollation(type);
 		return (Node *) constant;
@@ -173,6 +174,7 @@ note_type(Translator *translator, Oid type)
 {
 	if (!translator->as_stock && !column_ignores_encoding(type))
 		translator->needs.same_encoding = true;
+	version_note_type(type, &translator->needs);
 }
 
 /* Is the type one that the workers compute with? */
@@ -187,24 +189,15 @@ use_type(Translator *translator, Oid type)
 			object_is_shippable(TypeRelationId, getBaseType(type), &translator->needs));
 }
 
+/* Checks the functions that this one node calls, but not its arguments. */
 static bool
-is_unshippable_function(Oid function, void *context)
+use_call(Translator *translator, Node *call)
 {
-	Translator *translator = context;
+	const char *problem = call_check(call, &translator->needs);
 
-	if (!object_is_shippable(ProcedureRelationId, function, &translator->needs))
-		refuse(translator, NULL,
-			   psprintf("function %s is not built in", format_procedure(function)));
-	else if (func_volatile(function) != PROVOLATILE_IMMUTABLE)
-		refuse(translator, NULL,
-			   psprintf("function %s is not immutable", format_procedure(function)));
-	return translator->problem != NULL;
-}
-
-static bool
-depends_on_collation(Oid function, void *unused)
-{
-	return !function_ignores_collation(function);
+	if (problem != NULL)
+		refuse(translator, call, problem);
+	return translator->problem == NULL;
 }
 
 static Node *
@@ -239,21 +232,30 @@ has_argument_of_collation(Node *node, void *default_too)
 	return OidIsValid(collation) && (default_too || collation != DEFAULT_COLLATION_OID);
 }
 
+/* The call runs under the collation of the shard's column, whatever that is. */
+static Node *
+note_collation_of_shard(Translator *translator, Node *call)
+{
+	if (exprInputCollation(call) == DEFAULT_COLLATION_OID &&
+		!call_ignores_collation(call))
+		translator->needs.same_collation = true;
+	return call;
+}
+
 static Node *
 apply_collation(Translator *translator, Node *call)
 {
 	Oid collation = exprInputCollation(call);
 	Oid standard = DEFAULT_COLLATION_OID;
 
-	if (translator->as_stock ||
-		!expression_tree_walker(call, has_argument_of_collation, call))
+	if (!expression_tree_walker(call, has_argument_of_collation, call))
 		return call;
+	if (translator->as_stock)
+		return note_collation_of_shard(translator, call);
 	if (!OidIsValid(collation))
 		return refuse(translator, call, "a collation cannot be determined");
 
-	if (!IsA(call, MinMaxExpr) && get_collation_isdeterministic(collation) &&
-		!check_functions_in_node(call, depends_on_collation, NULL) &&
-		!(IsA(call, Aggref) && ((Aggref *) call)->aggorder != NIL))
+	if (get_collation_isdeterministic(collation) && call_ignores_collation(call))
 		collation = standard;
 	else if (collation == standard)
 		translator->needs.same_collation = true;
@@ -278,7 +280,7 @@ translate_arguments(Translator *translator, Node *node)
 static Node *
 translate_call(Translator *translator, Node *call)
 {
-	if (check_functions_in_node(call, is_unshippable_function, translator))
+	if (!use_call(translator, call))
 		return call;
 	return apply_collation(translator, translate_arguments(translator, call));
 }
@@ -326,7 +328,7 @@ translate_operator(Translator *translator, OpExpr *call)
 	}
 
 	/* The SQL of the other two cannot name an operator's schema. */
-	if (!IsA(call, OpExpr) ? call->opno >= FirstGenbkiObjectId
+	if (!IsA(call, OpExpr) ? !is_built_in(call->opno)
 						   : !object_is_shippable(OperatorRelationId, call->opno, needs))
 		return refuse(
 			translator, (Node *) call,
@@ -429,11 +431,9 @@ translate_text_conversion(Translator *translator, CoerceViaIO *conversion)
 
 	if (type_class(source) == TYPE_ENUM && conversion->resulttype == TEXTOID)
 		return translate_value(translator, (Node *) conversion->arg);
-	if (check_functions_in_node((Node *) conversion, is_unshippable_function, translator))
+	if (!use_call(translator, (Node *) conversion))
 		return (Node *) conversion;
-	if (TypeCategory(source) == TYPCATEGORY_STRING || source == INT2OID ||
-		source == INT4OID || source == INT8OID || source == NUMERICOID ||
-		source == UUIDOID || source == JSONOID || source == JSONBOID)
+	if (type_prints_alike(source))
 		return translate_arguments(translator, (Node *) conversion);
 	return refuse(
 		translator, (Node *) conversion,

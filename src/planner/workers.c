@@ -12,6 +12,7 @@
 #include "utils/varlena.h"
 
 #include "compat.h"
+#include "deparse/version.h"
 #include "planner/workers.h"
 #include "remote/handshake.h"
 #include "remote/link.h"
@@ -136,6 +137,12 @@ lack_library(Bitmapset *workers, const char *purpose)
 }
 
 static bool
+is_exchange(const Candidate *candidate)
+{
+	return candidate->kind == CANDIDATE_BROADCAST || candidate->kind == CANDIDATE_SHUFFLE;
+}
+
+static bool
 is_lookup(const Candidate *side)
 {
 	return side->kind == CANDIDATE_SHUFFLE &&
@@ -149,7 +156,7 @@ check_exchanges(const Candidate *candidate, bool in_lookup)
 	const char *problem = NULL;
 	ListCell *cell;
 
-	if (candidate->kind == CANDIDATE_BROADCAST || candidate->kind == CANDIDATE_SHUFFLE)
+	if (is_exchange(candidate))
 	{
 		const Candidate *input = linitial(candidate->inputs);
 
@@ -173,19 +180,28 @@ check_exchanges(const Candidate *candidate, bool in_lookup)
 	return problem;
 }
 
-const char *
-workers_check(const Candidate *candidate)
+static const char *
+check_version(const Worker *worker, const Needs *needs)
 {
-	const Needs *needs = &candidate->needs;
+	int version = handshake_facts(worker)->major_version;
+
+	if (version_reads_alike(version, needs->alike_since))
+		return NULL;
+	return blame(worker, psprintf("runs PostgreSQL %d, where %s may differ", version,
+								  getObjectDescription(&needs->newest, false)));
+}
+
+/* The workers must have been met. */
+static const char *
+check_needs(Bitmapset *workers, const Needs *needs)
+{
 	const char *problem = NULL;
 
-	if (workers_find_plain(candidate->all_workers) >= 0)
-		problem = needs->library
-					  ? lack_library(candidate->all_workers, "a subquery as a join")
-					  : check_exchanges(candidate, false);
-	if (!needs->same_encoding && !needs->same_collation && needs->extensions == NIL)
-		return problem;
-	foreach_member (number, candidate->all_workers)
+	if (needs_is_empty(needs))
+		return NULL;
+	if (needs->library)
+		problem = lack_library(workers, "a subquery as a join");
+	foreach_member (number, workers)
 	{
 		const Worker *worker = list_nth(known_workers, number);
 		const WorkerFacts *facts = handshake_facts(worker);
@@ -196,7 +212,88 @@ workers_check(const Candidate *candidate)
 			return blame(worker, "has another default collation");
 		if (needs->extensions != NIL && problem == NULL)
 			problem = check_extensions(worker, needs->extensions);
+		if (problem == NULL)
+			problem = check_version(worker, needs);
 	}
+	return problem;
+}
+
+const char *
+workers_check_needs(Bitmapset *workers, const Needs *needs)
+{
+	const char *problem = needs_is_empty(needs) ? NULL : workers_meet(workers);
+
+	return problem != NULL ? problem : check_needs(workers, needs);
+}
+
+static int
+version_of(int number)
+{
+	return handshake_facts(list_nth(known_workers, number))->major_version;
+}
+
+/* The coordinator counts, since it reads the result and may supply inputs. */
+static bool
+versions_differ(Bitmapset *workers)
+{
+	foreach_member (number, workers)
+		if (version_of(number) != OWN_MAJOR_VERSION)
+			return true;
+	return false;
+}
+
+/* Do all the rows come from the shards of workers of this one version? */
+static bool
+stays_in_version(const Candidate *candidate, int version)
+{
+	ListCell *cell;
+
+	if (candidate->kind == CANDIDATE_LOCAL || candidate->kind == CANDIDATE_SHARED)
+		return false;
+	foreach_member (number, candidate->placement.workers)
+		if (version_of(number) != version)
+			return false;
+	foreach (cell, candidate->inputs)
+		if (!stays_in_version(lfirst(cell), version))
+			return false;
+	return true;
+}
+
+/*
+ * Notes the values that may reach a worker from a server of another version.  A join that
+ * moves one side may decide to move the other instead while it runs, so both count.
+ */
+static void
+note_moved_values(const Candidate *candidate, Needs *needs)
+{
+	bool moves = is_exchange(candidate);
+	ListCell *input;
+	ListCell *column;
+
+	foreach (input, candidate->inputs)
+	{
+		moves |= candidate->kind == CANDIDATE_JOIN && is_exchange(lfirst(input));
+		note_moved_values(lfirst(input), needs);
+	}
+	if (!moves || stays_in_version(candidate, version_of(bms_next_member(
+												  candidate->placement.workers, -1))))
+		return;
+	foreach (input, candidate->inputs)
+		foreach (column, ((Candidate *) lfirst(input))->columns)
+			version_note_arrival(lfirst(column), needs);
+}
+
+const char *
+workers_check(const Candidate *candidate)
+{
+	Needs needs = candidate->needs;
+	const char *problem;
+
+	if (versions_differ(candidate->all_workers))
+		note_moved_values(candidate, &needs);
+	problem = check_needs(candidate->all_workers, &needs);
+	if (problem == NULL && workers_find_plain(candidate->all_workers) >= 0)
+		problem = check_exchanges(candidate, false);
 	return problem;
 }
 

@@ -23,6 +23,9 @@ extern int workers_find_plain(Bitmapset *workers);
 extern const char *workers_meet(Bitmapset *workers);
 extern const char *workers_check(const Candidate *candidate);
 
+/* Meets the workers first, unless the needs are empty. */
+extern const char *workers_check_needs(Bitmapset *workers, const Needs *needs);
+
 /* Asks them again, which is worth a round only once a plan is about to use them. */
 extern const char *workers_confirm(const Candidate *candidate);
 

@@ -1,0 +1,266 @@
+/*
+ * call.c
+ *	  What a call reads besides its arguments.
+ *
+ * "Immutable" promises the same result on one server, and even there PostgreSQL bends the
+ * word for a few built-ins.  Between servers, the default collation, the encoding, the
+ * operator classes, the time zone data and the version can all differ too.
+ *
+ * test_builtins.py runs every built-in on workers that differ in these ways, and fails
+ * for one that this file ought to know of.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/regproc.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "deparse/builtin.h"
+#include "deparse/call.h"
+#include "deparse/version.h"
+#include "exchange/column.h"
+
+typedef struct CallCheck
+{
+	List *arguments;
+	Needs *needs;
+	const char *problem;
+} CallCheck;
+
+static List *
+arguments_of(Node *call)
+{
+	switch (nodeTag(call))
+	{
+		case T_FuncExpr:
+			return ((FuncExpr *) call)->args;
+		case T_OpExpr:
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+			return ((OpExpr *) call)->args;
+		case T_ScalarArrayOpExpr:
+			return ((ScalarArrayOpExpr *) call)->args;
+		case T_MinMaxExpr:
+			return ((MinMaxExpr *) call)->args;
+		case T_WindowFunc:
+			return ((WindowFunc *) call)->args;
+		case T_CoerceViaIO:
+			return list_make1(((CoerceViaIO *) call)->arg);
+		default:
+			return list_concat(list_copy(castNode(Aggref, call)->aggdirectargs),
+							   get_tlist_exprs(((Aggref *) call)->args, true));
+	}
+}
+
+bool
+type_prints_alike(Oid type)
+{
+	return TypeCategory(type) == TYPCATEGORY_STRING || type == BOOLOID ||
+		   type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID ||
+		   type == UUIDOID || type == JSONOID || type == JSONBOID;
+}
+
+/* The text of a constant argument; NULL if it is not one, or is null. */
+static const char *
+constant_text(Node *argument)
+{
+	Const *constant = (Const *) argument;
+	Oid output;
+	bool is_varlena;
+
+	if (!IsA(argument, Const) || constant->constisnull)
+		return NULL;
+	getTypeOutputInfo(constant->consttype, &output, &is_varlena);
+	return OidOutputFunctionCall(output, constant->constvalue);
+}
+
+/* Any other name may be one of the session's abbreviations, or have other rules there. */
+static bool
+is_utc(Node *zone)
+{
+	const char *name = constant_text(zone);
+
+	return name != NULL &&
+		   (pg_strcasecmp(name, "UTC") == 0 || pg_strcasecmp(name, "GMT") == 0 ||
+			pg_strcasecmp(name, "Etc/UTC") == 0);
+}
+
+/* The methods for dates and times read zones.  A key would be printed in quotes. */
+static bool
+may_parse_times(Node *path)
+{
+	const char *text = constant_text(path);
+
+	return text == NULL || strstr(text, ".date") != NULL || strstr(text, ".time") != NULL;
+}
+
+/* An aggregate is marked immutable whatever the functions that it is made of are. */
+static bool
+has_mutable_part(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
+	bool found = false;
+
+	if (HeapTupleIsValid(tuple))
+	{
+		Form_pg_aggregate form = (Form_pg_aggregate) GETSTRUCT(tuple);
+		Oid parts[] = {form->aggtransfn,  form->aggfinalfn,		form->aggcombinefn,
+					   form->aggmtransfn, form->aggminvtransfn, form->aggmfinalfn};
+
+		for (size_t i = 0; i < lengthof(parts); i++)
+			found |=
+				OidIsValid(parts[i]) && func_volatile(parts[i]) != PROVOLATILE_IMMUTABLE;
+		ReleaseSysCache(tuple);
+	}
+	return found;
+}
+
+static bool
+reads_setting(Oid function, const Builtin *builtin, List *arguments)
+{
+	bool prints = has_mutable_part(function);
+	ListCell *cell;
+
+	if (builtin->reads_setting || (prints && !is_built_in(function)))
+		return true;
+	foreach (cell, arguments)
+	{
+		Oid type = getBaseType(exprType(lfirst(cell)));
+
+		/* The built-in aggregates with a mutable part only print their arguments. */
+		if ((prints && !type_prints_alike(type)) ||
+			(type == JSONPATHOID && may_parse_times(lfirst(cell))))
+			return true;
+	}
+	return false;
+}
+
+/* For a call that may look up how its arguments, or their elements, are compared. */
+static const char *
+check_compared_types(List *arguments, bool may_order, Needs *needs)
+{
+	ListCell *cell;
+
+	foreach (cell, arguments)
+	{
+		Oid type = exprType(lfirst(cell));
+
+		if (type_has_local_operator_class(type))
+			return psprintf("type %s has an operator class that is not built in",
+							format_type_be(type_of_elements(type)));
+		if (may_order && type_of_elements(type) == JSONBOID)
+			needs->same_collation = true;
+	}
+	return NULL;
+}
+
+static void
+note_encoding(List *arguments, Needs *needs)
+{
+	ListCell *cell;
+
+	foreach (cell, arguments)
+		if (!column_ignores_encoding(type_on_worker(exprType(lfirst(cell)))))
+			needs->same_encoding = true;
+}
+
+static const char *
+check_function(Oid function, const CallCheck *check)
+{
+	const Builtin *builtin = builtin_facts(function);
+	Needs *needs = check->needs;
+
+	if (!object_is_shippable(ProcedureRelationId, function, needs))
+		return psprintf("function %s is not built in", format_procedure(function));
+	if (func_volatile(function) != PROVOLATILE_IMMUTABLE)
+		return psprintf("function %s is not immutable", format_procedure(function));
+	if (reads_setting(function, builtin, check->arguments))
+		return psprintf("function %s depends on the settings or catalogs of its server",
+						format_procedure(function));
+	if (builtin->zone_argument >= 0 &&
+		!is_utc(list_nth(check->arguments, builtin->zone_argument)))
+		return psprintf("function %s names a time zone, which may differ on the workers",
+						format_procedure(function));
+
+	needs->same_collation |= builtin->reads_default_collation;
+	if (!builtin->ignores_encoding)
+		note_encoding(check->arguments, needs);
+	if (is_built_in(function))
+		version_note_call(function, check->arguments, needs);
+	return builtin->is_polymorphic
+			   ? check_compared_types(check->arguments, !builtin->ignores_collation,
+									  needs)
+			   : NULL;
+}
+
+static bool
+finds_problem(Oid function, void *context)
+{
+	CallCheck *check = context;
+
+	check->problem = check_function(function, check);
+	return check->problem != NULL;
+}
+
+/* The DISTINCT and ORDER BY of an aggregate.  translate.c sees to their collation. */
+static const char *
+check_sorted_input(Aggref *aggregate, Needs *needs)
+{
+	List *clauses = list_concat_copy(aggregate->aggorder, aggregate->aggdistinct);
+	ListCell *cell;
+
+	foreach (cell, clauses)
+	{
+		SortGroupClause *clause = lfirst(cell);
+		Oid type = exprType(get_sortgroupclause_expr(clause, aggregate->args));
+
+		if (type_has_local_operator_class(type) ||
+			!object_is_shippable(OperatorRelationId, clause->sortop, needs) ||
+			!operator_is_comparison(clause->sortop, needs))
+			return psprintf("an aggregate sorts type %s in a way that is not built in",
+							format_type_be(type));
+		if (type_of_elements(type) == JSONBOID &&
+			!call_ignores_collation((Node *) aggregate))
+			needs->same_collation = true;
+	}
+	return NULL;
+}
+
+const char *
+call_check(Node *call, Needs *needs)
+{
+	CallCheck check = {arguments_of(call), needs};
+
+	if (IsA(call, MinMaxExpr))
+	{
+		note_encoding(check.arguments, needs);
+		return check_compared_types(check.arguments, true, needs);
+	}
+	if (check_functions_in_node(call, finds_problem, &check))
+		return check.problem;
+	return IsA(call, Aggref) ? check_sorted_input((Aggref *) call, needs) : NULL;
+}
+
+static bool
+depends_on_collation(Oid function, void *unused)
+{
+	return !builtin_facts(function)->ignores_collation;
+}
+
+bool
+call_ignores_collation(Node *call)
+{
+	return !IsA(call, MinMaxExpr) &&
+		   !(IsA(call, Aggref) && ((Aggref *) call)->aggorder != NIL) &&
+		   !check_functions_in_node(call, depends_on_collation, NULL);
+}

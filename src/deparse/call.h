@@ -1,0 +1,22 @@
+/*
+ * call.h
+ *	  Decides whether a worker gets the same result from a call as the coordinator.
+ *
+ * A call is any one node that runs a function: an operator, a cast, an aggregate and so
+ * on.  Its arguments are the caller's to check.
+ */
+#ifndef JOIN_OPT_CALL_H
+#define JOIN_OPT_CALL_H
+
+#include "deparse/shippable.h"
+
+/* Why it cannot be shipped, or NULL if it can, given what this adds to needs. */
+extern const char *call_check(Node *call, Needs *needs);
+
+/* Is its result the same under every deterministic collation? */
+extern bool call_ignores_collation(Node *call);
+
+/* Is the text of the type's values the same under all settings? */
+extern bool type_prints_alike(Oid type);
+
+#endif
