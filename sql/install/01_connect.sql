@@ -21,3 +21,8 @@ COMMENT ON FUNCTION disconnect_workers IS 'undoes connect_workers';
 
 CREATE OR REPLACE FUNCTION before_drop() RETURNS event_trigger
 AS 'MODULE_PATHNAME', 'join_opt_before_drop' LANGUAGE C;
+-- This database's own secret, from which it derives its keys and the block-moving role's password.
+-- Unlike a table, it is in no publication FOR ALL TABLES.  pg_dump leaves it out.
+CREATE MATERIALIZED VIEW _secret AS
+SELECT sha256(uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())) AS bytes;
+

@@ -73,7 +73,7 @@ admit_mover(Reply *reply)
 		admin_execute("GRANT CONNECT ON DATABASE %s TO %s", quoted_database(), role);
 
 	reply->role = role;
-	reply->password = secret_of_server("mover", get_role_oid(role, false));
+	reply->password = secret_of_database("mover", get_role_oid(role, false));
 	set_password(role, &reply->password);
 }
 

@@ -4,13 +4,19 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
 #include "access/xlog.h"
 #include "catalog/pg_control.h"
 #include "common/hmac.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/rel.h"
 
+#include "compat.h"
 #include "exchange/secret.h"
+#include "extension.h"
 
 void
 secret_random(void *data, size_t size)
@@ -33,12 +39,57 @@ secret_derive(const uint8 *key, size_t size, const char *purpose)
 	return secret;
 }
 
-/* initdb puts this random key in pg_control, where no SQL function shows it. */
-Secret
-secret_of_server(const char *purpose, Oid role)
+/* Returns false if the installed extension is from before it had a secret. */
+static bool
+read_own_secret(Secret *secret)
 {
-	return secret_derive((const uint8 *) GetMockAuthenticationNonce(),
-						 MOCK_AUTH_NONCE_LEN, psprintf("join_opt %s %u", purpose, role));
+	Relation view = extension_open_table("_secret", AccessShareLock);
+	SysScanDesc scan;
+	HeapTuple row;
+
+	if (view == NULL)
+		return false;
+	scan = systable_beginscan(view, InvalidOid, false, NULL, 0, NULL);
+	row = systable_getnext(scan);
+	if (row != NULL)
+	{
+		bool isnull;
+		bytea *bytes =
+			DatumGetByteaPP(heap_getattr(row, 1, RelationGetDescr(view), &isnull));
+
+		Assert(VARSIZE_ANY_EXHDR(bytes) == sizeof(Secret));
+		memcpy(secret->bytes, VARDATA_ANY(bytes), sizeof(Secret));
+	}
+	systable_endscan(scan);
+	table_close(view, AccessShareLock);
+	return row != NULL;
+}
+
+bool
+secret_exists(void)
+{
+	Secret secret;
+
+	return read_own_secret(&secret);
+}
+
+/*
+ * It takes two secrets, since each has readers of its own.  Ours is open to the members
+ * of pg_read_all_data.  The one that initdb put into pg_control is shown by no SQL
+ * function, but pg_controldata prints it.
+ */
+Secret
+secret_of_database(const char *purpose, Oid role)
+{
+	Secret own;
+	Secret of_server =
+		secret_derive((const uint8 *) GetMockAuthenticationNonce(), MOCK_AUTH_NONCE_LEN,
+					  psprintf("join_opt %s %u", purpose, role));
+
+	/* A key that nobody knows opens nothing, and the rows are then relayed. */
+	if (!read_own_secret(&own))
+		secret_random(&own, sizeof(own));
+	return secret_derive(own.bytes, sizeof(own.bytes), secret_to_hex(&of_server));
 }
 
 char *
@@ -53,7 +104,7 @@ secret_to_hex(const Secret *secret)
 Secret
 secret_sealing_key(void)
 {
-	return secret_of_server("sealing", GetSessionUserId());
+	return secret_of_database("sealing", GetSessionUserId());
 }
 
 static void
