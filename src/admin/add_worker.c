@@ -16,12 +16,15 @@
 #include "nodes/makefuncs.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
+#include "utils/formatting.h"
 #include "utils/lsyscache.h"
 
 #include "admin/admin.h"
+#include "admin/members.h"
 #include "catalog/workers.h"
 #include "remote/link.h"
 #include "remote/session.h"
+#include "subtransaction.h"
 
 #define IS_INSTALLED_SQL "SELECT true FROM pg_extension WHERE extname = 'join_opt'"
 #define IS_SUPERUSER_SQL                                                                 \
@@ -41,12 +44,28 @@ with_option(List *options, const char *name, const char *value)
 				   makeDefElem(pstrdup(name), (Node *) makeString(pstrdup(value)), -1));
 }
 
+/*
+ * A wrong separator, or a URI's password with a bare @ or / in it, leaves the password
+ * in another option.  libpq's errors would quote that, and every role can read it.
+ */
+static bool
+may_hold_password(const char *string, const PQconninfoOption *option)
+{
+	const char *at = strchr(option->val, '@');
+
+	if (strstr(asc_tolower(option->val, strlen(option->val)), "password=") != NULL)
+		return true;
+	return strstr(string, "://") != NULL && strcmp(option->keyword, "user") != 0 &&
+		   at != NULL && strstr(string, at) != NULL;
+}
+
 static void
 parse_options(const char *string, CreateForeignServerStmt *server,
 			  CreateUserMappingStmt *mapping)
 {
 	/* Its complaint is left out, as it may quote the password. */
 	PQconninfoOption *options = PQconninfoParse(string, NULL);
+	bool is_garbled = false;
 
 	for (PQconninfoOption *option = options; option && option->keyword; option++)
 	{
@@ -54,15 +73,20 @@ parse_options(const char *string, CreateForeignServerStmt *server,
 			strcmp(option->keyword, "user") == 0 || option->dispchar[0] == '*';
 		List **list = is_personal ? &mapping->options : &server->options;
 
-		if (option->val != NULL)
-			*list = with_option(*list, option->keyword, option->val);
+		if (option->val == NULL)
+			continue;
+		is_garbled |= option->dispchar[0] != '*' && may_hold_password(string, option);
+		*list = with_option(*list, option->keyword, option->val);
 	}
 	PQconninfoFree(options);
-	if (server->options == NIL)
+
+	/* The name is left out too, in case the arguments were swapped. */
+	if (server->options == NIL || is_garbled)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("invalid connection string for worker \"%s\"", server->servername),
+				errmsg("invalid connection string for the worker"),
 				errhint("Write it like \"host=10.0.0.1 port=5432 user=postgres\" or "
-						"\"postgresql://postgres@10.0.0.1:5432/shop\"."));
+						"\"postgresql://postgres@10.0.0.1:5432/shop\".  In a URI's "
+						"password, write @ as %%40 and / as %%2F."));
 
 	/* libpq's own defaults follow the name of the server's account. */
 	if (link_option(server->options, "service") == NULL)
@@ -110,27 +134,76 @@ holds(Session *session, const char *sql)
 	return session_finish(session) != NULL;
 }
 
+/* Whether a server leads to the database in which an advisory lock is held. */
+typedef struct LockProbe
+{
+	Oid server;
+	int64 key;
+	bool is_held;
+} LockProbe;
+
+static void
+probe_lock(void *argument)
+{
+	LockProbe *probe = argument;
+
+	probe->is_held = holds(
+		session_open(probe->server),
+		psprintf("SELECT true WHERE NOT pg_try_advisory_xact_lock('" INT64_FORMAT "')",
+				 probe->key));
+}
+
+/*
+ * Two connections to one database would wait for each other's locks forever.  Addresses
+ * do not tell, so the new worker takes a lock, and the others look for it.
+ */
+static void
+require_own_database(Session *session, const char *name)
+{
+	int64 key;
+	ListCell *cell;
+
+	secret_random(&key, sizeof(key));
+	(void) holds(session,
+				 psprintf("SELECT pg_advisory_xact_lock('" INT64_FORMAT "')", key));
+	if (!DatumGetBool(
+			DirectFunctionCall1(pg_try_advisory_xact_lock_int8, Int64GetDatum(key))))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("worker \"%s\" would be the coordinator's own database", name),
+				errhint("Give the address of another server, or another dbname."));
+
+	foreach (cell, members_list(NULL))
+	{
+		Member *other = lfirst(cell);
+		LockProbe probe = {other->worker.server, key};
+
+		if (!catalog_is_worker(probe.server) || strcmp(other->name, name) == 0)
+			continue;
+
+		/* A worker that is down must not keep another from being added. */
+		(void) subtransaction_try(probe_lock, &probe);
+		if (probe.is_held)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+					errmsg("worker \"%s\" would be the same database as worker \"%s\"",
+						   name, other->name),
+					errhint("Give the address of another server, or another dbname."));
+	}
+}
+
 static char *
 connect_server(const char *name, Oid server)
 {
 	Session *session = session_open(server);
-	bool may_set_up = holds(session, IS_SUPERUSER_SQL);
-	bool is_installed = holds(session, IS_INSTALLED_SQL);
 
-	if (!is_installed && may_set_up && holds(session, IS_AVAILABLE_SQL))
-		is_installed = holds(session, "CREATE EXTENSION join_opt; " IS_INSTALLED_SQL);
+	require_own_database(session, name);
+	if (!holds(session, IS_INSTALLED_SQL) && holds(session, IS_SUPERUSER_SQL) &&
+		holds(session, IS_AVAILABLE_SQL))
+		(void) holds(session, "CREATE EXTENSION join_opt");
 	(void) holds(session, "COMMIT");
 
-	if (is_installed && may_set_up)
-	{
-		admin_execute("SELECT join_opt.connect_workers(ARRAY[%s])",
-					  quote_literal_cstr(name));
-		return "connected";
-	}
-	catalog_add_worker(name);
-	preload_add();
-	return is_installed ? "added; its rows are relayed, as its user may not set up links"
-						: "added as a plain worker, without the join_opt extension";
+	return linitial(admin_query(psprintf(
+		"SELECT status FROM join_opt.connect_workers(ARRAY[%s]) WHERE server = %s",
+		quote_literal_cstr(name), quote_literal_cstr(name))));
 }
 
 /* add_worker(name text, connection_string text) returns text */
@@ -141,8 +214,13 @@ join_opt_add_worker(PG_FUNCTION_ARGS)
 	CreateUserMappingStmt *mapping = makeNode(CreateUserMappingStmt);
 	Oid id;
 
-	admin_require_superuser("add a worker");
+	if (!superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be superuser to add a worker"), errhidestmt(true),
+				errhidecontext(true));
+	admin_conceal_statement();
 	PreventCommandIfReadOnly("join_opt.add_worker()");
+	catalog_lock_workers();
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("a worker needs a name and a connection string"));

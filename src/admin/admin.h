@@ -17,6 +17,9 @@ extern void admin_execute(const char *format, ...) pg_attribute_printf(1, 2);
 extern List *admin_query(const char *sql);
 extern void admin_require_superuser(const char *action);
 
+/* conceal.c */
+extern void admin_conceal_statement(void);
+
 /* links.c */
 typedef struct StoredLink
 {
@@ -29,6 +32,9 @@ typedef struct StoredLink
 
 extern void links_store(const StoredLink *link);
 extern void links_drop(const char *name);
+
+/* Lets a link be dropped without CASCADE again, after pg_upgrade. */
+extern void links_restore_dependencies(void);
 
 /* The names of the links that start like this. */
 extern List *links_list(const char *prefix);

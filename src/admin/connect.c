@@ -31,9 +31,10 @@ PG_FUNCTION_INFO_V1(join_opt_disconnect_workers);
 static void
 check_address(const char *server, const char *address)
 {
-	char *problem = NULL;
-	PQconninfoOption *options = PQconninfoParse(address, &problem);
-	char *detail = options ? NULL : pchomp(problem ? problem : "out of memory");
+	/* libpq's complaint is left out, as it may quote a password. */
+	PQconninfoOption *options = PQconninfoParse(address, NULL);
+	const char *detail =
+		options ? NULL : "It is not a list of libpq's keywords and values.";
 
 	for (PQconninfoOption *option = options; option && option->keyword; option++)
 		if (option->val != NULL &&
@@ -42,7 +43,6 @@ check_address(const char *server, const char *address)
 	if (strstr(address, "://") != NULL)
 		detail = "A URI cannot be combined with the server's own options.";
 	PQconninfoFree(options);
-	PQfreemem(problem);
 	if (detail != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("invalid address for server \"%s\"", server),
@@ -57,6 +57,9 @@ apply_addresses(List *members, Jsonb *addresses)
 	JsonbValue item;
 	bool valid = JsonbIteratorNext(&iterator, &item, true) == WJB_BEGIN_OBJECT;
 
+	/* An address must hold no password, but it may have been given one. */
+	if (!valid || JB_ROOT_COUNT(addresses) > 0)
+		admin_conceal_statement();
 	while (valid && JsonbIteratorNext(&iterator, &item, true) == WJB_KEY)
 	{
 		Member *member =
@@ -143,8 +146,20 @@ static List *
 begin_call(FunctionCallInfo fcinfo, const char *action)
 {
 	admin_require_superuser(action);
+	catalog_lock_workers();
 	InitMaterializedSRF(fcinfo, 0);
 	return members_list(PG_ARGISNULL(0) ? NULL : PG_GETARG_ARRAYTYPE_P(0));
+}
+
+static char *
+describe(const Member *member)
+{
+	if (member->speaker != NULL)
+		return "connected";
+	if (!member->is_reached || !catalog_is_worker(member->worker.server))
+		return psprintf("skipped: it %s", member->problem);
+	return psprintf("%s: it %s", member->is_plain ? "plain worker" : "rows are relayed",
+					member->problem);
 }
 
 /* connect_workers(servers text[], addresses jsonb) returns table (server, status) */
@@ -163,7 +178,7 @@ join_opt_connect_workers(PG_FUNCTION_ARGS)
 	{
 		Member *member = lfirst(cell);
 
-		if (!member->is_reached && member->chosen && !PG_ARGISNULL(0))
+		if (member->named && !member->is_reached)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot connect server \"%s\"", member->name),
 					errdetail("The server %s.", member->problem),
@@ -188,14 +203,10 @@ join_opt_connect_workers(PG_FUNCTION_ARGS)
 				&(StoredLink){link_name(member->worker.server, LINK_OF_COORDINATOR),
 							  address_of(member, false), member->peer_address,
 							  member->speaker->role, member->speaker->password});
-		if (member->speaker != NULL || (member->chosen && !PG_ARGISNULL(0)))
+		if (member->is_reached && (member->named || !member->is_plain))
 			catalog_add_worker(member->name);
-		if (member->speaker != NULL)
-			add_result(fcinfo, member, "connected");
-		else if (member->is_reached && catalog_is_worker(member->worker.server))
-			add_result(fcinfo, member, psprintf("plain worker: it %s", member->problem));
-		else if (member->problem != NULL)
-			add_result(fcinfo, member, psprintf("skipped: it %s", member->problem));
+		if (member->speaker != NULL || member->problem != NULL)
+			add_result(fcinfo, member, describe(member));
 		any |= member->is_reached && catalog_is_worker(member->worker.server);
 	}
 	members_release(members);
@@ -204,8 +215,10 @@ join_opt_connect_workers(PG_FUNCTION_ARGS)
 		ereport(
 			WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("no worker was connected"),
-			errhint("Create a postgres_fdw server for each worker, run CREATE EXTENSION "
-					"join_opt on it, and call this function again."));
+			errhint(
+				"Create a postgres_fdw server for each worker, run CREATE EXTENSION "
+				"join_opt on it, and call this function again.  Name a server to take it in "
+				"without the extension."));
 	preload_add();
 	return (Datum) 0;
 }
@@ -231,7 +244,7 @@ join_opt_disconnect_workers(PG_FUNCTION_ARGS)
 {
 	List *members = begin_call(fcinfo, "disconnect workers");
 	List *leaving = NIL;
-	List *links;
+	bool any_stays = false;
 	ListCell *cell;
 
 	members_reach(members, false);
@@ -249,7 +262,10 @@ join_opt_disconnect_workers(PG_FUNCTION_ARGS)
 			ask(member, REQUEST_DISMISS, NIL);
 
 		if (!member->chosen)
+		{
+			any_stays |= catalog_is_worker(member->worker.server);
 			continue;
+		}
 		links_drop(link_name(member->worker.server, LINK_OF_COORDINATOR));
 		member->connected |= catalog_is_worker(member->worker.server);
 		catalog_remove_worker(member->name);
@@ -263,12 +279,12 @@ join_opt_disconnect_workers(PG_FUNCTION_ARGS)
 	}
 	members_release(members);
 
-	/* Without names, also the links of servers that were dropped or moved since. */
-	links = links_list(LINK_WORKER_PREFIX);
-	if (PG_ARGISNULL(0))
-		foreach (cell, links)
+	/* With the last worker go the links of servers that were dropped or moved. */
+	if (!any_stays)
+	{
+		foreach (cell, links_list(LINK_WORKER_PREFIX))
 			links_drop(lfirst(cell));
-	if (PG_ARGISNULL(0) || links == NIL)
 		preload_remove(false);
+	}
 	return (Datum) 0;
 }

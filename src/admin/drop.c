@@ -28,6 +28,9 @@ static object_access_hook_type next_access_hook;
 Datum
 join_opt_before_drop(PG_FUNCTION_ARGS)
 {
+	/* Nobody else owns the extension or its schema. */
+	if (superuser())
+		links_restore_dependencies();
 	PG_RETURN_VOID();
 }
 

@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_foreign_server.h"
+#include "catalog/pg_user_mapping.h"
 #include "commands/defrem.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
@@ -23,7 +24,43 @@ links_drop(const char *name)
 	if (link_find(name) == NULL)
 		return;
 	admin_execute("ALTER EXTENSION join_opt DROP SERVER %s", quote_identifier(name));
+	admin_execute("DROP USER MAPPING IF EXISTS FOR PUBLIC SERVER %s",
+				  quote_identifier(name));
 	admin_execute("DROP SERVER %s", quote_identifier(name));
+}
+
+/*
+ * A user mapping cannot be a member of an extension.  This dependency makes it go with
+ * its server, so that DROP EXTENSION needs no CASCADE.
+ */
+static void
+tie_mapping(Oid mapping, Oid server)
+{
+	recordDependencyOn(&(ObjectAddress){UserMappingRelationId, mapping},
+					   &(ObjectAddress){ForeignServerRelationId, server},
+					   DEPENDENCY_AUTO);
+	CommandCounterIncrement();
+}
+
+/* pg_upgrade makes each mapping anew with SQL, which cannot express that dependency. */
+void
+links_restore_dependencies(void)
+{
+	List *names = admin_query(
+		"SELECT srvname FROM pg_user_mapping m "
+		"JOIN pg_foreign_server s ON s.oid = umserver "
+		"JOIN pg_foreign_data_wrapper w ON w.oid = srvfdw "
+		"WHERE fdwname = '" LINK_WRAPPER "' AND umuser = 0 AND NOT EXISTS (SELECT "
+		"FROM pg_depend WHERE (classid, objid, deptype) = (m.tableoid, m.oid, 'a'))");
+	ListCell *cell;
+
+	foreach (cell, names)
+	{
+		ForeignServer *link = link_find(lfirst(cell));
+
+		if (link != NULL)
+			tie_mapping(GetUserMapping(InvalidOid, link->serverid)->umid, link->serverid);
+	}
 }
 
 /* Not through SQL, whose text would show the password to logs and statistics. */
@@ -31,8 +68,6 @@ static void
 create_mapping(const StoredLink *link)
 {
 	CreateUserMappingStmt *statement = makeNode(CreateUserMappingStmt);
-	ObjectAddress mapping;
-	ObjectAddress server;
 
 	statement->user = makeNode(RoleSpec);
 	statement->user->roletype = ROLESPEC_PUBLIC;
@@ -40,12 +75,7 @@ create_mapping(const StoredLink *link)
 	statement->options = list_make2(
 		makeDefElem("user", (Node *) makeString(pstrdup(link->role)), -1),
 		makeDefElem("password", (Node *) makeString(secret_to_hex(&link->password)), -1));
-	mapping = CreateUserMapping(statement);
-
-	/* So that dropping the server needs no CASCADE. */
-	ObjectAddressSet(server, ForeignServerRelationId, link_find(link->name)->serverid);
-	recordDependencyOn(&mapping, &server, DEPENDENCY_AUTO);
-	CommandCounterIncrement();
+	tie_mapping(CreateUserMapping(statement).objectId, link_find(link->name)->serverid);
 }
 
 void

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/resowner.h"
@@ -14,6 +15,7 @@
 
 #include "admin/admin.h"
 #include "admin/members.h"
+#include "catalog/workers.h"
 #include "remote/handshake.h"
 #include "remote/link.h"
 #include "subtransaction.h"
@@ -54,10 +56,13 @@ choose(List *members, ArrayType *names)
 
 	while (array_iterate(iterator, &name, &isnull))
 	{
+		Member *member;
+
 		if (isnull)
 			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 					errmsg("a server name cannot be NULL"));
-		members_find(members, TextDatumGetCString(name))->chosen = true;
+		member = members_find(members, TextDatumGetCString(name));
+		member->chosen = member->named = true;
 	}
 }
 
@@ -79,7 +84,7 @@ members_list(ArrayType *names)
 			continue;
 		link = link_find(link_name(member->worker.server, LINK_OF_COORDINATOR));
 		member->chosen = names == NULL;
-		member->connected = link != NULL;
+		member->connected = link != NULL && catalog_is_worker(member->worker.server);
 		member->peer_address = link ? link_option(link->options, "peer_address") : NULL;
 		members = lappend(members, member);
 	}
@@ -99,15 +104,20 @@ greet(void *argument)
 {
 	Member *member = argument;
 	Call *call = control_new_call(&member->worker, REQUEST_HELLO, NULL);
+	Statement question = {&member->worker, "SELECT current_setting('is_superuser')"};
 
 	handshake_confirm(list_make1(&member->worker));
 	member->problem = handshake_facts(&member->worker)->problem;
-	if (member->problem != NULL)
+	member->is_plain = member->problem != NULL;
+	if (member->is_plain)
 		return;
 	control_call(list_make1(call));
+	control_execute(list_make1(&question));
 	member->hello = call->reply.hello;
 	if (member->hello.is_standby)
-		member->problem = "is a standby, so its rows are relayed";
+		member->problem = "is a standby";
+	else if (strcmp(text_to_cstring(question.result), "on") != 0)
+		member->problem = "has your user mapped to one that may not set up links";
 }
 
 /* One server that is down, or has no user mapping, must not stop the others. */
@@ -148,6 +158,14 @@ members_reach(List *members, bool also_chosen)
 
 		if (!member->connected && !(also_chosen && member->chosen))
 			continue;
+
+		/* Any role that may create a server could otherwise get it taken in. */
+		if (!member->named && !catalog_is_worker(member->worker.server) &&
+			!superuser_arg(GetForeignServer(member->worker.server)->owner))
+		{
+			member->problem = "belongs to a role that is no superuser, and was not named";
+			continue;
+		}
 
 		/* The control channel needs a foreign table, and the server may have none yet. */
 		admin_execute("CREATE FOREIGN TABLE join_opt.%s () SERVER %s",

@@ -13,13 +13,15 @@ typedef struct Member
 {
 	char *name;
 	Worker worker;
-	bool chosen;		/* by the caller */
-	bool connected;		/* by an earlier call */
+	bool chosen;		/* by the caller, who named it or named none */
+	bool named;			/* by the caller */
+	bool connected;		/* it is a worker, and an earlier call gave it a link */
 	char *peer_address; /* overrides the server's options for its peers */
 
 	/* Set by members_reach(). */
 	bool is_reached;
 	const char *problem; /* why it can have no links */
+	bool is_plain;
 	Hello hello;
 	struct Member *speaker; /* the first member that leads to the same database */
 

@@ -16,22 +16,19 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/indexing.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_foreign_server.h"
 #include "commands/event_trigger.h"
-#include "commands/extension.h"
-#include "commands/trigger.h"
 #include "foreign/foreign.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "catalog/workers.h"
+#include "extension.h"
 
 PG_FUNCTION_INFO_V1(join_opt_is_worker);
 PG_FUNCTION_INFO_V1(join_opt_workers_changed);
@@ -47,19 +44,6 @@ typedef struct WorkerRow
 static List *cached_workers = NIL;
 static uint64 changes_cached = 0;
 static uint64 changes = 1;
-
-/* Returns NULL unless the extension has the table.  Anyone might make a namesake. */
-static Relation
-open_catalog(LOCKMODE lock)
-{
-	Oid extension = get_extension_oid("join_opt", true);
-	Oid table = get_relname_relid("workers", get_namespace_oid("join_opt", true));
-
-	if (!OidIsValid(extension) || !OidIsValid(table) ||
-		getExtensionOfObject(RelationRelationId, table) != extension)
-		return NULL;
-	return try_table_open(table, lock);
-}
 
 static List *
 read_rows(Relation catalog)
@@ -85,7 +69,7 @@ read_rows(Relation catalog)
 static List *
 read_workers(void)
 {
-	Relation catalog = open_catalog(AccessShareLock);
+	Relation catalog = extension_open_table("workers", AccessShareLock);
 	List *servers = NIL;
 	ListCell *cell;
 
@@ -144,13 +128,19 @@ catalog_invalidate_workers(void)
 static Relation
 open_for_change(void)
 {
-	Relation catalog = open_catalog(ShareRowExclusiveLock);
+	Relation catalog = extension_open_table("workers", ShareRowExclusiveLock);
 
 	if (catalog == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the join_opt extension is older than its library"),
 				errhint("Run ALTER EXTENSION join_opt UPDATE."));
 	return catalog;
+}
+
+void
+catalog_lock_workers(void)
+{
+	table_close(open_for_change(), NoLock);
 }
 
 static void
@@ -207,42 +197,51 @@ join_opt_is_worker(PG_FUNCTION_ARGS)
 Datum
 join_opt_workers_changed(PG_FUNCTION_ARGS)
 {
+	/* The members of pg_write_all_data get this far. */
+	if (!superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be superuser to change which servers are workers"));
 	catalog_invalidate_workers();
 	return PointerGetDatum(NULL);
+}
+
+/* The name that the command has just given the server of this name, or NULL. */
+static const char *
+new_name(const EventTriggerData *trigger, const char *name)
+{
+	const RenameStmt *rename = (const RenameStmt *) trigger->parsetree;
+
+	if (strcmp(trigger->event, "ddl_command_end") == 0 && IsA(rename, RenameStmt) &&
+		strcmp(strVal(rename->object), name) == 0)
+		return rename->newname;
+	return NULL;
 }
 
 /* The event trigger around the commands that give a server a name, or take it away. */
 Datum
 join_opt_follow_servers(PG_FUNCTION_ARGS)
 {
-	Relation catalog;
-	Node *command;
-	List *rows;
+	Relation catalog = extension_open_table("workers", AccessShareLock);
 	ListCell *cell;
 
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		elog(ERROR, "not called as an event trigger");
-	command = ((EventTriggerData *) fcinfo->context)->parsetree;
-	catalog = open_catalog(AccessShareLock);
-	if (catalog == NULL)
-		PG_RETURN_VOID();
-	rows = read_rows(catalog);
-	table_close(catalog, AccessShareLock);
-
-	foreach (cell, rows)
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo) || catalog == NULL)
+		elog(ERROR, "not called as the extension's event trigger");
+	foreach (cell, read_rows(catalog))
 	{
 		char *name = NameStr(((WorkerRow *) lfirst(cell))->name);
+		const char *successor = new_name((EventTriggerData *) fcinfo->context, name);
 
 		if (OidIsValid(get_foreign_server_oid(name, true)))
 			continue;
-		catalog_remove_worker(name);
 
-		/* Before the command, a name without a server is that of a dropped one. */
-		if (strcmp(((EventTriggerData *) fcinfo->context)->event, "ddl_command_end") ==
-				0 &&
-			IsA(command, RenameStmt) &&
-			strcmp(strVal(((RenameStmt *) command)->object), name) == 0)
-			catalog_add_worker(((RenameStmt *) command)->newname);
+		/* Whoever held the lock may have added a worker of this name. */
+		catalog_lock_workers();
+		if (OidIsValid(get_foreign_server_oid(name, true)))
+			continue;
+		catalog_remove_worker(name);
+		if (successor != NULL)
+			catalog_add_worker(successor);
 	}
+	table_close(catalog, AccessShareLock);
 	PG_RETURN_VOID();
 }

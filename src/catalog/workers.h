@@ -13,6 +13,9 @@
  */
 extern bool catalog_is_worker(Oid server);
 
+/* Waits for whoever else is changing the workers.  Fails if there is no catalog. */
+extern void catalog_lock_workers(void);
+
 /* The caller has checked that the role may do this. */
 extern void catalog_add_worker(const char *name);
 extern void catalog_remove_worker(const char *name);

@@ -9,12 +9,50 @@
 #include "exchange/secret.h"
 #include "remote/link.h"
 
-/* Where the server is, and how to know it.  Never who the user is. */
+/*
+ * The options that a link takes over from its server: where the server is, and what it
+ * must prove.  A link is named by these, so none outlives a change to them.
+ *
+ * Left out are those that say who the user is, such as sslcert, passfile and
+ * gssdelegation, and those that shape a user's session, such as options.
+ */
 static const char *const address_keywords[] = {
-	"service",		   "host",		 "hostaddr",	   "port",
-	"dbname",		   "sslmode",	 "sslrootcert",	   "sslcrl",
-	"sslcrldir",	   "sslsni",	 "sslnegotiation", "ssl_min_protocol_version",
-	"channel_binding", "gssencmode",
+	"service",
+	"host",
+	"hostaddr",
+	"port",
+	"dbname",
+	"sslmode",
+	"sslrootcert",
+	"sslcrl",
+	"sslcrldir",
+	"sslsni",
+	"sslnegotiation",
+	"ssl_min_protocol_version",
+	"channel_binding",
+	"gssencmode",
+	"ssl_max_protocol_version",
+	"sslcertmode",
+	"target_session_attrs",
+	"load_balance_hosts",
+	"require_auth",
+	"requirepeer",
+	"krbsrvname",
+	"gsslib",
+	"min_protocol_version",
+	"max_protocol_version",
+	NULL,
+};
+
+/* It takes these too, but is still good for use after they change. */
+static const char *const tuning_keywords[] = {
+	"keepalives",
+	"keepalives_idle",
+	"keepalives_interval",
+	"keepalives_count",
+	"tcp_user_timeout",
+	"sslcompression",
+	NULL,
 };
 
 char *
@@ -41,28 +79,34 @@ link_append_keyword(StringInfo address, const char *keyword, const char *value)
 	appendStringInfoChar(address, '\'');
 }
 
+static void
+append_options(StringInfo address, Oid server, const char *const *keywords)
+{
+	List *options = GetForeignServer(server)->options;
+
+	for (; *keywords != NULL; keywords++)
+		if (link_option(options, *keywords) != NULL)
+			link_append_keyword(address, *keywords, link_option(options, *keywords));
+}
+
 char *
 link_address(Oid server)
 {
-	List *options = GetForeignServer(server)->options;
-	StringInfoData address;
+	StringInfo address = makeStringInfo();
 
-	initStringInfo(&address);
-	for (size_t i = 0; i < lengthof(address_keywords); i++)
-	{
-		char *value = link_option(options, address_keywords[i]);
-
-		if (value != NULL)
-			link_append_keyword(&address, address_keywords[i], value);
-	}
-	return address.data;
+	append_options(address, server, address_keywords);
+	append_options(address, server, tuning_keywords);
+	return address->data;
 }
 
 char *
 link_name(Oid server, LinkOwner owner)
 {
-	Secret digest = secret_derive((const uint8 *) "link", 4, link_address(server));
+	StringInfo address = makeStringInfo();
+	Secret digest;
 
+	append_options(address, server, address_keywords);
+	digest = secret_derive((const uint8 *) "link", 4, address->data);
 	return psprintf("%s%.16s",
 					owner == LINK_OF_PEER ? LINK_PEER_PREFIX : LINK_WORKER_PREFIX,
 					secret_to_hex(&digest));

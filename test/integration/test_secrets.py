@@ -1,6 +1,7 @@
 """The data channel: who may use it, what it shows, and TLS on both channels."""
 
 import base64
+import hmac
 import re
 import shutil
 import struct
@@ -9,6 +10,7 @@ import pytest
 
 from harness import ServerOptions, explain
 from harness.lifetime import run_quietly
+from harness.server import HOST, free_port
 from pairs import (
     TOTAL,
     assert_direct,
@@ -103,6 +105,76 @@ def test_no_secret_is_shown(make_cluster):
     assert "fetch_blocks" in shown
     for secret in *tokens, *(bytes.fromhex(login["password"]) for login in logins):
         assert not any(spelling in shown for spelling in spellings(secret))
+
+
+def test_movers_password_needs_more_than_pg_controldata(pairs):
+    server, w1 = pairs.worker_servers[0], pairs.workers[0]
+    control = run_quietly(
+        [server.installation.bindir / "pg_controldata", server.data_directory],
+        env={"LC_ALL": "C"},
+    )
+    nonce = bytes.fromhex(re.search(r"nonce: +(\w+)", control)[1])
+    before = mover_login(pairs, server.port)
+    role = w1.value("SELECT %s::regrole::oid", [before["user"]])
+    derived = hmac.digest(nonce, f"join_opt mover {role}".encode(), "sha256")
+    assert before["password"] != derived.hex()
+
+    # It stays until the database's own secret changes.
+    pairs.connect_workers()
+    assert mover_login(pairs, server.port) == before
+    w1.execute("REFRESH MATERIALIZED VIEW join_opt._secret")
+    pairs.connect_workers()
+    assert mover_login(pairs, server.port)["password"] != before["password"]
+    assert_direct(shuffling(pairs.connect()))
+
+
+def test_a_password_in_a_failed_call_is_not_logged(make_database):
+    db = make_database()
+    session, server = db.coordinator, db.coordinator_server
+    down = f"host={HOST} port={free_port()}"
+    start = len(server.log())
+    add = "SELECT join_opt.add_worker('w9', '{}')".format
+    good = add(f"{down} password=sesame")
+    failures = [
+        (good, "08001"),
+        (f"DO $$ BEGIN PERFORM {good[7:]}; END $$", "08001"),
+        (f"SET LOCAL ROLE pg_monitor; {good}", "42501"),
+        (f"SET TRANSACTION READ ONLY; {good}", "25006"),
+        (f"SELECT join_opt.add_worker('{down} password=sesame', 'w9')", "22023"),
+        (add(f"{down} password=open sesame"), "22023"),
+        (add(f"{down};Password=sesame"), "22023"),
+        (add(f"postgresql://me:open@sesame@{HOST}:1/shop"), "22023"),
+        (add(f"postgresql://me:sesame/open@{HOST}:1/shop"), "22023"),
+        *(
+            (
+                f"""SELECT join_opt.connect_workers(addresses => '{{"w1": "{a}"}}')""",
+                "22023",
+            )
+            for a in ("password=sesame", "password=open sesame")
+        ),
+    ]
+    for statement, sqlstate in failures:
+        with fails(sqlstate):
+            session.execute(statement)
+    log = server.log()[start:]
+    assert log.count("ERROR:") == len(failures) and "sesame" not in log
+
+    # The statements that follow are logged as ever.
+    with fails("22012"):
+        session.execute("SELECT 1 / 0")
+    assert "STATEMENT:  SELECT 1 / 0" in server.log()[start:]
+
+
+def test_a_password_in_a_successful_call_is_not_shown(make_database):
+    db = make_database(take_in=False)
+    session, server = db.connect(), db.coordinator_server
+    session.set({"log_min_duration_statement": 0, "log_min_messages": "notice"})
+    start = len(server.log())
+    address = f"host={HOST} port={db.worker_servers[0].port} password=sesame"
+    session.execute("SELECT join_opt.add_worker('new', %s)", [address])
+    activity = db.coordinator.execute("SELECT query FROM pg_stat_activity")
+    assert "NOTICE" in server.log()[start:]
+    assert "sesame" not in repr(activity) + server.log()[start:]
 
 
 def test_ordinary_role_with_scram_and_tls(make_cluster):
