@@ -24,7 +24,12 @@ def _parse_arguments() -> argparse.Namespace:
     )
     add("--only", type=int, metavar="N", help="run just this query of the seed")
     add("--jobs", type=int, default=1, help="clusters to run side by side")
-    add("--max-failures", type=int, default=Options.max_failures, help="for each job")
+    add(
+        "--max-failures",
+        type=int,
+        default=Options.max_failures,
+        help="a job stops after so many; 0 goes on to the end (default: %(default)s)",
+    )
     add("--shrink-seconds", type=float, default=Options.shrink_seconds)
     add("--ignore", metavar="REGEX", help="only count failures that match")
     add("--verbose", action="store_true", help="show the queries that are skipped")
@@ -58,8 +63,8 @@ def main() -> int:
         ):
             total.add(tally)
         seconds = time.monotonic() - start
-    print(f"{total.verdicts.total():8}  queries in {seconds:.0f} s\n{total.summary()}")
-    return 1 if total.failures else 0
+    print(f"{total.queries:8}  queries in {seconds:.0f} s\n{total.summary()}")
+    return 0 if total.passed else 1
 
 
 if __name__ == "__main__":

@@ -50,6 +50,16 @@ class Type:
         return self.can >= Can.SORT and self.canonical is not None
 
     @property
+    def exact(self) -> bool:
+        """Whether it has an order in which the values that tie look the same."""
+        return self.can >= Can.SORT and self.canonical == "{0}"
+
+    @property
+    def hashes_alike(self) -> bool:
+        """Whether it has a hash that does not depend on a server's OIDs."""
+        return self.can >= Can.HASH and not self.name.startswith(("heat", "reading"))
+
+    @property
     def declaration(self) -> str:
         return f"{self.sql} COLLATE {self.collation}" if self.collation else self.sql
 

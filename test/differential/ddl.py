@@ -7,7 +7,7 @@ schema `spread`.  search_path decides which of them a query reads.
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from .layouts import Layout, Leaf, Split
+from .layouts import Layout, Leaf, Managed, Split
 from .schema import MAX_WORKERS, Schema, Table
 
 # The workers lack it, so it cannot be shipped.
@@ -15,12 +15,22 @@ COORDINATOR_DEFINITIONS = """\
 CREATE FUNCTION is_odd(int) RETURNS bool IMMUTABLE LANGUAGE plpgsql
     AS 'BEGIN RETURN $1 % 2 = 1; END';"""
 
+# By the number of the worker.  The coordinator's default is C.UTF-8.
+_OTHER_COLLATIONS = {0: "LOCALE_PROVIDER icu ICU_LOCALE 'en'", 2: "LOCALE 'C'"}
+
+
+def create_database(name: str, worker: int | None, other_collations: bool) -> str:
+    if other_collations and worker in _OTHER_COLLATIONS:
+        return f"CREATE DATABASE {name} TEMPLATE template0 {_OTHER_COLLATIONS[worker]}"
+    return f"CREATE DATABASE {name}"
+
 
 @dataclass
 class Scripts:
-    """The workers' statements run first."""
+    """The workers' statements run first, and each of `distributions` last and alone."""
 
     coordinator: list[str] = field(default_factory=list)
+    distributions: list[str] = field(default_factory=list)
     workers: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -52,6 +62,11 @@ def _create_leaf(scripts: Scripts, table: Table, name: str, leaf: Leaf) -> None:
 def _create(scripts: Scripts, table: Table, name: str, layout: Layout) -> None:
     if isinstance(layout, Leaf):
         _create_leaf(scripts, table, name, layout)
+        return
+    if isinstance(layout, Managed):
+        scripts.coordinator += _ordinary(table, name)
+        arguments = f"'{name}', '{layout.key.name}', {layout.arguments}"
+        scripts.distributions.append(f"SELECT join_opt.distribute_table({arguments})")
         return
     by = f" PARTITION BY {layout.by}" if layout.by else ""
     scripts.coordinator.append(f"CREATE TABLE {name} ({_columns(table)}){by}")

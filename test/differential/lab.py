@@ -4,13 +4,15 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import psycopg2
 
-from harness import Cluster, ServerOptions, Session
+from harness import Cluster, Database, ServerOptions, Session
 
+from .catalog import PROBE_DEFINITION, Catalog
 from .datatypes import DEFINITIONS
-from .ddl import COORDINATOR_DEFINITIONS, scripts_of
+from .ddl import COORDINATOR_DEFINITIONS, create_database, scripts_of
 from .schema import Schema
 from .settings import join_opt_choices
 
@@ -30,6 +32,15 @@ _DAMAGE = re.compile(r"(runtime error:|WARNING: .*(leak|not closed|problem in)).
 _RECOVERY_SECONDS = 120
 
 
+@dataclass(frozen=True)
+class Workers:
+    """The state of the workers, apart from their tables."""
+
+    settings: Mapping[str, str] = field(default_factory=dict)
+    linked: bool = False  # otherwise the coordinator relays their rows
+    plain: int = 0  # so many of the first lack the extension
+
+
 class Lab:
     """`subject` reads the laid-out tables with join_opt; `oracle` the plain ones."""
 
@@ -38,85 +49,97 @@ class Lab:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._database = database = cluster.create_database()
         self._schema: Schema | None = None
-        self._worker_settings: Mapping[str, str] = {}
-        self._connected = False
-        self._plain_workers = 0
         self._log_sizes = {server: 0 for server in cluster.servers}
-        for number, session in enumerate([database.coordinator, *database.workers]):
-            session.execute("SELECT lo_create(0) FROM generate_series(0, %s)", [number])
-            session.execute(DEFINITIONS)
-        database.coordinator.execute(COORDINATOR_DEFINITIONS)
-        for server in cluster.workers:
-            database.coordinator.execute(SERVER_SETUP.format(server.name))
+        # A database's collation is fixed, so the schemas with other ones get a second.
+        self._workers: dict[str, Workers] = {}  # by the name of the database
+        self._database = self._open_database(other_collations=False)
         self._open_sessions()
         self.choices = join_opt_choices(self.subject)
+        self.catalog = Catalog(lambda: self._database.coordinator)
 
     def close(self) -> None:
         self._database.close()
+
+    def _open_database(self, other_collations: bool) -> Database:
+        name = "unlike" if other_collations else "alike"
+        if name in self._workers:
+            return self._cluster.open_database(name)
+        for worker, server in zip([None, 0, 1, 2], self._cluster.servers, strict=True):
+            with server.connect() as session:
+                session.execute(create_database(name, worker, other_collations))
+        database = self._cluster.open_database(name)
+        for number, session in enumerate([database.coordinator, *database.workers]):
+            session.execute("CREATE EXTENSION join_opt")
+            session.execute("SELECT lo_create(0) FROM generate_series(0, %s)", [number])
+            session.execute(DEFINITIONS)
+        database.coordinator.execute(COORDINATOR_DEFINITIONS + PROBE_DEFINITION)
+        for server in self._cluster.workers:
+            database.coordinator.execute(SERVER_SETUP.format(server.name))
+        database.take_in()
+        self._workers[name] = Workers()
+        return database
 
     def _open_sessions(self) -> None:
         connect = self._database.connect
         self.subject = connect(options="-c search_path=spread,public")
         self.oracle = connect(options="-c search_path=plain,public")
-        self.subject.execute("LOAD 'join_opt'")
+        self.subject.execute("LOAD 'join_opt'; LOAD 'auto_explain'")
 
     def _reconnect(self) -> None:
         self._database.close()
         self._database = self._cluster.open_database(self._database.name)
         self._open_sessions()
 
-    def prepare(
-        self,
-        schema: Schema,
-        worker_settings: Mapping[str, str],
-        connected: bool,
-        plain_workers: int,
-    ) -> None:
-        """Make this the loaded schema, before or after connect_workers()."""
+    def prepare(self, schema: Schema, workers: Workers) -> None:
+        """Make this the loaded schema, with the workers in this state."""
         if schema is not self._schema:
             self._schema = None
-            self._load(schema)
+            self._load(schema, workers)
             self._schema = schema
-        if worker_settings != self._worker_settings:
-            self._configure_workers(worker_settings)
-        if plain_workers != self._plain_workers:
-            self._remove_extension(plain_workers)
-        if connected != self._connected:
-            function = "connect_workers" if connected else "disconnect_workers"
-            self.subject.execute(f"SELECT join_opt.{function}()")
-            self._connected = connected
+        if workers != self._workers[self._database.name]:
+            self._change_workers(workers)
+        if self.subject.connection.closed:
+            self._open_sessions()
 
-    def _remove_extension(self, count: int) -> None:
-        """From the first workers.  The others get it back."""
-        self.subject.execute("RESET ALL; SELECT join_opt.disconnect_workers()")
-        self._connected, self._plain_workers = False, count
-        for number, worker in enumerate(self._database.workers):
-            worker.execute("DROP EXTENSION IF EXISTS join_opt")
-            if number >= count:
-                worker.execute("CREATE EXTENSION join_opt")
-
-    def _load(self, schema: Schema) -> None:
+    def _load(self, schema: Schema, workers: Workers) -> None:
+        if schema.other_collations != (self._database.name == "unlike"):
+            self._database.close()
+            self._database = self._open_database(schema.other_collations)
         database, scripts = self._database, scripts_of(schema)
         database.everywhere("DROP SCHEMA IF EXISTS plain, spread CASCADE")
+        # The rows must not depend on the settings that the last schema left.
+        self._change_workers(replace(workers, settings={}))
         for number, worker in enumerate(database.workers):
             worker.execute(";".join(scripts.workers[number]))
-        database.coordinator.execute(";".join(scripts.coordinator))
+        for statement in ";".join(scripts.coordinator), *scripts.distributions:
+            database.coordinator.execute(statement)
         for worker in database.workers:
             worker.execute(analyze_statement("spread"))
 
-    def _configure_workers(self, settings: Mapping[str, str]) -> None:
-        name = self._database.name
-        statements = [f"ALTER DATABASE {name} RESET {s}" for s in self._worker_settings]
-        statements += database_settings(name, settings)
-        for worker in self._database.workers:
-            worker.execute(";".join(statements))
-        self._worker_settings = settings
-        # New sessions get new connections to the workers, and so their settings.
-        self.subject.close()
-        self.oracle.close()
-        self._open_sessions()
+    def _change_workers(self, wanted: Workers) -> None:
+        database, coordinator = self._database, self._database.coordinator
+        name, now = database.name, self._workers[database.name]
+        if wanted.settings != now.settings:
+            statements = [f"ALTER DATABASE {name} RESET {s}" for s in now.settings]
+            statements += database_settings(name, wanted.settings)
+            for worker in database.workers:
+                worker.execute(";".join(statements))
+            # New sessions get new connections to the workers, and so their settings.
+            self.subject.close()
+            self.oracle.close()
+        if (wanted.linked, wanted.plain) != (now.linked, now.plain):
+            if now.linked:
+                coordinator.execute("SELECT join_opt.disconnect_workers()")
+            for number, worker in enumerate(database.workers):
+                if wanted.plain <= number < now.plain:
+                    worker.execute("CREATE EXTENSION join_opt")
+                elif now.plain <= number < wanted.plain:
+                    worker.execute("DROP EXTENSION join_opt")
+            database.take_in()
+            if wanted.linked:
+                database.connect_workers()
+        self._workers[name] = wanted
 
     def damage(self) -> str | None:
         """A crash or leak that was logged since the last call.  Outlasts the crash."""

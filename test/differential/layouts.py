@@ -26,14 +26,24 @@ class Split:
 
     by: str
     keys: tuple[Column, ...]
-    children: tuple[tuple[str, "Leaf | Split"], ...]  # each with its bound
+    children: tuple[tuple[str, "Layout"], ...]  # each with its bound
 
 
-Layout = Leaf | Split
+@dataclass(frozen=True)
+class Managed:
+    """A table that distribute_table() shards."""
+
+    key: Column
+    arguments: str  # those after the key
+
+
+Layout = Leaf | Split | Managed
 _Bounds = tuple[str, list[Column], list[str]]  # PARTITION BY, its columns, the bounds
 
 
 def keys_of(layout: Layout) -> Iterator[Column]:
+    if isinstance(layout, Managed):
+        yield layout.key
     if isinstance(layout, Split):
         yield from layout.keys
         for _, child in layout.children:
@@ -47,6 +57,8 @@ def simpler_layouts(layout: Layout) -> Iterator[Layout]:
         return
     yield Leaf(None)
     yield Leaf(0)
+    if isinstance(layout, Managed):
+        return
     for i, (bound, child) in enumerate(layout.children):
         if isinstance(child, Split):
             children = list(layout.children)
@@ -55,11 +67,14 @@ def simpler_layouts(layout: Layout) -> Iterator[Layout]:
 
 
 class LayoutMaker:
-    def __init__(self, dice: Dice, workers: int) -> None:
+    def __init__(self, dice: Dice, workers: int, managed_share: float) -> None:
         self.dice = dice
         self.workers = workers
+        self.managed_share = managed_share
 
     def make(self, columns: Sequence[Column]) -> Layout:
+        if self.dice.chance(self.managed_share):
+            return self._managed(columns)
         kind = self.dice.weighted({"split": 78, "lone": 9, "local": 10, "inherited": 3})
         if kind == "split":
             return self._split(columns, may_nest=True)
@@ -71,11 +86,21 @@ class LayoutMaker:
         """The same bounds with some shards elsewhere: nearly colocated, but not."""
         if isinstance(layout, Leaf):
             return self._leaf(self.dice.randrange(3), 0.1)
+        if isinstance(layout, Managed):
+            return self._managed([layout.key])
         children = tuple(
             (bound, self.moved(child) if self.dice.chance(0.4) else child)
             for bound, child in layout.children
         )
         return replace(layout, children=children)
+
+    def _managed(self, columns: Sequence[Column]) -> Managed:
+        dice = self.dice
+        # It refuses the types whose hash differs between servers.
+        key = self._key([c for c in columns if c.type.hashes_alike])
+        servers = dice.some([f"w{n + 1}" for n in range(self.workers)], 2, 3)
+        count = dice.choice(["NULL", "NULL", "1", "2", "4", "5"])
+        return Managed(key, f"{count}, servers => '{{{','.join(servers)}}}'")
 
     def _leaf(self, number: int, local_share: float) -> Leaf:
         worker = None if self.dice.chance(local_share) else number % self.workers

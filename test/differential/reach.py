@@ -1,8 +1,17 @@
 """Tells from a plan how much of a query runs on the workers."""
 
+import json
+from collections.abc import Sequence
 from enum import IntEnum
 
 from harness.explain import Plan, find_all, objects_with
+
+# auto_explain shows the plan that ran, where EXPLAIN would have to make it again.
+PLAN_AS_NOTICE = {
+    "auto_explain.log_min_duration": "0",
+    "auto_explain.log_level": "notice",
+    "auto_explain.log_format": "json",
+}
 
 _JOINS = ("Hash Join", "Merge Join", "Nested Loop")
 
@@ -24,7 +33,7 @@ def _reads_workers(node: Plan) -> bool:
     )
 
 
-def reach_of(plan: Plan) -> Reach:
+def _reach_of(plan: Plan) -> Reach:
     if "JoinOpt" not in find_all(plan, "Custom Plan Provider"):
         return Reach.STOCK
     for node in objects_with(plan, "Node Type"):
@@ -33,3 +42,12 @@ def reach_of(plan: Plan) -> Reach:
             if _reads_workers(node):
                 return Reach.PARTLY
     return Reach.WHOLLY
+
+
+def reach_in(notices: Sequence[str]) -> Reach | None:
+    """That of the last statement that ran to its end, if any did."""
+    for notice in reversed(notices):
+        _, found, plan = notice.partition("ms  plan:")
+        if found:
+            return _reach_of(json.loads(plan))
+    return None

@@ -29,6 +29,7 @@ class Table:
 class Schema:
     tables: tuple[Table, ...]
     ships_citext: bool
+    other_collations: bool  # some workers' default is not the coordinator's
 
 
 def _draw_columns(dice: Dice) -> list[Column]:
@@ -95,7 +96,11 @@ def _draw_table(
 
 
 def draw_schema(dice: Dice) -> Schema:
-    maker = LayoutMaker(dice, dice.weighted({1: 1, 2: 5, MAX_WORKERS: 4}))
+    other_collations = dice.chance(0.15)
+    managed_share = 0 if other_collations else dice.choice([0, 0.3, 0.7])
+    maker = LayoutMaker(
+        dice, dice.weighted({1: 1, 2: 5, MAX_WORKERS: 4}), managed_share
+    )
     shared = _draw_columns(dice)
     counts = [
         dice.weighted({0: 0.3, 1: 0.3, 4: 1, 12: 5, 25: 7, 50: 4})
@@ -115,4 +120,4 @@ def draw_schema(dice: Dice) -> Schema:
         else:
             layout = maker.make(columns)
         tables.append(_draw_table(dice, f"t{len(tables)}", columns, layout, count))
-    return Schema(tuple(tables), dice.chance(0.7))
+    return Schema(tuple(tables), dice.chance(0.7), other_collations)

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from .datatypes import DEFINITIONS
-from .ddl import COORDINATOR_DEFINITIONS, scripts_of
+from .ddl import COORDINATOR_DEFINITIONS, create_database, scripts_of
 from .lab import SERVER_SETUP, analyze_statement, database_settings
-from .trial import Trial, set_statements, statements_of
+from .results import set_statements, statements_of
+from .trial import Trial
 
 _DATABASE = "join_opt_case"
 
@@ -14,10 +15,10 @@ def _ended(statements: Iterable[str]) -> list[str]:
     return [f"{statement};" for statement in statements]
 
 
-def _new_database(name: str) -> list[str]:
+def _new_database(trial: Trial, name: str, worker: int | None) -> list[str]:
     return [
         f"DROP DATABASE IF EXISTS {name} (FORCE);",
-        f"CREATE DATABASE {name};",
+        f"{create_database(name, worker, trial.schema.other_collations)};",
         f"\\connect {name}",
         "CREATE EXTENSION join_opt;",
         DEFINITIONS,
@@ -30,6 +31,7 @@ def _server(name: str) -> list[str]:
         f"CREATE SERVER {name} FOREIGN DATA WRAPPER postgres_fdw OPTIONS ({address});",
         f"CREATE USER MAPPING FOR CURRENT_USER SERVER {name} OPTIONS (user :'USER');",
         f"{SERVER_SETUP.format(name)};",
+        f"INSERT INTO join_opt.workers VALUES ('{name}');",
     ]
 
 
@@ -39,20 +41,22 @@ def script_of(trial: Trial, comment: str) -> str:
     names = {number: f"w{number + 1}" for number in scripts.workers}
     lines = [f"-- {line}" for line in comment.splitlines()] + ["\\set QUIET on"]
     for number, name in names.items():
-        lines += _new_database(f"{_DATABASE}_{name}") + _ended(scripts.workers[number])
-    lines += _new_database(_DATABASE)
+        lines += _new_database(trial, f"{_DATABASE}_{name}", number)
+        lines += _ended(scripts.workers[number])
+        lines += ["DROP EXTENSION join_opt;"] * (number < trial.workers.plain)
+    lines += _new_database(trial, _DATABASE, None)
     lines += ["CREATE EXTENSION postgres_fdw;", COORDINATOR_DEFINITIONS]
     for name in names.values():
         lines += _server(name)
     lines += ["SET TimeZone = UTC;", "", "-- The tables", *_ended(scripts.coordinator)]
+    lines += _ended(scripts.distributions)
     for name in names.values():
         database = f"{_DATABASE}_{name}"
         lines += [f"\\connect {database}", f"{analyze_statement('spread')};"]
-        lines += _ended(database_settings(database, trial.worker_settings))
-        lines += ["DROP EXTENSION join_opt;"] * (int(name[1:]) <= trial.plain_workers)
+        lines += _ended(database_settings(database, trial.workers.settings))
 
     lines += [f"\\connect {_DATABASE}", "LOAD 'join_opt';", "SET TimeZone = UTC;"]
-    lines += ["SELECT FROM join_opt.connect_workers();"] * trial.connected
+    lines += ["SELECT FROM join_opt.connect_workers();"] * trial.workers.linked
     lines += ["", "-- The query", *_ended(set_statements(trial.settings))]
     setup, statements = statements_of(trial.query)
     for schema in "plain", "spread":

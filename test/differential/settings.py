@@ -10,11 +10,22 @@ Choices = Mapping[str, Sequence[str]]
 
 # These change the right answer, so the oracle gets them too.
 SHARED: Choices = {
-    "TimeZone": ["America/New_York", "Asia/Kathmandu"],
-    "DateStyle": ["SQL, DMY", "German"],
+    "TimeZone": ["America/New_York", "Asia/Kathmandu", "Asia/Shanghai"],
+    "timezone_abbreviations": ["India", "Australia"],
+    "DateStyle": ["SQL, DMY", "German", "Postgres"],
     "IntervalStyle": ["sql_standard", "iso_8601"],
-    "extra_float_digits": ["0", "3"],
+    "extra_float_digits": ["0", "3", "-3"],
     "bytea_output": ["escape"],
+    "xmlbinary": ["hex"],
+    "quote_all_identifiers": ["on"],
+    "default_text_search_config": ["english", "simple"],
+}
+
+# These would change what a query's text means, so only the workers get them.
+_SYNTAX: Choices = {
+    "array_nulls": ["off"],
+    "standard_conforming_strings": ["off"],
+    "transform_null_equals": ["on"],
 }
 
 # Switches and enums need no entry: pg_settings lists their values.
@@ -33,7 +44,6 @@ _PLANNER: Choices = {
     "enable_partitionwise_join": ["on"],
     "enable_partitionwise_aggregate": ["on"],
     "work_mem": ["64kB"],
-    "plan_cache_mode": ["force_generic_plan"],
 }
 
 _RARE: Choices = {
@@ -60,6 +70,26 @@ _CHEAP_PARALLELISM = {
 }
 
 
+def _without(*methods: str) -> dict[str, str]:
+    return {f"enable_{method}": "off" for method in methods}
+
+
+# If one of these changes what the plain tables answer, the answer is open.  None is
+# parallel: that runs every uncorrelated subquery up front, which would excuse too much.
+OTHER_PLANS = [
+    _without("hashjoin", "mergejoin", "hashagg"),
+    _without("hashjoin", "nestloop", "seqscan"),
+    _without("mergejoin", "nestloop", "sort", "indexscan", "bitmapscan"),
+    {"join_collapse_limit": "1", "from_collapse_limit": "1", "work_mem": "64kB"},
+]
+
+
+def for_oracle(settings: Mapping[str, str]) -> dict[str, str]:
+    """Those that bear on the right answer."""
+    shared = (*SHARED, "app.number", "plan_cache_mode")
+    return {name: value for name, value in settings.items() if name in shared}
+
+
 def join_opt_choices(session: Session) -> Choices:
     """The values to try for each setting that this build has."""
     found = session.execute(
@@ -78,8 +108,8 @@ def draw_settings(dice: Dice, join_opt: Choices, rows: int) -> dict[str, str]:
     """For a query whose largest table has this many rows."""
     # The tables are small, so cost alone would often keep the join at home.
     strategy = dice.weighted({"auto": 2, "broadcast": 3, "shuffle": 4})
-    settings = {"join_opt.strategy": strategy}
-    for choices, share in (SHARED, 0.08), (_PLANNER, 0.35), (_RARE, 0.04):
+    settings = {"join_opt.strategy": strategy, "app.number": dice.choice("00123")}
+    for choices, share in (SHARED, 0.12), (_PLANNER, 0.35), (_RARE, 0.04):
         settings |= _draw(dice, choices, share)
     if dice.chance(0.02):
         settings |= _CHEAP_PARALLELISM
@@ -101,6 +131,7 @@ def _draw(dice: Dice, choices: Choices, share: float) -> dict[str, str]:
 def draw_worker_settings(dice: Dice) -> dict[str, str]:
     settings = _draw(dice, {**SHARED, "work_mem": ["64kB"]}, 0.25)
     settings |= _draw(dice, {"enable_seqscan": ["off"], "enable_hashagg": ["off"]}, 0.1)
+    settings |= _draw(dice, _SYNTAX, 0.04)
     settings |= _draw(dice, {"join_opt.avx2": ["off"]}, 0.3)
     # Rarely, since starting the processes takes many times as long as a query.
     return settings | (_CHEAP_PARALLELISM if dice.chance(0.05) else {})

@@ -11,6 +11,10 @@ from .trial import Outcome, Trial, Verdict, run_trial
 
 Step = Callable[[Trial], Iterator[Trial]]
 
+# A forced strategy keeps the plan steady while the tables shrink, and the query's
+# guards rely on the other two.
+_KEPT = ("join_opt.strategy", "app.number", "plan_cache_mode")
+
 
 def _one_less(settings: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
     for dropped in settings:
@@ -18,14 +22,19 @@ def _one_less(settings: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
 
 
 def _settings(trial: Trial) -> Iterator[Trial]:
+    # Most failures need none of them, which one run shows.
+    needed = {n: v for n, v in trial.settings.items() if n in _KEPT}
+    if len(trial.settings) > len(needed):
+        yield replace(trial, settings=needed)
+    if trial.workers.settings:
+        yield replace(trial, workers=replace(trial.workers, settings={}))
     for settings in _one_less(trial.settings):
-        # A forced strategy keeps the plan steady while the tables shrink.
-        if "join_opt.strategy" in settings:
+        if needed.keys() <= settings.keys():
             yield replace(trial, settings=settings)
-    for settings in _one_less(trial.worker_settings):
-        yield replace(trial, worker_settings=settings)
-    if trial.connected:
-        yield replace(trial, connected=False)
+    for settings in _one_less(trial.workers.settings):
+        yield replace(trial, workers=replace(trial.workers, settings=settings))
+    if trial.workers.linked:
+        yield replace(trial, workers=replace(trial.workers, linked=False))
 
 
 def _query(trial: Trial) -> Iterator[Trial]:
@@ -57,6 +66,8 @@ def _schema(trial: Trial) -> Iterator[Trial]:
     for tables in narrow, used, bare:
         if tables != schema.tables:
             yield replace(trial, schema=replace(schema, tables=tables))
+    if schema.other_collations:
+        yield replace(trial, schema=replace(schema, other_collations=False))
 
 
 def _smaller_tables(table: Table) -> Iterator[Table]:

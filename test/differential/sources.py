@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .catalog import Catalog
 from .datatypes import SMALL
 from .dice import Dice
 from .expressions import Expr, Expressions
@@ -28,6 +29,7 @@ class Select:
     sql: Sql
     items: Sequence[Expr]
     rows: float
+    in_order: tuple[str, ...] = ()  # the columns whose sequence is determined
 
 
 def select_list(items: Sequence[Expr]) -> Sql:
@@ -37,10 +39,11 @@ def select_list(items: Sequence[Expr]) -> Sql:
 class SourceMaker(ABC):
     """Holds what the levels of one statement share."""
 
-    def __init__(self, dice: Dice, schema: Schema) -> None:
+    def __init__(self, dice: Dice, schema: Schema, catalog: Catalog) -> None:
         self.dice = dice
         self.schema = schema
-        self.make = Expressions(dice, with_parameters=dice.chance(0.15))
+        self.make = Expressions(dice, schema, catalog)
+        self.wants_no_rows = False  # it is about an input that is empty
         self.spare_tables = MAX_TABLES
         self.aliases: list[str] = []
         self.ctes: list[Sql] = []
@@ -76,6 +79,7 @@ class SourceMaker(ABC):
                 if column is ID
                 else 4 + bool(column.type.series) * min(rows / 9, 99),
                 column in favoured,
+                stored=True,
             )
             for column in table.columns
         )
@@ -103,8 +107,9 @@ class SourceMaker(ABC):
             self.ctes.append(sql(f"{name} AS {how}(", select.sql, ")"))
         else:
             # A view can see neither the statement's parameters nor its CTEs.
-            inside = type(self)(dice, self.schema)
-            inside.make.with_parameters, inside.spare_tables = False, 0
+            inside = type(self)(dice, self.schema, self.make.catalog)
+            inside.make.with_parameters = inside.make.generic_plan = False
+            inside.spare_tables = 0
             select = inside._select(tables)
             name = f"view{dice.getrandbits(24)}"
             barrier = " WITH (security_barrier)" if dice.chance(0.2) else ""
@@ -127,8 +132,8 @@ class SourceMaker(ABC):
 
     def _source(self, tables: int) -> Source:
         dice = self.dice
-        if tables <= 3 and dice.chance(0.09):
-            return (self._subquery if dice.chance(0.6) else self._cte_or_view)(tables)
+        if tables <= 3 and dice.chance(0.13):
+            return (self._subquery if dice.chance(0.7) else self._cte_or_view)(tables)
         if tables > 1:
             return self._join(tables)
         if self.named and dice.chance(0.4):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Sql:
 
     def or_else(self, *simpler: "str | Sql") -> "Sql":
         more = tuple(sql(s) if isinstance(s, str) else s for s in simpler)
-        return replace(self, simpler=self.simpler + more)
+        return Sql(self.parts, self.simpler + more, self.separator)
 
     def reductions(self) -> Iterator["Sql"]:
         """Each tree that is one step simpler, big steps first.  Some are not valid."""
@@ -50,13 +50,23 @@ def listed(items: Iterable[str | Sql], separator: str = ", ") -> Sql:
     return Sql(tuple(items), separator=separator)
 
 
-def fill(template: str, *operands: Sql, f: Sql = NOTHING) -> Sql:
-    """Put the operands in place of {0}, {1} and so on, and f in place of {f}."""
-    pieces = re.split(r"\{(\d|f)\}", template)
+def frozen(tree: Sql) -> Sql:
+    """The same text, which is not shrunk since the query repeats or relies on it."""
+    return Sql((tree.text,))
+
+
+@cache
+def _pieces(template: str) -> list[str]:
+    return re.split(r"\{(\d|f|o)\}", template)
+
+
+def fill(template: str, *operands: Sql, f: Sql = NOTHING, o: Sql = NOTHING) -> Sql:
+    """Put the operands in place of {0}, {1} and so on, f for {f} and o for {o}."""
+    named = {"f": f, "o": o}
     return Sql(
         tuple(
-            piece if i % 2 == 0 else f if piece == "f" else operands[int(piece)]
-            for i, piece in enumerate(pieces)
+            piece if i % 2 == 0 else named.get(piece) or operands[int(piece)]
+            for i, piece in enumerate(_pieces(template))
         )
     )
 

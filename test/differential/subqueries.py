@@ -1,4 +1,4 @@
-"""Generates subqueries in expressions, and the WHERE clauses that hold them."""
+"""Generates subqueries in expressions."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ from .datatypes import TEXT, Can
 from .expressions import Expr
 from .joins import Source
 from .sources import FEW_ROWS, SourceMaker
-from .sql import NOTHING, Sql, fill, listed, optional, sql
+from .sql import Sql, fill, listed, optional, sql
 from .summaries import aggregate, groups
 
 
@@ -66,12 +66,3 @@ class SubqueryMaker(SourceMaker):
         if kind == "either":
             return sql("(", listed([test, make.test(outer.columns)], " OR "), ")")
         return test
-
-    def _where(self, source: Source) -> Sql:
-        count = self.dice.weighted({0: 62, 1: 33, 2: 5})
-        conditions = [self.make.condition(source.columns) for _ in range(count)]
-        while self.spare_tables and self.dice.chance(0.16):
-            conditions.append(self._predicate(source))
-        if not conditions:
-            return NOTHING
-        return optional(" WHERE ", listed(conditions, " AND "))

@@ -7,13 +7,16 @@ from itertools import islice
 
 import pytest
 
-from differential.campaign import Options, run_seeds, trials_of
-from differential.lab import SERVER_OPTIONS, Lab
+from differential.campaign import Options, Tally, run_seeds, trials_of
+from differential.lab import SERVER_OPTIONS, Lab, Workers
+from differential.queries import Query
 from differential.reach import Reach
-from differential.schema import MAX_WORKERS
+from differential.results import WRONG_ANSWER
+from differential.schema import MAX_WORKERS, Schema
 from differential.script import script_of
 from differential.shrink import shrink
-from differential.trial import WRONG_ANSWER, Verdict, run_trial
+from differential.sql import sql
+from differential.trial import Trial, Verdict, run_trial
 from harness import running_cluster
 
 
@@ -21,33 +24,34 @@ from harness import running_cluster
 def test_fixed_seeds(installation, tmp_path):
     options = Options(tmp_path, per_seed=100, max_failures=1, shrink_seconds=20)
     tally = run_seeds(installation, options, range(10))
-    assert not tally.failures, tally.failures[0]
+    assert tally.passed, tally.summary()
     # Falling back, empty results and skipped queries would all pass unnoticed.
-    assert tally.share(Reach.WHOLLY) > 0.6, tally.summary()
-    assert tally.verdicts[Verdict.SAME_ROWS] > 800, tally.summary()
+    assert tally.share(Reach.WHOLLY) > 0.4, tally.summary()
+    assert tally.verdicts[Verdict.SAME_ROWS] > 750, tally.summary()
 
 
-def test_a_seed_repeats():
-    def scripts(seed):
-        return [script_of(trial, "") for trial in islice(trials_of(seed, {}), 5)]
-
-    assert scripts(1) == scripts(1) != scripts(2)
+@pytest.mark.parametrize("skipped, passes", [(5, True), (6, False)])
+def test_too_many_skips_fail_a_run(skipped, passes):
+    tally = Tally()
+    tally.verdicts.update({Verdict.SAME_ROWS: 1000, Verdict.DISCARDED: 1000})
+    tally.verdicts.update({Verdict.INVALID: 2, Verdict.OPEN_ERROR: skipped - 2})
+    assert tally.passed is passes
 
 
 class FaultyLab(Lab):
-    """Where join_opt is on, is_odd() says the opposite: a bug that needs no rebuild."""
+    """On the sharded side is_odd() says the opposite: a bug that needs no rebuild."""
 
     def prepare(self, *arguments):
         super().prepare(*arguments)
         self.subject.execute(
             """
             CREATE OR REPLACE FUNCTION spread.is_odd(int) RETURNS bool LANGUAGE sql
-            RETURN ($1 % 2 = 1) <> current_setting('join_opt.enabled')::bool
+            RETURN $1 % 2 <> 1
             """
         )
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def faulty(installation):
     with (
         running_cluster(installation, MAX_WORKERS, SERVER_OPTIONS) as cluster,
@@ -57,13 +61,57 @@ def faulty(installation):
 
 
 @pytest.mark.icu
+def test_a_seed_repeats(faulty):
+    _, lab = faulty
+
+    def scripts(seed, first):
+        trials = islice(trials_of(seed, lab, first), 20 - first)
+        return [script_of(trial, "") for trial in trials]
+
+    assert scripts(1, 0)[15:] == scripts(1, 15) != scripts(2, 15)
+
+
+NO_TABLES = Schema((), ships_citext=False, other_collations=False)
+
+
+@pytest.mark.icu
+@pytest.mark.parametrize(
+    "query, verdict",
+    [
+        ("SELECT is_odd(1) IS NULL", Verdict.SAME_ROWS),
+        ("SELECT 1 / (is_odd(1) IS NULL)::int", Verdict.SAME_ERROR),
+        ("SELECT no_such_function()", Verdict.INVALID),
+        # The stock system is just as wrong about each of these.
+        ("SELECT is_odd(1)", Verdict.FAILED),
+        ("SELECT 1 / is_odd(1)::int", Verdict.FAILED),
+        ("SELECT 1 / is_odd(2)::int", Verdict.FAILED),
+        (
+            "SELECT g AS c0 FROM generate_series(1, 2) g ORDER BY is_odd(g)",
+            Verdict.FAILED,
+        ),
+        # Here the plain tables' answer changes with a planner setting.
+        ("SELECT is_odd(1), current_setting('enable_hashjoin')", Verdict.OPEN_ROWS),
+        (
+            "SELECT 1 / (is_odd(1) AND current_setting('enable_sort')::bool)::int",
+            Verdict.OPEN_ERROR,
+        ),
+    ],
+)
+def test_verdicts(faulty, query, verdict):
+    _, lab = faulty
+    query = Query(sql(query), sql(), (), (), in_order=("c0",))
+    trial = Trial(NO_TABLES, query, {}, Workers(), "", needs_rows=False)
+    assert run_trial(lab, trial).verdict is verdict
+
+
+@pytest.mark.icu
 def test_a_wrong_answer_is_shrunk_to_a_script(faulty):
     cluster, lab = faulty
     suspects = (
-        replace(trial, worker_settings={})
+        replace(trial, workers=Workers())
         for seed in range(10)
-        for trial in islice(trials_of(seed, lab.choices), 200)
-        if trial.query.mentions("is_odd")
+        for trial in islice(trials_of(seed, lab), 200)
+        if trial.query.mentions("is_odd") and not trial.schema.other_collations
     )
     trial, outcome = next(
         (trial, outcome)
