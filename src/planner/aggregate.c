@@ -180,14 +180,11 @@ finish_on_workers(GroupedQuery *query, Candidate *input, const Grouping *groupin
 }
 
 static void
-add_grouping(GroupedQuery *query, RelOptInfo *input_rel)
+add_grouping(GroupedQuery *query, List *inputs)
 {
 	Grouping *grouping = &query->grouping;
-	List *inputs = candidates_of(input_rel)->candidates;
 	ListCell *cell;
 
-	collect_columns((Node *) query->target->exprs, grouping);
-	collect_columns((Node *) query->having, grouping);
 	if (grouping->columns == NIL || (grouping->sets != NIL && !keys_suit_sets(grouping)))
 		return;
 
@@ -228,7 +225,37 @@ aggregate_add_candidates(PlannerInfo *root, RelOptInfo *input, RelOptInfo *group
 		query.grouping.sets = lappend(
 			query.grouping.sets, positions_in_keys(lfirst(cell), query.grouping.clauses));
 	query.grouping.groups += list_length(query.grouping.sets);
-	add_grouping(&query, input);
+	collect_columns((Node *) query.target->exprs, &query.grouping);
+	collect_columns((Node *) query.having, &query.grouping);
+	add_grouping(&query, candidates_of(input)->candidates);
+}
+
+/*
+ * Above a grouping or a window, a key may be an aggregate or a window function that has
+ * been computed already.  So the keys become plain columns first, or the code that splits
+ * a grouping would take those for its own, and compute them again.
+ */
+static List *
+select_keys(Grouping *grouping, List *inputs)
+{
+	List *columns = NIL;
+	List *selected = NIL;
+	ListCell *cell;
+
+	foreach (cell, grouping->keys)
+		columns =
+			lappend(columns, makeVar(0, (AttrNumber) (list_length(columns) + 1),
+									 exprType(lfirst(cell)), exprTypmod(lfirst(cell)),
+									 exprCollation(lfirst(cell)), 0));
+	foreach (cell, inputs)
+	{
+		Candidate *select = candidate_select(lfirst(cell), columns, grouping->keys);
+
+		if (select != NULL)
+			selected = lappend(selected, select);
+	}
+	grouping->keys = columns;
+	return selected;
 }
 
 void
@@ -237,6 +264,26 @@ aggregate_add_distinct(PlannerInfo *root, RelOptInfo *input, RelOptInfo *distinc
 	GroupedQuery query = {root, distinct, root->upper_targets[UPPERREL_DISTINCT], NIL,
 						  start_grouping(root, root->parse->distinctClause,
 										 input->cheapest_total_path->rows)};
+	Grouping *grouping = &query.grouping;
+	List *inputs = candidates_of(input)->candidates;
+	List *shown = grouping->keys;
+	ListCell *cell;
+	ListCell *key;
 
-	add_grouping(&query, input);
+	if (IS_UPPER_REL(input))
+		inputs = select_keys(grouping, inputs);
+	forboth (cell, shown, key, grouping->keys)
+		add_column(grouping, lfirst(cell), lfirst(key));
+
+	/*
+	 * The target also has the keys of the steps below that the query does not select.
+	 * They must not tell rows apart, and as ORDER BY cannot name them, nobody reads them.
+	 */
+	foreach (cell, query.target->exprs)
+		if (!columns_compute(shown, lfirst(cell)))
+			add_column(grouping, lfirst(cell),
+					   (Node *) makeNullConst(exprType(lfirst(cell)),
+											  exprTypmod(lfirst(cell)),
+											  exprCollation(lfirst(cell))));
+	add_grouping(&query, inputs);
 }

@@ -72,21 +72,23 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 }
 
 /* EXPLAIN cannot print a window function without its WindowAgg, but can print a call. */
+static Node *
+window_functions_as_calls(Node *node, void *unused)
+{
+	WindowFunc *function = (WindowFunc *) node;
+
+	if (node == NULL || !IsA(node, WindowFunc))
+		return expression_tree_mutator(node, window_functions_as_calls, NULL);
+	return (Node *) makeFuncExpr(function->winfnoid, function->wintype, function->args,
+								 function->wincollid, function->inputcollid,
+								 COERCE_EXPLICIT_CALL);
+}
+
 void
 path_finish_scan(CustomScan *scan)
 {
-	ListCell *cell;
-
-	foreach (cell, scan->custom_scan_tlist)
-	{
-		TargetEntry *column = lfirst(cell);
-		WindowFunc *function = (WindowFunc *) column->expr;
-
-		if (IsA(function, WindowFunc))
-			column->expr = (Expr *) makeFuncExpr(
-				function->winfnoid, function->wintype, function->args,
-				function->wincollid, function->inputcollid, COERCE_EXPLICIT_CALL);
-	}
+	scan->custom_scan_tlist =
+		(List *) window_functions_as_calls((Node *) scan->custom_scan_tlist, NULL);
 }
 
 static const CustomPathMethods path_methods = {JOIN_OPT_SCAN_NAME, make_plan};
