@@ -12,6 +12,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/pathnodes.h"
+#include "optimizer/paths.h"
 #include "storage/latch.h"
 #include "utils/resowner.h"
 #include "utils/wait_event.h"
@@ -195,6 +196,39 @@ compat_without_run_condition(WindowFunc *function)
 #endif
 	return (Node *) function;
 }
+
+/* Since 18 a grouping's keys are the columns of a range table entry of their own. */
+#if PG_VERSION_NUM >= 180000
+#define compat_group_expressions(rte) ((rte)->groupexprs)
+#else
+#define compat_group_expressions(rte) NIL
+#endif
+
+/* Since 18 the members of an equivalence class that belong to partitions are kept apart.
+ */
+static inline List *
+compat_eclass_members(EquivalenceClass *class, Relids partitions)
+{
+#if PG_VERSION_NUM >= 180000
+	EquivalenceMemberIterator iterator;
+	List *members = NIL;
+
+	setup_eclass_member_iterator(&iterator, class, partitions);
+	for (EquivalenceMember *member; (member = eclass_member_iterator_next(&iterator));)
+		members = lappend(members, member);
+	return members;
+#else
+	return class->ec_members;
+#endif
+}
+
+/* Since 18 a backend keeps the SCRAM keys that its client logged in with; else NULL. */
+#if PG_VERSION_NUM >= 180000
+#define compat_scram_key(which)                                                          \
+	(MyProcPort != NULL && MyProcPort->has_scram_keys ? MyProcPort->scram_##which : NULL)
+#else
+#define compat_scram_key(which) NULL
+#endif
 
 /* 17 added the MAINTAIN privilege. */
 #if PG_VERSION_NUM >= 170000

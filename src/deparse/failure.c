@@ -1,73 +1,321 @@
 /*
  * failure.c
  *	  Tells the expressions that can raise an error from those that cannot.
+ *
+ * Whatever is not known to be safe counts as able to fail, which only costs a rewrite.
+ * Running out of memory, and values at the limit of their size, do not count.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
 #include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "parser/parse_coerce.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "deparse/failure.h"
 
+static bool may_fail(Node *node, void *queries);
+
 static bool
-may_raise_error(Oid function, void *unused)
+is_among(const char *name, const char *const *names)
 {
+	while (*names != NULL && strcmp(name, *names) != 0)
+		names++;
+	return *names != NULL;
+}
+
+static bool
+function_may_fail(Oid function, void *unused)
+{
+	static const char *const aggregates[] = {"min", "max", "bool_and", "bool_or", NULL};
+
 	switch (function)
 	{
-		case F_NUMERIC_ADD:
-		case F_NUMERIC_SUB:
-		case F_NUMERIC_MUL:
-		case F_NUMERIC_INT4:
-		case F_NUMERIC_INT8:
-		case F_NUMERIC_EQ:
-		case F_NUMERIC_NE:
-		case F_NUMERIC_LT:
-		case F_NUMERIC_LE:
-		case F_NUMERIC_GT:
-		case F_NUMERIC_GE:
-		case F_COUNT_:
-		case F_COUNT_ANY:
-		case F_SUM_INT2:
-		case F_SUM_INT4:
-		case F_SUM_INT8:
-		case F_SUM_NUMERIC:
 		case F_AVG_INT2:
 		case F_AVG_INT4:
 		case F_AVG_INT8:
 		case F_AVG_NUMERIC:
-			/* At worst they overflow, past 131072 digits. */
+		case F_BTRIM_TEXT:
+		case F_COUNT_:
+		case F_COUNT_ANY:
+		case F_JSONB_OBJECT_FIELD:
+		case F_JSONB_OBJECT_FIELD_TEXT:
+		case F_LENGTH_TEXT:
+		case F_LOWER_TEXT:
+		case F_NOW:
+		case F_NUMERIC_ADD:
+		case F_NUMERIC_INT2:
+		case F_NUMERIC_INT4:
+		case F_NUMERIC_INT8:
+		case F_NUMERIC_MUL:
+		case F_NUMERIC_SUB:
+		case F_SUM_INT2:
+		case F_SUM_INT4:
+		case F_SUM_INT8:
+		case F_SUM_NUMERIC:
+		case F_TEXT_BPCHAR:
+		case F_TEXTCAT:
+		case F_UPPER_TEXT:
 			return false;
 		default:
 			break;
 	}
 	if (function < FirstGenbkiObjectId && get_func_prokind(function) == PROKIND_AGGREGATE)
-	{
-		char *name = get_func_name(function);
-
-		return strcmp(name, "min") != 0 && strcmp(name, "max") != 0 &&
-			   strcmp(name, "bool_and") != 0 && strcmp(name, "bool_or") != 0;
-	}
+		return !is_among(get_func_name(function), aggregates);
 
 	/* An error would tell of the argument, so a leakproof function raises none. */
 	return !get_func_leakproof(function);
 }
 
+/* Shapes compare by an area, which can overflow, and containers by what is in them. */
 static bool
-may_fail(Node *node, void *unused)
+is_safe_comparison(Oid operator)
 {
-	if (node == NULL || IsA(node, PlaceHolderVar))
+	static const char *const names[] = {"=", "<>", "<", "<=", ">", ">=", NULL};
+	Oid left;
+	Oid right;
+
+	if (operator>= FirstGenbkiObjectId || !is_among(get_opname(operator), names))
 		return false;
-	return IsA(node, SubLink) || IsA(node, SubPlan) || IsA(node, CoerceToDomain) ||
-		   IsA(node, ArrayExpr) || IsA(node, XmlExpr) ||
-		   check_functions_in_node(node, may_raise_error, NULL) ||
-		   expression_tree_walker(node, may_fail, NULL);
+	op_input_types(operator, & left, &right);
+	return left == ANYENUMOID || (TypeCategory(left) != TYPCATEGORY_PSEUDOTYPE &&
+								  TypeCategory(left) != TYPCATEGORY_GEOMETRIC);
+}
+
+/* Is its last argument a constant with which no value of the others can make it fail? */
+static bool
+is_safe_by_argument(Oid function, List *arguments)
+{
+	Const *last = arguments ? llast(arguments) : NULL;
+
+	if (last == NULL || !IsA(last, Const) || last->constisnull)
+		return false;
+	switch (function)
+	{
+		case F_INT24DIV:
+		case F_INT4DIV:
+		case F_INT4MOD:
+		case F_INT84DIV:
+		case F_SUBSTR_TEXT_INT4_INT4:
+		case F_SUBSTRING_TEXT_INT4_INT4:
+			return DatumGetInt32(last->constvalue) > 0;
+		case F_BPCHARLIKE:
+		case F_BPCHARNLIKE:
+		case F_TEXTLIKE:
+		case F_TEXTNLIKE:
+			return strchr(TextDatumGetCString(last->constvalue), '\\') == NULL;
+		default:
+			return false;
+	}
+}
+
+static bool
+is_mutable(Oid function, void *unused)
+{
+	return func_volatile(function) != PROVOLATILE_IMMUTABLE;
+}
+
+static bool
+is_datetime(Node *node)
+{
+	return TypeCategory(exprType(node)) == TYPCATEGORY_DATETIME;
+}
+
+/*
+ * The planner folds constants before any row is read, so an error in them does not depend
+ * on the plan.  A fixed distance from the clock is as good as a constant.
+ */
+static bool
+is_variable(Node *node, void *unused)
+{
+	if (node == NULL || IsA(node, Const))
+		return false;
+	switch (nodeTag(node))
+	{
+		case T_SQLValueFunction:
+			return !is_datetime(node);
+		case T_FuncExpr:
+			if (((FuncExpr *) node)->funcid == F_NOW)
+				return false;
+			if (((FuncExpr *) node)->funcretset ||
+				check_functions_in_node(node, is_mutable, NULL))
+				return true;
+			break;
+		case T_OpExpr:
+			if (check_functions_in_node(node, is_mutable, NULL) &&
+				!(((OpExpr *) node)->opno < FirstGenbkiObjectId && is_datetime(node)))
+				return true;
+			break;
+		case T_ArrayExpr:
+		case T_List:
+		case T_RelabelType:
+			break;
+		default:
+			return true;
+	}
+	return expression_tree_walker(node, is_variable, NULL);
+}
+
+static bool
+is_deterministic(Oid collation)
+{
+	return !OidIsValid(collation) || get_collation_isdeterministic(collation);
+}
+
+/* The node itself, whatever its arguments do. */
+static bool
+node_may_fail(Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+		case T_OpExpr:
+			if (is_safe_comparison(((OpExpr *) node)->opno) ||
+				(is_deterministic(exprInputCollation(node)) &&
+				 is_safe_by_argument(get_opcode(((OpExpr *) node)->opno),
+									 ((OpExpr *) node)->args)))
+				return false;
+			return check_functions_in_node(node, function_may_fail, NULL);
+		case T_ScalarArrayOpExpr:
+			return !is_safe_comparison(((ScalarArrayOpExpr *) node)->opno) &&
+				   check_functions_in_node(node, function_may_fail, NULL);
+		case T_FuncExpr:
+			return !is_safe_by_argument(((FuncExpr *) node)->funcid,
+										((FuncExpr *) node)->args) &&
+				   check_functions_in_node(node, function_may_fail, NULL);
+		case T_Aggref:
+		case T_CoerceViaIO:
+		case T_RowCompareExpr:
+		case T_WindowFunc:
+			return check_functions_in_node(node, function_may_fail, NULL);
+		case T_ArrayExpr:
+			return ((ArrayExpr *) node)->multidims;
+		case T_SubLink:
+			return ((SubLink *) node)->subLinkType != EXISTS_SUBLINK &&
+				   ((SubLink *) node)->subLinkType != ANY_SUBLINK &&
+				   ((SubLink *) node)->subLinkType != ALL_SUBLINK &&
+				   !query_has_one_row((Query *) ((SubLink *) node)->subselect);
+		case T_BoolExpr:
+		case T_BooleanTest:
+		case T_CaseExpr:
+		case T_CaseTestExpr:
+		case T_CoalesceExpr:
+		case T_CollateExpr:
+		case T_FieldSelect:
+		case T_FromExpr:
+		case T_GroupingFunc:
+		case T_JoinExpr:
+		case T_List:
+		case T_MinMaxExpr:
+		case T_NullTest:
+		case T_Param:
+		case T_RangeTblRef:
+		case T_RelabelType:
+		case T_RowExpr:
+		case T_SetOperationStmt:
+		case T_SortGroupClause:
+		case T_SQLValueFunction:
+		case T_TargetEntry:
+			return false;
+		default:
+			return true;
+	}
+}
+
+static bool
+cte_may_fail(const RangeTblEntry *rte, List *queries)
+{
+	List *around = list_copy_tail(queries, (int) rte->ctelevelsup);
+	ListCell *cell;
+
+	foreach (cell, around ? linitial_node(Query, around)->cteList : NIL)
+	{
+		CommonTableExpr *cte = lfirst(cell);
+
+		/* A recursion that its reader would have stopped may not end by itself. */
+		if (strcmp(cte->ctename, rte->ctename) == 0)
+			return cte->cterecursive || may_fail(cte->ctequery, around);
+	}
+	return true;
+}
+
+static bool
+column_may_fail(const Var *column, List *queries)
+{
+	List *around = list_copy_tail(queries, (int) column->varlevelsup);
+	RangeTblEntry *rte;
+
+	if (around == NIL)
+		return false;
+	rte = rt_fetch(column->varno, linitial_node(Query, around)->rtable);
+	switch (rte->rtekind)
+	{
+		case RTE_RELATION:
+		case RTE_FUNCTION:
+			return false;
+		case RTE_CTE:
+			return cte_may_fail(rte, around);
+		case RTE_JOIN:
+			return may_fail(column->varattno > 0
+								? list_nth(rte->joinaliasvars, column->varattno - 1)
+								: rte->joinaliasvars,
+							around);
+		case RTE_SUBQUERY:
+			if (column->varattno <= 0 || rte->subquery->setOperations != NULL)
+				return may_fail((Node *) rte->subquery, around);
+			return may_fail(
+				(Node *) get_tle_by_resno(rte->subquery->targetList, column->varattno),
+				lcons(rte->subquery, around));
+		case RTE_VALUES:
+			return may_fail((Node *) rte->values_lists, around);
+		default:
+			return may_fail((Node *) compat_group_expressions(rte), around);
+	}
+}
+
+static bool
+may_fail(Node *node, void *queries)
+{
+	Query *query = (Query *) node;
+
+	check_stack_depth();
+	if (node == NULL || IsA(node, PlaceHolderVar) || !is_variable(node, NULL))
+		return false;
+	if (IsA(node, Var))
+		return column_may_fail((Var *) node, queries);
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->rtekind == RTE_CTE &&
+			   cte_may_fail((RangeTblEntry *) node, queries);
+	if (IsA(node, Query))
+		return is_variable(query->limitCount, NULL) ||
+			   is_variable(query->limitOffset, NULL) ||
+			   query_tree_walker(query, may_fail, lcons(query, list_copy(queries)),
+								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES |
+									 QTW_IGNORE_CTE_SUBQUERIES);
+	return node_may_fail(node) || expression_tree_walker(node, may_fail, queries);
 }
 
 bool
 expr_may_fail(Node *expr)
 {
-	return may_fail(expr, NULL);
+	return may_fail(expr, NIL);
+}
+
+bool
+parse_tree_may_fail(Node *node, List *queries)
+{
+	return may_fail(node, queries);
+}
+
+bool
+query_has_one_row(const Query *query)
+{
+	return query->hasAggs && query->groupClause == NIL && query->groupingSets == NIL &&
+		   !query->hasTargetSRFs;
 }

@@ -7,7 +7,8 @@
  * outer row, so a LEFT JOIN with the groups keeps each row exactly once; a row that
  * matches none gets what the subquery gives for no rows.
  *
- * That computes groups which no outer row asks for, so nothing in it may be able to fail.
+ * That computes groups which no outer row asks for, and the keys of outer rows that would
+ * never have reached the subquery.  So nothing in it may be able to fail.
  */
 #include "postgres.h"
 
@@ -25,8 +26,8 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
-#include "deparse/shippable.h"
 #include "deparse/failure.h"
+#include "deparse/shippable.h"
 #include "planner/planner.h"
 #include "planner/sublinks.h"
 
@@ -41,6 +42,7 @@ typedef enum Position
 typedef struct Rewriter
 {
 	Query *query;
+	List *queries; /* that one, and those around it */
 	int *changes;
 } Rewriter;
 
@@ -48,7 +50,8 @@ typedef struct Rewriter
 typedef struct Groups
 {
 	Query *query;
-	int relation; /* its index there; that of the join is the next */
+	List *queries; /* that one, and those around it */
+	int relation;  /* its index there; that of the join is the next */
 	List *conditions;
 } Groups;
 
@@ -133,7 +136,7 @@ take_correlated(Groups *groups, Node *conjunct)
 {
 	OpExpr *equality = (OpExpr *) conjunct;
 
-	if (checkExprHasSubLink(conjunct))
+	if (checkExprHasSubLink(conjunct) || parse_tree_may_fail(conjunct, groups->queries))
 		return false;
 	groups->conditions = lappend(groups->conditions, conjunct);
 	if (!contain_vars_of_level(conjunct, 0))
@@ -146,7 +149,7 @@ take_correlated(Groups *groups, Node *conjunct)
 }
 
 static bool
-start_groups(Groups *groups, const Query *outer, Query *subquery)
+start_groups(Groups *groups, const Rewriter *outer, Query *subquery)
 {
 	List *conjuncts;
 	List *kept = NIL;
@@ -155,7 +158,9 @@ start_groups(Groups *groups, const Query *outer, Query *subquery)
 	if (!sublink_is_simple(subquery) || contain_volatile_functions((Node *) subquery) ||
 		contain_aggs_of_level((Node *) subquery, 1))
 		return false;
-	*groups = (Groups){copyObject(subquery), list_length(outer->rtable) + 1};
+	*groups = (Groups){.query = copyObject(subquery),
+					   .relation = list_length(outer->query->rtable) + 1};
+	groups->queries = lcons(groups->query, list_copy(outer->queries));
 	groups->query->targetList = NIL;
 	groups->query->hasAggs = true;
 	conjuncts = add_conjuncts(NIL, groups->query->jointree->quals);
@@ -178,7 +183,8 @@ join_groups(Rewriter *rewriter, Groups *groups)
 	RangeTblRef *reference = makeNode(RangeTblRef);
 	JoinExpr *join = makeNode(JoinExpr);
 
-	if (contain_vars_of_level((Node *) groups->query, 1))
+	if (contain_vars_of_level((Node *) groups->query, 1) ||
+		parse_tree_may_fail((Node *) groups->query, rewriter->queries))
 		return false;
 	entry->rtekind = RTE_JOIN;
 	entry->jointype = join->jointype = JOIN_LEFT;
@@ -246,14 +252,14 @@ move_aggregates(Node *node, void *groups)
 }
 
 static bool
-has_fallible_aggregate(Node *node, void *unused)
+has_immovable_part(Node *node, void *unused)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Aggref))
-		return ((Aggref *) node)->agglevelsup > 0 || expr_may_fail(node);
+		return ((Aggref *) node)->agglevelsup > 0;
 	return IsA(node, SubLink) || IsA(node, GroupingFunc) ||
-		   expression_tree_walker(node, has_fallible_aggregate, NULL);
+		   expression_tree_walker(node, has_immovable_part, NULL);
 }
 
 /* The one row's value is the least of its group, and a second row is an error. */
@@ -271,7 +277,7 @@ single_value(Groups *groups, Expr *value)
 	CaseExpr *result = makeNode(CaseExpr);
 	CaseWhen *when = makeNode(CaseWhen);
 
-	if (!OidIsValid(least) || !OidIsValid(check) || expr_may_fail((Node *) value))
+	if (!OidIsValid(least) || !OidIsValid(check))
 		return NULL;
 	result->casetype = exprType((Node *) value);
 	result->casecollid = exprCollation((Node *) value);
@@ -304,7 +310,7 @@ result_of(Groups *groups, const SubLink *link)
 		value = linitial_node(TargetEntry, subquery->targetList)->expr;
 		if (!subquery->hasAggs)
 			return single_value(groups, value);
-		return has_fallible_aggregate((Node *) value, NULL)
+		return has_immovable_part((Node *) value, NULL)
 				   ? NULL
 				   : move_aggregates((Node *) value, groups);
 	}
@@ -333,12 +339,14 @@ rewrite_sublink(Rewriter *rewriter, SubLink *link, bool negated, Position positi
 
 	if (link->subLinkType == ANY_SUBLINK)
 	{
+		if (parse_tree_may_fail((Node *) link, rewriter->queries))
+			return NULL;
 		result = sublink_in_as_exists(link, negated, position != AT_VALUE);
 		*rewriter->changes += result != NULL;
 		return rewrite(rewriter, result, position);
 	}
 	if ((link->subLinkType == EXISTS_SUBLINK || link->subLinkType == EXPR_SUBLINK) &&
-		start_groups(&groups, rewriter->query, (Query *) link->subselect))
+		start_groups(&groups, rewriter, (Query *) link->subselect))
 		result = result_of(&groups, link);
 	if (result == NULL || !join_groups(rewriter, &groups))
 		return NULL;
@@ -378,17 +386,19 @@ rewrite(Rewriter *rewriter, Node *node, Position position)
 }
 
 static bool
-rewrite_queries(Node *node, void *changes)
+rewrite_queries(Node *node, void *around)
 {
 	Query *query = (Query *) node;
-	Rewriter rewriter = {query, changes};
+	Rewriter rewriter = *(Rewriter *) around;
 
 	if (node == NULL)
 		return false;
 	if (!IsA(node, Query))
-		return expression_tree_walker(node, rewrite_queries, changes);
+		return expression_tree_walker(node, rewrite_queries, around);
 
-	query_tree_walker(query, rewrite_queries, changes, 0);
+	rewriter.query = query;
+	rewriter.queries = lcons(query, list_copy(rewriter.queries));
+	query_tree_walker(query, rewrite_queries, &rewriter, 0);
 	if (!query->hasSubLinks || query->commandType != CMD_SELECT ||
 		query->rowMarks != NIL || query->jointree->fromlist == NIL)
 		return false;
@@ -419,6 +429,6 @@ decorrelate(Query *query)
 	if (!has_sublinks((Node *) query, NULL))
 		return NULL;
 	query = copyObject(query);
-	rewrite_queries((Node *) query, &changes);
+	rewrite_queries((Node *) query, &(Rewriter){.changes = &changes});
 	return changes > 0 ? query : NULL;
 }

@@ -45,6 +45,10 @@ reduce_by_lookup(Candidate *const *sides, int large, const JoinKey *key)
 	Candidate *found;
 	double rows;
 
+	/* The lookup is a filter, which a worker may apply before those that guard the key.
+	 */
+	if (expr_may_fail((Node *) key->sides[large]))
+		return sides[large];
 	if (!join_opt_settings.runtime_filters || small->rows > LOOKUP_ROWS ||
 		candidate_is_local(sides[large]) || type_class(type) != TYPE_NATIVE ||
 		!OidIsValid(get_array_type(getBaseType(type))) ||
