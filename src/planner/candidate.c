@@ -261,6 +261,16 @@ candidate_filter(Candidate *input, List *filters, double rows)
 }
 
 Candidate *
+candidate_fence(Candidate *input)
+{
+	Candidate *fence = candidate_make(CANDIDATE_SORT, list_make1(input));
+
+	fence->offset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+									   Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+	return fence;
+}
+
+Candidate *
 candidate_append(List *inputs)
 {
 	Candidate *append = candidate_make(CANDIDATE_APPEND, inputs);

@@ -25,7 +25,7 @@ typedef enum CandidateKind
 	CANDIDATE_JOIN,
 	CANDIDATE_AGGREGATE,
 	CANDIDATE_WINDOW,
-	CANDIDATE_SORT /* for a LIMIT or DISTINCT ON */
+	CANDIDATE_SORT /* for a LIMIT, an OFFSET or DISTINCT ON */
 } CandidateKind;
 
 /* Where a size estimate comes from, from the most to the least trustworthy. */
@@ -178,6 +178,9 @@ extern Candidate *candidate_select(Candidate *input, List *columns, List *defini
 
 /* NULL if the filters cannot be shipped. */
 extern Candidate *candidate_filter(Candidate *input, List *filters, double rows);
+
+/* The same rows, in a subquery that a worker's planner does not merge with the rest. */
+extern Candidate *candidate_fence(Candidate *input);
 
 /* The inputs must have the same columns. */
 extern Candidate *candidate_append(List *inputs);

@@ -91,7 +91,7 @@ why_not_distributed(PlannerInfo *root, Path *path)
 {
 	RelCandidates *entry = candidates_peek(path->parent);
 
-	if (IsA(path, ForeignPath))
+	if (IsA(path, ForeignPath) && shards_is_on_worker(path->parent))
 		return "postgres_fdw sends it whole to its one server";
 	if (candidates_best(path->parent) != NULL)
 		return "the stock plan is estimated to be cheaper";

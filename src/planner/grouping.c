@@ -13,6 +13,7 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "deparse/failure.h"
 #include "planner/columns.h"
 #include "planner/cost.h"
 #include "planner/planner.h"
@@ -25,7 +26,7 @@ equality_of(Oid type)
 }
 
 bool
-grouping_is_exact(List *keys, List *clauses)
+grouping_is_exact(List *keys, List *clauses, Needs *needs)
 {
 	ListCell *key;
 	ListCell *clause;
@@ -37,7 +38,7 @@ grouping_is_exact(List *keys, List *clauses)
 
 		if ((type_class(type) != TYPE_NATIVE && type_class(type) != TYPE_ENUM) ||
 			lfirst_node(SortGroupClause, clause)->eqop != equality_of(type) ||
-			(OidIsValid(collation) && !get_collation_isdeterministic(collation)))
+			!equality_is_shippable(type, collation, equality_of(type), needs))
 			return false;
 	}
 	return true;
@@ -58,7 +59,7 @@ splits_no_group(const Grouping *grouping)
 	for_each_from (cell, grouping->keys, list_length(stated))
 		if (columns_find(read, lfirst(cell)) >= 0)
 			return false;
-	return grouping_is_exact(grouping->keys, grouping->clauses);
+	return grouping_is_exact(grouping->keys, grouping->clauses, &(Needs){0});
 }
 
 static Candidate *
@@ -68,8 +69,14 @@ make_aggregate(Candidate *input, const Grouping *grouping)
 	ListCell *cell;
 
 	foreach (cell, grouping->keys)
-		if (!OidIsValid(equality_of(type_on_worker(exprType(lfirst(cell))))))
+	{
+		Oid type = type_on_worker(exprType(lfirst(cell)));
+
+		if (!OidIsValid(equality_of(type)) ||
+			!equality_is_shippable(type, InvalidOid, equality_of(type),
+								   &aggregate->needs))
 			return NULL;
+	}
 
 	aggregate->keys = grouping->keys;
 	aggregate->grouping_sets = grouping->sets;
@@ -112,6 +119,18 @@ grouping_partial(Candidate *input, List *keys, List *partials, double groups)
 	return partial;
 }
 
+static bool
+has_filtered_distinct(List *aggregates)
+{
+	ListCell *cell;
+
+	foreach (cell, aggregates)
+		if (lfirst_node(Aggref, cell)->aggdistinct != NIL &&
+			lfirst_node(Aggref, cell)->aggfilter != NULL)
+			return true;
+	return false;
+}
+
 Candidate *
 grouping_first_step(Candidate *input, const Grouping *grouping, List **finals)
 {
@@ -125,7 +144,10 @@ grouping_first_step(Candidate *input, const Grouping *grouping, List **finals)
 	{
 		Needs unused = {0};
 
-		if (candidate_check(list_make1(split.distinct), input->columns, &unused) != NULL)
+		/* Every row is routed by the value, even one that FILTER keeps from it. */
+		if ((has_filtered_distinct(split.partials) &&
+			 expr_may_fail((Node *) split.distinct)) ||
+			candidate_check(list_make1(split.distinct), input->columns, &unused) != NULL)
 			return NULL;
 		input = candidate_regroup(input, list_make1(split.distinct));
 	}

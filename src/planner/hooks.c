@@ -16,6 +16,7 @@
 #include "compat.h"
 #include "planner/cost.h"
 #include "planner/planner.h"
+#include "planner/stock.h"
 #include "remote/handshake.h"
 
 static set_rel_pathlist_hook_type next_rel_hook;
@@ -58,10 +59,9 @@ reprice_once(RelOptInfo *rel)
 {
 	RelCandidates *entry = candidates_of(rel);
 
-	if (!entry->repriced && !planning_keeps_stock_costs())
+	if (!entry->repriced)
 		cost_reprice_foreign_paths(rel);
 	entry->repriced = true;
-	entry->is_remote = true;
 }
 
 static void
@@ -74,13 +74,21 @@ mark_parents_remote(PlannerInfo *root, RelOptInfo *rel)
 	}
 }
 
-/* A partition is planned as part of its table, a branch of a UNION ALL by itself. */
-static bool
-is_whole_table(PlannerInfo *root, RelOptInfo *rel)
+/* One on a server that is not a worker is marked only so that the user can be told why.
+ */
+static void
+on_foreign_table(PlannerInfo *root, RelOptInfo *rel)
 {
-	return rel->reloptkind == RELOPT_BASEREL ||
-		   planner_rt_fetch(root->append_rel_array[rel->relid]->parent_relid, root)
-				   ->rtekind != RTE_RELATION;
+	bool is_on_worker = shards_is_on_worker(rel);
+
+	stock_restrict_rewritten(rel);
+	if (is_on_worker)
+		planning_note_remote();
+	if (!planner_may_distribute(root))
+		return;
+	candidates_of(rel)->is_remote = true;
+	if (is_on_worker)
+		reprice_once(rel);
 }
 
 /* Partitions and branches come before their parent. */
@@ -94,12 +102,7 @@ on_base_relation(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *r
 
 	if (rte->rtekind == RTE_RELATION && !rte->inh && shards_is_remote(rel) &&
 		OidIsValid(get_extension_oid(EXTENSION_NAME, true)))
-	{
-		planning_note_remote();
-		stock_restrict_paths(rel);
-		if (planner_may_distribute(root))
-			reprice_once(rel);
-	}
+		on_foreign_table(root, rel);
 	else if (rte->rtekind == RTE_SUBQUERY && !rte->inh)
 		subquery_add_candidates(root, rel);
 	else if (rte->rtekind == RTE_CTE && !rte->self_reference)
@@ -108,7 +111,7 @@ on_base_relation(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *r
 		return;
 
 	mark_parents_remote(root, rel);
-	if (rte->rtekind == RTE_RELATION && is_whole_table(root, rel))
+	if (rte->rtekind == RTE_RELATION && shards_is_whole_table(root, rel))
 		shards_add_candidates(root, rel);
 	else if (rte->rtekind == RTE_SUBQUERY && rte->inh)
 		set_operation_add_union_all(root, rel);
@@ -137,8 +140,10 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 		return;
 
 	/* postgres_fdw adds its path for a join before the first call, and only then. */
-	stock_restrict_paths(rel);
-	reprice_once(rel);
+	stock_restrict_rewritten(rel);
+	candidates_of(rel)->is_remote = true;
+	if (shards_is_on_worker(rel))
+		reprice_once(rel);
 	if (rel->reloptkind != RELOPT_JOINREL)
 		return;
 	join_add_candidates(&request);
@@ -173,7 +178,7 @@ add_upper_candidates(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *inp
 			if (((FinalPathExtraData *) extra)->limit_needed)
 				ordering_add_limit(root, input, output, extra);
 			else
-				candidates_of(output)->candidates = candidates_of(input)->candidates;
+				ordering_add_fence(root, input, output);
 			subquery_share_cte(root, output);
 			break;
 		default:
@@ -212,6 +217,7 @@ void
 planner_init(void)
 {
 	planning_init();
+	stock_init();
 	next_rel_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = on_base_relation;
 	next_join_hook = set_join_pathlist_hook;

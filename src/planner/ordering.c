@@ -33,11 +33,9 @@ add_sort_key(Candidate *sort, SortGroupClause *clause)
 	*key = (SortKey){(Expr *) expr, clause->sortop == type->gt_opr, clause->nulls_first,
 					 collation_is_bytewise(collation)};
 	sort->order = lappend(sort->order, key);
-	sort->needs.same_collation |= collation == DEFAULT_COLLATION_OID;
 	return type_class(exprType(expr)) == TYPE_NATIVE &&
 		   (key->descending || clause->sortop == type->lt_opr) &&
-		   (key->bytewise || collation == DEFAULT_COLLATION_OID ||
-			!type_is_collatable(exprType(expr)));
+		   sort_is_shippable(exprType(expr), collation, clause->sortop, &sort->needs);
 }
 
 /* Brings equal keys together and sorts them; NULL if the workers' order could differ. */
@@ -51,7 +49,7 @@ make_sorted(CandidateKind kind, Candidate *input, List *key_clauses, List *order
 	Candidate *sort;
 	ListCell *cell;
 
-	if (!grouping_is_exact(keys, key_clauses) ||
+	if (!grouping_is_exact(keys, key_clauses, &needs) ||
 		candidate_check(exprs, input->columns, &needs))
 		return NULL;
 	if (kind == CANDIDATE_WINDOW || keys != NIL)
@@ -241,7 +239,10 @@ limit_on_one_worker(PlannerInfo *root, Candidate *input, double rows)
 	Candidate *top = top_of_each_worker(root, input);
 	Candidate *limited;
 
-	if (top == NULL)
+	/* With LIMIT 0 nothing below may run, and the stages below a worker's LIMIT would. */
+	if (top == NULL ||
+		(IsA(root->parse->limitCount, Const) &&
+		 DatumGetInt64(((Const *) root->parse->limitCount)->constvalue) == 0))
 		return NULL;
 	limited = make_sorted(CANDIDATE_SORT, candidate_regroup(top, NIL), NIL,
 						  root->parse->sortClause);
@@ -271,4 +272,27 @@ ordering_add_limit(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final,
 											  query->limitCount, query->limitOption,
 											  extra->offset_est, extra->count_est),
 				   top);
+}
+
+/*
+ * PostgreSQL keeps a subquery with OFFSET 0, LIMIT ALL or ORDER BY apart from the query
+ * around it, and people rely on that to shield a condition from the rows that the
+ * subquery drops.  The worker's planner must be told to do the same.
+ */
+void
+ordering_add_fence(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final)
+{
+	Query *query = root->parse;
+	List *inputs = candidates_of(input)->candidates;
+	ListCell *cell;
+
+	if (root->parent_root == NULL ||
+		(query->limitOffset == NULL && query->limitCount == NULL &&
+		 query->sortClause == NIL))
+	{
+		candidates_of(final)->candidates = inputs;
+		return;
+	}
+	foreach (cell, inputs)
+		candidates_add(final, candidate_fence(lfirst(cell)));
 }

@@ -30,7 +30,8 @@ routing_family(RoutingKind kind, Oid type)
 {
 	TypeCacheEntry *entry;
 
-	if (type_class(type) != TYPE_NATIVE && type_class(type) != TYPE_EXTENSION)
+	if ((type_class(type) != TYPE_NATIVE && type_class(type) != TYPE_EXTENSION) ||
+		type_has_local_operator_class(type))
 		return InvalidOid;
 	entry = lookup_type_cache(getBaseType(type),
 							  TYPECACHE_HASH_EXTENDED_PROC | TYPECACHE_CMP_PROC);
@@ -100,6 +101,8 @@ set_table_key(Partitioning *partitioning, RelOptInfo *rel, int key)
 		else if (collation != DEFAULT_COLLATION_OID)
 			return false;
 	}
+	else if (partitioning->kind != ROUTING_HASH && type_of_elements(type) == JSONBOID)
+		collation = DEFAULT_COLLATION_OID; /* by which jsonb compares its strings */
 	partitioning->collations[key] = collation;
 	return partitioning_accepts(partitioning, key, type);
 }

@@ -15,8 +15,8 @@ extern void planning_init(void);
 extern void planning_note_remote(void);
 extern void planning_note_distributed(CustomScan *scan, const Candidate *candidate);
 extern void planning_note_join_search(PlannerInfo *root);
-extern bool planning_keeps_stock_costs(void);
 extern bool planning_is_rewritten(void); /* with subqueries turned into joins */
+#define planning_keeps_stock_costs() false
 
 /* Counted and logged, if the plan that is being made is the one that is kept. */
 extern void planning_note_fallback(List *fallback);
@@ -33,10 +33,6 @@ extern PlannedStmt *planning_with_report(Query *query, const char *text, int opt
 										 ParamListInfo parameters,
 										 PlanningReport *report);
 
-/* stock.c */
-extern void stock_restrict_paths(RelOptInfo *rel);
-extern void stock_restrict_async(PlannedStmt *statement);
-
 /* decorrelate.c: a copy with subqueries turned into joins, or NULL if none can be */
 extern Query *decorrelate(Query *query);
 
@@ -47,7 +43,10 @@ extern bool planner_rechecks_rows(PlannerInfo *root);
 extern bool planner_may_distribute(PlannerInfo *root);
 
 /* shards.c: candidates for a table */
-extern bool shards_is_remote(RelOptInfo *rel);
+extern bool shards_is_remote(RelOptInfo *rel); /* on any postgres_fdw server */
+extern bool shards_is_on_worker(RelOptInfo *rel);
+extern bool shards_is_whole_table(PlannerInfo *root, RelOptInfo *rel);
+extern bool shards_may_read(PlannerInfo *root, RelOptInfo *rel);
 extern void shards_add_candidates(PlannerInfo *root, RelOptInfo *rel);
 extern List *shards_live_children(PlannerInfo *root, RelOptInfo *rel);
 
@@ -112,7 +111,7 @@ extern Candidate *grouping_first_step(Candidate *input, const Grouping *grouping
 extern Candidate *grouping_on_workers(Candidate *input, const Grouping *grouping);
 
 /* Do the workers find two values equal exactly when this clause does? */
-extern bool grouping_is_exact(List *keys, List *clauses);
+extern bool grouping_is_exact(List *keys, List *clauses, Needs *needs);
 
 /* aggregate.c */
 extern void aggregate_add_candidates(PlannerInfo *root, RelOptInfo *input,
@@ -142,6 +141,7 @@ extern void ordering_add_distinct_on(PlannerInfo *root, RelOptInfo *input,
 									 RelOptInfo *output);
 extern void ordering_add_top_rows(PlannerInfo *root, RelOptInfo *input,
 								  RelOptInfo *ordered);
+extern void ordering_add_fence(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final);
 extern void ordering_add_limit(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final,
 							   FinalPathExtraData *extra);
 

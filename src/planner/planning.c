@@ -11,13 +11,13 @@
 #include "catalog/pg_class.h"
 #include "optimizer/planmain.h"
 #include "optimizer/planner.h"
-#include "utils/fmgroids.h"
 #include "utils/guc.h"
 
 #include "compat.h"
 #include "counters.h"
 #include "planner/hint.h"
 #include "planner/planner.h"
+#include "planner/stock.h"
 
 /* Of both join_collapse_limit and from_collapse_limit. */
 #define DEFAULT_COLLAPSE_LIMIT 8
@@ -31,7 +31,6 @@ typedef struct Attempt
 	PlannedStmt *plan;
 	bool reads_remote;
 	bool order_was_limited;
-	bool keeps_stock_costs;
 	bool is_rewritten;
 	HintOutcome *hints;
 	PlanningReport report;
@@ -44,7 +43,6 @@ typedef struct PlanningArguments
 	int options;
 	ParamListInfo parameters;
 	const StatementHints *hints;
-	bool keeps_stock_costs;
 } PlanningArguments;
 
 static planner_hook_type next_planner_hook;
@@ -88,12 +86,6 @@ planning_is_under_way(void)
 }
 
 bool
-planning_keeps_stock_costs(void)
-{
-	return current != NULL && current->keeps_stock_costs;
-}
-
-bool
 planning_is_rewritten(void)
 {
 	return current != NULL && current->is_rewritten;
@@ -122,7 +114,6 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 
 	if (arguments->hints != NULL)
 		result->hints = hints_start(arguments->hints);
-	result->keeps_stock_costs = arguments->keeps_stock_costs;
 	current = result;
 	PG_TRY();
 	{
@@ -150,37 +141,6 @@ may_read_shards(Node *node, void *unused)
 		return ((RangeTblEntry *) node)->relkind == RELKIND_FOREIGN_TABLE ||
 			   ((RangeTblEntry *) node)->relkind == RELKIND_PARTITIONED_TABLE;
 	return expression_tree_walker(node, may_read_shards, NULL);
-}
-
-/* The operand of a cast that may take an OID for its number, or NULL. */
-static Node *
-cast_to_number(Node *node)
-{
-	if (IsA(node, RelabelType) && (exprType(node) == OIDOID || exprType(node) == INT4OID))
-		return (Node *) ((RelabelType *) node)->arg;
-	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == F_INT8_OID)
-		return linitial(((FuncExpr *) node)->args);
-	return NULL;
-}
-
-/*
- * Does it take a regclass or the like for its number?  postgres_fdw would mistake a
- * worker's OID for ours, so neither our costs and sizes nor another form of the query may
- * make it ship more than it does anyway.
- */
-static bool
-reads_oids(Node *node, void *unused)
-{
-	Node *operand;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, reads_oids, NULL, 0);
-	operand = cast_to_number(node);
-	if (operand != NULL && type_class(exprType(operand)) != TYPE_NATIVE)
-		return true;
-	return expression_tree_walker(node, reads_oids, NULL);
 }
 
 static bool
@@ -268,13 +228,9 @@ planning_with_report(Query *query, const char *text, int options,
 		arguments.hints = hints_read(query, text);
 	if (join_opt_settings.enabled && may_read_shards((Node *) query, NULL))
 	{
-		arguments.keeps_stock_costs = reads_oids((Node *) query, NULL);
-		if (!arguments.keeps_stock_costs)
-		{
-			as_joins = decorrelate(query);
-			spare = spare_copy(query);
-			spare_as_joins = spare_copy(as_joins);
-		}
+		as_joins = decorrelate(query);
+		spare = spare_copy(query);
+		spare_as_joins = spare_copy(as_joins);
 	}
 
 	attempt(&written, query, &arguments);

@@ -287,9 +287,10 @@ finish_single(const Select *select)
 			select->step->label = "Window";
 			return "";
 		case CANDIDATE_SORT:
-			select->step->label = select->keys	  ? "Distinct On"
-								  : select->order ? "Top Rows"
-												  : "Limit";
+			select->step->label = select->keys		 ? "Distinct On"
+								  : select->order	 ? "Top Rows"
+								  : candidate->limit ? "Limit"
+													 : NULL;
 			return psprintf(
 				"%s%s%s", order_by(select, select->keys),
 				clause(select, "LIMIT", list_make1(linitial(select->bounds)), ""),

@@ -115,6 +115,7 @@ compare_branches(const SetOperationStmt *operation, Candidate *both)
 	{
 		const Partitioning *partitioning;
 		List *moved = NIL;
+		Needs needs;
 		ListCell *cell;
 
 		if (keys == NIL)
@@ -124,7 +125,9 @@ compare_branches(const SetOperationStmt *operation, Candidate *both)
 		foreach (cell, both->inputs)
 			moved = lappend(moved,
 							candidate_shuffle(lfirst(cell), keys, partitioning, workers));
+		needs = both->needs;
 		both = candidate_append(moved);
+		needs_add(&both->needs, &needs);
 	}
 	both->set_operator =
 		psprintf("%s%s", operation->op == SETOP_EXCEPT ? "EXCEPT" : "INTERSECT",
@@ -161,7 +164,7 @@ operation_candidate(PlannerInfo *root, const SetOperationStmt *operation,
 	both->columns = columns;
 	if (operation->op == SETOP_UNION && operation->all)
 		return both;
-	if (!grouping_is_exact(columns, operation->groupClauses))
+	if (!grouping_is_exact(columns, operation->groupClauses, &both->needs))
 		return NULL;
 	if (operation->op != SETOP_UNION)
 		return compare_branches(operation, both);

@@ -2,11 +2,12 @@
  * shards.c
  *	  The candidate that reads a table where its shards are.
  *
- * There is no catalog of ours: the planner has expanded and pruned the partitions, and
- * their servers and bounds say where each row is.
+ * The planner has expanded and pruned the partitions, and their servers and bounds say
+ * where each row is.
  */
 #include "postgres.h"
 
+#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
@@ -15,7 +16,9 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 
+#include "catalog/workers.h"
 #include "compat.h"
+#include "deparse/failure.h"
 #include "deparse/translate.h"
 #include "planner/columns.h"
 #include "planner/cost.h"
@@ -33,6 +36,7 @@ typedef struct Leaves
 	Cost cost;
 	double rows;
 	EstimateSource source;
+	Oid stranger; /* a server that holds one, and is not a worker */
 } Leaves;
 
 bool
@@ -41,11 +45,26 @@ shards_is_remote(RelOptInfo *rel)
 	return OidIsValid(rel->serverid) && control_is_postgres_fdw(rel->serverid);
 }
 
+bool
+shards_is_on_worker(RelOptInfo *rel)
+{
+	return shards_is_remote(rel) && catalog_is_worker(rel->serverid);
+}
+
 /* The leaves are those whose paths were repriced, which saves asking the catalogs. */
 static bool
 is_shard(RelOptInfo *rel)
 {
 	return candidates_peek(rel) != NULL && candidates_peek(rel)->repriced;
+}
+
+/* A partition is planned as part of its table, a branch of a UNION ALL by itself. */
+bool
+shards_is_whole_table(PlannerInfo *root, RelOptInfo *rel)
+{
+	return rel->reloptkind == RELOPT_BASEREL ||
+		   planner_rt_fetch(root->append_rel_array[rel->relid]->parent_relid, root)
+				   ->rtekind != RTE_RELATION;
 }
 
 List *
@@ -90,6 +109,8 @@ collect_leaves(Leaves *leaves, RelOptInfo *rel)
 		leaves->rows += rel->rows;
 		leaves->source = Max(leaves->source, source);
 	}
+	else if (shards_is_remote(rel))
+		leaves->stranger = rel->serverid;
 	else
 		leaves->local_paths = lappend(leaves->local_paths, rel->cheapest_total_path);
 }
@@ -166,11 +187,16 @@ place(PlannerInfo *root, RelOptInfo *rel, int local_worker)
 	return result;
 }
 
-static bool
-may_read(RangeTblEntry *rte, RelOptInfo *rel)
+/* PostgreSQL checks the table that the query names, and not its partitions. */
+bool
+shards_may_read(PlannerInfo *root, RelOptInfo *rel)
 {
 	Oid user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
+	RangeTblEntry *rte;
 
+	while (!shards_is_whole_table(root, rel))
+		rel = find_base_rel(root, (int) root->append_rel_array[rel->relid]->parent_relid);
+	rte = planner_rt_fetch(rel->relid, root);
 	return pg_class_aclcheck(rte->relid, user, ACL_SELECT) == ACLCHECK_OK ||
 		   pg_attribute_aclcheck_all(rte->relid, user, ACL_SELECT, ACLMASK_ANY) ==
 			   ACLCHECK_OK;
@@ -193,7 +219,7 @@ shards_check_context(PlannerInfo *root, RelOptInfo *rel)
 		return "it has row security";
 
 	/* The executor will refuse; until then, connect to no server for this user. */
-	if (!may_read(rte, rel))
+	if (!shards_may_read(root, rel))
 		return "the user may not read it";
 	return NULL;
 }
@@ -206,7 +232,8 @@ resolve_table_column(Node *expr, void *unused)
 
 /*
  * A filter that postgres_fdw would send is evaluated as it would be there, by the remote
- * columns' types and collations.  Any other is applied to the columns as declared.
+ * columns' types and collations.  Any other is applied to the columns as declared.  So is
+ * one that can fail and follows such a filter, which may be there to guard it.
  */
 static List *
 take_stock_filters(Candidate *scan, List *clauses)
@@ -218,7 +245,8 @@ take_stock_filters(Candidate *scan, List *clauses)
 	{
 		Node *filter = (Node *) lfirst_node(RestrictInfo, cell)->clause;
 		Translator translator = {.resolve = resolve_table_column, .as_stock = true};
-		bool as_stock = stock_ships_filter(filter);
+		bool as_stock =
+			stock_ships_filter(filter) && (others == NIL || !expr_may_fail(filter));
 
 		if (as_stock)
 			translate_operand(&translator, filter);
@@ -277,6 +305,11 @@ make_candidate(PlannerInfo *root, RelOptInfo *rel, Candidate **candidate)
 	if (problem != NULL)
 		return problem;
 	collect_leaves(&leaves, rel);
+	if (OidIsValid(leaves.stranger))
+		return psprintf(
+			"server \"%s\" is not a worker; take it in with join_opt.connect_workers(ARRAY[%s])",
+			GetForeignServer(leaves.stranger)->servername,
+			quote_literal_cstr(GetForeignServer(leaves.stranger)->servername));
 	problem = workers_meet(leaves.workers);
 	if (problem != NULL)
 		return problem;

@@ -16,6 +16,8 @@
 #include "parser/parsetree.h"
 
 #include "compat.h"
+#include "deparse/failure.h"
+#include "deparse/translate.h"
 #include "planner/columns.h"
 #include "planner/planner.h"
 #include "planner/workers.h"
@@ -72,6 +74,25 @@ add_relation_candidate(RelOptInfo *rel, Candidate *candidate)
 	candidates_add(rel, candidate);
 }
 
+/*
+ * A worker's planner would put a constant column into the expressions that read it, and
+ * fold them, even in a branch that no row takes.  PostgreSQL keeps this subquery apart.
+ */
+static bool
+may_fold_into_error(PlannerInfo *root, List *definitions)
+{
+	bool has_constant = false;
+	ListCell *cell;
+
+	foreach (cell, definitions)
+		has_constant |= expr_is_row_independent(lfirst(cell));
+	for (; has_constant && root != NULL; root = root->parent_root)
+		if (expr_may_fail((Node *) list_make3(
+				root->parse->targetList, root->parse->jointree, root->parse->havingQual)))
+			return true;
+	return false;
+}
+
 Candidate *
 subquery_lift(PlannerInfo *root, RelOptInfo *rel, Candidate *inner, List *columns)
 {
@@ -95,13 +116,12 @@ subquery_lift(PlannerInfo *root, RelOptInfo *rel, Candidate *inner, List *column
 		definitions = lappend(definitions, expr);
 	}
 	lifted = candidate_select(inner, columns, definitions);
-	if (lifted != NULL)
-	{
-		lifted->root = root;
-		lifted->relation = rel->relid;
-		lifted->subroot = rel->subroot;
-	}
-	return lifted;
+	if (lifted == NULL)
+		return NULL;
+	lifted->root = root;
+	lifted->relation = rel->relid;
+	lifted->subroot = rel->subroot;
+	return may_fold_into_error(root, definitions) ? candidate_fence(lifted) : lifted;
 }
 
 static const char *

@@ -1,0 +1,19 @@
+-- An expression that reads no row fails only if a row reaches it.
+CREATE TABLE events (id int, u int);
+CREATE TABLE people (id int, u int);
+INSERT INTO events SELECT n, n % 5 FROM generate_series(1, 200) n;
+INSERT INTO people SELECT n, n FROM generate_series(0, 4) n;
+-- queries
+SET app.least = '';
+SELECT count(*) FROM events e JOIN people p USING (u) WHERE current_setting('app.least') = '' OR e.id + p.id > current_setting('app.least')::int;
+SELECT count(*) FROM events e JOIN people p USING (u) WHERE e.id + p.id > 0 OR e.id - p.id > current_setting('app.least')::int;
+SELECT count(*) FROM events WHERE id > 0 OR u = (SELECT u FROM people); -- stock: one table
+SELECT count(*) FROM events WHERE CASE WHEN id < 0 THEN u = (SELECT max(1 / u) FROM people) END; -- stock: one table
+SELECT sum(id + (SELECT u FROM people)) FILTER (WHERE id < 0) FROM events; -- stock: one table
+SELECT p.id, (SELECT count(*) FROM events e WHERE e.id > 0 OR e.u = 10 / p.u) FROM people p; -- stock: a subplan
+SET plan_cache_mode = force_generic_plan;
+PREPARE joined(int) AS SELECT count(*) FROM events e JOIN people p USING (u) WHERE $1 = 0 OR e.id + p.id > 100 / $1;
+EXECUTE joined(0);
+EXECUTE joined(2);
+PREPARE scanned(int) AS SELECT id FROM events WHERE id > 0 OR u > 100 / $1;
+EXECUTE scanned(0); -- stock: one table

@@ -1,0 +1,98 @@
+"""What postgres_fdw is left to do on a worker's table, with that table as the oracle.
+
+The queries of test/cases check the answers; these check what stays on which side.
+"""
+
+import pytest
+
+from harness import assert_same_answer, by_hash, explain, find_all
+from twins import Twins
+
+# It is marked immutable, and yet depends on the time zone.
+DAYS = "abs(interval_hash(age(at, timestamptz '2023-01-31 20:00+00')) % 9)"
+
+
+@pytest.fixture(scope="module")
+def tables(make_module_database):
+    twins = Twins(make_module_database(connect_workers=True))
+    columns = "id int, k int, at timestamptz, name text, days float8"
+    rows = """SELECT n, n % 9,
+        timestamptz '2024-01-01 00:00+00' + (n || ' mon -2 h')::interval,
+        'n' || n, NULL FROM generate_series(1, 200) n"""
+    twins.create("t", columns, by_hash("id", 3), rows)
+    twins.db.create_foreign("lone", columns, "TABLE plain.t")
+    twins.oracle.execute("CREATE TABLE lone AS TABLE t")
+    twins.both("SET timezone = 'Asia/Tokyo'")
+    return twins
+
+
+@pytest.fixture
+def twins(tables):
+    tables.both("BEGIN")
+    yield tables
+    tables.both("ROLLBACK")
+
+
+def remote_sql(session, query):
+    return " ".join(find_all(explain(session, query, options="VERBOSE"), "Remote SQL"))
+
+
+@pytest.mark.parametrize(
+    "query, sent",
+    [
+        ("SELECT name FROM t WHERE id = 5", "(id = 5)"),
+        ("SELECT id FROM t WHERE name < 'n2'", "(name < 'n2')"),
+        ("SELECT id FROM lone WHERE id = (SELECT id FROM lone WHERE id = 3)", "= $1"),
+        ("SELECT id FROM lone WHERE k = 1 OR id = (SELECT max(id) FROM lone)", "= $1"),
+        ("SELECT id FROM lone WHERE at < now() AND k + 1 = 3", "((k + 1) = 3)"),
+        ("SELECT id FROM lone ORDER BY name LIMIT 3", "ORDER BY name ASC"),
+        ("SELECT to_char(sum(k), '999') FROM lone", "sum(k)"),
+        (f"SELECT id FROM t WHERE k = 2 AND {DAYS} = 3", "WHERE ((k = 2))"),
+        ("UPDATE t SET k = k + 1 WHERE id = 5", "SET k = (k + 1)"),
+        ("UPDATE t SET name = 'x' WHERE id = 5", "SET name = 'x'"),
+        ("DELETE FROM t WHERE k = 5", "WHERE ((k = 5))"),
+    ],
+)
+def test_what_is_safe_is_still_sent(twins, query, sent):
+    assert sent in remote_sql(twins.session, query)
+
+
+@pytest.mark.parametrize("table", ["t", "lone"])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        f"UPDATE {{}} SET days = {DAYS}",
+        f"UPDATE {{}} SET k = -1 WHERE {DAYS} = 3",
+        f"DELETE FROM {{}} WHERE {DAYS} = 3",
+        f"DELETE FROM {{}} USING (TABLE lone) o(other, ok, oat) WHERE other = {DAYS}",
+    ],
+)
+def test_writes_follow_the_settings_of_the_session(twins, table, statement):
+    twins.both(statement.format(table))
+    assert_same_answer(twins.session, f"TABLE {table}", oracle=twins.oracle)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"""SELECT o.id, l.id FROM (SELECT id, k AS day FROM plain.t WHERE id < 4) o
+            JOIN lone l ON o.day = {DAYS}""",
+        f"""SELECT o.id, l.id FROM (SELECT id, k AS day FROM plain.t WHERE id < 4) o
+            LEFT JOIN LATERAL (SELECT id, day AS own FROM lone) l(id, own) ON true
+            LEFT JOIN lone m ON m.id = l.id AND own = {DAYS} WHERE m.id > 0""",
+    ],
+)
+def test_lookups_follow_the_settings_of_the_session(twins, query):
+    twins.session.execute("ALTER FOREIGN TABLE lone OPTIONS (use_remote_estimate 'on')")
+    twins.session.execute(
+        "SET LOCAL enable_hashjoin = off; SET LOCAL enable_material = off"
+    )
+    assert "age(" not in remote_sql(twins.session, query)
+    assert assert_same_answer(twins.session, query, oracle=twins.oracle).rows
+
+
+def test_switched_off_it_is_the_stock_plan_with_its_fault(twins):
+    query = f"SELECT id FROM t WHERE {DAYS} = 3"
+    assert_same_answer(twins.session, query, oracle=twins.oracle)
+    with twins.settings(enabled="off"), pytest.raises(AssertionError):
+        assert_same_answer(twins.session, query, oracle=twins.oracle)
