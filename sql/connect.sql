@@ -35,6 +35,7 @@ TABLE transport;
 
 SELECT * FROM join_opt.disconnect_workers() ORDER BY server;
 TABLE join_opt.workers;
+SELECT ran, same FROM transport;
 
 -- With only some workers connected, blocks to and from the others are relayed.
 INSERT INTO join_opt.workers VALUES ('w3');  -- as a restored dump does

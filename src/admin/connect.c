@@ -203,7 +203,8 @@ join_opt_connect_workers(PG_FUNCTION_ARGS)
 				&(StoredLink){link_name(member->worker.server, LINK_OF_COORDINATOR),
 							  address_of(member, false), member->peer_address,
 							  member->speaker->role, member->speaker->password});
-		if (member->is_reached && (member->named || !member->is_plain))
+		if (member->named ||
+			(member->is_reached && !member->is_plain && !member->is_self))
 			catalog_add_worker(member->name);
 		if (member->speaker != NULL || member->problem != NULL)
 			add_result(fcinfo, member, describe(member));

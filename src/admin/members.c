@@ -105,6 +105,7 @@ greet(void *argument)
 	Member *member = argument;
 	Call *call = control_new_call(&member->worker, REQUEST_HELLO, NULL);
 	Statement question = {&member->worker, "SELECT current_setting('is_superuser')"};
+	Hello self;
 
 	handshake_confirm(list_make1(&member->worker));
 	member->problem = handshake_facts(&member->worker)->problem;
@@ -114,7 +115,13 @@ greet(void *argument)
 	control_call(list_make1(call));
 	control_execute(list_make1(&question));
 	member->hello = call->reply.hello;
-	if (member->hello.is_standby)
+	handshake_describe_self(&self);
+
+	/* Its end of the links would wait forever for the locks of this transaction. */
+	member->is_self = strcmp(member->hello.identity, self.identity) == 0;
+	if (member->is_self)
+		member->problem = "is the coordinator's own database";
+	else if (member->hello.is_standby)
 		member->problem = "is a standby";
 	else if (strcmp(text_to_cstring(question.result), "on") != 0)
 		member->problem = "has your user mapped to one that may not set up links";

@@ -22,6 +22,7 @@ typedef struct Member
 	bool is_reached;
 	const char *problem; /* why it can have no links */
 	bool is_plain;
+	bool is_self; /* it leads back to this database */
 	Hello hello;
 	struct Member *speaker; /* the first member that leads to the same database */
 

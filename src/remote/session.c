@@ -5,8 +5,10 @@
 #include "postgres.h"
 
 #include "commands/defrem.h"
+#include "common/base64.h"
 #include "foreign/foreign.h"
 #include "libpq-fe.h"
+#include "libpq/libpq-be.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
@@ -172,12 +174,43 @@ ignore_notice(void *arg, const char *message)
 {
 }
 
-/* Those of the options that are libpq's; a link has its own in one string. */
+static void
+append_scram_key(StringInfo string, const char *keyword, const uint8 *key)
+{
+	char encoded[2 * PG_SHA256_DIGEST_LENGTH] = "";
+
+	(void) pg_b64_encode((const void *) key, PG_SHA256_DIGEST_LENGTH, encoded,
+						 sizeof(encoded) - 1);
+	link_append_keyword(string, keyword, encoded);
+}
+
+/* Logs in with the keys that this session's client proved to have, as postgres_fdw does.
+ */
+static void
+pass_scram_through(StringInfo string, List *server_options, List *user_options)
+{
+	const uint8 *client_key = compat_scram_key(ClientKey);
+	const char *option = link_option(list_concat_copy(server_options, user_options),
+									 "use_scram_passthrough");
+	bool is_wanted = false;
+
+	if (client_key == NULL || option == NULL || !parse_bool(option, &is_wanted) ||
+		!is_wanted)
+		return;
+	append_scram_key(string, "scram_client_key", client_key);
+	append_scram_key(string, "scram_server_key", compat_scram_key(ServerKey));
+	link_append_keyword(string, "require_auth", "scram-sha-256");
+}
+
+/*
+ * Those of the options that are libpq's; a link has its own in one string.  Where both
+ * have one, such as sslcert, the user mapping's counts.
+ */
 static char *
 connection_string(const ForeignServer *server)
 {
-	List *options = list_concat_copy(
-		server->options, GetUserMapping(GetUserId(), server->serverid)->options);
+	List *user_options = GetUserMapping(GetUserId(), server->serverid)->options;
+	List *options = list_concat_copy(user_options, server->options);
 	PQconninfoOption *known = PQconninfoParse("", NULL);
 	StringInfoData string;
 
@@ -189,6 +222,7 @@ connection_string(const ForeignServer *server)
 			link_append_keyword(&string, option->keyword,
 								link_option(options, option->keyword));
 	PQconninfoFree(known);
+	pass_scram_through(&string, server->options, user_options);
 	link_append_keyword(&string, "application_name", "join_opt set-up");
 	link_append_keyword(&string, "client_encoding", GetDatabaseEncodingName());
 	return string.data;

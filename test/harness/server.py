@@ -100,9 +100,14 @@ class Server:
         defaults = {"host": HOST, "port": self.port, "user": SUPERUSER}
         return Session(dbname=dbname, **{**defaults, **conninfo})
 
+    def client_command(self, program: str, *arguments: str | Path) -> list[str]:
+        """One of PostgreSQL's programs, such as pg_dump, aimed at this server."""
+        path = self.installation.bindir / program
+        login = ["-h", HOST, "-p", str(self.port), "-U", SUPERUSER]
+        return [str(path), *login, *map(str, arguments)]
+
     def psql_command(self, dbname: str) -> list[str]:
-        psql = str(self.installation.bindir / "psql")
-        return [psql, "-h", HOST, "-p", str(self.port), "-U", SUPERUSER, dbname]
+        return self.client_command("psql", dbname)
 
     def log(self) -> str:
         return self.log_file.read_text(errors="replace")

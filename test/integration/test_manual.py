@@ -2,21 +2,12 @@
 
 import re
 
+from manual import follow, run, statements
 from pairs import check
 
 from harness.installation import REPOSITORY
-from harness.server import HOST
 
 PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")]
-
-
-def statements(page):
-    """Each with the lines of output that follow it as comments."""
-    sql = "".join(
-        re.findall(r"```sql\n(.*?)```", (REPOSITORY / page).read_text(), re.S)
-    )
-    found = re.findall(r"(.*?);\n((?:-- [^\n]*\n)*)", sql, re.S)
-    return [(text, re.findall("-- (.*)", output)) for text, output in found]
 
 
 def empty_database(make_database):
@@ -25,22 +16,12 @@ def empty_database(make_database):
     return db
 
 
-def run(db, sql):
-    for n, worker in enumerate(db.worker_servers, 1):
-        sql = sql.replace(f"host=10.0.0.{n}", f"host={HOST} port={worker.port}")
-    return [" | ".join(map(str, row)).strip() for row in db.coordinator.execute(sql)]
-
-
 def test_tutorial(make_database):
     db = empty_database(make_database)
-    steps = statements("docs/tutorial.md")
+    steps = statements((REPOSITORY / "docs/tutorial.md").read_text())
     assert len(steps) > 15
     for sql, shown in steps:
-        output = run(db, sql)
-        if sql.startswith("EXPLAIN"):
-            assert set(shown) < set(output)
-        elif shown:
-            assert output == shown
+        follow(db, sql, shown)
 
 
 def test_readme(make_database):
@@ -52,7 +33,7 @@ def test_readme(make_database):
             FROM generate_series(1, 50000) i;
         ANALYZE"""
     )
-    steps = [sql for sql, _ in statements("README.md")]
+    steps = [sql for sql, _ in statements((REPOSITORY / "README.md").read_text())]
     assert len(steps) == 5
     assert "Join Strategy: Broadcast" in [run(db, sql) for sql in steps][-1]
     check(db.connect(), steps[-1].partition("\n")[2])

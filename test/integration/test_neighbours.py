@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -22,6 +23,7 @@ from harness import (
     objects_with,
     scratch_directory,
 )
+from harness.installation import REPOSITORY
 from harness.lifetime import as_server_account, make_server_directory, run_quietly
 from harness.server import HOST, SUPERUSER, environment_without_libpq, free_port
 from pairs import (
@@ -38,15 +40,15 @@ from pairs import (
     wait_until,
 )
 
+PROTOCOL = int(
+    re.search(
+        r"PROTOCOL_VERSION (\d+)", next(REPOSITORY.glob("src/*/protocol.h")).read_text()
+    )[1]
+)
 OTHERS = "pg_stat_statements, auto_explain"
 PRELOADS = """SELECT setconfig FROM pg_db_role_setting, pg_database d
     WHERE setrole = 0 AND setdatabase = d.oid AND datname = current_database()"""
 MOVERS = "SELECT rolname FROM pg_roles WHERE rolname ~ '^join_opt_mover'"
-
-
-def tool(server, name, *arguments):
-    login = ["-h", HOST, "-p", str(server.port), "-U", SUPERUSER]
-    return [server.installation.bindir / name, *login, *arguments]
 
 
 @pytest.mark.parametrize("libraries", [f"join_opt, {OTHERS}", f"{OTHERS}, join_opt"])
@@ -70,26 +72,6 @@ def test_beside_other_hooks(make_cluster, libraries):
     assert "Join Strategy: Shuffle" in cluster.coordinator.log()
     assert "BatchJoin" in cluster.workers[0].log()
     assert db.coordinator.execute(PRELOADS) == []
-
-
-def test_dump_and_restore(db):
-    create_pairs(db)
-    server = db.coordinator_server
-    dump = run_quietly(tool(server, "pg_dump", db.name))
-    assert "join_opt_mover" not in dump
-
-    db.coordinator.execute("CREATE DATABASE restored")
-    try:
-        restore = tool(server, "psql", "-Xq", "-vON_ERROR_STOP=1", "restored")
-        run_quietly(restore, input=dump)
-        with server.connect("restored") as session:
-            session.execute("LOAD 'join_opt'")
-            check(shuffling(session))
-            session.execute("SELECT join_opt.connect_workers()")
-        with server.connect("restored") as session:
-            assert_direct(shuffling(session))
-    finally:
-        db.coordinator.execute("DROP DATABASE restored (FORCE)")
 
 
 def test_drop_database_on_a_worker(make_cluster):
@@ -131,7 +113,7 @@ def test_another_version_on_a_worker(db):
 
     create_pairs(db)
     with proxied(db) as proxy:
-        proxy.rewrite = lambda reply: reply.replace(greeting(1), greeting(99))
+        proxy.rewrite = lambda reply: reply.replace(greeting(PROTOCOL), greeting(99))
         session = shuffling(db.connect())
         session.set({"join_opt.log_decisions": "on"})
         assert find_all(check(session), "Join Strategy") == ["Broadcast"]
@@ -144,8 +126,8 @@ def standby_of(server):
     with scratch_directory() as scratch:
         directory = scratch / server.name
         make_server_directory(directory)
-        backup = tool(
-            server, "pg_basebackup", "-RN", "-cfast", "-D", directory / "data"
+        backup = server.client_command(
+            "pg_basebackup", "-RN", "-cfast", "-D", directory / "data"
         )
         run_quietly(as_server_account(backup), cwd=directory, env={"PATH": os.defpath})
         with Server(server.installation, directory) as standby:

@@ -62,6 +62,23 @@ def test_a_namesake_of_a_dropped_worker_is_none(db, drop, first_name):
     assert "w1" not in workers(db.coordinator)
 
 
+def test_plans_follow_the_workers(make_database):
+    db = create_pairs(make_database(take_in=False))
+    session = shuffling(db.connect())
+    session.execute(f"LOAD 'join_opt'; PREPARE total AS {TOTAL}")
+    answer = session.execute("EXECUTE total")
+
+    def strategies():
+        assert session.execute("EXECUTE total") == answer
+        return find_all(explain(session, "EXECUTE total"), "Join Strategy")
+
+    assert strategies() == []
+    connect(db.coordinator)
+    assert strategies() == ["Shuffle"]
+    db.coordinator.execute("SELECT join_opt.disconnect_workers()")
+    assert strategies() == []
+
+
 def test_a_plain_worker_must_be_named(make_database):
     db = make_database(extension=False)
     session = db.coordinator
@@ -159,6 +176,41 @@ def test_add_worker_refuses_a_database_that_is_in_the_cluster(make_database):
 
     other = make_database(extension=False)
     assert add(session, "other", f"{second} dbname={other.name}") == "connected"
+
+
+def test_a_server_that_leads_back_gets_no_link(make_database):
+    db = make_database(take_in=False)
+    session, own = db.coordinator, "it is the coordinator's own database"
+    session.execute(
+        f"ALTER SERVER w1 OPTIONS (SET port '{db.coordinator_server.port}')"
+    )
+    session.set({"statement_timeout": "60s"})
+    assert connect(session)["w1"] == f"skipped: {own}"
+    assert connect(session, "w1")["w1"] == f"rows are relayed: {own}"
+    session.execute("SELECT join_opt.disconnect_workers()")
+    assert session.execute(LINKS) == workers(session) == []
+
+
+def test_set_up_passes_scram_through(make_database):
+    db = make_database()
+    if db.coordinator.connection.server_version < 180000:
+        pytest.skip("use_scram_passthrough came with PostgreSQL 18")
+    role = f"{db.name}_admin"
+    db.coordinator.execute(f"CREATE ROLE {role} SUPERUSER LOGIN PASSWORD 'p'")
+    verifier = db.coordinator.value(
+        "SELECT rolpassword FROM pg_authid WHERE rolname = %s", [role]
+    )
+    for server, worker in zip(db.worker_servers, db.workers):
+        worker.execute(f"CREATE ROLE {role} SUPERUSER LOGIN PASSWORD %s", [verifier])
+        db.coordinator.execute(
+            f"""ALTER SERVER {server.name} OPTIONS (use_scram_passthrough 'On');
+            CREATE USER MAPPING FOR {role} SERVER {server.name} OPTIONS (user '{role}')"""
+        )
+    session = db.connect(user=role, password="p")
+    assert set(connect(session).values()) == {"connected"}
+    session.execute("CREATE TABLE t AS SELECT generate_series(1, 100) id")
+    assert session.value("SELECT join_opt.distribute_table('t', 'id')") == 100
+    assert session.execute("SELECT * FROM join_opt.check_cluster() WHERE NOT ok") == []
 
 
 def test_links_keep_what_the_server_must_prove(make_database):

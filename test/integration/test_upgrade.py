@@ -1,0 +1,201 @@
+"""From release 0.1.0, which is built from its commit, to this tree."""
+
+import os
+import subprocess
+
+import pytest
+
+from harness import Database, Installation, explain, find_all, running_cluster
+from harness.installation import REPOSITORY, configured
+from harness.lifetime import run_quietly, scratch_directory
+from harness.server import HOST, SUPERUSER
+
+from conftest import watching_logs
+from manual import follow, statements
+from pairs import fails, shuffling
+
+RELEASE = "e3e110a"
+GIT = ["git", "-C", REPOSITORY]
+
+COUNTS = "SELECT (SELECT count(*) FROM orders), (SELECT count(*) FROM payments)"
+SHUFFLED = """SELECT count(*), sum(a.amount * b.id) FROM orders a
+    JOIN orders b ON a.id = b.customer_id WHERE a.id < 30000 AND b.id < 30000"""
+LARGE = "SELECT sum(a.id * b.id) FROM orders a JOIN orders b ON a.customer_id = b.id"
+FAULTS = "SELECT server, check_name FROM join_opt.check_cluster() WHERE NOT ok"
+
+
+@pytest.fixture(scope="module")
+def released():
+    """A copy of PostgreSQL with the release installed."""
+    has_commit = [*GIT, "cat-file", "-e", f"{RELEASE}^{{commit}}"]
+    if not (REPOSITORY / ".git").exists() or subprocess.run(has_commit).returncode:
+        pytest.skip(f"this tree is not a clone that has commit {RELEASE}")
+
+    bindir = configured("--bindir")
+    with scratch_directory() as scratch:
+        run_quietly([*GIT, "archive", f"--output={scratch}/source.tar", RELEASE])
+        run_quietly(["tar", "xf", "source.tar"], cwd=scratch)
+        copy = Installation.of(f"{bindir}/pg_config").copy_under(scratch / "root")
+        command = ["make", "-s", f"-j{os.cpu_count()}", "install", "COPT=-O0 -g0 -w"]
+        command += [f"PG_CONFIG={bindir}/pg_config", f"DESTDIR={scratch}/root"]
+        path = os.pathsep.join([os.environ["PATH"], bindir])
+        environment = {**os.environ, "PATH": path, "MAKEFLAGS": ""}
+        run_quietly(command, cwd=scratch, env=environment)
+        yield copy
+
+
+def follow_old_tutorial(db):
+    """With a role that may read orders from before it is distributed."""
+    db.everywhere("CREATE ROLE analyst LOGIN PASSWORD 'p'")
+    page = run_quietly([*GIT, "show", f"{RELEASE}:docs/tutorial.md"])
+    for sql, shown in statements(page):
+        if "distribute_table('orders'" in sql:
+            db.coordinator.execute(
+                """GRANT SELECT ON orders TO analyst;
+                CREATE USER MAPPING FOR analyst SERVER w1
+                    OPTIONS (user 'analyst', password 'p');
+                CREATE USER MAPPING FOR analyst SERVER w2
+                    OPTIONS (user 'analyst', password 'p')"""
+            )
+        follow(db, sql, shown)
+
+
+def add_other_servers(db):
+    """A plain worker, and a server with a hand-made table that was never connected."""
+    w1, w2 = db.worker_servers
+    with w1.connect() as elsewhere:
+        elsewhere.execute("CREATE TABLE hand_made AS SELECT generate_series(1, 900) id")
+    db.coordinator.execute(
+        rf"""SELECT join_opt.add_worker('plain',
+            'host={HOST} port={w2.port} dbname=postgres user=analyst password=p');
+        CREATE SERVER own FOREIGN DATA WRAPPER postgres_fdw
+            OPTIONS (host '{HOST}', port '{w1.port}', dbname 'postgres');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER own OPTIONS (user '{SUPERUSER}');
+        CREATE FOREIGN TABLE hand_made (id int) SERVER own;
+
+        -- A worker that only its link marks, with options that change the link's name.
+        CREATE SERVER linked FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{HOST}',
+            port '{w2.port}', dbname 'bare', target_session_attrs 'any', sslcrl 'a''b\c');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER linked OPTIONS (user '{SUPERUSER}');
+        SELECT join_opt.connect_workers('{{linked}}')"""
+    )
+
+
+class Shop:
+    """The tutorial's database, to which each check of its rows adds an order."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.orders = 200001
+        with self.connect() as session:
+            session.set({"join_opt.enabled": "off"})
+            self.joined = session.execute(SHUFFLED)
+
+    def connect(self, **login):
+        return self.cluster.coordinator.connect("shop", **login)
+
+    def assert_whole(self):
+        with self.connect() as session:
+            session.execute("INSERT INTO orders (customer_id) VALUES (1)")
+            self.orders += 1
+            assert session.execute(COUNTS) == [(self.orders, 100000)]
+            assert shuffling(session).execute(SHUFFLED) == self.joined
+            assert session.value("SELECT sum(id) FROM hand_made") == 900 * 901 // 2
+
+
+def update(server):
+    """Returns the coordinator's warnings."""
+    for name in "bare", "shop":
+        with server.connect(name) as session:
+            session.execute("ALTER EXTENSION join_opt UPDATE")
+            warnings = session.take_notices()
+    return warnings
+
+
+def assert_adopted(shop, warnings):
+    [warning] = warnings
+    assert "connect_workers('{own}')" in warning
+    with shop.connect() as session:
+        workers = session.execute("TABLE join_opt.workers ORDER BY 1")
+        assert workers == [("linked",), ("plain",), ("w1",), ("w2",)]
+        comments = "SELECT FROM pg_description WHERE description = 'join_opt worker'"
+        assert session.execute(comments) == []
+
+
+def definitions(server, database):
+    """As pg_dump writes them, once they no longer count as the extension's."""
+    with server.connect(database) as session:
+        session.execute("BEGIN")
+        extension = session.execute(
+            """SELECT extversion, array(SELECT c::regclass::text || condition
+                FROM unnest(extconfig, extcondition) u(c, condition) ORDER BY 1)
+            FROM pg_extension WHERE extname = 'join_opt'"""
+        )
+        members = session.execute(
+            """DELETE FROM pg_depend USING pg_extension e
+            WHERE (refobjid, deptype, extname) = (e.oid, 'e', 'join_opt')
+            RETURNING pg_describe_object(classid, objid, objsubid)"""
+        )
+        session.execute("DELETE FROM pg_init_privs WHERE privtype = 'e'; COMMIT")
+    dump = run_quietly(server.client_command("pg_dump", "--schema-only", database))
+    assert "CREATE FUNCTION join_opt.distribute_table" in dump
+
+    # The lines for psql hold a random key.
+    lines = [line for line in dump.splitlines() if not line.startswith("\\")]
+    return extension, sorted(members), lines
+
+
+@pytest.mark.parametrize("first", ["coordinator", "workers"])
+def test_server_by_server(released, installation, first):
+    with running_cluster(released, workers=2) as cluster, watching_logs(cluster):
+        for server in cluster.servers:
+            with server.connect() as session:
+                session.execute("CREATE DATABASE shop")
+                session.execute("CREATE DATABASE bare")
+            with server.connect("bare") as session:
+                session.execute("CREATE EXTENSION join_opt")
+        db = Database("shop", cluster.coordinator, cluster.workers)
+        follow_old_tutorial(db)
+        add_other_servers(db)
+        db.close()
+        shop = Shop(cluster)
+
+        for server in cluster.servers[:: 1 if first == "coordinator" else -1]:
+            server.installation = installation
+            server.restart()
+            shop.assert_whole()
+            if server is cluster.coordinator:
+                with shop.connect() as session, fails(
+                    "55000", "older than its library"
+                ):
+                    session.execute("SELECT join_opt.connect_workers()")
+                cluster.workers[0].stop()  # the update needs no worker
+                assert_adopted(shop, update(server))
+                cluster.workers[0].start()
+            else:
+                update(server)
+            shop.assert_whole()
+
+        # The old links serve until the last step of the changelog renews them.
+        with shop.connect() as session:
+            for _ in range(2):
+                plan = explain(shuffling(session), LARGE)
+                assert find_all(plan, "Join Strategy") == ["Shuffle"]
+                assert find_all(plan, "Relay Reason") == []
+                assert "Direct" in find_all(plan, "Transport")
+                for sql, _ in statements((REPOSITORY / "CHANGELOG.md").read_text()):
+                    session.execute(sql)
+            assert not {"w1", "w2"} & set(dict(session.execute(FAULTS)))
+        shop.assert_whole()
+
+
+def test_updated_and_fresh_have_the_same_objects(released, installation):
+    with running_cluster(released, workers=0) as cluster:
+        server = cluster.coordinator
+        cluster.create_database("updated", take_in=False).close()
+        server.installation = installation
+        server.restart()
+        cluster.create_database("fresh", take_in=False).close()
+        with server.connect("updated") as session:
+            session.execute("ALTER EXTENSION join_opt UPDATE")
+        assert definitions(server, "updated") == definitions(server, "fresh")
