@@ -177,10 +177,12 @@ ignore_notice(void *arg, const char *message)
 static void
 append_scram_key(StringInfo string, const char *keyword, const uint8 *key)
 {
-	char encoded[2 * PG_SHA256_DIGEST_LENGTH] = "";
+	char encoded[2 * PG_SHA256_DIGEST_LENGTH];
+	int length = pg_b64_encode((const void *) key, PG_SHA256_DIGEST_LENGTH, encoded,
+							   sizeof(encoded) - 1);
 
-	(void) pg_b64_encode((const void *) key, PG_SHA256_DIGEST_LENGTH, encoded,
-						 sizeof(encoded) - 1);
+	Assert(length > 0);
+	encoded[length] = '\0';
 	link_append_keyword(string, keyword, encoded);
 }
 
