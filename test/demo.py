@@ -17,6 +17,7 @@ from harness import find_all, private_installation, scratch_directory
 
 # Large enough that payments is shuffled under the default settings.
 SCALE = 0.2
+SMALLEST_SCALE = 0.001
 
 STORIES = {
     "broadcast": "A broadcast: the coordinator's small table is copied to each worker.",
@@ -25,11 +26,12 @@ STORIES = {
 LABELS = {STOCK: "join_opt off", JOIN_OPT: "join_opt on"}
 
 
-def _show_plan(system: System, query: str) -> None:
+def _show_plan(system: System, workload: Workload) -> None:
     with system.connect() as session:
-        lines = [line for (line,) in session.execute(f"EXPLAIN (COSTS OFF) {query}")]
+        session.set(workload.settings)
+        plan = session.execute(f"EXPLAIN (COSTS OFF) {workload.query}")
     print(f"\nThe plan with {LABELS[system.name]}:\n")
-    print(textwrap.indent("\n".join(lines), "    "))
+    print(textwrap.indent("\n".join(line for (line,) in plan), "    "))
 
 
 def _summary(name: str, result: Result) -> list[str]:
@@ -46,7 +48,7 @@ def _summary(name: str, result: Result) -> list[str]:
 def _show(workload: Workload, stock: System, ours: System) -> None:
     print(f"\n# {STORIES[workload.name]}\n\n    {workload.query};")
     for system in (stock, ours):
-        _show_plan(system, workload.query)
+        _show_plan(system, workload)
     off, on = (measure(system, workload, time_limit=0) for system in (stock, ours))
     rows = [_summary(STOCK, off), _summary(JOIN_OPT, on)]
     if difference := first_difference(on.rows or [], off.rows or []):
@@ -67,23 +69,30 @@ def _psql(system: System) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="test/run demo", description=__doc__)
     parser.add_argument("--psql", action="store_true", help="then stay in psql")
+    parser.add_argument(
+        "--scale", type=float, default=SCALE, help="of the data (default: %(default)s)"
+    )
     arguments = parser.parse_args()
+    if not arguments.scale >= SMALLEST_SCALE:
+        parser.error(f"--scale must be at least {SMALLEST_SCALE}")
 
-    suite = star_suite(SCALE)
+    suite = star_suite(arguments.scale)
     print("Building join_opt")
     with ExitStack() as cleanup:
         installation = cleanup.enter_context(private_installation())
         data = cleanup.enter_context(scratch_directory())
         print(
             f"Starting a coordinator and {WORKERS} workers,"
-            f" for {order_count(SCALE):,} orders in {SHARDS} shards"
+            f" for {order_count(arguments.scale):,} orders in {SHARDS} shards"
         )
         modest = ["shared_buffers = 512MB"]
         testbed = Testbed(suite, installation, data, cleanup, extra_conf=modest)
         stock, ours = testbed.system(STOCK), testbed.system(JOIN_OPT)
         for workload in suite.workloads:
             if workload.name in STORIES:
-                _show(replace(workload, settings={}), stock, ours)
+                # Less data needs the benchmark's lower threshold to be shuffled.
+                settings = workload.settings if arguments.scale < SCALE else {}
+                _show(replace(workload, settings=settings), stock, ours)
         if arguments.psql:
             _psql(ours)
 
