@@ -1,0 +1,1 @@
+"""Runs SQLsmith's queries on sharded tables, looking for errors and crashes."""
