@@ -5,9 +5,12 @@ import os
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import lint_sql
+from harness import running_cluster
 from harness.installation import REPOSITORY, configured, private_installation
-from harness.lifetime import run_quietly
+from harness.lifetime import run_quietly, scratch_directory
 
 
 def _files(*patterns: str) -> list[str]:
@@ -48,13 +51,34 @@ def clang_tidy() -> bool:
         return all(list(pool.map(_passes, commands)))
 
 
+def _strict_cflags() -> str:
+    cflags = os.environ.get("JOIN_OPT_CFLAGS", "")
+    return cflags if "-Werror" in cflags.split() else f"{cflags} -Werror"
+
+
 def compiler_warnings() -> bool:
     try:
-        with private_installation(cflags="-Werror"):
+        with private_installation(cflags=_strict_cflags()):
             return True
     except RuntimeError as error:
         print(error)
         return False
+
+
+def sql_functions() -> bool:
+    try:
+        with (
+            private_installation(cflags=_strict_cflags()) as installation,
+            running_cluster(installation, workers=0) as cluster,
+        ):
+            session = cluster.coordinator.connect()
+            session.execute("CREATE EXTENSION postgres_fdw; CREATE EXTENSION join_opt")
+            findings = lint_sql.findings(session, sorted(Path("sql").glob("*/*.sql")))
+    except RuntimeError as error:
+        findings = [str(error)]
+    for finding in findings:
+        print(finding)
+    return not findings
 
 
 CHECKS: dict[str, Callable[[], bool]] = {
@@ -63,6 +87,7 @@ CHECKS: dict[str, Callable[[], bool]] = {
     ),
     "clang-tidy": clang_tidy,
     "warnings": compiler_warnings,
+    "sql": sql_functions,
     "shellcheck": lambda: _passes(["shellcheck", *_shell_scripts()]),
     "flake8": lambda: _python_tool("flake8", *_files("*.py")),
     "black": lambda: _python_tool("black", "--check", "--diff", *_files("*.py")),
@@ -79,10 +104,13 @@ def main() -> int:
 
     os.chdir(REPOSITORY)
     failed = 0
-    for name in names:
-        passed = CHECKS[name]()
-        print(f"{name}: {'ok' if passed else 'FAILED'}")
-        failed += not passed
+    with scratch_directory() as scratch:
+        # Two checks need the extension, and one build serves both.
+        os.environ.setdefault("JOIN_OPT_BUILD_DIR", str(scratch))
+        for name in names:
+            passed = CHECKS[name]()
+            print(f"{name}: {'ok' if passed else 'FAILED'}")
+            failed += not passed
     print(f"lint: {len(names) - failed} passed, {failed} failed")
     return 1 if failed else 0
 
