@@ -10,13 +10,13 @@
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/float.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
 #include "exchange/column.h"
 #include "exchange/packing.h"
+#include "exchange/text_modes.h"
 
 /* The on-disk form of numeric, which pg_upgrade keeps the same in every version. */
 #define NUMERIC_FORM_MASK 0xC000
@@ -88,20 +88,7 @@ column_type_init(ColumnType *column, Oid type)
 int
 column_set_text_modes(void)
 {
-	static const char *const modes[][2] = {
-		{"datestyle", "ISO"},
-		{"intervalstyle", "postgres"},
-		{"extra_float_digits", "3"},
-		{"search_path", "pg_catalog"},
-		{"standard_conforming_strings", "on"},
-		{"array_nulls", "on"},
-	};
-	int level = NewGUCNestLevel();
-
-	for (size_t i = 0; i < lengthof(modes); i++)
-		(void) set_config_option(modes[i][0], modes[i][1], PGC_USERSET, PGC_S_SESSION,
-								 GUC_ACTION_SAVE, true, 0, false);
-	return level;
+	return text_modes_set(MODES_ALL);
 }
 
 void

@@ -7,12 +7,14 @@
 #include <lz4.h>
 
 #include "miscadmin.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "exchange/block.h"
 #include "exchange/column.h"
 #include "exchange/packing.h"
 #include "exchange/reader.h"
+#include "exchange/text_modes.h"
 
 /* No LZ4 input expands by more, which bounds what a false header can allocate. */
 #define LZ4_MAX_RATIO 255
@@ -33,6 +35,7 @@ struct BlockReader
 	StringInfoData raw;
 	int rows_left; /* in the current block */
 	ColumnType *types;
+	bool parses_values;
 	ColumnCursor *cursors;
 	Batch *batch;
 	MemoryContext batch_context;
@@ -50,7 +53,10 @@ reader_create(List *segments, TupleDesc columns, int64 rows)
 	reader->types = palloc0(columns->natts * sizeof(ColumnType));
 	reader->cursors = palloc0(columns->natts * sizeof(ColumnCursor));
 	for (int i = 0; i < columns->natts; i++)
+	{
 		column_type_init(&reader->types[i], TupleDescAttr(columns, i)->atttypid);
+		reader->parses_values |= reader->types[i].layout == LAYOUT_AS_TEXT;
+	}
 	reader->batch = batch_create(columns->natts);
 	reader->batch_context = AllocSetContextCreate(CurrentMemoryContext, "join_opt reader",
 												  ALLOCSET_DEFAULT_SIZES);
@@ -186,6 +192,7 @@ reader_next(BlockReader *reader)
 {
 	Batch *batch = reader->batch;
 	MemoryContext caller;
+	int modes;
 
 	CHECK_FOR_INTERRUPTS();
 	if (reader->rows_left == 0 && !load_block(reader))
@@ -195,6 +202,7 @@ reader_next(BlockReader *reader)
 	reader->rows_left -= batch->nrows;
 	MemoryContextReset(reader->batch_context);
 	caller = MemoryContextSwitchTo(reader->batch_context);
+	modes = reader->parses_values ? text_modes_set(MODES_FOR_READING) : 0;
 	for (int i = 0; i < batch->ncolumns; i++)
 	{
 		ColumnCursor *cursor = &reader->cursors[i];
@@ -202,6 +210,8 @@ reader_next(BlockReader *reader)
 		column_decode(&reader->types[i], cursor, batch->nrows, &batch->columns[i]);
 		column_require(reader->rows_left > 0 || cursor->next == cursor->end);
 	}
+	if (reader->parses_values)
+		AtEOXact_GUC(true, modes);
 	MemoryContextSwitchTo(caller);
 	return batch;
 }

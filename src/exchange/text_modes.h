@@ -1,0 +1,39 @@
+/*
+ * text_modes.h
+ *	  The settings under which values are printed and read on their way between servers.
+ *
+ * Both ends use the same ones, so that no session's own settings change a value.  They
+ * are in force no longer than they must be, since users' views and functions see them.
+ */
+#ifndef JOIN_OPT_TEXT_MODES_H
+#define JOIN_OPT_TEXT_MODES_H
+
+#include "nodes/pg_list.h"
+
+typedef enum TextModes
+{
+	/* What postgres_fdw sets in each remote session; a pooler may have lost it. */
+	MODES_OF_FDW = 1 << 0,
+
+	MODE_STRINGS = 1 << 1, /* standard_conforming_strings */
+	MODE_ARRAY_NULLS = 1 << 2,
+	MODE_XML = 1 << 3,
+	MODE_MONEY = 1 << 4,
+
+	/* Under the others, any session reads back what was printed under all of them. */
+	MODES_FOR_READING = MODE_ARRAY_NULLS | MODE_XML | MODE_MONEY,
+	MODES_ALL = MODES_OF_FDW | MODE_STRINGS | MODES_FOR_READING
+} TextModes;
+
+/* Takes a set of TextModes.  Undo it with AtEOXact_GUC(true, the result). */
+extern int text_modes_set(int wanted);
+
+/* The session's own values of these settings, and a way back to them that is undone
+ * alike. */
+extern List *text_modes_remember(void);
+extern int text_modes_recall(List *values);
+
+/* Is there money in a value of this type, so that lc_monetary changes its text? */
+extern bool text_modes_type_has_money(Oid type);
+
+#endif
