@@ -132,6 +132,15 @@ start_round(List *statements, EState *estate)
 	return ExecInitNode((Plan *) append, estate, 0);
 }
 
+ForeignScanState *
+control_begin_scan(Statement *statement, EState *estate)
+{
+	AppendState *round =
+		castNode(AppendState, start_round(list_make1(statement), estate));
+
+	return castNode(ForeignScanState, round->appendplans[0]);
+}
+
 static void
 name_server(void *worker)
 {
@@ -206,6 +215,27 @@ control_call(List *calls)
 	return control_call_beside(calls, NIL);
 }
 
+Statement *
+control_statement_of_call(Call *call)
+{
+	Statement *statement = palloc0(sizeof(Statement));
+
+	/* postgres_fdw quotes the SQL in its errors, so even a lost connection is named. */
+	statement->worker = call->worker;
+	statement->sql = psprintf("SELECT join_opt.serve(%s, $1)",
+							  quote_literal_cstr(worker_name(call->worker)));
+	statement->argument = request_to_text(&call->request);
+	return statement;
+}
+
+void
+control_read_reply(Call *call, const Statement *statement)
+{
+	wire_require(statement->result != NULL);
+	reply_from_text(statement->result, &call->reply);
+	wire_require(call->reply.kind == call->request.kind);
+}
+
 int64
 control_call_beside(List *calls, List *others)
 {
@@ -215,29 +245,14 @@ control_call_beside(List *calls, List *others)
 	ListCell *other;
 
 	foreach (cell, calls)
-	{
-		Call *call = lfirst(cell);
-		Statement *statement = palloc0(sizeof(Statement));
-
-		/*
-		 * postgres_fdw quotes the SQL in its errors, so even a lost connection is named.
-		 */
-		statement->worker = call->worker;
-		statement->sql = psprintf("SELECT join_opt.serve(%s, $1)",
-								  quote_literal_cstr(worker_name(call->worker)));
-		statement->argument = request_to_text(&call->request);
-		statements = lappend(statements, statement);
-	}
+		statements = lappend(statements, control_statement_of_call(lfirst(cell)));
 	control_execute(list_concat_copy(statements, others));
 
 	forboth (cell, calls, other, statements)
 	{
-		Call *call = lfirst(cell);
 		Statement *statement = lfirst(other);
 
-		wire_require(statement->result != NULL);
-		reply_from_text(statement->result, &call->reply);
-		wire_require(call->reply.kind == call->request.kind);
+		control_read_reply(lfirst(cell), statement);
 		bytes += VARSIZE(statement->argument) + VARSIZE(statement->result);
 	}
 	return bytes;

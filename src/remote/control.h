@@ -8,6 +8,8 @@
 #ifndef JOIN_OPT_CONTROL_H
 #define JOIN_OPT_CONTROL_H
 
+#include "nodes/execnodes.h"
+
 #include "remote/protocol.h"
 
 /* One of postgres_fdw's connections. */
@@ -28,6 +30,7 @@ typedef struct Statement
 	const char *sql; /* returns one text value, unless there is a receiver */
 	text *argument;	 /* $1, or NULL */
 	text *result;	 /* NULL if there is no row, or the value is NULL */
+	bool was_denied; /* question_ask() sets this in place of raising 42501 */
 
 	/* For any number of rows, fetch_size at a time. */
 	List *arguments; /* of text or NULL, in place of the one above */
@@ -53,6 +56,13 @@ extern int64 control_call(List *calls);
 
 /* The same, with statements for other workers in the same round. */
 extern int64 control_call_beside(List *calls, List *others);
+
+/* The two halves of a call, for sending it another way. */
+extern Statement *control_statement_of_call(Call *call);
+extern void control_read_reply(Call *call, const Statement *statement);
+
+/* Begins a foreign scan of the statement, which connects and sends nothing of it. */
+extern ForeignScanState *control_begin_scan(Statement *statement, EState *estate);
 
 extern Call *control_new_call(const Worker *worker, RequestKind kind, void *owner);
 extern bool control_is_postgres_fdw(Oid server);

@@ -2,14 +2,13 @@
  * handshake.c
  *	  The session's knowledge of its workers.
  *
- * The first round reads only catalogs, which works on any server.  Where it finds the
- * extension, a second round asks the library itself.
+ * The first round works on any server, and reads no catalog table.  Where it finds the
+ * extension, a second round asks the library itself; a plain worker is asked in SQL.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "catalog/pg_database.h"
 #include "commands/dbcommands.h"
 #include "common/hashfn.h"
 #include "mb/pg_wchar.h"
@@ -24,23 +23,29 @@
 
 #include "compat.h"
 #include "remote/handshake.h"
+#include "remote/locale.h"
+#include "remote/question.h"
 
-/* The OID tells a new installation from the one that was greeted. */
-#define PROBE_SQL                                                                        \
-	"SELECT CASE WHEN has_schema_privilege(pronamespace, 'USAGE') "                      \
-	"AND has_function_privilege(oid, 'EXECUTE') THEN oid::text ELSE '0' END "            \
-	"FROM pg_catalog.pg_proc WHERE proname = 'serve' "                                   \
-	"AND pronamespace = pg_catalog.to_regnamespace('join_opt') "                         \
-	"AND probin = '$libdir/join_opt'"
+/*
+ * Returns the OID of serve(), 0 if the user may not call it, or "none"; and then the time
+ * that the server started.  Any change to those may come with other facts.  Only a
+ * superuser can have written a function in C, so no other role's code is taken for ours.
+ */
+#define PROBE_SQL                                                                          \
+	"SELECT concat_ws(' ', CASE WHEN NOT has_schema_privilege(home, 'USAGE') THEN '0' "    \
+	"ELSE coalesce((SELECT CASE WHEN has_function_privilege(serve, 'EXECUTE') "            \
+	"THEN serve ELSE 0 END::text FROM CAST(to_regprocedure('join_opt.serve(text, text)') " \
+	"AS oid) serve WHERE strpos(replace(pg_get_functiondef(serve), '\"', ''), "            \
+	"E'CREATE OR REPLACE FUNCTION join_opt.serve(server text, request text)\\n "           \
+	"RETURNS text\\n LANGUAGE c\\n') = 1), 'none') END, "                                  \
+	"extract(epoch FROM pg_postmaster_start_time())) FROM to_regnamespace('join_opt') home"
 
-/* As own_collation() has it.  Through JSON, as the columns differ between versions. */
 #define PLAIN_FACTS_SQL                                                                  \
 	"SELECT concat_ws(' ', current_setting('server_version_num')::int / 10000, "         \
-	"encoding, j ->> 'datlocprovider', datcollate, datctype, "                           \
-	"j ->> 'daticulocale', j ->> 'datlocale', j ->> 'daticurules', "                     \
-	"j ->> 'datcollversion') FROM pg_catalog.pg_database d, to_jsonb(d) j "              \
-	"WHERE datname = current_database() "                                                \
-	"AND current_setting('server_version_num')::int >= 130000"
+	"pg_char_to_encoding(getdatabaseencoding()))"
+
+#define OLDEST_VERSION 13
+#define NOT_ALLOWED "does not let the mapped user call join_opt"
 
 typedef struct WorkerKey
 {
@@ -51,9 +56,9 @@ typedef struct WorkerKey
 typedef struct KnownWorker
 {
 	WorkerKey key;
-	uint64 generation;	/* valid while it is the current one */
-	uint64 transaction; /* in which it was last probed */
-	Oid installation;
+	uint64 generation;	   /* valid while it is the current one */
+	uint64 transaction;	   /* in which it was last probed */
+	char installation[64]; /* the probe's answer */
 	WorkerFacts facts;
 	bool is_questioned; /* the facts are those of a plain worker */
 } KnownWorker;
@@ -114,44 +119,20 @@ handshake_facts(const Worker *worker)
 	return &find_worker(worker)->facts;
 }
 
-/* The version is in it because C libraries sort the same locale differently. */
-static char *
-own_collation(void)
-{
-	static const AttrNumber names[] = {
-		Anum_pg_database_datcollate, Anum_pg_database_datctype,
-		COMPAT_DATABASE_LOCALE_COLUMNS, Anum_pg_database_datcollversion};
-	HeapTuple database = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
-	StringInfoData locale;
-
-	initStringInfo(&locale);
-	appendStringInfoChar(&locale,
-						 ((Form_pg_database) GETSTRUCT(database))->datlocprovider);
-	for (size_t i = 0; i < lengthof(names); i++)
-	{
-		bool isnull;
-		Datum name = SysCacheGetAttr(DATABASEOID, database, names[i], &isnull);
-
-		if (!isnull)
-			appendStringInfo(&locale, " %s", TextDatumGetCString(name));
-	}
-	ReleaseSysCache(database);
-	return locale.data;
-}
-
 void
 handshake_describe_self(Hello *hello)
 {
 	/* Text hashes differ with the byte order. */
 	static const char sample[] = "join_opt";
 
-	hello->protocol = PROTOCOL_VERSION;
+	/* Until its extension is updated, a database lacks what this library's SQL needs. */
+	hello->protocol = secret_exists() ? PROTOCOL_VERSION : 0;
 	hello->major_version = PG_MAJORVERSION_NUM;
 	hello->encoding = GetDatabaseEncoding();
 	hello->platform =
 		(int) (hash_bytes((const unsigned char *) sample, sizeof(sample)) >> 8) +
 		SIZEOF_DATUM;
-	hello->collation = own_collation();
+	hello->collation = locale_describe_own();
 	hello->database = get_database_name(MyDatabaseId);
 	hello->identity = psprintf(UINT64_FORMAT " " INT64_FORMAT " %u",
 							   GetSystemIdentifier(), PgStartTime, MyDatabaseId);
@@ -162,21 +143,31 @@ handshake_describe_self(Hello *hello)
 static void
 greet(List *calls, uint64 as_of)
 {
+	List *statements = NIL;
 	Hello self;
 	ListCell *cell;
+	ListCell *statement;
 
 	if (calls == NIL)
 		return;
-	control_call(calls);
-	handshake_describe_self(&self);
 	foreach (cell, calls)
+		statements = lappend(statements, control_statement_of_call(lfirst(cell)));
+	question_ask(statements);
+	handshake_describe_self(&self);
+	forboth (cell, calls, statement, statements)
 	{
 		Call *call = lfirst(cell);
 		KnownWorker *known = call->owner;
 		Hello *hello = &call->reply.hello;
 
 		known->generation = as_of;
-		if (hello->protocol != self.protocol)
+		if (((Statement *) lfirst(statement))->was_denied)
+		{
+			known->facts.problem = NOT_ALLOWED;
+			continue;
+		}
+		control_read_reply(call, lfirst(statement));
+		if (hello->protocol != PROTOCOL_VERSION)
 			known->facts.problem = "has another version of join_opt";
 		else if (hello->platform != self.platform)
 			known->facts.problem = "has another byte order or word size";
@@ -190,29 +181,54 @@ greet(List *calls, uint64 as_of)
 	}
 }
 
+static Statement *
+new_statement(const Worker *worker, const char *sql)
+{
+	Statement *statement = palloc0(sizeof(Statement));
+
+	statement->worker = worker;
+	statement->sql = sql;
+	return statement;
+}
+
+static char *
+answer_of(const Statement *statement)
+{
+	return statement->result ? text_to_cstring(statement->result) : "";
+}
+
+/* A collation that the mapped user may not look up counts as another one. */
 static void
 question_plain(List *statements, uint64 as_of)
 {
+	List *locales = NIL;
 	ListCell *cell;
 
-	control_execute(statements);
+	question_ask(statements);
 	foreach (cell, statements)
 	{
 		Statement *statement = lfirst(cell);
-		KnownWorker *known = find_worker(statement->worker);
-		char *collation;
+		WorkerFacts *facts = &find_worker(statement->worker)->facts;
+		char *encoding;
+
+		facts->major_version = (int) strtol(answer_of(statement), &encoding, 10);
+		facts->is_too_old = facts->major_version < OLDEST_VERSION;
+		facts->same_encoding = strtol(encoding, NULL, 10) == GetDatabaseEncoding();
+		if (!facts->is_too_old)
+			locales =
+				lappend(locales, new_statement(statement->worker,
+											   locale_question(facts->major_version)));
+	}
+	question_ask(locales);
+	foreach (cell, locales)
+		find_worker(((Statement *) lfirst(cell))->worker)->facts.same_collation =
+			strcmp(answer_of(lfirst(cell)), locale_describe_own()) == 0;
+	foreach (cell, statements)
+	{
+		KnownWorker *known = find_worker(((Statement *) lfirst(cell))->worker);
 
 		known->generation = as_of;
 		known->is_questioned = true;
-		known->facts.is_too_old = statement->result == NULL;
-		if (known->facts.is_too_old)
-			continue;
-		known->facts.major_version =
-			(int) strtol(text_to_cstring(statement->result), &collation, 10);
-		known->facts.same_encoding =
-			strtol(collation, &collation, 10) == GetDatabaseEncoding();
-		known->facts.same_collation =
-			strcmp(collation, psprintf(" %s", own_collation())) == 0;
 	}
 }
 
@@ -228,45 +244,40 @@ probe(List *workers, bool confirm)
 	foreach (cell, workers)
 	{
 		KnownWorker *known = find_worker(lfirst(cell));
-		Statement *statement;
 
 		/* A problem may have been mended since, so it is not remembered for long. */
 		if (known->generation == as_of &&
 			(known->transaction == transaction || (!confirm && !known->facts.problem)))
 			continue;
-		statement = palloc0(sizeof(Statement));
-		statement->worker = lfirst(cell);
-		/* postgres_fdw quotes the SQL in its errors, so a lost connection is named. */
-		statement->sql = psprintf(PROBE_SQL " AND %s IS NOT NULL",
-								  quote_literal_cstr(worker_name(lfirst(cell))));
-		statements = lappend(statements, statement);
+		statements = lappend(statements, new_statement(lfirst(cell), PROBE_SQL));
 	}
-	control_execute(statements);
+	question_ask(statements);
 
 	foreach (cell, statements)
 	{
 		Statement *statement = lfirst(cell);
 		KnownWorker *known = find_worker(statement->worker);
-		Oid installation =
-			statement->result ? atooid(text_to_cstring(statement->result)) : InvalidOid;
+		const char *installation = answer_of(statement);
+		bool is_unchanged =
+			known->generation == as_of && strcmp(known->installation, installation) == 0;
 
 		known->transaction = transaction;
-		known->is_questioned &=
-			known->generation == as_of && known->installation == installation;
-		if (!OidIsValid(installation))
-		{
-			known->facts.problem = statement->result
-									   ? "does not let the mapped user call join_opt"
-									   : "does not have the join_opt extension";
-		}
-		else if (known->generation != as_of || known->installation != installation ||
-				 known->facts.problem)
+		known->is_questioned &= is_unchanged;
+
+		/* Should a later round fail, the worker must be asked again. */
+		if (!is_unchanged)
+			known->generation = 0;
+		if (!OidIsValid(atooid(installation)))
+			known->facts.problem = *installation == 'n'
+									   ? "does not have the join_opt extension"
+									   : NOT_ALLOWED;
+		else if (!is_unchanged || known->facts.problem)
 		{
 			known->generation = 0;
 			greetings = lappend(
 				greetings, control_new_call(statement->worker, REQUEST_HELLO, known));
 		}
-		known->installation = installation;
+		strlcpy(known->installation, installation, sizeof(known->installation));
 	}
 	greet(greetings, as_of);
 
@@ -277,8 +288,8 @@ probe(List *workers, bool confirm)
 
 		if (known->facts.problem == NULL || known->is_questioned)
 			continue;
-		*statement = (Statement){statement->worker, PLAIN_FACTS_SQL};
-		questions = lappend(questions, statement);
+		known->generation = 0;
+		questions = lappend(questions, new_statement(statement->worker, PLAIN_FACTS_SQL));
 	}
 	question_plain(questions, as_of);
 }

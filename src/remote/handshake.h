@@ -1,7 +1,6 @@
 /*
  * handshake.h
- *	  Finds out what a worker can do, without ever raising an error on it: that would
- *	  abort the user's transaction there.
+ *	  Finds out what a worker can do, without disturbing the user's transaction there.
  */
 #ifndef JOIN_OPT_HANDSHAKE_H
 #define JOIN_OPT_HANDSHAKE_H
@@ -13,7 +12,7 @@
 typedef struct WorkerFacts
 {
 	const char *problem; /* why it is plain, that is, used without the extension */
-	int major_version;	 /* of its PostgreSQL, such as 15; 0 if it is too old */
+	int major_version;	 /* of its PostgreSQL, such as 15 */
 	bool same_encoding;
 	bool is_too_old; /* for the SQL that a plain worker is sent */
 	bool same_collation;

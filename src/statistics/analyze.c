@@ -27,6 +27,7 @@
 #include "utils/syscache.h"
 
 #include "admin/admin.h"
+#include "catalog/workers.h"
 #include "compat.h"
 #include "remote/handshake.h"
 #include "remote/session.h"
@@ -86,6 +87,13 @@ as_shard(Oid table)
 	worker.server = GetForeignTable(table)->serverid;
 	if (!control_is_postgres_fdw(worker.server))
 		return NULL;
+	if (!catalog_is_worker(worker.server))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("server \"%s\" is not a worker", worker_name(&worker)),
+			errhint(
+				"Take it in with join_opt.connect_workers(ARRAY[%s]), or use ANALYZE.",
+				quote_literal_cstr(worker_name(&worker))));
 	return fetch_new_facts(worker, GetUserMapping(worker.user, worker.server)->umid);
 }
 
@@ -104,15 +112,22 @@ require_extension(Worker *worker)
 static List *
 analyzed_columns(Oid table)
 {
-	List *numbers = admin_query(
-		psprintf("SELECT attnum FROM pg_attribute WHERE attrelid = %u AND attnum > 0 "
-				 "AND NOT attisdropped AND attstattarget IS DISTINCT FROM 0",
-				 table));
 	List *columns = NIL;
-	ListCell *cell;
 
-	foreach (cell, numbers)
-		columns = lappend_int(columns, pg_strtoint32(lfirst(cell)));
+	for (int number = 1; number <= class_of(table).relnatts; number++)
+	{
+		HeapTuple column = SearchSysCacheAttNum(table, (AttrNumber) number);
+		bool is_default;
+		Datum target;
+
+		if (column == NULL)
+			continue;
+		target =
+			SysCacheGetAttr(ATTNUM, column, Anum_pg_attribute_attstattarget, &is_default);
+		if (is_default || DatumGetInt16(target) != 0)
+			columns = lappend_int(columns, number);
+		ReleaseSysCache(column);
+	}
 	return columns;
 }
 

@@ -23,6 +23,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/workers.h"
 #include "compat.h"
 #include "planner/planner.h"
 #include "remote/handshake.h"
@@ -121,7 +122,8 @@ find_facts(Estimate *estimate, FactsCache *cache)
 	Oid mapping = fetch_find_mapping(worker.server, worker.user);
 	ShardFacts *facts;
 
-	if (!OidIsValid(mapping) || !shards_is_remote(rel))
+	if (!OidIsValid(mapping) || !shards_is_remote(rel) ||
+		!catalog_is_worker(worker.server))
 		return NULL;
 	if (uses_remote_estimate(worker.table, worker.server))
 	{

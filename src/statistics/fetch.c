@@ -2,8 +2,8 @@
  * fetch.c
  *	  Asks the workers for their shards' sizes and column statistics.
  *
- * An error would abort the user's remote transaction, so the queries read only catalogs
- * and leave out a shard that is missing or off limits.  Each takes a JSON array of
+ * The queries read only catalogs, and leave out a shard that is missing or off limits; if
+ * a catalog itself is off limits, there is no answer.  Each takes a JSON array of
  * questions and returns a two-dimensional text array, whose rows start with the number of
  * the question that they answer.
  */
@@ -29,7 +29,9 @@
 #include "compat.h"
 #include "deparse/sql_text.h"
 #include "exchange/column.h"
+#include "exchange/text_modes.h"
 #include "remote/handshake.h"
+#include "remote/question.h"
 #include "statistics/fetch.h"
 
 /* The text of all the arrays of values in a round, and the least that one may take. */
@@ -73,17 +75,20 @@
 	"(SELECT v FROM (SELECT " array "::text AS v WHERE bytes > 0 OFFSET 0) vs "          \
 	"WHERE octet_length(v) <= bytes AND (NOT ascii OR v COLLATE \"C\" ~ '^[ -~]*$'))"
 
-/* Where ANALYZE has not run, a unique index still tells the number of values. */
+/*
+ * Where ANALYZE has not run, a unique index still tells the number of values.  The last
+ * condition is tested first, so that money is printed as the coordinator will read it.
+ */
 #define COLUMNS_SQL                                                                      \
 	"SELECT array_agg(i::text || answer)::text FROM " SHARD_SQL ", LATERAL ("            \
 	"(SELECT ARRAY[null_frac::text, avg_width::text, n_distinct::text, "                 \
 	"CASE WHEN bytes > 0 THEN most_common_freqs::text END, " COMMON_SQL ", " BOUNDS_SQL  \
 	"] AS answer FROM pg_stats WHERE schemaname = nspname AND tablename = relname "      \
 	"AND attname = col ORDER BY inherited DESC LIMIT 1) UNION ALL "                      \
-	"SELECT '{0,0,-1,NULL,NULL,NULL}' FROM pg_index, pg_attribute "                      \
+	"SELECT ARRAY['0', '0', '-1', NULL, NULL, NULL] FROM pg_index, pg_attribute "        \
 	"WHERE indrelid = t.oid AND indisunique AND indisvalid AND indnkeyatts = 1 "         \
 	"AND indpred IS NULL AND attrelid = t.oid AND attnum = indkey[0] AND attname = col " \
-	"LIMIT 1) answers"
+	"LIMIT 1) answers WHERE (SELECT set_config('lc_monetary', 'C', true)) IS NOT NULL"
 #define COMMON_SQL VALUES_SQL("most_common_vals")
 #define BOUNDS_SQL VALUES_SQL("histogram_bounds")
 
@@ -144,7 +149,7 @@ fetch_new_facts(Worker worker, Oid mapping)
 	ShardFacts *facts = palloc(sizeof(ShardFacts));
 	Relation table = table_open(worker.table, NoLock);
 
-	*facts = (ShardFacts){worker, mapping, control_execute};
+	*facts = (ShardFacts){worker, mapping, question_ask};
 	facts->ncolumns = RelationGetNumberOfAttributes(table);
 	facts->columns = palloc0(facts->ncolumns * sizeof(ColumnFacts));
 	table_close(table, NoLock);
@@ -200,11 +205,13 @@ write_question(Inquiry *inquiry, const Question *question, int number, int value
 static void
 read_answers(text *result, List *questions, int nfields)
 {
+	int modes = text_modes_set(MODE_ARRAY_NULLS);
 	Datum array = OidInputFunctionCall(F_ARRAY_IN, text_to_cstring(result), TEXTOID, -1);
 	Datum *values;
 	bool *nulls;
 	int count;
 
+	AtEOXact_GUC(true, modes);
 	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT,
 					  &values, &nulls, &count);
 	for (int start = 0; start + nfields <= count; start += nfields)
@@ -221,7 +228,7 @@ read_answers(text *result, List *questions, int nfields)
 }
 
 static void
-ask(const char *sql, List *questions, int nfields)
+ask(const char *sql, List *questions, int nfields, bool writes)
 {
 	int value_bytes =
 		Max(ROUND_VALUE_BYTES / 2 / Max(list_length(questions), 1), MIN_VALUE_BYTES);
@@ -250,7 +257,9 @@ ask(const char *sql, List *questions, int nfields)
 		if (!handshake_facts(inquiry->statement.worker)->is_too_old)
 			statements = lappend(statements, &inquiry->statement);
 	}
-	if (inquiries != NIL)
+	if (writes)
+		control_execute(statements);
+	else if (inquiries != NIL)
 		((Inquiry *) linitial(inquiries))->first->execute(statements);
 
 	foreach (cell, statements)
@@ -276,7 +285,7 @@ fetch_sizes(List *shards)
 	foreach (cell, shards)
 		if (!((ShardFacts *) lfirst(cell))->size_fetched)
 			questions = add_question(questions, lfirst(cell), InvalidAttrNumber, false);
-	ask(SIZES_SQL, questions, SIZE_FIELDS);
+	ask(SIZES_SQL, questions, SIZE_FIELDS, false);
 
 	foreach (cell, questions)
 	{
@@ -332,7 +341,7 @@ fetch_columns(List *shards, int resolution)
 	}
 	if (questions == NIL)
 		return;
-	ask(COLUMNS_SQL, questions, COLUMN_FIELDS);
+	ask(COLUMNS_SQL, questions, COLUMN_FIELDS, false);
 
 	settings = column_set_text_modes();
 	foreach (cell, questions)
@@ -355,5 +364,5 @@ fetch_analyze(List *shards)
 
 	foreach (cell, shards)
 		questions = add_question(questions, lfirst(cell), InvalidAttrNumber, false);
-	ask(ANALYZE_SQL, questions, 1);
+	ask(ANALYZE_SQL, questions, 1, true);
 }

@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "catalog/workers.h"
 #include "statistics/statistics.h"
 #include "subtransaction.h"
 
@@ -49,7 +50,8 @@ fetch_what_answers(List *shards)
 		Oid mapping = ((ShardFacts *) lfirst(cell))->mapping;
 		List *round = NIL;
 
-		if (list_member_oid(asked, mapping))
+		if (list_member_oid(asked, mapping) ||
+			!catalog_is_worker(((ShardFacts *) lfirst(cell))->worker.server))
 			continue;
 		asked = lappend_oid(asked, mapping);
 		foreach (other, shards)

@@ -98,8 +98,7 @@ on_foreign_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
 	Estimate *estimate = statistics_find(root, rel);
 
-	if (!estimate->is_decided && planner_may_distribute(root) &&
-		!planning_keeps_stock_costs())
+	if (!estimate->is_decided && planner_may_distribute(root))
 		statistics_choose(root);
 	estimate->estimate_size(root, rel, table);
 }

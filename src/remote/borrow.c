@@ -1,0 +1,146 @@
+/*
+ * borrow.c
+ *	  Gets at postgres_fdw's connections, and follows what is done on them.
+ *
+ * postgres_fdw exports no way to its connections, but a foreign scan that has begun holds
+ * one in its private state.  This is the one file that knows the layout of that state,
+ * and the statements with which postgres_fdw opens a remote transaction.
+ *
+ * A server cannot be asked whether its transaction has a snapshot, since asking takes
+ * one.  So we watch the results that arrive on a connection, whoever sent the statement.
+ * Whatever is not understood counts as a use, and a used transaction is never restarted.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "libpq-events.h"
+#include "utils/guc.h"
+
+#include "compat.h"
+#include "remote/borrow.h"
+
+/* What postgres_fdw logs, at DEBUG3, as it sends START TRANSACTION. */
+#define STARTING_MESSAGE "starting remote transaction on connection %p"
+
+/* The leading members of postgres_fdw's PgFdwScanState. */
+typedef struct ScanStateHead
+{
+	void *relation;
+	void *columns;
+	void *input_functions;
+	char *query;
+	List *retrieved_columns;
+	PGconn *connection;
+} ScanStateHead;
+
+/* A connection's instance data points here while its transaction is unused. */
+static char unused_mark;
+
+/* These are valid while a scan begins. */
+static emit_log_hook_type next_log_hook;
+static int own_log_level;
+static bool saw_start;
+
+static bool
+leaves_unused(const char *command)
+{
+	return strcmp(command, "SAVEPOINT") == 0 || strcmp(command, "RELEASE") == 0 ||
+		   strcmp(command, "ROLLBACK") == 0;
+}
+
+static int
+on_connection_event(PGEventId event, void *information, void *argument)
+{
+	if (event == PGEVT_RESULTCREATE)
+	{
+		PGEventResultCreate *created = information;
+		const char *command = PQcmdStatus(created->result);
+
+		if (strcmp(command, "START TRANSACTION") == 0)
+			PQsetInstanceData(created->conn, on_connection_event, &unused_mark);
+		else if (!leaves_unused(command))
+			PQsetInstanceData(created->conn, on_connection_event, NULL);
+	}
+	return true;
+}
+
+static void
+on_log_message(ErrorData *message)
+{
+	saw_start |=
+		message->message_id != NULL && strcmp(message->message_id, STARTING_MESSAGE) == 0;
+	if (message->elevel < own_log_level && message->elevel != LOG)
+		message->output_to_server = false;
+	else if (next_log_hook != NULL)
+		next_log_hook(message);
+}
+
+/*
+ * A connection can be watched only once we have it, and getting it starts a transaction
+ * unless there is one.  The one sign of which it was is a debug message, so we listen for
+ * that, and keep it out of the log.
+ */
+static ForeignScanState *
+begin_scan(Statement *statement, EState *estate)
+{
+	ForeignScanState *volatile scan = NULL;
+
+	saw_start = false;
+	own_log_level = log_min_messages;
+	next_log_hook = emit_log_hook;
+	log_min_messages = Min(log_min_messages, DEBUG3);
+	emit_log_hook = on_log_message;
+	PG_TRY();
+	{
+		scan = control_begin_scan(statement, estate);
+	}
+	PG_FINALLY();
+	{
+		emit_log_hook = next_log_hook;
+		log_min_messages = own_log_level;
+	}
+	PG_END_TRY();
+	return scan;
+}
+
+PGconn *
+borrow_connection(const Worker *worker)
+{
+	EState *estate = CreateExecutorState();
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	ForeignScanState *scan = begin_scan(&(Statement){worker, "never sent"}, estate);
+	const ScanStateHead *state = scan->fdw_state;
+	PGconn *connection = state->connection;
+
+	if (state->query != strVal(linitial(((ForeignScan *) scan->ss.ps.plan)->fdw_private)))
+		elog(ERROR, "postgres_fdw's scan state is not laid out as join_opt expects");
+	ExecEndNode(&scan->ss.ps);
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	MemoryContextSwitchTo(caller);
+	FreeExecutorState(estate);
+
+	/* Registering fails if the connection is watched already. */
+	if (PQregisterEventProc(connection, on_connection_event, "join_opt", NULL) &&
+		saw_start)
+		PQsetInstanceData(connection, on_connection_event, &unused_mark);
+	return connection;
+}
+
+bool
+borrow_is_unused(const PGconn *connection)
+{
+	return PQinstanceData(connection, on_connection_event) == &unused_mark;
+}
+
+char *
+borrow_restart_sql(void)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "ROLLBACK; START TRANSACTION ISOLATION LEVEL %s",
+					 IsolationIsSerializable() ? "SERIALIZABLE" : "REPEATABLE READ");
+	for (int level = 2; level <= GetCurrentTransactionNestLevel(); level++)
+		appendStringInfo(&sql, "; SAVEPOINT s%d", level);
+	return sql.data;
+}

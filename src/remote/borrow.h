@@ -1,0 +1,27 @@
+/*
+ * borrow.h
+ *	  Lends out postgres_fdw's own libpq connection to a worker.
+ */
+#ifndef JOIN_OPT_BORROW_H
+#define JOIN_OPT_BORROW_H
+
+#include "libpq-fe.h"
+
+#include "remote/control.h"
+
+/*
+ * The connection is idle, in a transaction with a savepoint for each of ours.  Borrow it
+ * afresh for each round and leave it so; an abort cancels what is running on it.
+ */
+extern PGconn *borrow_connection(const Worker *worker);
+
+/* True only if it is certain that the remote transaction has read and written nothing. */
+extern bool borrow_is_unused(const PGconn *connection);
+
+/*
+ * SQL that replaces the remote transaction with a new one, which postgres_fdw cannot tell
+ * from its own.  Only for one that was unused before the borrower's own statements.
+ */
+extern char *borrow_restart_sql(void);
+
+#endif
