@@ -6,12 +6,14 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
 #include "utils/memutils.h"
@@ -31,6 +33,7 @@
 
 typedef struct Reason
 {
+	Oid role; /* whose query it was, since the text quotes names from that */
 	char text[REASON_BYTES];
 	int64 count;
 } Reason;
@@ -161,32 +164,57 @@ counters_add_fallback(const char *reason)
 	DatabaseCounters *own = lock_counters();
 	int slot = 0;
 
-	while (slot < own->nreasons && strcmp(own->reasons[slot].text, text) != 0)
+	while (slot < own->nreasons && (own->reasons[slot].role != GetUserId() ||
+									strcmp(own->reasons[slot].text, text) != 0))
 		slot++;
 	if (slot == own->nreasons && slot < MAX_REASONS)
+	{
+		own->reasons[slot].role = GetUserId();
 		strlcpy(own->reasons[own->nreasons++].text, text, REASON_BYTES);
+	}
 	if (slot < MAX_REASONS)
 		own->reasons[slot].count++;
 	own->counts.of[COUNTER_FALLBACKS]++;
 	LWLockRelease(&area->lock);
 }
 
+/* As pg_stat_activity does for the text of a query. */
+static bool
+may_see(const Reason *reason)
+{
+	return has_privs_of_role(GetUserId(), reason->role) ||
+		   has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+}
+
+/* Those that the user may not see count among the others. */
 static Datum
 reasons_as_jsonb(const DatabaseCounters *counters)
 {
+	const Reason *reasons = counters->reasons;
 	int64 others = counters->counts.of[COUNTER_FALLBACKS];
 	StringInfoData json;
 
 	initStringInfo(&json);
 	for (int i = 0; i < counters->nreasons; i++)
 	{
-		appendStringInfoString(&json, i > 0 ? "," : "");
-		escape_json(&json, counters->reasons[i].text);
-		appendStringInfo(&json, ":" INT64_FORMAT, counters->reasons[i].count);
-		others -= counters->reasons[i].count;
+		int64 count = 0;
+
+		if (!may_see(&reasons[i]))
+			continue;
+
+		/* Several roles can have the same reason; jsonb keeps one of the equal keys. */
+		for (int same = 0; same < counters->nreasons; same++)
+			if (strcmp(reasons[same].text, reasons[i].text) == 0 &&
+				may_see(&reasons[same]))
+				count += reasons[same].count;
+		appendStringInfoString(&json, json.len > 0 ? "," : "");
+		escape_json(&json, reasons[i].text);
+		appendStringInfo(&json, ":" INT64_FORMAT, count);
+		others -= reasons[i].count;
 	}
 	if (others > 0)
-		appendStringInfo(&json, ",\"other reasons\":" INT64_FORMAT, others);
+		appendStringInfo(&json, "%s\"other reasons\":" INT64_FORMAT,
+						 json.len > 0 ? "," : "", others);
 	return DirectFunctionCall1(jsonb_in, CStringGetDatum(psprintf("{%s}", json.data)));
 }
 
