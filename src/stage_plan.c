@@ -54,6 +54,7 @@ step_wire(Wire *wire, void *object)
 	wire_bool(wire, &step->restores);
 	wire_id(wire, &step->pruned_by);
 	wire_bool(wire, &step->always_has_row);
+	wire_int_list(wire, &step->gates, 1, PG_INT32_MAX);
 	wire_enum(wire, &step->join_type, JOIN_ANTI);
 	wire_enum(wire, &step->method, METHOD_NESTED_LOOP);
 	wire_id(wire, &step->first_side);

@@ -91,6 +91,9 @@ typedef struct Step
 	int pruned_by; /* for shards: an exchange whose keys rule some out, or 0 */
 	bool always_has_row;
 
+	/* The parameters that are conditions: it has rows only if all of them are true. */
+	List *gates;
+
 	/* A join's. */
 	JoinType join_type;
 	Strategy strategy;
@@ -100,7 +103,7 @@ typedef struct Step
 	bool keeps_placement;	   /* a later step relies on where its rows are */
 	bool may_switch;		   /* its strategy */
 	Strategy planned_strategy; /* set by the executor when it does */
-	bool is_empty;			   /* likewise, when a side has no rows */
+	bool is_empty;			   /* likewise, when a side has no rows or a gate is shut */
 
 	/* For EXPLAIN.  A step without a label is plumbing, and is not shown. */
 	char *label;

@@ -1,9 +1,18 @@
 /*
  * parameters.c
  *	  The values of a run's parameters, as text.
+ *
+ * A parameter is an expression that reads no row.  PostgreSQL evaluates it only when a
+ *row reaches it, so until then it must raise no error and have no side effect.  Most are
+ * tried at the start, in a subtransaction.  One that fails there stays pending, and so
+ * does one that holds a subquery, whose plan could not be undone after a failure.
+ *
+ * A worker that reaches a pending parameter gives up its stage and says so.  Only then is
+ * the parameter evaluated in earnest; that raises its error, or the stage is sent again.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -11,10 +20,21 @@
 
 #include "deparse/shippable.h"
 #include "exchange/column.h"
+#include "exchange/text_modes.h"
 #include "executor/run.h"
+#include "executor/stage_text.h"
+#include "subtransaction.h"
+#include "worker/worker.h"
 
 /* Past this, a list of keys costs more to send and search than it saves. */
 #define MAX_LOOKUP_KEYS 10000
+
+typedef struct Attempt
+{
+	JoinOptState *state;
+	ExprState *expr;
+	StageParameter *parameter;
+} Attempt;
 
 static char *
 as_text(Datum value, Oid type)
@@ -30,25 +50,133 @@ as_text(Datum value, Oid type)
 	return text;
 }
 
-List *
-parameters_evaluate(JoinOptState *state)
+/* Finds the output of a subquery or a column of an outer row; with an EState, only the
+ * output of a subquery that has not run. */
+static bool
+reads_plan_value(Node *node, void *estate)
 {
-	List *parameters = NIL;
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
+		return estate == NULL || ((EState *) estate)
+										 ->es_param_exec_vals[((Param *) node)->paramid]
+										 .execPlan != NULL;
+	return expression_tree_walker(node, reads_plan_value, estate);
+}
+
+static void
+evaluate(JoinOptState *state, ExprState *expr, StageParameter *parameter)
+{
+	bool isnull;
+	Datum value =
+		ExecEvalExprSwitchContext(expr, state->css.ss.ps.ps_ExprContext, &isnull);
+
+	parameter->value = isnull ? NULL : as_text(value, exprType((Node *) expr->expr));
+	parameter->use = reads_plan_value((Node *) expr->expr, NULL) ? PARAMETER_OPAQUE
+																 : PARAMETER_ESTIMATED;
+}
+
+/* The attempt has its own ExprState, as an error may leave a function's cache unusable.
+ */
+static void
+attempt_evaluation(void *argument)
+{
+	Attempt *attempt = argument;
+	ParamListInfo outer = attempt->state->css.ss.ps.state->es_param_list_info;
+
+	evaluate(attempt->state, ExecInitExprWithParams(attempt->expr->expr, outer),
+			 attempt->parameter);
+}
+
+void
+parameters_start(Run *run)
+{
+	JoinOptState *state = run->state;
 
 	for (int i = 0; i < state->plan->nparameters; i++)
 	{
 		ExprState *expr = state->parameters[i];
-		Oid type = exprType((Node *) expr->expr);
-		StageParameter *parameter = palloc0(sizeof(StageParameter));
-		bool isnull;
-		Datum value =
-			ExecEvalExprSwitchContext(expr, state->css.ss.ps.ps_ExprContext, &isnull);
+		Node *source = (Node *) expr->expr;
+		StageParameter *parameter = palloc(sizeof(StageParameter));
 
-		parameter->type = format_type_with_typemod(type_on_worker(type), -1);
-		parameter->value = isnull ? NULL : as_text(value, type);
-		parameters = lappend(parameters, parameter);
+		*parameter = (StageParameter){
+			format_type_with_typemod(type_on_worker(exprType(source)), -1), NULL,
+			PARAMETER_PENDING};
+		run->parameters = lappend(run->parameters, parameter);
+		if (reads_plan_value(source, state->css.ss.ps.state))
+			continue;
+		if (IsA(source, Const) || IsA(source, Param))
+			evaluate(state, expr, parameter);
+		else if (!IsInParallelMode()) /* which rules subtransactions out */
+			(void) subtransaction_try(attempt_evaluation,
+									  &(Attempt){state, expr, parameter});
+	}
+	if (parameters_any_pending(run))
+		run->own_modes = text_modes_remember();
+}
+
+bool
+parameters_any_pending(const Run *run)
+{
+	return stage_has_pending_parameter(&(StageRequest){.parameters = run->parameters});
+}
+
+StageParameter *
+parameters_require(Run *run, int number)
+{
+	StageParameter *parameter;
+
+	wire_require(number >= 1 && number <= list_length(run->parameters));
+	parameter = list_nth(run->parameters, number - 1);
+	if (parameter->use == PARAMETER_PENDING)
+	{
+		/* The caller may be a stage that runs here, under the settings for transit. */
+		int modes = text_modes_recall(run->own_modes);
+
+		evaluate(run->state, run->state->parameters[number - 1], parameter);
+		AtEOXact_GUC(true, modes);
+	}
+	return parameter;
+}
+
+/* A pending parameter costs a stage its parallel plan, so those of other stages are NULL.
+ */
+List *
+parameters_of_stage(const Run *run, const char *sql)
+{
+	Bitmapset *used;
+	List *parameters = NIL;
+	ListCell *cell;
+
+	if (!parameters_any_pending(run))
+		return run->parameters;
+	used = stage_text_parameters(sql);
+	foreach (cell, run->parameters)
+	{
+		StageParameter *copy = palloc(sizeof(StageParameter));
+
+		*copy = *(StageParameter *) lfirst(cell);
+		if (copy->use == PARAMETER_PENDING &&
+			!bms_is_member(foreach_current_index(cell) + 1, used))
+			copy->use = PARAMETER_OPAQUE;
+		parameters = lappend(parameters, copy);
 	}
 	return parameters;
+}
+
+bool
+parameters_open_gates(Run *run, const Step *step)
+{
+	ListCell *cell;
+
+	foreach (cell, step->gates)
+	{
+		const char *value = parameters_require(run, lfirst_int(cell))->value;
+
+		if (value == NULL || strcmp(value, "t") != 0)
+			return false;
+	}
+	return true;
 }
 
 void
@@ -64,7 +192,7 @@ parameters_set_keys(Run *run, const Step *exchange, List *outputs)
 	ListCell *cell;
 
 	/* Left NULL, the parameter keeps every row. */
-	parameter->is_constant = true;
+	parameter->use = PARAMETER_CONSTANT;
 	foreach (cell, outputs)
 	{
 		Output *output = lfirst(cell);
@@ -104,5 +232,5 @@ parameters_set_range(Run *run, const Step *exchange, const KeyRange *range)
 		appendStringInfo(&array, "," INT64_FORMAT, range->keys[i]);
 	appendStringInfoChar(&array, '}');
 	parameter->value = array.data;
-	parameter->is_constant = true;
+	parameter->use = PARAMETER_CONSTANT;
 }

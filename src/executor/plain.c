@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -16,7 +17,10 @@
 #include "compat.h"
 #include "exchange/column.h"
 #include "executor/run.h"
+#include "executor/stage_text.h"
 #include "executor/text_rows.h"
+#include "remote/question.h"
+#include "subtransaction.h"
 #include "worker/worker.h"
 
 /* Twice what is planned, so that a near miss of the estimate changes nothing. */
@@ -59,7 +63,7 @@ has_small_inputs(const PlainStage *stage)
 	return bytes <= MAX_INPUT_BYTES;
 }
 
-/* It also sets what the stage's literals and arrays rely on, for the transaction. */
+/* It has a row, with the worker's settings, if the columns are as declared. */
 static Statement *
 make_check(const PlainStage *stage)
 {
@@ -70,10 +74,7 @@ make_check(const PlainStage *stage)
 	ListCell *shard;
 
 	initStringInfo(&sql);
-	appendStringInfo(
-		&sql,
-		"SELECT concat(%s, set_config('standard_conforming_strings', 'on', true), set_config('array_nulls', 'on', true)) WHERE true",
-		quote_literal_cstr(worker_name(worker_of(stage))));
+	appendStringInfo(&sql, "SELECT %s WHERE true", plain_settings_question());
 	foreach (cell, members)
 		foreach (shard, ((Step *) lfirst(cell))->shards)
 			if (((ShardSelect *) lfirst(shard))->worker == stage->worker)
@@ -134,6 +135,8 @@ make_statement(PlainStage *stage)
 	TupleDesc columns =
 		step_columns(stage->exchange, list_length(stage->exchange->column_types));
 	Arguments arguments = {stage};
+	int modes = column_set_text_modes();
+	char *select;
 	StringInfoData sql;
 	ListCell *cell;
 
@@ -150,9 +153,11 @@ make_statement(PlainStage *stage)
 		appendStringInfo(&sql, ", $%d::%s", list_length(arguments.values),
 						 parameter->type);
 	}
+	select = step_sql_as(top_of(stage),
+						 &(SqlVariant){stage->worker, false, read_arrays, &arguments});
 	appendStringInfo(&sql, "), stage AS MATERIALIZED (%s) TABLE stage",
-					 step_sql_as(top_of(stage), &(SqlVariant){stage->worker, false,
-															  read_arrays, &arguments}));
+					 stage_text_for_plain_worker(select, stage->request.parameters));
+	AtEOXact_GUC(true, modes);
 
 	stage->rows = text_rows_create(
 		writer_create(&stage->request.output, columns, stage->spool), columns);
@@ -179,37 +184,131 @@ note_stand_in(const PlainStage *stage, const char *why)
 			worker_name(worker_of(stage)), why));
 }
 
-List *
-plain_start(List *stages)
+static void
+start_output(PlainStage *stage)
+{
+	int nworkers = list_length(top_of(stage)->workers);
+
+	stage->spool = spool_create(stage->request.output.routing.nbuckets,
+								work_mem * INT64CONST(1024) / nworkers);
+}
+
+/* Returns why the coordinator must run the stage, or NULL. */
+static const char *
+find_obstacle(const PlainStage *stage, const Statement *check)
+{
+	if (check->was_denied)
+		return "the mapped user may not look up the types of its columns";
+	if (check->result == NULL)
+		return "a column has another type there";
+	if (!has_small_inputs(stage))
+		return psprintf("its inputs are above %s", settings_format_size(MAX_INPUT_BYTES));
+	if (IsInParallelMode() && stage_has_pending_parameter(&stage->request))
+		return "it could not be undone within a parallel query";
+	return NULL;
+}
+
+/* Returns the stages that the workers can run. */
+static List *
+check_stages(List *stages)
 {
 	List *checks = NIL;
-	List *statements = NIL;
+	List *runnable = NIL;
 	ListCell *cell;
 	ListCell *check;
 
 	foreach (cell, stages)
 		checks = lappend(checks, make_check(lfirst(cell)));
-	control_execute(checks);
+	question_ask(checks);
 
 	forboth (cell, stages, check, checks)
 	{
 		PlainStage *stage = lfirst(cell);
 		StepStats *stats = run_stats(stage->run, stage->exchange);
-		int modes = column_set_text_modes();
+		const char *obstacle = find_obstacle(stage, lfirst(check));
 
 		stats->transport = Max(stats->transport, TRANSPORT_TEXT);
-		stage->spool = spool_create(stage->request.output.routing.nbuckets,
-									work_mem * INT64CONST(1024) / list_length(stages));
-		if (((Statement *) lfirst(check))->result == NULL)
-			note_stand_in(stage, "a column has another type there");
-		else if (!has_small_inputs(stage))
-			note_stand_in(stage, psprintf("its inputs are above %s",
-										  settings_format_size(MAX_INPUT_BYTES)));
+		if (obstacle != NULL)
+			note_stand_in(stage, obstacle);
 		else
-			statements = lappend(statements, make_statement(stage));
-		AtEOXact_GUC(true, modes);
+		{
+			plain_settings_note(stage,
+								text_to_cstring(((Statement *) lfirst(check))->result));
+			runnable = lappend(runnable, stage);
+		}
 	}
-	return statements;
+	return runnable;
+}
+
+static void
+run_together(Run *run, List *stages, List *calls)
+{
+	List *statements = NIL;
+	ListCell *cell;
+
+	foreach (cell, stages)
+	{
+		start_output(lfirst(cell));
+		statements = lappend(statements, make_statement(lfirst(cell)));
+		plain_settings_choose(lfirst(cell), llast(statements));
+	}
+	plain_settings_switch(stages, false);
+	run->state->coordinator_bytes += control_call_beside(calls, statements);
+	plain_settings_switch(stages, true);
+}
+
+static void
+run_alone(void *stage)
+{
+	run_together(((PlainStage *) stage)->run, list_make1(stage), NIL);
+}
+
+/*
+ * A row that reaches a pending parameter raises an error, which a subtransaction takes
+ * back.  Its abort would cancel the other workers, so they do not run meanwhile.  Returns
+ * true if the stage ran to its end, and false once none of its parameters is pending.
+ */
+static bool
+run_while_pending(PlainStage *stage)
+{
+	for (;;)
+	{
+		List *parameters = parameters_of_stage(stage->run, stage->request.sql);
+		ErrorData *error;
+		int reached;
+
+		stage->request.parameters = parameters;
+		if (!stage_has_pending_parameter(&stage->request))
+			return false;
+		error = subtransaction_try(run_alone, stage);
+		if (error == NULL)
+			return true;
+		reached = stage_text_reached_parameter(error);
+		if (reached < 1 || reached > list_length(parameters) ||
+			((StageParameter *) list_nth(parameters, reached - 1))->use !=
+				PARAMETER_PENDING)
+			ReThrowError(error);
+		spool_free(stage->spool);
+		(void) parameters_require(stage->run, reached);
+	}
+}
+
+void
+plain_run(Run *run, List *stages, List *calls)
+{
+	List *runnable = check_stages(stages);
+	ListCell *cell;
+
+	foreach (cell, runnable)
+		if (run_while_pending(lfirst(cell)))
+			runnable = foreach_delete_current(runnable, cell);
+	run_together(run, runnable, calls);
+}
+
+static StageParameter *
+evaluate_parameter(void *run, int number)
+{
+	return parameters_require(run, number);
 }
 
 Output *
@@ -225,6 +324,9 @@ plain_finish(PlainStage *stage)
 		stage->request.sql =
 			step_sql_as(top_of(stage), &(SqlVariant){stage->worker, true});
 		stage->request.reader = worker_user(worker_of(stage));
+		stage->request.evaluate_parameter = evaluate_parameter;
+		stage->request.owner = stage->run;
+		start_output(stage);
 		stage_execute(&stage->request, stage->spool, report);
 	}
 	return output_of_spool(stage->worker, stage->spool, report);

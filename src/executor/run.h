@@ -58,6 +58,7 @@ typedef struct JoinOptState
 	LocalInput *locals; /* by step id */
 	PlanState *combine;
 	TupleDesc gathered_columns;
+	List *domain_checks;
 
 	/* As the executor started; a cursor can be read under others. */
 	Oid user;
@@ -96,6 +97,7 @@ typedef struct Run
 {
 	JoinOptState *state;
 	List *parameters;	   /* of StageParameter */
+	List *own_modes;	   /* the user's settings, for those that are pending */
 	StepRun *steps;		   /* by id */
 	List *kept;			   /* Outputs to release only at the end */
 	int64 broadcast_bytes; /* so far, of the stage that is being prepared */
@@ -132,7 +134,19 @@ extern void inputs_rescan(CustomScanState *node);
 extern void inputs_collect(JoinOptState *state, CustomScanState *node);
 
 /* parameters.c */
-extern List *parameters_evaluate(JoinOptState *state);
+
+/* Evaluates those that it can without an error or a side effect; the rest are pending. */
+extern void parameters_start(Run *run);
+extern bool parameters_any_pending(const Run *run);
+
+/* Evaluates a parameter, numbered from 1, if it is pending. */
+extern StageParameter *parameters_require(Run *run, int number);
+
+/* What to send with this statement. */
+extern List *parameters_of_stage(const Run *run, const char *sql);
+
+/* Tests a step's one-time conditions, up to the first that does not hold. */
+extern bool parameters_open_gates(Run *run, const Step *step);
 
 /* Passes on the keys of a lookup's small side, if it turned out small. */
 extern void parameters_set_keys(Run *run, const Step *exchange, List *outputs);
@@ -195,11 +209,28 @@ typedef struct PlainStage
 	Spool *spool;
 	struct TextRows *rows; /* NULL if the coordinator runs it */
 	StageReport report;
+
+	/* The worker's own settings, and those of them that are changed for this stage. */
+	List *own_settings;
+	Bitmapset *changed_settings;
 } PlainStage;
 
-/* Returns the statements for those that the workers can run. */
-extern List *plain_start(List *stages);
+/* Runs the stages that the workers can, in one round with these calls to other workers.
+ */
+extern void plain_run(Run *run, List *stages, List *calls);
+
+/* Returns the stage's output, after running it here if its worker could not. */
 extern Output *plain_finish(PlainStage *stage);
+
+/* plain_settings.c */
+
+/* An expression for the worker's own settings, which plain_settings_note() reads. */
+extern char *plain_settings_question(void);
+extern void plain_settings_note(PlainStage *stage, char *answer);
+
+/* Changes the settings that would disturb the statement, or changes them back. */
+extern void plain_settings_choose(PlainStage *stage, const Statement *statement);
+extern void plain_settings_switch(List *stages, bool back);
 
 /* output.c */
 extern Output *output_create(int worker, List *buckets);

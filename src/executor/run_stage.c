@@ -19,6 +19,7 @@ typedef struct Stage
 	List *filters; /* as filters_deliver() returns them */
 	StageRequest common;
 	Output **outputs; /* by worker */
+	List *relayed;	  /* the workers whose pulls failed */
 } Stage;
 
 static OutputSpec
@@ -73,6 +74,7 @@ make_request(const Stage *stage, int worker)
 		request.filter_inputs =
 			lappend(request.filter_inputs, (StageInput *) lfirst(cell) + worker);
 	request.sql = step_sql(linitial(stage->exchange->inputs), worker);
+	request.parameters = parameters_of_stage(stage->run, request.sql);
 	return request;
 }
 
@@ -162,7 +164,7 @@ take_report(const Stage *stage, int worker, const StageReport *report)
 			record_join_method(stage->run, lfirst(cell), report->joins);
 }
 
-/* Returns the workers that failed to pull an input. */
+/* Returns the workers that gave up, once what they lacked has been provided. */
 static List *
 run_round(Stage *stage, List *workers)
 {
@@ -170,6 +172,7 @@ run_round(Stage *stage, List *workers)
 	List *calls = NIL;
 	List *plain = NIL;
 	List *lacking = NIL;
+	List *again = NIL;
 	ListCell *cell;
 
 	foreach (cell, workers)
@@ -187,7 +190,7 @@ run_round(Stage *stage, List *workers)
 			((Call *) llast(calls))->request.stage = part->request;
 		}
 	}
-	run->state->coordinator_bytes += control_call_beside(calls, plain_start(plain));
+	plain_run(run, plain, calls);
 
 	foreach (cell, plain)
 	{
@@ -200,15 +203,33 @@ run_round(Stage *stage, List *workers)
 	{
 		Call *call = lfirst(cell);
 		int worker = *(int *) call->owner;
+		const StageReport *report = &call->reply.stage;
 
-		if (call->reply.stage.lacks_input)
+		/* Each retry has one thing less to give up for, so there is an end to them. */
+		if (report->lacks_input)
+		{
+			wire_require(!list_member_int(stage->relayed, worker));
 			lacking = lappend_int(lacking, worker);
+		}
+		else if (report->reached_parameter != 0)
+		{
+			List *sent = call->request.stage.parameters;
+
+			wire_require(
+				report->reached_parameter <= list_length(sent) &&
+				((StageParameter *) list_nth(sent, report->reached_parameter - 1))->use ==
+					PARAMETER_PENDING);
+			(void) parameters_require(run, report->reached_parameter);
+			again = lappend_int(again, worker);
+		}
 		else
 			stage->outputs[worker] =
 				take_reply(run, stage->exchange, worker, &call->reply);
-		take_report(stage, worker, &call->reply.stage);
+		take_report(stage, worker, report);
 	}
-	return lacking;
+	deliver_again(stage->deliveries, lacking);
+	stage->relayed = list_concat(stage->relayed, lacking);
+	return list_concat(again, lacking);
 }
 
 List *
@@ -217,8 +238,7 @@ stage_run_on_workers(Run *run, const Step *exchange, int64 limit)
 	List *workers = choose_workers(linitial(exchange->inputs));
 	Stage stage = {run, exchange, step_stage_members(linitial(exchange->inputs))};
 	List *outputs = NIL;
-	List *lacking;
-	bool pulls;
+	bool may_repeat;
 	instr_time start;
 	ListCell *cell;
 
@@ -227,7 +247,6 @@ stage_run_on_workers(Run *run, const Step *exchange, int64 limit)
 	stage.outputs = palloc(run_nworkers(run) * sizeof(Output *));
 	stage.common =
 		(StageRequest){.input_modes = declared_describe_modes(),
-					   .parameters = run->parameters,
 					   .output = output_spec(run, exchange, list_length(workers)),
 					   .output_limit = limit,
 					   .join_method = join_opt_settings.join_method,
@@ -242,16 +261,16 @@ stage_run_on_workers(Run *run, const Step *exchange, int64 limit)
 			stage.common.join_method = step->method;
 	}
 
-	/* Once all is pulled, the request itself can carry the release of the inputs. */
-	pulls = deliver_leaves_pulls(stage.deliveries);
-	if (!pulls)
+	/* If the stage is sure to run once, its request can carry the release of the inputs.
+	 */
+	may_repeat = deliver_leaves_pulls(stage.deliveries) || parameters_any_pending(run);
+	if (!may_repeat)
 		deliver_release(run, stage.deliveries, stage.filters, workers);
 	INSTR_TIME_SET_CURRENT(start);
-	lacking = run_round(&stage, workers);
-	deliver_again(stage.deliveries, lacking);
-	wire_require(run_round(&stage, lacking) == NIL);
+	for (List *unfinished = workers; unfinished != NIL;)
+		unfinished = run_round(&stage, unfinished);
 	run_add_time(run, exchange, start);
-	if (pulls)
+	if (may_repeat)
 		deliver_release(run, stage.deliveries, stage.filters, workers);
 
 	foreach (cell, workers)

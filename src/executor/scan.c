@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "executor/domains.h"
 #include "executor/run.h"
 
 #define GATHERED_NAME "JoinOptGathered"
@@ -58,11 +59,14 @@ next_scan_row(ScanState *node)
 {
 	JoinOptState *state = (JoinOptState *) node;
 
-	if (state->combine == NULL)
-		return next_gathered_row(state, node->ss_ScanTupleSlot);
+	/* Like the scan's own slot the Agg's is virtual, which the projection relies on. */
+	TupleTableSlot *row = state->combine
+							  ? ExecProcNode(state->combine)
+							  : next_gathered_row(state, node->ss_ScanTupleSlot);
 
-	/* Like the scan's own slot this one is virtual, which the projection relies on. */
-	return ExecProcNode(state->combine);
+	if (state->domain_checks != NIL && !TupIsNull(row))
+		domains_check(state->domain_checks, row);
+	return row;
 }
 
 static bool
@@ -110,6 +114,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	state->locals = palloc0((state->plan->nsteps + 1) * sizeof(LocalInput));
 	inputs_begin(node, estate, eflags);
 	inputs_collect(state, node);
+	state->domain_checks = domains_prepare(node, state->plan);
 
 	state->gathered_columns = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
 	if (combine != NULL)

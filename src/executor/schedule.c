@@ -83,7 +83,7 @@ produce_result(Run *run)
 
 	/* Adapting changes the plan, so each run has its own. */
 	state->plan = schedule_unpack_plan(state);
-	run->parameters = parameters_evaluate(state);
+	parameters_start(run);
 	schedule_fill(run, &state->plan->root, 0);
 	if (state->plan->is_shared)
 	{
@@ -196,6 +196,14 @@ schedule_prepare(Run *run, Step *step)
 
 	if (run_step(run, step)->is_prepared)
 		return;
+
+	/* As below PostgreSQL's one-time filter, nothing runs; the inputs read as empty. */
+	if (!parameters_open_gates(run, step))
+	{
+		run_step(run, step)->is_prepared = true;
+		step->is_empty = true;
+		return;
+	}
 	if (step->kind == STEP_JOIN)
 	{
 		run_step(run, step)->is_prepared = true;

@@ -77,7 +77,7 @@ parameter_wire(Wire *wire, void *object)
 
 	wire_string(wire, &parameter->type);
 	wire_optional_string(wire, &parameter->value);
-	wire_bool(wire, &parameter->is_constant);
+	wire_enum(wire, &parameter->use, PARAMETER_PENDING);
 }
 
 void
@@ -166,7 +166,8 @@ hello_wire(Wire *wire, Hello *hello)
 	wire_id(wire, &hello->protocol);
 	if (hello->protocol != PROTOCOL_VERSION)
 	{
-		wire->buffer.cursor = wire->buffer.len;
+		if (wire->reading)
+			wire->buffer.cursor = wire->buffer.len;
 		return;
 	}
 	wire_id(wire, &hello->major_version);
@@ -219,6 +220,7 @@ reply_wire(Wire *wire, void *object)
 		case REQUEST_RUN:
 			handle_wire(wire, &reply->spool);
 			wire_bool(wire, &reply->stage.lacks_input);
+			wire_id(wire, &reply->stage.reached_parameter);
 			wire_list(wire, &reply->stage.buckets, sizeof(BucketSize), bucket_size_wire);
 			wire_bytes(wire, &reply->stage.blocks);
 			key_summary_wire(wire, &reply->stage.keys);

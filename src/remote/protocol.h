@@ -87,11 +87,23 @@ typedef struct StageInput
 	List *segments; /* never sent: any others, once the server knows where they lie */
 } StageInput;
 
+/*
+ * What a worker's planner may do with a parameter.  If it computed with one as it does
+ * with a constant, it could raise an error in a branch that no row takes.
+ */
+typedef enum ParameterUse
+{
+	PARAMETER_ESTIMATED, /* it serves estimates, as the result of a stable call does */
+	PARAMETER_CONSTANT,	 /* keys that we made, which are only compared */
+	PARAMETER_OPAQUE,	 /* nothing, as with the result of a subquery */
+	PARAMETER_PENDING	 /* it has no value yet; see executor/parameters.c */
+} ParameterUse;
+
 typedef struct StageParameter
 {
 	char *type;
-	char *value;	  /* NULL for NULL */
-	bool is_constant; /* the planner may fold it */
+	char *value; /* NULL for NULL */
+	ParameterUse use;
 } StageParameter;
 
 /* What the worker's planner has no statistics for. */
@@ -115,7 +127,11 @@ typedef struct StageRequest
 	JoinMethod join_method;
 	bool batch_execution;
 	bool report_joins;
-	Oid reader; /* never sent: on the coordinator, whose user mappings read the shards */
+
+	/* These are never sent, but set for a stage that the coordinator runs itself. */
+	Oid reader; /* whose user mappings read the shards */
+	StageParameter *(*evaluate_parameter)(void *owner, int number); /* a pending one */
+	void *owner;
 } StageRequest;
 
 /* A join in a worker's plan, known by the steps that feed its two sides. */
@@ -128,9 +144,10 @@ typedef struct JoinReport
 
 typedef struct StageReport
 {
-	bool lacks_input; /* a pull failed, and the stage came to nothing */
-	List *buckets;	  /* of BucketSize */
-	Bytes blocks;	  /* bucket after bucket, if the reply has no spool */
+	bool lacks_input;	   /* a pull failed, and the stage came to nothing */
+	int reached_parameter; /* likewise, as a row needed this pending one; or 0 */
+	List *buckets;		   /* of BucketSize */
+	Bytes blocks;		   /* bucket after bucket, if the reply has no spool */
 	KeySummary keys;
 	SpoolHandle filter; /* holds its filter's slices in its stead, if that is large */
 	int64 filter_size;

@@ -9,17 +9,23 @@
  *
  * postgres_fdw prints under the worker's settings, and reads under the coordinator's.
  * Those come along in a hidden setting, which is how they reach parallel workers too.
+ * But a composite or the like becomes text only to be carried, and is printed as any
+ *value in transit is.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/supportnodes.h"
+#include "parser/parse_func.h"
 #include "pgtime.h"
+#include "utils/array.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/pg_locale.h"
 
 #include "compat.h"
+#include "exchange/text_modes.h"
 #include "worker/worker.h"
 
 PG_FUNCTION_INFO_V1(join_opt_as_declared);
@@ -32,11 +38,13 @@ typedef struct InputModes
 	int date_order;
 	int interval_style;
 	pg_tz *zone;
+	bool array_nulls;
 } InputModes;
 
 typedef struct Conversion
 {
 	InputModes modes;
+	bool carries_money;
 	FmgrInfo output;
 	FmgrInfo input;
 	Oid input_parameter;
@@ -70,7 +78,7 @@ declared_set_modes(const char *modes)
 static InputModes
 current_modes(void)
 {
-	return (InputModes){DateOrder, IntervalStyle, session_timezone};
+	return (InputModes){DateOrder, IntervalStyle, session_timezone, Array_nulls};
 }
 
 static void
@@ -79,6 +87,7 @@ use_modes(InputModes modes)
 	DateOrder = modes.date_order;
 	IntervalStyle = modes.interval_style;
 	session_timezone = modes.zone;
+	Array_nulls = modes.array_nulls;
 }
 
 static InputModes
@@ -89,11 +98,27 @@ coordinator_modes(void)
 	if (strlen(stage_modes) <= 2)
 		return modes;
 	modes = (InputModes){stage_modes[0] - '0', stage_modes[1] - '0',
-						 pg_tzset(stage_modes + 2)};
+						 pg_tzset(stage_modes + 2), true};
 	if (modes.zone == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("time zone \"%s\" is not known on this server", stage_modes + 2));
 	return modes;
+}
+
+/* Is it a value that the workers only carry as text, with money somewhere inside? */
+static bool
+carries_money(Node *value)
+{
+	Oid type = getBaseType(exprType(value));
+	ListCell *cell;
+
+	if (!IsA(value, RowExpr))
+		return type != MONEYOID && type != MONEYARRAYOID &&
+			   text_modes_type_has_money(type);
+	foreach (cell, ((RowExpr *) value)->args)
+		if (text_modes_type_has_money(exprType(lfirst(cell))))
+			return true;
+	return false;
 }
 
 static Conversion *
@@ -110,6 +135,9 @@ prepare_conversion(FmgrInfo *call)
 	getTypeInputInfo(get_fn_expr_rettype(call), &function, &conversion->input_parameter);
 	fmgr_info_cxt(function, &conversion->input, call->fn_mcxt);
 	conversion->modes = coordinator_modes();
+	conversion->carries_money =
+		get_fn_expr_argtype(call, 0) == RECORDOID ||
+		carries_money(linitial(((FuncExpr *) call->fn_expr)->args));
 	conversion->typmod = exprTypmod(lsecond(((FuncExpr *) call->fn_expr)->args));
 	return conversion;
 }
@@ -121,12 +149,16 @@ join_opt_as_declared(PG_FUNCTION_ARGS)
 	InputModes own = current_modes();
 	volatile Datum result;
 	char *text;
+	int settings;
 
 	if (PG_ARGISNULL(0))
 		PG_RETURN_NULL();
 	if (conversion == NULL)
 		conversion = fcinfo->flinfo->fn_extra = prepare_conversion(fcinfo->flinfo);
+	settings = conversion->carries_money ? text_modes_set(MODE_MONEY) : 0;
 	text = OutputFunctionCall(&conversion->output, PG_GETARG_DATUM(0));
+	if (conversion->carries_money)
+		AtEOXact_GUC(true, settings);
 	use_modes(conversion->modes);
 	PG_TRY();
 	{
@@ -139,6 +171,42 @@ join_opt_as_declared(PG_FUNCTION_ARGS)
 	}
 	PG_END_TRY();
 	return result;
+}
+
+static Node *
+protect_conversions(Node *node, void *unused)
+{
+	CoerceViaIO *conversion;
+
+	if (node != NULL && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, protect_conversions, NULL, 0);
+	node = expression_tree_mutator(node, protect_conversions, NULL);
+	if (node == NULL || !IsA(node, CoerceViaIO))
+		return node;
+
+	conversion = (CoerceViaIO *) node;
+	if (!type_is_array(conversion->resulttype) &&
+		!carries_money((Node *) conversion->arg))
+		return node;
+	return (Node *) makeFuncExpr(
+		LookupFuncName(list_make2(makeString("join_opt"), makeString("as_declared")), 2,
+					   (Oid[]){ANYELEMENTOID, ANYCOMPATIBLEOID}, false),
+		conversion->resulttype,
+		list_make2(conversion->arg,
+				   makeNullConst(conversion->resulttype, -1, conversion->resultcollid)),
+		conversion->resultcollid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+/*
+ * A stage prints whole rows, and reads arrays of the types that travel as text.  Those
+ * casts become calls of as_declared(), unless the session's settings are right for them.
+ */
+Query *
+declared_protect_conversions(Query *stage)
+{
+	if (Array_nulls && strcmp(locale_monetary, "C") == 0)
+		return stage;
+	return (Query *) protect_conversions((Node *) stage, NULL);
 }
 
 static bool

@@ -4,6 +4,7 @@
  *
  * A stage reads its own rows first, and looks after the connections between blocks.  If
  * one fails, the stage is undone, and the coordinator gets it those rows another way.
+ * It is undone likewise when a row reaches a parameter that has no value yet.
  */
 #include "postgres.h"
 
@@ -152,12 +153,12 @@ pull_and_run(const StageRequest *stage, Reply *reply)
 
 	foreach (cell, stage->inputs)
 		pulls |= ((StageInput *) lfirst(cell))->pulls != NIL;
-	if (!pulls)
+	if (!pulls && !stage_has_pending_parameter(stage))
 	{
 		stage_run(stage, reply);
 		return;
 	}
 	error = subtransaction_try(run_while_pulling, &state);
-	if (error != NULL && !reply->stage.lacks_input)
+	if (error != NULL && !reply->stage.lacks_input && reply->stage.reached_parameter == 0)
 		ReThrowError(error);
 }

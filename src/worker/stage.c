@@ -5,40 +5,14 @@
 #include "postgres.h"
 
 #include "tcop/dest.h"
-#include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/timeout.h"
 
 #include "compat.h"
-#include "exchange/column.h"
 #include "exchange/slices.h"
+#include "exchange/text_modes.h"
 #include "worker/worker.h"
-
-static ParamListInfo
-read_parameters(List *parameters)
-{
-	ParamListInfo list = makeParamList(list_length(parameters));
-
-	for (int i = 0; i < list->numParams; i++)
-	{
-		StageParameter *parameter = list_nth(parameters, i);
-		ParamExternData *slot = &list->params[i];
-		Oid input;
-		Oid input_parameter;
-
-		slot->ptype = DatumGetObjectId(
-			DirectFunctionCall1(regtypein, CStringGetDatum(parameter->type)));
-		wire_require(get_typtype(slot->ptype) != TYPTYPE_PSEUDO);
-		getTypeInputInfo(slot->ptype, &input, &input_parameter);
-		slot->value = OidInputFunctionCall(input, parameter->value, input_parameter, -1);
-		slot->isnull = parameter->value == NULL;
-
-		/* Not as a rule: folding could raise an error in a branch that no row takes. */
-		slot->pflags = parameter->is_constant ? PARAM_FLAG_CONST : 0;
-	}
-	return list;
-}
 
 static List *
 whole_spool(const Spool *spool)
@@ -93,14 +67,30 @@ hold_large_filter(StageReport *report, int nwriters)
 void
 stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 {
-	int settings = column_set_text_modes();
-	ParamListInfo parameters = read_parameters(stage->parameters);
+	bool is_on_coordinator = OidIsValid(stage->reader);
+
+	/*
+	 * A worker's views and policies must see the settings that postgres_fdw gives them,
+	 * and no others.  On the coordinator there are only foreign scans, which parse
+	 * values.
+	 */
+	int settings = text_modes_set(MODES_OF_FDW |
+								  (is_on_coordinator ? MODE_ARRAY_NULLS | MODE_XML : 0));
+	ParamListInfo parameters = stage_read_parameters(stage, report);
 	PlannedStmt *plan = stage_plan(stage, parameters);
 	QueryDesc *query;
 
 	/* Other processes could not wait for them. */
 	if (plan->parallelModeNeeded)
 		pull_await(NULL, 0);
+
+	/*
+	 * A worker's statement_timeout is for postgres_fdw's fetches of a few rows each, and
+	 * does not bound a query.  It has covered the wait for the locks; from here on the
+	 * coordinator's own timeout applies.
+	 */
+	if (!is_on_coordinator)
+		disable_timeout(STATEMENT_TIMEOUT, true);
 	declared_set_modes(stage->input_modes);
 	plan->planTree = sink_make_plan(plan->planTree);
 	query = CreateQueryDesc(plan, stage->sql, GetActiveSnapshot(), InvalidSnapshot,

@@ -13,6 +13,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/paths.h"
 #include "optimizer/planner.h"
+#include "parser/analyze.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/guc.h"
@@ -22,6 +23,7 @@
 
 #include "batch/rewrite.h"
 #include "compat.h"
+#include "exchange/text_modes.h"
 #include "worker/worker.h"
 
 /* Set only while a stage is planned; at any other time the hooks do nothing. */
@@ -181,6 +183,7 @@ set_planner_options(const StageRequest *stage)
 static Query *
 analyze_stage(const StageRequest *stage, ParamListInfo parameters)
 {
+	int modes = text_modes_set(MODES_ALL);
 	List *statements = pg_parse_query(stage->sql);
 	Oid *types = palloc(parameters->numParams * sizeof(Oid));
 	List *queries;
@@ -190,8 +193,13 @@ analyze_stage(const StageRequest *stage, ParamListInfo parameters)
 				 IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt));
 	for (int i = 0; i < parameters->numParams; i++)
 		types[i] = parameters->params[i].ptype;
-	queries = pg_analyze_and_rewrite_fixedparams(linitial(statements), stage->sql, types,
-												 parameters->numParams, NULL);
+	query = parse_analyze_fixedparams(linitial(statements), stage->sql, types,
+									  parameters->numParams, NULL);
+	AtEOXact_GUC(true, modes);
+
+	/* Rewriting brings in the worker's views and policies, which are not ours to change.
+	 */
+	queries = pg_rewrite_query(declared_protect_conversions(query));
 	wire_require(list_length(queries) == 1);
 	query = linitial_node(Query, queries);
 	wire_require(query->commandType == CMD_SELECT);
@@ -231,6 +239,10 @@ stage_plan(const StageRequest *stage, ParamListInfo parameters)
 {
 	Query *query = (OidIsValid(stage->reader) ? analyze_own_stage
 											  : analyze_stage)(stage, parameters);
+	int settings = NewGUCNestLevel();
+
+	/* Starting other processes would read every parameter, to pass it on. */
+	int options = stage_has_pending_parameter(stage) ? 0 : CURSOR_OPT_PARALLEL_OK;
 	PlannedStmt *plan;
 
 	if (stage->report_joins)
@@ -239,7 +251,7 @@ stage_plan(const StageRequest *stage, ParamListInfo parameters)
 	planned_stage = stage;
 	PG_TRY();
 	{
-		plan = pg_plan_query(query, stage->sql, CURSOR_OPT_PARALLEL_OK, parameters);
+		plan = pg_plan_query(query, stage->sql, options, parameters);
 	}
 	PG_FINALLY();
 	{
@@ -252,5 +264,6 @@ stage_plan(const StageRequest *stage, ParamListInfo parameters)
 		compat_waive_privileges(plan);
 	if (stage->batch_execution)
 		batch_rewrite_plan(plan);
+	AtEOXact_GUC(true, settings);
 	return plan;
 }

@@ -50,6 +50,11 @@ extern void stage_run(const StageRequest *stage, Reply *reply);
 /* Merges the writers' versions of one slice of a key filter, and holds the result. */
 extern SpoolHandle stage_merge_slice(const StageInput *input);
 
+/* stage_parameters.c */
+extern ParamListInfo stage_read_parameters(const StageRequest *stage,
+										   StageReport *report);
+extern bool stage_has_pending_parameter(const StageRequest *stage);
+
 /* stage_planner.c */
 extern void stage_planner_init(void);
 extern PlannedStmt *stage_plan(const StageRequest *stage, ParamListInfo parameters);
@@ -90,6 +95,9 @@ extern void parallel_sink_run(PlanState *gather, const StageRequest *stage, Spoo
 extern void declared_init(void);
 extern char *declared_describe_modes(void);
 extern void declared_set_modes(const char *modes);
+
+/* Keeps the session's settings from changing the values that a stage converts by text. */
+extern Query *declared_protect_conversions(Query *stage);
 
 /* mover.c */
 extern void mover_guard_init(void);
