@@ -32,6 +32,7 @@
 	"SET LOCAL datestyle = ISO; SET LOCAL intervalstyle = postgres; "                    \
 	"SET LOCAL extra_float_digits = 3; SET LOCAL standard_conforming_strings = on; "     \
 	"SET LOCAL array_nulls = on; SET LOCAL idle_in_transaction_session_timeout = 0; "    \
+	"SET LOCAL lc_monetary = 'C'; SET LOCAL xmloption = content; "                       \
 	"SELECT set_config(name, CASE vartype WHEN 'enum' THEN 'on' ELSE '1s' END, true) "   \
 	"FROM pg_settings WHERE (name, setting) IN "                                         \
 	"(('client_connection_check_interval', '0'), ('synchronous_commit', 'off'))"

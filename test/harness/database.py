@@ -61,7 +61,8 @@ class Database:
         That is how a restored dump leaves them.  One without the extension is plain.
         """
         self.coordinator.execute(
-            "INSERT INTO join_opt.workers SELECT unnest(%s) ON CONFLICT DO NOTHING",
+            """INSERT INTO join_opt.workers SELECT unnest(%s::text[])
+            ON CONFLICT DO NOTHING""",
             [list(servers) or [worker.name for worker in self.worker_servers]],
         )
 

@@ -53,7 +53,8 @@ def test_default_privileges_open_nothing(bare):
 def test_functions_on_the_callers_path_are_not_called(bare):
     bare.everywhere(PLANTED.format("public"))
     bare.everywhere(
-        f"""CREATE FUNCTION public.current_setting(text) RETURNS text RETURN 1 / 0 + random();
+        f"""CREATE FUNCTION public.current_setting(text) RETURNS text
+            RETURN 1 / 0 + random();
         ALTER DATABASE {bare.name} SET search_path = public, pg_catalog"""
     )
     session = bare.connect()

@@ -75,7 +75,8 @@ def add_other_servers(db):
 
         -- A worker that only its link marks, with options that change the link's name.
         CREATE SERVER linked FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{HOST}',
-            port '{w2.port}', dbname 'bare', target_session_attrs 'any', sslcrl 'a''b\c');
+            port '{w2.port}', dbname 'bare', target_session_attrs 'any',
+            sslcrl 'a''b\c');
         CREATE USER MAPPING FOR CURRENT_USER SERVER linked OPTIONS (user '{SUPERUSER}');
         SELECT join_opt.connect_workers('{{linked}}')"""
     )

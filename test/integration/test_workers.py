@@ -48,7 +48,8 @@ def test_a_namesake_of_a_dropped_worker_is_none(db, drop, first_name):
     options = f"host '{HOST}', port '{db.worker_servers[0].port}', dbname '{db.name}'"
     session.execute(
         f"""{drop}; CREATE EXTENSION IF NOT EXISTS postgres_fdw;
-        CREATE SERVER {first_name} FOREIGN DATA WRAPPER postgres_fdw OPTIONS ({options});
+        CREATE SERVER {first_name} FOREIGN DATA WRAPPER postgres_fdw
+            OPTIONS ({options});
         CREATE USER MAPPING FOR PUBLIC SERVER {first_name} OPTIONS (user 'postgres')"""
     )
     if first_name != "w1":
@@ -204,7 +205,8 @@ def test_set_up_passes_scram_through(make_database):
         worker.execute(f"CREATE ROLE {role} SUPERUSER LOGIN PASSWORD %s", [verifier])
         db.coordinator.execute(
             f"""ALTER SERVER {server.name} OPTIONS (use_scram_passthrough 'On');
-            CREATE USER MAPPING FOR {role} SERVER {server.name} OPTIONS (user '{role}')"""
+            CREATE USER MAPPING FOR {role} SERVER {server.name}
+                OPTIONS (user '{role}')"""
         )
     session = db.connect(user=role, password="p")
     assert set(connect(session).values()) == {"connected"}
