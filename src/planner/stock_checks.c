@@ -69,38 +69,51 @@ may_fail_up_front(Node *node, void *root)
 	return expression_tree_walker(node, may_fail_up_front, root);
 }
 
-/* Is there such a part that PostgreSQL would evaluate for some rows only? */
-static bool
-has_guarded_failure(Node *node, void *root)
+/*
+ * The part of a condition that PostgreSQL evaluates only for the rows that reach it.  A
+ * value that is compared is not: it is evaluated up front to probe an index, or to prune.
+ */
+static Node *
+part_for_each_row(Node *condition)
 {
-	if (node == NULL)
-		return false;
-	if (IsA(node, BoolExpr) || IsA(node, CaseExpr) ||
-		(IsA(node, Aggref) && ((Aggref *) node)->aggfilter != NULL))
-		return may_fail_up_front(node, root);
-	return expression_tree_walker(node, has_guarded_failure, root);
+	List *operands = IsA(condition, OpExpr) ? ((OpExpr *) condition)->args
+					 : IsA(condition, ScalarArrayOpExpr)
+						 ? ((ScalarArrayOpExpr *) condition)->args
+						 : NIL;
+
+	if (list_length(operands) != 2 || exprType(condition) != BOOLOID)
+		return condition;
+	if (expr_is_row_independent(lsecond(operands)))
+		return linitial(operands);
+	return expr_is_row_independent(linitial(operands)) ? lsecond(operands) : condition;
 }
 
 /* Parameters count as columns, since postgres_fdw sends each by itself. */
 static Var *
 resolve_value(Node *expr, void *unused)
 {
-	if (!IsA(expr, Var) && !IsA(expr, Param))
+	if (expr != NULL && !IsA(expr, Var) && !IsA(expr, Param))
 		return NULL;
 	return makeVar(1, 1, exprType(expr), exprTypmod(expr), exprCollation(expr), 0);
 }
 
 static bool
-can_compute(PlannerInfo *root, Node *expr, Needs *needs)
+means_the_same(Node *expr, Needs *needs)
 {
 	Translator translator = {.resolve = resolve_value, .as_stock = true};
 
 	/* A bare value may be of any type: nothing is computed with it. */
-	if (IsA(expr, Var) || IsA(expr, Param) || IsA(expr, Const))
-		return true;
-	translate_operand(&translator, expr);
+	if (!IsA(expr, Var) && !IsA(expr, Param) && !IsA(expr, Const))
+		translate_operand(&translator, expr);
 	needs_add(needs, &translator.needs);
-	return translator.problem == NULL && !has_guarded_failure(expr, root);
+	return translator.problem == NULL;
+}
+
+static bool
+can_compute(PlannerInfo *root, Node *expr, Needs *needs)
+{
+	return means_the_same(expr, needs) &&
+		   !may_fail_up_front(part_for_each_row(expr), root);
 }
 
 bool
@@ -273,4 +286,15 @@ stock_may_group(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *grouped, Node 
 		if (!can_compute_result(root, lfirst(cell), &needs))
 			return false;
 	return worker_meets(root, shard, &needs);
+}
+
+/* PostgreSQL evaluates these up front as well. */
+bool
+stock_may_limit(PlannerInfo *root, RelOptInfo *shard)
+{
+	Needs needs = {0};
+
+	return means_the_same(root->parse->limitCount, &needs) &&
+		   means_the_same(root->parse->limitOffset, &needs) &&
+		   worker_meets(root, shard, &needs);
 }

@@ -162,8 +162,6 @@ may_push_down(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 			  RelOptInfo *output, void *extra)
 {
 	RelOptInfo *shard = guard_of(output)->shard;
-	Node *count = root->parse->limitCount;
-	Node *offset = root->parse->limitOffset;
 
 	switch (stage)
 	{
@@ -173,8 +171,7 @@ may_push_down(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 		case UPPERREL_ORDERED:
 			return stock_may_sort(root, shard, input, root->sort_pathkeys);
 		case UPPERREL_FINAL:
-			return (count == NULL || stock_may_compute(root, shard, count)) &&
-				   (offset == NULL || stock_may_compute(root, shard, offset));
+			return stock_may_limit(root, shard);
 		default:
 			return false;
 	}

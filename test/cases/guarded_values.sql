@@ -11,6 +11,8 @@ SELECT count(*) FROM events WHERE id > 0 OR u = (SELECT u FROM people); -- stock
 SELECT count(*) FROM events WHERE CASE WHEN id < 0 THEN u = (SELECT max(1 / u) FROM people) END; -- stock: one table
 SELECT sum(id + (SELECT u FROM people)) FILTER (WHERE id < 0) FROM events; -- stock: one table
 SELECT p.id, (SELECT count(*) FROM events e WHERE e.id > 0 OR e.u = 10 / p.u) FROM people p; -- stock: a subplan
+SELECT max(id + (SELECT u FROM people)) FROM events WHERE id < 0; -- stock: one table
+SELECT id FROM events WHERE id < 0 AND id + u + (SELECT u FROM people) > 4; -- stock: one table
 SET plan_cache_mode = force_generic_plan;
 PREPARE joined(int) AS SELECT count(*) FROM events e JOIN people p USING (u) WHERE $1 = 0 OR e.id + p.id > 100 / $1;
 EXECUTE joined(0);
