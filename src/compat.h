@@ -106,6 +106,21 @@ compat_check_as_user(Query *query, Oid user)
 #define compat_check_permissions(plan) ExecCheckRTPerms((plan)->rtable, true)
 #endif
 
+/* Does the statement check privileges on this entry?  If so, sets as whom. */
+static inline bool
+compat_is_checked(const PlannedStmt *plan, RangeTblEntry *rte, Oid *user)
+{
+#if PG_VERSION_NUM >= 160000
+	if (rte->perminfoindex == 0)
+		return false;
+	*user = getRTEPermissionInfo(plan->permInfos, rte)->checkAsUser;
+	return true;
+#else
+	*user = rte->checkAsUser;
+	return rte->requiredPerms != 0;
+#endif
+}
+
 static inline void
 compat_waive_privileges(PlannedStmt *plan)
 {

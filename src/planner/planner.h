@@ -16,7 +16,6 @@ extern void planning_note_remote(void);
 extern void planning_note_distributed(CustomScan *scan, const Candidate *candidate);
 extern void planning_note_join_search(PlannerInfo *root);
 extern bool planning_is_rewritten(void); /* with subqueries turned into joins */
-#define planning_keeps_stock_costs() false
 
 /* Counted and logged, if the plan that is being made is the one that is kept. */
 extern void planning_note_fallback(List *fallback);

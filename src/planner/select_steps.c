@@ -301,6 +301,17 @@ finish_single(const Select *select)
 	}
 }
 
+/* A condition that reads no row is a bare parameter, which the executor can test first. */
+static void
+add_gates(Step *step, List *conditions)
+{
+	ListCell *cell;
+
+	foreach (cell, conditions)
+		if (IsA(lfirst(cell), Param))
+			step->gates = lappend_int(step->gates, lfirst_node(Param, cell)->paramid);
+}
+
 Step *
 builder_select(Builder *builder, const Candidate *candidate, List *exprs)
 {
@@ -320,6 +331,10 @@ builder_select(Builder *builder, const Candidate *candidate, List *exprs)
 	select.order = builder_translate(builder, &translator, order_exprs(candidate));
 	if (candidate->lookup != NULL)
 		select.filters = list_make1(lookup_filter(builder, &translator, candidate));
+
+	if (candidate->kind == CANDIDATE_JOIN && !join_preserves(candidate->join_type, 0))
+		add_gates(select.step, select.conditions);
+	add_gates(select.step, select.filters);
 
 	/* These may name no column, even one that happens to be the same constant. */
 	translator.inputs = NIL;
