@@ -72,6 +72,24 @@ struct BatchAggregate
 	WindowAggState *caller; /* the least that AggCheckCallContext accepts */
 };
 
+/*
+ * Other aggregates have the shape of a fold too, but their transition function may ask
+ * for an executor's state or for the call's expression, as range_intersect_agg()'s does.
+ */
+static bool
+is_known_fold(Oid function)
+{
+	static const char *const names[] = {"min",	   "max",	   "sum",	  "bool_and",
+										"bool_or", "every",	   "bit_and", "bit_or",
+										"bit_xor", "any_value"};
+	char *name = get_func_name(function);
+
+	for (size_t i = 0; i < lengthof(names); i++)
+		if (strcmp(name, names[i]) == 0)
+			return function < FirstGenbkiObjectId;
+	return false;
+}
+
 static Definition
 look_up(Oid function)
 {
@@ -93,7 +111,7 @@ look_up(Oid function)
 		definition.kind = AGGREGATE_SUM_BIGINT;
 	else if (function == F_SUM_NUMERIC)
 		definition.kind = AGGREGATE_SUM_NUMERIC;
-	else if (function < FirstGenbkiObjectId && !OidIsValid(form->aggfinalfn) &&
+	else if (is_known_fold(function) && !OidIsValid(form->aggfinalfn) &&
 			 func_strict(form->aggtransfn) &&
 			 heap_attisnull(tuple, Anum_pg_aggregate_agginitval, NULL))
 		definition.kind = AGGREGATE_FOLD;

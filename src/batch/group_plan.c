@@ -40,24 +40,6 @@ map_columns(Node *node, void *context)
 	return expression_tree_mutator(node, map_columns, context);
 }
 
-/* All of these aggregates ignore NULLs, so FILTER comes down to CASE. */
-static Expr *
-filtered_argument(Expr *argument, Expr *filter)
-{
-	CaseExpr *choice = makeNode(CaseExpr);
-	CaseWhen *when = makeNode(CaseWhen);
-
-	when->expr = filter;
-	when->result = argument ? argument : (Expr *) makeBoolConst(true, false);
-	when->location = -1;
-	choice->casetype = exprType((Node *) when->result);
-	choice->casecollid = exprCollation((Node *) when->result);
-	choice->args = list_make1(when);
-	choice->defresult = (Expr *) makeNullConst(choice->casetype, -1, choice->casecollid);
-	choice->location = -1;
-	return (Expr *) choice;
-}
-
 /* A copy of an aggregate that reads a column of the input, which is added if need be. */
 static Expr *
 aggregate_of_column(Aggref *original, List **inputs)
@@ -66,8 +48,10 @@ aggregate_of_column(Aggref *original, List **inputs)
 	Expr *argument = aggref->args ? linitial_node(TargetEntry, aggref->args)->expr : NULL;
 	Var *column;
 
+	/* All of these aggregates ignore NULLs, so FILTER comes down to CASE. */
 	if (aggref->aggfilter != NULL)
-		argument = filtered_argument(argument, aggref->aggfilter);
+		argument = batch_plan_only_if(
+			aggref->aggfilter, argument ? argument : (Expr *) makeBoolConst(true, false));
 	if (argument == NULL)
 		return (Expr *) aggref;
 

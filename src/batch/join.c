@@ -22,7 +22,6 @@ static bool
 probe_side_is_empty(BatchJoin *join)
 {
 	Plan *plan = join->node.css.ss.ps.plan;
-	JoinInput *probe = &join->inputs[BATCH_PROBE];
 
 	if (join->rules & EMIT_LONE_BUILD)
 		return false;
@@ -30,8 +29,8 @@ probe_side_is_empty(BatchJoin *join)
 		outerPlan(plan)->startup_cost >= innerPlan(plan)->total_cost)
 		return false;
 
-	probe->peeked = batch_source_next(probe->source);
-	return probe->peeked == NULL;
+	/* No key is computed yet, as none is needed if the table turns out to be empty. */
+	return !batch_node_has_rows((BatchNode *) outerPlanState(join));
 }
 
 static JoinPhase
@@ -172,7 +171,6 @@ join_rescan(CustomScanState *node)
 
 	batch_node_rescan(&join->node);
 	batch_source_rescan(join->inputs[BATCH_PROBE].source);
-	join->inputs[BATCH_PROBE].peeked = NULL;
 
 	/* A table that holds the whole of an unchanged build side serves again. */
 	if (join->resident && innerPlanState(node)->chgParam == NULL)

@@ -45,7 +45,6 @@ typedef struct JoinInput
 	BatchLayout layout;
 	BatchSpill *spill;
 	BatchFile file;
-	Batch *peeked; /* read from the child ahead of time */
 
 	/* The current batch */
 	Batch *batch;

@@ -28,8 +28,7 @@ batch_join_read(BatchJoin *join, BatchSide side)
 	if (join->spilled)
 		input->batch = batch_spill_read(input->spill);
 	else
-		input->batch = input->peeked ? input->peeked : batch_source_next(input->source);
-	input->peeked = NULL;
+		input->batch = batch_source_next(input->source);
 	input->rows.count = 0;
 	if (input->batch == NULL)
 		return false;

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
 #include "batch/compat.h"
@@ -67,10 +68,26 @@ join_is_covered(HashJoin *join)
 	return true;
 }
 
+static Expr *
+is_not_null(Expr *value)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = value;
+	test->nulltesttype = IS_NOT_NULL;
+	test->location = -1;
+	return (Expr *) test;
+}
+
+/*
+ * A row with a NULL key matches nothing, and PostgreSQL computes none of its further
+ * keys.  Those might fail for that row, so they are not computed here either.
+ */
 static List *
 key_exprs(List *keys)
 {
 	List *exprs = NIL;
+	List *guards = NIL;
 	ListCell *cell;
 
 	foreach (cell, keys)
@@ -79,8 +96,14 @@ key_exprs(List *keys)
 
 		while (IsA(key, RelabelType))
 			key = ((RelabelType *) key)->arg;
-		exprs =
-			lappend(exprs, IsA(key, Var) ? batch_plan_child_column((Var *) key) : key);
+		if (IsA(key, Var))
+			exprs = lappend(exprs, batch_plan_child_column((Var *) key));
+		else if (guards == NIL)
+			exprs = lappend(exprs, key);
+		else
+			exprs = lappend(
+				exprs, batch_plan_only_if(make_ands_explicit(list_copy(guards)), key));
+		guards = lappend(guards, is_not_null(key));
 	}
 	return exprs;
 }

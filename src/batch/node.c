@@ -93,6 +93,17 @@ fill_pending(BatchNode *node)
 	return true;
 }
 
+bool
+batch_node_has_rows(BatchNode *node)
+{
+	Assert(node->css.methods->ExecCustomScan == batch_node_exec);
+
+	/* ExecProcNode would see to this, but it would also project. */
+	if (node->css.ss.ps.chgParam != NULL)
+		ExecReScan(&node->css.ss.ps);
+	return fill_pending(node);
+}
+
 /* Projects the pending rows, or the first of them if their values are large. */
 static void
 project_pending(BatchOutput *output)

@@ -47,6 +47,9 @@ extern void batch_node_begin(BatchNode *node, BatchProducer produce);
 extern TupleTableSlot *batch_node_exec(CustomScanState *state);
 extern void batch_node_rescan(BatchNode *node);
 
+/* Reads ahead as far as the first row, without computing the target list for it. */
+extern bool batch_node_has_rows(BatchNode *node);
+
 /* Parallel processes add their usage to the leader's as they shut down. */
 extern void batch_node_share_usage(CustomScanState *node, ParallelContext *context,
 								   void *shared);

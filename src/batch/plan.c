@@ -92,6 +92,23 @@ batch_plan_child_column(Var *var)
 	return (Expr *) column;
 }
 
+Expr *
+batch_plan_only_if(Expr *condition, Expr *value)
+{
+	CaseExpr *choice = makeNode(CaseExpr);
+	CaseWhen *when = makeNode(CaseWhen);
+
+	when->expr = condition;
+	when->result = value;
+	when->location = -1;
+	choice->casetype = exprType((Node *) value);
+	choice->casecollid = exprCollation((Node *) value);
+	choice->args = list_make1(when);
+	choice->defresult = (Expr *) makeNullConst(choice->casetype, -1, choice->casecollid);
+	choice->location = -1;
+	return (Expr *) choice;
+}
+
 /* Points each Var at the same column of the scan tuple, and notes the column. */
 static Node *
 read_scan_tuple(Node *node, void *context)

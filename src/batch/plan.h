@@ -48,4 +48,7 @@ extern Var *batch_plan_column(int column, Node *expr);
 /* A child's column in one spelling, so that equal() finds all uses of it. */
 extern Expr *batch_plan_child_column(Var *var);
 
+/* CASE WHEN condition THEN value END */
+extern Expr *batch_plan_only_if(Expr *condition, Expr *value);
+
 #endif

@@ -158,6 +158,49 @@ def test_sums_of_edge_values(data, name):
     )
 
 
+@pytest.fixture(scope="module")
+def risky(make_module_database):
+    """Dividing by d fails where k is NULL.  `whole` has the rows of `remote`."""
+    db = make_module_database()
+    columns = "id int, k int, d int"
+    rows = """SELECT n, nullif(n % 5, 0), n % 5 FROM generate_series(1, 3000) n"""
+    db.create_sharded("remote", columns, by_hash("id", 2), rows, workers=[0])
+    db.create_local("whole", columns, rows)
+    db.create_foreign(
+        "few", columns, "SELECT n, n, 12 / n FROM generate_series(1, 4) n"
+    )
+    db.coordinator.set(
+        {"join_opt.strategy": "broadcast", "join_opt.join_method": "hash"}
+    )
+    db.coordinator.set({"enable_nestloop": "off", "enable_mergejoin": "off"})
+    # Otherwise a join with an empty side would not be run at all.
+    for setting in "adaptive", "runtime_filters", "dynamic_pruning":
+        db.coordinator.set({f"join_opt.{setting}": "off"})
+    db.create_local("few_here", columns, "TABLE few")
+    return db
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "ON l.k = r.k AND 12 / l.d = r.d",
+        "ON 12 / l.d = r.d AND r.id + r.k < 0",
+        "ON l.k = r.k AND 12 / l.d + r.d > 6",
+        "ON l.d = r.k - 1 AND (l.d = 0 OR 12 / l.d > r.d)",
+        "ON l.d = r.k - 1 AND NOT (l.d <> 0 AND 12 / l.d > r.d)",
+        "ON l.d = r.k - 1 AND CASE WHEN l.d > 0 THEN 12 / l.d END > r.d",
+        "ON l.d = r.k - 1 AND coalesce(nullif(l.k IS NULL, false), 12 / l.d > r.d)",
+    ],
+)
+def test_rows_that_postgresql_does_not_reach(risky, rest):
+    query = f"""SELECT count(*), sum(12 / l.d) FILTER (WHERE l.d <> 0)
+        FROM {{}} l JOIN {{}} r {rest}"""
+    expected = risky.coordinator.execute(query.format("whole", "few_here"))
+    assert risky.coordinator.execute(query.format("remote", "few")) == expected
+    plan = explain(risky.coordinator, query.format("remote", "few"))
+    assert find_all(plan, "Join Method") == ["Hash"]
+
+
 def test_memory_stays_within_its_bound(data):
     for query in (
         JOINS["FULL"].format("hot", "a", "l.i4 = r.i4"),
