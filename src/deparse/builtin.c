@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/fmgroids.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 
@@ -86,6 +87,10 @@ look_up(Oid function)
 	/* age() counts the days of a timestamptz in the session's time zone. */
 	facts.reads_setting = builtin_is_listed(name, by_server) ||
 						  (strcmp(name, "age") == 0 && types[0] == TIMESTAMPTZOID);
+
+	/* These check no range: a radius may be negative, and a zone days away from UTC. */
+	facts.outruns_input =
+		function == F_CIRCLE_POINT_FLOAT8 || function == F_TIMEZONE_INTERVAL_TIMETZ;
 	facts.alike_since = version_of_function(function, types, count);
 	return facts;
 }

@@ -12,6 +12,7 @@ typedef struct Builtin
 	bool ignores_encoding;	/* it works on characters, not on their bytes or codes */
 	bool reads_default_collation; /* whichever one the call has */
 	bool reads_setting;			  /* or a catalog, although it is marked immutable */
+	bool outruns_input;			  /* it makes values whose text its type refuses */
 	bool is_polymorphic;
 	int zone_argument; /* the position of a time zone's name, or -1 */
 	int alike_since;   /* as in Needs */

@@ -191,6 +191,9 @@ check_function(Oid function, const CallCheck *check)
 		!is_utc(list_nth(check->arguments, builtin->zone_argument)))
 		return psprintf("function %s names a time zone, which may differ on the workers",
 						format_procedure(function));
+	if (builtin->outruns_input)
+		return psprintf("the results of function %s cannot always be moved",
+						format_procedure(function));
 
 	needs->same_collation |= builtin->reads_default_collation;
 	if (!builtin->ignores_encoding)

@@ -236,9 +236,16 @@ has_argument_of_collation(Node *node, void *default_too)
 static Node *
 note_collation_of_shard(Translator *translator, Node *call)
 {
-	if (exprInputCollation(call) == DEFAULT_COLLATION_OID &&
-		!call_ignores_collation(call))
-		translator->needs.same_collation = true;
+	Oid collation = exprInputCollation(call);
+	Needs unused = {0};
+	Oid opno = IsA(call, OpExpr)			  ? ((OpExpr *) call)->opno
+			   : IsA(call, ScalarArrayOpExpr) ? ((ScalarArrayOpExpr *) call)->opno
+											  : InvalidOid;
+
+	if (collation == DEFAULT_COLLATION_OID)
+		translator->needs.same_collation |= !call_ignores_collation(call);
+	else if (OidIsValid(collation) && !operator_is_comparison(opno, &unused))
+		version_note_search(collation, &translator->needs);
 	return call;
 }
 
@@ -544,6 +551,8 @@ translate_branch(Translator *translator, Node *node)
 		case T_SubscriptingRef:
 			if (((SubscriptingRef *) node)->refassgnexpr != NULL)
 				break;
+			version_note_subscript(((SubscriptingRef *) node)->refcontainertype,
+								   &translator->needs);
 			return translate_arguments(translator, node);
 		case T_ArrayExpr:
 		case T_BoolExpr:

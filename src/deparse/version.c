@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
@@ -27,7 +28,9 @@
 
 #define INFINITE_NUMERIC_SINCE 14
 #define MULTIRANGE_SINCE 14
+#define JSONB_SUBSCRIPT_SINCE 14
 #define ANY_NUMERIC_SCALE_SINCE 15
+#define ESCAPED_CHAR_SINCE 15
 #define INFINITE_INTERVAL_SINCE 17
 
 typedef struct Vetted
@@ -50,7 +53,7 @@ static const Vetted unique_functions[] = {
 	 " date_mi date_pl_interval date_mi_interval timestamp_pl_interval"
 	 " timestamp_mi_interval datetime_pl textcat textlike textnlike bpcharlike"
 	 " bpcharnlike namelike namenlike texticlike texticnlike bpchariclike bpcharicnlike"
-	 " like_escape starts_with textregexeq textregexne texticregexeq texticregexne"
+	 " like_escape starts_with"
 	 " arraycontains arraycontained arrayoverlap array_length cardinality jsonb_contains"
 	 " jsonb_contained jsonb_exists jsonb_exists_any jsonb_exists_all jsonb_object_field"
 	 " jsonb_object_field_text jsonb_array_element jsonb_array_element_text"
@@ -61,7 +64,8 @@ static const Vetted unique_functions[] = {
 	 " int2out int4out int8out numeric_out uuid_in uuid_out jsonb_out json_out count"
 	 " row_number rank dense_rank percent_rank cume_dist ntile first_value last_value"
 	 " nth_value array_agg "},
-	{14, " float4div float8div float48div float84div lag lead "},
+	{14, " float4div float8div float48div float84div lag lead textregexeq textregexne"
+		 " texticregexeq texticregexne "},
 	{16, " int2in int4in int8in numeric_in "},
 	{17, " timestamp_mi timestamptz_mi interval_pl interval_mi "},
 };
@@ -72,7 +76,7 @@ static const Vetted overloaded_functions[] = {
 	 " sum avg min max bool_and bool_or every bit_and bit_or string_agg abs ceil ceiling"
 	 " floor round trunc sign mod int2 int4 int8 float4 float8 numeric bool text varchar"
 	 " bpchar date timestamp length char_length character_length octet_length lower upper"
-	 " substr substring left right strpos position replace btrim ltrim rtrim lpad rpad"
+	 " substr substring left strpos position replace btrim ltrim rtrim lpad rpad"
 	 " repeat md5 date_trunc isfinite "},
 	{14, " extract date_part split_part bit_xor "},
 };
@@ -173,16 +177,50 @@ is_odd_scale(Node *typmod)
 	return (bits & 0xffff) > bits >> 16;
 }
 
+/* The overloads and arguments for which a listed name is not what it is otherwise. */
+static int
+version_of_call(Oid function, List *arguments)
+{
+	switch (function)
+	{
+		case F_NUMERIC_FLOAT4:
+		case F_NUMERIC_FLOAT8:
+			return INFINITE_NUMERIC_SINCE;
+		case F_NUMERIC_NUMERIC_INT4:
+			return is_odd_scale(lsecond(arguments)) ? ANY_NUMERIC_SCALE_SINCE
+													: EVERY_VERSION;
+		case F_DATE_TRUNC_TEXT_TIMESTAMP:
+			/* Versions differ on whether they check the unit for an infinite value. */
+			return IsA(linitial(arguments), Const) ? EVERY_VERSION : OWN_VERSION_ONLY;
+		case F_DATE_PART_TEXT_INTERVAL:
+		case F_EXTRACT_TEXT_INTERVAL:
+		case F_SUBSTRING_TEXT_TEXT:
+		case F_SUBSTRING_TEXT_TEXT_TEXT:
+			return OWN_VERSION_ONLY;
+		default:
+			return builtin_facts(function)->alike_since;
+	}
+}
+
 void
 version_note_call(Oid function, List *arguments, Needs *needs)
 {
-	int since = builtin_facts(function)->alike_since;
+	note(needs, version_of_call(function, arguments), ProcedureRelationId, function);
+}
 
-	if (function == F_NUMERIC_FLOAT4 || function == F_NUMERIC_FLOAT8)
-		since = INFINITE_NUMERIC_SINCE;
-	else if (function == F_NUMERIC_NUMERIC_INT4 && is_odd_scale(lsecond(arguments)))
-		since = ANY_NUMERIC_SCALE_SINCE;
-	note(needs, since, ProcedureRelationId, function);
+void
+version_note_subscript(Oid container, Needs *needs)
+{
+	if (container == JSONBOID)
+		note(needs, JSONB_SUBSCRIPT_SINCE, TypeRelationId, container);
+}
+
+/* Only recent versions search strings under a nondeterministic collation. */
+void
+version_note_search(Oid collation, Needs *needs)
+{
+	if (!get_collation_isdeterministic(collation))
+		note(needs, OWN_VERSION_ONLY, CollationRelationId, collation);
 }
 
 void
@@ -204,7 +242,7 @@ last_new_value(Oid type)
 		return INFINITE_INTERVAL_SINCE;
 	if (type == NUMERICOID || type == NUMRANGEOID || type == NUMMULTIRANGEOID)
 		return INFINITE_NUMERIC_SINCE;
-	return EVERY_VERSION;
+	return type == CHAROID ? ESCAPED_CHAR_SINCE : EVERY_VERSION;
 }
 
 /* An infinite interval is stored as the extreme that was finite before. */
@@ -214,6 +252,8 @@ may_be_new_value(Oid type, Datum value)
 	if (type == INTERVALOID)
 		return DatumGetIntervalP(value)->month == PG_INT32_MAX ||
 			   DatumGetIntervalP(value)->month == PG_INT32_MIN;
+	if (type == CHAROID)
+		return IS_HIGHBIT_SET(DatumGetChar(value));
 	return type != NUMERICOID || numeric_is_inf(DatumGetNumeric(value));
 }
 

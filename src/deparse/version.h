@@ -19,6 +19,8 @@ extern int version_of_function(Oid function, const Oid *types, int count);
 
 /* Each of these raises the version that is needed, if it must. */
 extern void version_note_call(Oid function, List *arguments, Needs *needs);
+extern void version_note_subscript(Oid container, Needs *needs);
+extern void version_note_search(Oid collation, Needs *needs);
 extern void version_note_type(Oid type, Needs *needs);
 extern void version_note_constant(const Const *constant, Needs *needs);
 

@@ -232,55 +232,40 @@ version_of(int number)
 	return handshake_facts(list_nth(known_workers, number))->major_version;
 }
 
-/* The coordinator counts, since it reads the result and may supply inputs. */
 static bool
-versions_differ(Bitmapset *workers)
+all_of_version(Bitmapset *workers, int version)
 {
 	foreach_member (number, workers)
-		if (version_of(number) != OWN_MAJOR_VERSION)
-			return true;
-	return false;
-}
-
-/* Do all the rows come from the shards of workers of this one version? */
-static bool
-stays_in_version(const Candidate *candidate, int version)
-{
-	ListCell *cell;
-
-	if (candidate->kind == CANDIDATE_LOCAL || candidate->kind == CANDIDATE_SHARED)
-		return false;
-	foreach_member (number, candidate->placement.workers)
 		if (version_of(number) != version)
-			return false;
-	foreach (cell, candidate->inputs)
-		if (!stays_in_version(lfirst(cell), version))
 			return false;
 	return true;
 }
 
 /*
- * Notes the values that may reach a worker from a server of another version.  A join that
- * moves one side may decide to move the other instead while it runs, so both count.
+ * Notes the values that may reach one of the workers from a server of another version.  A
+ * join that moves one side may decide to move the other while it runs, so both count.
  */
 static void
-note_moved_values(const Candidate *candidate, Needs *needs)
+note_moved_values(const Candidate *candidate, Bitmapset *workers, Needs *needs)
 {
 	bool moves = is_exchange(candidate);
-	ListCell *input;
+	ListCell *cell;
 	ListCell *column;
 
-	foreach (input, candidate->inputs)
+	foreach (cell, candidate->inputs)
+		moves |= candidate->kind == CANDIDATE_JOIN && is_exchange(lfirst(cell));
+	foreach (cell, candidate->inputs)
 	{
-		moves |= candidate->kind == CANDIDATE_JOIN && is_exchange(lfirst(input));
-		note_moved_values(lfirst(input), needs);
+		const Candidate *input = lfirst(cell);
+		int source = candidate_is_local(input)
+						 ? OWN_MAJOR_VERSION
+						 : version_of(bms_next_member(input->placement.workers, -1));
+
+		if (moves && !all_of_version(workers, source))
+			foreach (column, input->columns)
+				version_note_arrival(lfirst(column), needs);
+		note_moved_values(input, workers, needs);
 	}
-	if (!moves || stays_in_version(candidate, version_of(bms_next_member(
-												  candidate->placement.workers, -1))))
-		return;
-	foreach (input, candidate->inputs)
-		foreach (column, ((Candidate *) lfirst(input))->columns)
-			version_note_arrival(lfirst(column), needs);
 }
 
 const char *
@@ -289,8 +274,8 @@ workers_check(const Candidate *candidate)
 	Needs needs = candidate->needs;
 	const char *problem;
 
-	if (versions_differ(candidate->all_workers))
-		note_moved_values(candidate, &needs);
+	if (!all_of_version(candidate->all_workers, OWN_MAJOR_VERSION))
+		note_moved_values(candidate, candidate->all_workers, &needs);
 	problem = check_needs(candidate->all_workers, &needs);
 	if (problem == NULL && workers_find_plain(candidate->all_workers) >= 0)
 		problem = check_exchanges(candidate, false);

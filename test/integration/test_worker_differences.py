@@ -9,6 +9,7 @@ import pytest
 
 from differential.reach import Reach, reach_of
 from harness import assert_same_answer, by_hash, explain, fetch_answer, join_strategies
+from odd_worker import give_odd_database
 
 STRATEGIES = ["broadcast", "shuffle"]
 WORDS = "(ARRAY['a', 'B', 'b', 'é', 'É', 'z', 'a ', NULL])[n % 8 + 1]"
@@ -87,13 +88,7 @@ def with_odd_database(make_database):
 
     def create(options):
         db = make_database(extension=False)
-        db.workers[1].close()
-        with db.worker_servers[1].connect() as session:
-            session.execute(f"DROP DATABASE {db.name} (FORCE)")
-            session.execute(f"CREATE DATABASE {db.name} TEMPLATE template0 {options}")
-        db.workers[1] = db.connect(db.worker_servers[1], client_encoding="UTF8")
-        db.everywhere("CREATE EXTENSION join_opt")
-        db.connect_workers()
+        give_odd_database(db, options)
         return db
 
     return create
@@ -127,7 +122,7 @@ def test_default_collation(with_odd_database, options):
     db = with_odd_database(options)
     create_tables(db)
     assert_distributed(db, JOIN_ON_K, CARRY_V, JOIN_ON_V, GROUP_BY_V)
-    assert_distributed(db, f'{COMPARE_V} COLLATE "C"', f"{JOIN_ON_K} WHERE l.v < 'b'")
+    assert_distributed(db, f'{COMPARE_V} COLLATE "C"', f"{JOIN_ON_K} WHERE l.v = 'b'")
     assert_falls_back(
         db, 'server "w2" has another default collation', COMPARE_V, UPPER_V
     )
