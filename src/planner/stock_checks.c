@@ -92,7 +92,7 @@ part_for_each_row(Node *condition)
 static Var *
 resolve_value(Node *expr, void *unused)
 {
-	if (expr != NULL && !IsA(expr, Var) && !IsA(expr, Param))
+	if (!IsA(expr, Var) && !IsA(expr, Param))
 		return NULL;
 	return makeVar(1, 1, exprType(expr), exprTypmod(expr), exprCollation(expr), 0);
 }
@@ -103,7 +103,7 @@ means_the_same(Node *expr, Needs *needs)
 	Translator translator = {.resolve = resolve_value, .as_stock = true};
 
 	/* A bare value may be of any type: nothing is computed with it. */
-	if (!IsA(expr, Var) && !IsA(expr, Param) && !IsA(expr, Const))
+	if (expr != NULL && !IsA(expr, Var) && !IsA(expr, Param) && !IsA(expr, Const))
 		translate_operand(&translator, expr);
 	needs_add(needs, &translator.needs);
 	return translator.problem == NULL;
