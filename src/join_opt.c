@@ -10,6 +10,7 @@
 #include "fmgr.h"
 
 #include "admin/admin.h"
+#include "admin/snapshot.h"
 #include "batch/rewrite.h"
 #include "counters.h"
 #include "executor/run.h"
@@ -35,4 +36,5 @@ _PG_init(void)
 	stage_planner_init();
 	mover_guard_init();
 	admin_drop_init();
+	snapshot_init();
 }

@@ -57,8 +57,3 @@ CREATE OR REPLACE FUNCTION _hash_column(relation oid) RETURNS smallint STABLE
 RETURN (SELECT nullif(partattrs[0], 0) FROM pg_partitioned_table
 	WHERE partrelid = relation AND partstrat = 'h' AND partnatts = 1);
 
--- What the comment on each table that this database makes on a worker starts with.
-CREATE OR REPLACE FUNCTION _mark() RETURNS text STABLE
-RETURN (SELECT format('join_opt: shards of system %s, database %s, table ', system_identifier, d.oid)
-	FROM pg_control_system(), pg_database d WHERE datname = current_database());
-

@@ -32,7 +32,7 @@ BEGIN ATOMIC
 		CASE WHEN is_linked THEN format('SELECT join_opt.analyze(%L);', _name_of(id))
 			ELSE format('ANALYZE %s;', _name_of(id)) END
 	FROM _tables_of(outline) id JOIN pg_class c ON c.oid = id,
-		LATERAL (SELECT every(s.is_linked) FROM _shards() JOIN _servers() s ON s.name = server
+		LATERAL (SELECT every(s.is_worker AND s.is_linked) FROM _shards() JOIN _servers() s ON s.name = server
 			WHERE root = c.oid) shards(is_linked),
 		LATERAL (SELECT CASE WHEN is_linked IS NOT NULL THEN (_table_statistics(id)).statistics
 			WHEN relkind IN ('r', 'p', 'm') AND reltuples < 0 THEN 'missing' END) found(state)
@@ -75,7 +75,8 @@ BEGIN ATOMIC
 END;
 
 -- The side that is sharded by the key, or else the larger one, leads; the other follows it.
-CREATE OR REPLACE FUNCTION _advise_colocation(outline jsonb) RETURNS SETOF _advice STABLE
+-- Sharding only one of them anew would gain nothing, so neither is advised unless both can be.
+CREATE OR REPLACE FUNCTION _advise_colocation(outline jsonb) RETURNS SETOF _advice
 BEGIN ATOMIC
 	WITH pairs AS (
 		SELECT DISTINCT a.relation AS leader, a.key AS leader_key, a.is_hashed_by_key,
@@ -86,40 +87,76 @@ BEGIN ATOMIC
 			AND (a.is_shuffled OR b.is_shuffled)
 			AND (a.key_type = b.key_type
 				OR ARRAY[a.key_type, b.key_type]::regtype[] <@ '{smallint, int, bigint}')
-			AND (SELECT every(relkind = 'p') FROM pg_class WHERE oid IN (a.relation, b.relation)))
+			AND (SELECT every(relkind = 'p') FROM pg_class WHERE oid IN (a.relation, b.relation))),
+	verdicts AS MATERIALIZED (
+		SELECT *, coalesce(
+			CASE WHEN NOT is_hashed_by_key THEN _redistribution_obstacle(leader, leader_key, NULL) END,
+			_redistribution_obstacle(follower, follower_key, CASE WHEN is_hashed_by_key THEN leader END)
+		) AS obstacle FROM pairs)
 	SELECT 'colocation',
 		format('%s and %s are shuffled for each join on %I, as they are not sharded alike.',
 			_name_of(leader), _name_of(follower), leader_key), remedy
-	FROM pairs, LATERAL (
+	FROM verdicts, LATERAL (
+		SELECT 0, _in_words(format('They stay as they are: %s.', obstacle)) WHERE obstacle IS NOT NULL
+		UNION ALL
 		SELECT 1, format('SELECT join_opt.redistribute_table(%L, %L);', _name_of(leader), leader_key)
-		WHERE NOT is_hashed_by_key
+		WHERE NOT is_hashed_by_key AND obstacle IS NULL
 		UNION ALL
 		SELECT 2, format('SELECT join_opt.redistribute_table(%L, %L, colocate_with => %L);',
-			_name_of(follower), follower_key, _name_of(leader))) steps(position, remedy)
+			_name_of(follower), follower_key, _name_of(leader))
+		WHERE obstacle IS NULL) steps(position, remedy)
 	ORDER BY leader, follower, position;
 END;
 
-CREATE OR REPLACE FUNCTION _advise_fallbacks(outline jsonb) RETURNS SETOF _advice STABLE
+-- Lets postgres_fdw send an extension's functions to the workers, which would fail where it is missing.
+CREATE OR REPLACE FUNCTION _listing_extension(extension text, workers text[]) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	question constant text := format('SELECT concat_ws('' '', extversion, nspname) FROM pg_extension
+		JOIN pg_namespace n ON n.oid = extnamespace WHERE extname = %L', extension);
+	worker text;
+BEGIN
+	FOREACH worker IN ARRAY workers LOOP
+		PERFORM join_opt._open(worker);
+		IF join_opt._on_server(worker, question) IS DISTINCT FROM join_opt._here(question) THEN
+			RETURN join_opt._in_words(format('Create extension "%s" on server "%s", in the version and '
+				'the schema that it has here, and ask again.', extension, worker));
+		END IF;
+		PERFORM join_opt._on_server(worker, 'COMMIT');
+	END LOOP;
+	RETURN (SELECT string_agg(format('ALTER SERVER %I OPTIONS (%s extensions %L);', name,
+			CASE WHEN listed IS NULL THEN 'ADD' ELSE 'SET' END,
+			concat_ws(',', nullif(listed, ''), quote_ident(extension))), ' ' ORDER BY name)
+		FROM join_opt._servers(), join_opt._option(options, 'extensions') listed WHERE name = ANY (workers));
+EXCEPTION WHEN insufficient_privilege OR undefined_object OR connection_exception THEN
+	RETURN join_opt._in_words(format('Once the workers have extension "%s", list it in their servers'' '
+		'option "extensions".', extension));
+END $$;
+
+CREATE OR REPLACE FUNCTION _advise_fallbacks(outline jsonb) RETURNS SETOF _advice
 BEGIN ATOMIC
 	WITH fallbacks AS (
-		SELECT min(name) AS name, reason, substring(reason, 'does not list "(.*)" in its') AS extension
+		SELECT min(name) AS name, reason, substring(reason, 'does not list "(.*)" in its') AS extension,
+			substring(reason, 'server "(.*)" (?:is not a worker|does not have the join_opt)') AS server
 		FROM jsonb_to_recordset(outline -> 'fallbacks') f(name text, reason text)
 		WHERE reason !~ '^(postgres_fdw sends it whole|the stock plan is estimated)|broadcast_threshold$'
 		GROUP BY reason)
-	SELECT CASE WHEN extension IS NOT NULL OR reason ~ '\mfunction ' THEN 'function' ELSE 'fallback' END,
+	SELECT CASE WHEN reason ~ '" is not a worker' THEN 'fallback'
+			WHEN extension IS NOT NULL OR reason ~ '\mfunction ' THEN 'function' ELSE 'fallback' END,
 		format('The join of %s stays off the workers: %s.', name, reason),
-		CASE WHEN extension IS NOT NULL THEN (
-				SELECT string_agg(format('ALTER SERVER %I OPTIONS (%s extensions %L);', s.name,
-					CASE WHEN listed IS NULL THEN 'ADD' ELSE 'SET' END,
-					concat_ws(',', nullif(listed, ''), quote_ident(extension))), ' ' ORDER BY s.name)
-					|| ' -- once the workers have the extension'
-				FROM _servers() s, _option(s.options, 'extensions') listed
-				WHERE s.name IN (SELECT server FROM _shards() WHERE root IN (SELECT _tables_of(outline))))
+		CASE WHEN reason ~ '" is not a worker' THEN _connecting(fallbacks.server || ARRAY(
+				-- The reason names only the first of a table's servers that is not one.
+				SELECT s.name FROM _shards() shards JOIN _servers() s ON s.name = shards.server
+				WHERE NOT is_worker AND root IN (SELECT named.root FROM _shards() named
+					WHERE named.server = fallbacks.server INTERSECT SELECT _tables_of(outline))))
+			WHEN extension IS NOT NULL THEN _listing_extension(extension, ARRAY(
+				SELECT DISTINCT s.name FROM _shards() shards JOIN _servers() s ON s.name = shards.server
+				WHERE is_worker AND root IN (SELECT _tables_of(outline)) ORDER BY 1))
 			WHEN reason ~ 'is not built in$' THEN '-- Write it as a LANGUAGE sql function of one expression, '
 				'which is inlined, or put it in an extension that the workers have.'
 			WHEN reason ~ 'is not immutable$' THEN '-- Use an immutable form of it, or call it after the join.'
-			WHEN reason ~ 'install it there$' THEN 'SELECT * FROM join_opt.connect_workers(); '
-				'-- after CREATE EXTENSION join_opt on that server'
+			WHEN reason ~ 'install it there$' THEN _connecting(ARRAY[fallbacks.server])
+				|| ' -- after CREATE EXTENSION join_opt on that server'
 			ELSE '-- No setting changes this. Rewrite that part of the query.' END
 	FROM fallbacks ORDER BY 2;
 END;
@@ -130,9 +167,10 @@ BEGIN ATOMIC
 	WHERE NOT current_setting('join_opt.enabled')::boolean
 	UNION ALL
 	SELECT 'setup', format('Shuffled rows pass through the coordinator, as %s has no link.', min(server)),
-		'SELECT * FROM join_opt.connect_workers();'
+		_connecting(array_agg(server))
 	FROM _shards() JOIN _servers() s ON s.name = server
-	WHERE NOT is_linked AND root IN (SELECT relation FROM _sides(outline) WHERE is_shuffled AND is_table)
+	WHERE is_worker AND NOT is_linked
+		AND root IN (SELECT relation FROM _sides(outline) WHERE is_shuffled AND is_table)
 	HAVING count(*) > 0;
 END;
 

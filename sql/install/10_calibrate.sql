@@ -51,10 +51,12 @@ BEGIN ATOMIC
 END;
 
 CREATE OR REPLACE FUNCTION _baseline(kept regclass) RETURNS TABLE (query text, best_ms numeric)
-LANGUAGE plpgsql STRICT AS $$
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-	RETURN QUERY EXECUTE pg_catalog.format('SELECT query, pg_catalog.min(least(broadcast_ms, shuffle_ms))
-		FROM %s GROUP BY 1', join_opt._name_of(kept));
+	FOR query, best_ms IN EXECUTE format('SELECT query, min(least(broadcast_ms, shuffle_ms)) FROM %s GROUP BY 1', kept)
+	LOOP
+		RETURN NEXT;
+	END LOOP;
 EXCEPTION WHEN undefined_column THEN
 	RAISE '% does not hold the results of join_opt.calibrate()', kept USING ERRCODE = 'undefined_column',
 		HINT = 'Keep them with CREATE TABLE ... AS SELECT * FROM join_opt.calibrate(...).';

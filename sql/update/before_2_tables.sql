@@ -1,3 +1,4 @@
--- The functions that use these types are internal, and are made again below.
+-- These objects are internal.  Those that are still needed are made again below.
 DROP TYPE _placement, _problem, _advice CASCADE;
+DROP FUNCTION _finishing, _holders, _create_there, _mark;
 

@@ -71,18 +71,48 @@ typedef struct Copy
 	int64 bytes;
 } Copy;
 
-/* Only if it means the same on another server, so holds none of our OIDs. */
+/*
+ * Whether the type's binary form means the same on another server, and so holds none of
+ * our OIDs.  The vector types cannot read their own form of an empty vector.
+ */
 static bool
 has_portable_binary(Oid type)
 {
 	Oid element = get_element_type(type);
 
-	if (type >= FirstGenbkiObjectId)
+	if (type >= FirstGenbkiObjectId || type == INT2VECTOROID || type == OIDVECTOROID)
 		return false;
 	if (OidIsValid(element))
 		return has_portable_binary(element);
 	return type != ACLITEMOID && type != GTSVECTOROID &&
 		   (type == OIDOID || type == INT4OID || !IsBinaryCoercible(type, OIDOID));
+}
+
+/* Returns the first value of each worker's answer. */
+static List *
+ask_workers(const Copy *copy, const char *sql)
+{
+	List *answers = NIL;
+
+	for (int i = 0; i < copy->shards->nparts; i++)
+		if (copy->targets[i].turn == 0)
+		{
+			session_send(copy->targets[i].session, sql, NULL);
+			answers = lappend(answers, session_finish(copy->targets[i].session));
+		}
+	return answers;
+}
+
+/* An older server would take the bytes of a value that it lacks for another value. */
+static bool
+has_older_worker(const Copy *copy)
+{
+	ListCell *cell;
+
+	foreach (cell, ask_workers(copy, "SHOW server_version_num"))
+		if (pg_strtoint32(lfirst(cell)) / 10000 < PG_VERSION_NUM / 10000)
+			return true;
+	return false;
 }
 
 static void
@@ -92,7 +122,8 @@ prepare_columns(Copy *copy, TupleDesc columns)
 	ListCell *cell;
 
 	/* Binary text is converted for this session's client. */
-	copy->is_binary = pg_get_client_encoding() == GetDatabaseEncoding();
+	copy->is_binary =
+		pg_get_client_encoding() == GetDatabaseEncoding() && !has_older_worker(copy);
 	initStringInfo(&copy->names);
 	for (int i = 0; i < columns->natts; i++)
 	{
@@ -352,8 +383,17 @@ join_opt_copy_to_shards(PG_FUNCTION_ARGS)
 	copy.shards = PartitionDirectoryLookup(directory, sharded);
 	copy.row_context = AllocSetContextCreate(CurrentMemoryContext, "join_opt copy",
 											 ALLOCSET_DEFAULT_SIZES);
-	prepare_columns(&copy, RelationGetDescr(sharded));
 	prepare_targets(&copy);
+	prepare_columns(&copy, RelationGetDescr(sharded));
+
+	/*
+	 * postgres_fdw may be reading the rows, and it needs the lc_monetary that sessions
+	 * start with.  If the table holds money, the caller has made sure that the workers
+	 * share it.
+	 */
+	(void) set_config_option("lc_monetary", NULL, PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+	(void) ask_workers(&copy, "SET LOCAL lc_monetary TO DEFAULT");
 
 	pgstat_progress_start_command(PROGRESS_COMMAND_COPY, PG_GETARG_OID(0));
 	pgstat_progress_update_param(PROGRESS_COPY_COMMAND, PROGRESS_COPY_COMMAND_TO);
@@ -367,6 +407,7 @@ join_opt_copy_to_shards(PG_FUNCTION_ARGS)
 		stored += end_turn(&copy);
 	}
 	pgstat_progress_end_command();
+	(void) ask_workers(&copy, "SET LOCAL lc_monetary = 'C'");
 	if (stored != copy.rows)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("the workers stored %lld of %lld rows", (long long) stored,

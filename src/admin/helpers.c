@@ -4,10 +4,15 @@
  */
 #include "postgres.h"
 
+#include <unistd.h>
+
+#include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/pg_type.h"
 #include "foreign/foreign.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/xid8.h"
 
 #include "admin/admin.h"
 #include "admin/members.h"
@@ -20,6 +25,8 @@ PG_FUNCTION_INFO_V1(join_opt_on_servers);
 PG_FUNCTION_INFO_V1(join_opt_find_server);
 PG_FUNCTION_INFO_V1(join_opt_link_name);
 PG_FUNCTION_INFO_V1(join_opt_is_preloaded);
+PG_FUNCTION_INFO_V1(join_opt_host_name);
+PG_FUNCTION_INFO_V1(join_opt_lasting_transaction_id);
 
 /* _require_superuser(action text) returns void */
 Datum
@@ -102,4 +109,30 @@ Datum
 join_opt_is_preloaded(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_BOOL(preload_is_set());
+}
+
+/* _host_name() returns text */
+Datum
+join_opt_host_name(PG_FUNCTION_ARGS)
+{
+	char name[256] = "";
+
+	admin_require_superuser("read the host's name");
+	if (gethostname(name, sizeof(name) - 1) != 0)
+		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
+				errmsg("could not read the host's name: %m"));
+	PG_RETURN_TEXT_P(cstring_to_text(name));
+}
+
+/*
+ * _lasting_transaction_id() returns xid8: that of the current subtransaction, which must
+ * have written something.  Flushing its WAL keeps the ID from being reused after a crash.
+ */
+Datum
+join_opt_lasting_transaction_id(PG_FUNCTION_ARGS)
+{
+	FullTransactionId id = GetCurrentFullTransactionId();
+
+	XLogFlush(XactLastRecEnd);
+	PG_RETURN_FULLTRANSACTIONID(id);
 }

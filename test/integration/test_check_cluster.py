@@ -1,17 +1,12 @@
 """check_cluster() names each fault that is planted here, and its remedies work."""
 
 import pytest
+from pairs import fails
+from remedies import faults, mend
 
 from harness import ServerOptions, by_hash
+from harness.proxy import Proxy
 from harness.server import free_port
-
-
-def faults(db, check_rows=False):
-    return db.coordinator.execute(
-        """SELECT server, check_name, detail, remedy
-        FROM join_opt.check_cluster(%s) WHERE NOT ok""",
-        [check_rows],
-    )
 
 
 def names(db):
@@ -34,8 +29,8 @@ def test_healthy_cluster(sharded):
         FROM join_opt.check_cluster(true) GROUP BY 1 ORDER BY 1"""
     )
     assert rows == [
-        ("(coordinator)", 1, True, 0),
-        *((f"w{n}", 10, True, 0) for n in (1, 2, 3)),
+        ("(coordinator)", 3, True, 0),
+        *((f"w{n}", 12, True, 0) for n in (1, 2, 3)),
     ]
 
 
@@ -75,8 +70,7 @@ def test_not_connected(make_database):
         ("(coordinator)", "preload"),
         *((f"w{n}", "peers") for n in (1, 2, 3)),
     ]
-    db.coordinator.execute(faults(db)[0][3])
-    assert names(db) == []
+    assert mend(db) == []
 
 
 def test_wrong_peer_address(db):
@@ -106,16 +100,116 @@ def test_missing_shard(sharded):
     assert ("w2", "bounds") in names(sharded)
 
 
-@pytest.mark.parametrize(
-    "change, found", [("ALTER v TYPE text", "text"), ("DROP v", "missing")]
-)
-def test_columns(sharded, change, found):
-    sharded.workers[2].execute(f"ALTER TABLE t_shards {change}")
-    [(server, check, detail, remedy)] = faults(sharded)
+def test_columns_changed_on_a_worker(sharded):
+    before = sharded.coordinator.execute("TABLE t ORDER BY id")
+    sharded.workers[2].execute("ALTER TABLE t_shards ALTER v TYPE text")
+    [(server, check, detail, _)] = faults(sharded)
     assert (server, check) == ("w3", "columns")
-    assert detail == f"public.t_shard_2.v is numeric(4,1), but {found} there"
-    sharded.workers[2].execute(remedy)
-    assert faults(sharded) == []
+    assert detail == "public.t_shard_2.v is numeric(4,1), but text there"
+    assert mend(sharded) == []
+    assert sharded.coordinator.execute("TABLE t ORDER BY id") == before
+
+    # Adding it again would fill it with NULL.
+    sharded.workers[2].execute("ALTER TABLE t_shards DROP v")
+    [(_, _, detail, remedy)] = mend(sharded)
+    assert "missing there" in detail and "from a backup" in remedy
+
+
+# The remedies are run after each group of commands.
+COLUMN_CHANGES = [
+    ["ADD active boolean NOT NULL DEFAULT true"],
+    ["RENAME v TO w"],
+    [
+        "ADD n int DEFAULT 5",
+        "ALTER n DROP DEFAULT",
+        "ADD m int",
+        "ALTER m SET DEFAULT 6",
+    ],
+    ["RENAME n TO swap", "RENAME m TO n", "RENAME swap TO m"],
+    ["ADD at timestamptz DEFAULT now(), ADD who text DEFAULT current_user"],
+    ["ADD span interval DEFAULT '-1 day +2 hours', ADD a text[] DEFAULT ARRAY[NULL]"],
+    ["ALTER w TYPE int", "ADD twice int GENERATED ALWAYS AS (w * 2) STORED"],
+    ["DROP m", "RENAME n TO m", "ADD \"it's\n--\" text DEFAULT $$'\\$$"],
+]
+
+
+def test_remedies_give_what_the_unsharded_table_has(sharded):
+    session = sharded.coordinator
+    session.execute("CREATE TABLE plain AS TABLE t; SET intervalstyle = sql_standard")
+    for worker in sharded.workers:
+        worker.execute("SET array_nulls = off; SET intervalstyle = sql_standard")
+    for commands in COLUMN_CHANGES:
+        for command in commands:
+            session.execute(f"ALTER TABLE t {command}; ALTER TABLE plain {command}")
+        assert len(faults(sharded)) == 3 and mend(sharded) == [], commands
+        rows = "SELECT (x.*)::text FROM {} x ORDER BY id"
+        assert session.execute(rows.format("t")) == session.execute(
+            rows.format("plain")
+        )
+
+
+def test_no_command_where_none_is_sure(sharded):
+    session = sharded.coordinator
+    sharded.create_sharded("h", "id int, v int", by_hash("id", 3), [(1, 2)])
+    with fails("0A000", "in one command"):
+        session.execute("ALTER TABLE t ADD n int, ALTER n SET DEFAULT 5")
+    for change in (
+        "ALTER TABLE t ADD r float8 DEFAULT random()",
+        "ALTER TABLE t ADD n serial",
+        "ALTER TABLE h RENAME v TO w",
+        "ALTER TABLE h ADD active boolean DEFAULT true",
+        "ALTER TABLE h ALTER v TYPE smallint",
+    ):
+        session.execute(f"BEGIN; {change}")
+        assert [remedy[:2] for *_, remedy in faults(sharded)] == ["--"] * 3, change
+        session.execute("ROLLBACK")
+
+
+def test_missing_key(db):
+    db.coordinator.execute(
+        """CREATE TABLE t (id int PRIMARY KEY, v int, UNIQUE (id, v));
+        INSERT INTO t SELECT generate_series(1, 9);
+        SELECT join_opt.distribute_table('t', 'id');
+        ALTER TABLE t RENAME id TO "Id"; ALTER TABLE t DROP v"""
+    )
+    assert mend(db) == []
+    db.workers[0].execute("ALTER TABLE t_shard_0 DROP CONSTRAINT t_shard_0_pkey")
+    [(_, _, detail, _)] = faults(db)
+    assert detail == 'public.t_shard_0 lacks the key "t_pkey"' and mend(db) == []
+    for key in range(1, 10):
+        with fails("23505"):
+            db.coordinator.execute("INSERT INTO t VALUES (%s)", [key])
+
+
+def test_missing_hash_range(db):
+    db.create_sharded("h", "id int", by_hash("id", 6))
+    db.coordinator.execute("DROP SERVER w3 CASCADE")
+    assert [row[:3] for row in faults(db, True)] == [
+        (
+            "(coordinator)",
+            "shards",
+            "public.h has no shard for modulus 6, remainder 2, 5",
+        )
+    ]
+    with fails("55000", "has no shard for"):
+        db.coordinator.execute(
+            """CREATE TABLE t (id int);
+            SELECT join_opt.distribute_table('t', 'id', colocate_with => 'h')"""
+        )
+
+
+def test_other_servers_are_not_asked(make_database):
+    db = make_database(take_in=False)
+    db.take_in("w1", "w2")
+    db.create_foreign("theirs", "id int", worker=2)
+    with Proxy(db.worker_servers[2]) as proxy:
+        db.coordinator.execute(f"ALTER SERVER w3 OPTIONS (SET port '{proxy.port}')")
+        assert mend(db) == []
+        db.coordinator.execute("SELECT join_opt.drop_leftovers()")
+        db.coordinator.execute("SELECT join_opt.claim_shards()")
+        assert proxy.sent == []
+    checked = "SELECT DISTINCT server FROM join_opt.check_cluster() ORDER BY 1"
+    assert db.coordinator.execute(checked) == [("(coordinator)",), ("w1",), ("w2",)]
 
 
 def test_rows_outside_their_bounds(db):
@@ -125,6 +219,11 @@ def test_rows_outside_their_bounds(db):
     db.workers[0].execute("INSERT INTO t_0 SELECT generate_series(91, 120), 1")
     db.coordinator.set({"constraint_exclusion": "on"})
     assert faults(db) == []
+
+    # Moving them from here would lose this column's values.
+    db.workers[0].execute("ALTER TABLE t_0 ADD undeclared int DEFAULT 1")
+    assert [remedy[:2] for *_, remedy in faults(db, True)] == ["--"]
+    db.workers[0].execute("ALTER TABLE t_0 DROP undeclared")
     [(server, check, _, remedy)] = faults(db, True)
     assert (server, check) == ("w1", "bounds")
     db.coordinator.execute(remedy)

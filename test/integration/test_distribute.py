@@ -3,7 +3,7 @@
 import pytest
 from pairs import assert_direct, check, fails, shuffling
 
-from harness import explain, find_all
+from harness import by_hash, explain, find_all
 from harness.server import HOST, free_port
 
 ORDERS = """CREATE TABLE orders (id bigint PRIMARY KEY, k int, t text);
@@ -171,6 +171,17 @@ def test_values_survive(db, extra, encoding):
     assert rows_of(db, "t") == before
 
 
+def test_empty_vectors(db):
+    db.coordinator.execute(
+        """CREATE TABLE t AS SELECT 1 AS id, ''::int2vector AS v;
+        CREATE TABLE u AS SELECT 1 AS id, ARRAY[''::oidvector] AS v"""
+    )
+    for table in "tu":
+        before = rows_of(db, table)
+        distribute(db, f"'{table}', 'id'")
+        assert rows_of(db, table) == before
+
+
 def test_odd_names(db):
     table = '"A.b%s"."x\'; DROP TABLE y; -- USING %I ' + "é" * 14 + '"'
     db.coordinator.execute(
@@ -290,6 +301,9 @@ def test_grants(orders):
     [
         "add_worker('w9', 'port=1')",
         "check_cluster()",
+        "claim_shards()",
+        "drop_leftovers()",
+        "_host_name()",
         "redistribute_table('pg_class', 'oid')",
         "stat_joins_reset()",
         "_connect('w1')",
@@ -328,6 +342,8 @@ OBSTACLES = {
     "ALTER TABLE orders ENABLE ROW LEVEL SECURITY": "row security",
     "CREATE RULE r AS ON DELETE TO orders DO INSTEAD NOTHING": 'rule "r"',
     "CREATE PUBLICATION p FOR TABLE orders": "publication",
+    "CREATE PUBLICATION p FOR ALL TABLES": "publication",
+    "CREATE PUBLICATION p FOR TABLES IN SCHEMA public": "publication",
     "CREATE TABLE o () INHERITS (orders)": "not an ordinary table",
     "GRANT SELECT ON orders TO PUBLIC": (
         "PUBLIC has privileges on it, but no user mapping"
@@ -357,8 +373,9 @@ def test_obstacles(orders):
 
 
 def test_bad_arguments(orders):
+    orders.everywhere("CREATE TYPE e AS ENUM ()")
     orders.coordinator.execute(
-        f"""CREATE TYPE e AS ENUM (); CREATE VIEW v AS SELECT 1 AS k;
+        f"""CREATE VIEW v AS SELECT 1 AS k;
         CREATE TABLE odd (e e[], p point, t text, g int GENERATED ALWAYS AS (1) STORED);
         CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw OPTIONS
             (host '{HOST}', port '{orders.coordinator_server.port}',
@@ -366,6 +383,9 @@ def test_bad_arguments(orders):
         CREATE USER MAPPING FOR CURRENT_USER SERVER here OPTIONS (user 'postgres');
         CREATE TABLE small (id int); SELECT join_opt.distribute_table('small', 'id')"""
     )
+    with fails("22023", 'server "here" is not a worker'):
+        distribute(orders, "'orders', 'id', servers => '{w1, here}'")
+    orders.take_in("here")
     for arguments, state in {
         "NULL, 'id'": "22004",
         "'orders', NULL": "22004",
@@ -382,7 +402,7 @@ def test_bad_arguments(orders):
         "'orders', 'id', servers => '{w1, here}'": "22023",
         "'odd', 'e'": "0A000",
         "'odd', 'g'": "0A000",
-        "'odd', 'p'": "42704",
+        "'odd', 'p', servers => '{w1}'": "42704",
         "'odd', 't', colocate_with => 'small'": "42804",
     }.items():
         with fails(state):
@@ -439,3 +459,50 @@ def test_redistribute(orders):
     assert strategies(orders, SELF_JOIN) == ["Colocated"]
     indexed = "SELECT count(*) FROM pg_indexes WHERE tablename LIKE 'orders_2_shard%'"
     assert on_workers(orders, indexed) == [(1,), (1,), (2,)]
+
+
+# What a hand-made shard may have that new shards would not, and how it is taken away.
+UNDECLARED = [
+    ("ADD note text", "DROP note", 'column "note" .* not declared'),
+    ("ADD CONSTRAINT c CHECK (v > 0)", "DROP CONSTRAINT c", r"CHECK \(v > "),
+    ("ALTER v SET NOT NULL", "ALTER v DROP NOT NULL", 'NOT NULL on column "v"'),
+    ("ALTER v TYPE numeric(9,4)", "ALTER v TYPE numeric(4,1)", r"numeric\(9,4\)"),
+    ('ALTER s TYPE text COLLATE "C"', "ALTER s TYPE text", "COLLATE"),
+    ("ADD CONSTRAINT u UNIQUE (id, v)", "DROP CONSTRAINT u", "only some of its shards"),
+    ("RENAME TO away", "RENAME TO h_1", "is missing"),
+]
+
+
+def test_redistribute_loses_nothing_of_hand_made_shards(db):
+    session, worker = db.coordinator, db.workers[1]
+    columns = "id int, v numeric(4,1), s text"
+    source = "SELECT i, i, i FROM generate_series(1, 60) i"
+    db.create_sharded("h", columns, by_hash("id", 3), source)
+    before = rows_of(db, "h")
+    for change, undo, cause in UNDECLARED:
+        worker.execute(f"ALTER TABLE h_1 {change}")
+        with fails("0A000", cause):
+            distribute(db, "'h', 'v'", "redistribute_table")
+        worker.execute(f"ALTER TABLE {'away' if 'away' in change else 'h_1'} {undo}")
+
+    # Its workers let this role read, but not delete.
+    role = f"{db.name}_reader"
+    db.everywhere(f"CREATE ROLE {role}")
+    session.execute(f"GRANT SELECT, DELETE ON h TO {role}")
+    for n, worker in enumerate(db.workers):
+        worker.execute(f"GRANT SELECT ON h_{n} TO {role}")
+        session.execute(
+            f"CREATE USER MAPPING FOR {role} SERVER w{n + 1} OPTIONS (user '{role}')"
+        )
+    with fails("0A000", "lacks DELETE"):
+        distribute(db, "'h', 'v'", "redistribute_table")
+    session.execute(f"REVOKE DELETE ON h FROM {role}")
+
+    db.workers[2].execute("CREATE INDEX ON h_2 (s)")
+    session.take_notices()
+    assert distribute(db, "'h', 'v'", "redistribute_table") == 60
+    assert "leaves them as they are" in session.take_notices()[-1]
+    assert rows_of(db, "h") == before
+    indexed = "SELECT count(*) FROM pg_indexes WHERE tablename LIKE 'h_shard%'"
+    assert on_workers(db, indexed) == [(1,), (1,), (1,)]
+    assert session.execute("SELECT * FROM join_opt.drop_leftovers()") == []

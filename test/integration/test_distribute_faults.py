@@ -6,6 +6,8 @@ import psycopg2
 import pytest
 from pairs import fails, wait_until
 
+from harness import by_hash
+
 DISTRIBUTE = "SELECT join_opt.distribute_table('t', 'id', shard_count => 5)"
 TOTAL = "SELECT count(*), sum(id), sum(v) FROM t"
 ALL_ROWS = [(4000, 8002000, 8002000)]
@@ -173,3 +175,24 @@ def test_two_at_once(db, pool):
     with fails("40001", "another session"):
         second.result()
     assert db.coordinator.execute(TOTAL) == ALL_ROWS
+
+
+@pytest.mark.parametrize("level", ["REPEATABLE READ", "SERIALIZABLE"])
+def test_older_snapshot_here_does_not_see_newer_rows(db, level):
+    create_table(db).create_sharded("by_hand", "id int", by_hash("id", 3), [(1,)])
+    reader = db.connect()
+    reader.execute(f"BEGIN ISOLATION LEVEL {level}; SELECT 1")
+    db.coordinator.execute("DELETE FROM t WHERE id > 1000")
+    db.coordinator.execute(DISTRIBUTE)
+    assert reader.execute("TABLE by_hand") == [(1,)]
+    for statement in (
+        TOTAL,
+        f"SET LOCAL join_opt.enabled = off; {TOTAL}",
+        "UPDATE t SET v = 0",
+        "DROP SERVER w1 CASCADE",
+    ):
+        with fails("40001", "concurrent distribution"):
+            reader.execute(f"SAVEPOINT s; {statement}")
+        reader.execute("ROLLBACK TO s")
+    reader.execute(f"ROLLBACK; BEGIN ISOLATION LEVEL {level}")
+    assert reader.value("SELECT count(*) FROM t") == 1000

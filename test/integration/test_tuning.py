@@ -77,13 +77,37 @@ def test_colocation(db, on, steps):
     assert find_all(plan, "Join Strategy") == ["Colocated"]
 
 
+@pytest.mark.parametrize("is_managed", [True, False])
+def test_no_colocation_that_would_be_refused(db, is_managed):
+    session = db.coordinator
+    create(db, "r", 6000)
+    columns = "id int, k int, t text"
+    source = "SELECT i, i, md5(i::text) FROM generate_series(1, 9000) i"
+    if is_managed:
+        db.create_local("l", columns + ", PRIMARY KEY (id)", source)
+        session.execute("SELECT join_opt.distribute_table('l', 'id')")
+    else:
+        create(db, "l", 9000)
+        db.workers[1].execute("ALTER TABLE l_1 ADD PRIMARY KEY (id)")
+    session.set({"join_opt.broadcast_threshold": -1})
+    for query in JOIN, JOIN.replace("USING (k)", "ON l.k = r.id"):
+        [(_, remedy)] = advice(session, query, "colocation")
+        assert remedy.startswith("--") and 'does not include column "k"' in remedy
+    query = JOIN.replace("USING (k)", "ON l.id = r.k")
+    plan = follow(db, query, "colocation", "not sharded alike")
+    assert find_all(plan, "Join Strategy") == ["Colocated"]
+
+
 def test_function_of_an_extension(db):
-    db.everywhere("CREATE EXTENSION fuzzystrmatch")
+    db.coordinator.execute("CREATE EXTENSION fuzzystrmatch")
     create(db, "l", 9000)
     create(db, "r", 90)
     query = (
         "SELECT count(*) FROM l LEFT JOIN r ON l.k = r.k AND levenshtein(l.t, r.t) = 0"
     )
+    [(_, remedy)] = advice(db.coordinator, query, "function")
+    assert remedy.startswith('-- Create extension "fuzzystrmatch" on server "w1"')
+    db.everywhere("CREATE EXTENSION IF NOT EXISTS fuzzystrmatch")
     follow(db, query, "function", '"fuzzystrmatch"')
 
 
@@ -127,6 +151,13 @@ def test_fallback_and_setup(make_database):
     assert find_all(follow(db, query, "setup", "no link"), "Relay Reason") == []
     db.coordinator.set({"join_opt.enabled": "off"})
     follow(db, query, "setup", "is off")
+
+
+def test_server_that_is_no_worker(make_database):
+    db = create_pairs(make_database(take_in=False))
+    db.take_in("w1")
+    plan = follow(db, TOTAL, "fallback", "is not a worker")
+    assert find_all(plan, "Join Strategy") == ["Shuffle"]
 
 
 def test_advise_runs_nothing(db):

@@ -63,7 +63,12 @@ RETURN format($query$
 		UNION ALL
 		SELECT 'it is in a publication or a subscription', 'Logical replication needs local rows.'
 		WHERE c.oid IN (SELECT prrelid FROM pg_publication_rel
-			UNION ALL SELECT srrelid FROM pg_subscription_rel)
+			UNION ALL SELECT srrelid FROM pg_subscription_rel
+			UNION ALL SELECT format('%%I.%%I', schemaname, tablename)::regclass FROM pg_publication_tables
+				WHERE tablename = c.relname AND has_schema_privilege(schemaname, 'USAGE'))
+		UNION ALL
+		SELECT 'it has a security label', 'Remove it first.'
+		FROM pg_seclabel WHERE (classoid, objoid) = (c.tableoid, c.oid)
 		UNION ALL
 		SELECT 'it belongs to an extension', 'Distribute a copy of it.'
 		FROM pg_depend WHERE (classid, objid, deptype) = (c.tableoid, c.oid, 'e')
@@ -113,36 +118,6 @@ BEGIN
 	END IF;
 END $$;
 
--- A table's privileges, and its columns'.  PUBLIC is role 0.
-CREATE OR REPLACE FUNCTION _grants(relation oid)
-RETURNS TABLE (grantee oid, privilege text, columns text, is_grantable boolean) STABLE
-BEGIN ATOMIC
-	SELECT grantee, privilege_type, columns, is_grantable
-	FROM (SELECT coalesce(relacl, acldefault(CASE relkind WHEN 'S' THEN 's' ELSE 'r' END::"char",
-				relowner)), ''
-			FROM pg_class WHERE oid = relation
-			UNION ALL
-			SELECT attacl, format('(%I)', attname) FROM pg_attribute
-			WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped) lists(acl, columns),
-		aclexplode(acl);
-END;
-
--- Who holds each of them, and as whom postgres_fdw would connect for that role.
-CREATE OR REPLACE FUNCTION _holders(relation oid, server text)
-RETURNS TABLE (holder oid, privilege text, columns text, is_mapped boolean, remote_user text) STABLE
-BEGIN ATOMIC
-	SELECT holder, privilege, columns, umid IS NOT NULL, _option(umoptions, 'user')
-	FROM (SELECT * FROM _grants(relation)
-			UNION SELECT relowner, 'OWNER', '', false FROM pg_class WHERE oid = relation) g,
-		LATERAL (SELECT grantee
-			UNION SELECT umuser FROM pg_user_mappings WHERE grantee = 0 AND srvname = server
-			UNION SELECT oid FROM pg_roles WHERE rolcanlogin AND NOT rolsuper
-				AND grantee <> 0 AND privilege <> 'OWNER' AND pg_has_role(oid, grantee, 'USAGE')
-		) h(holder)
-		LEFT JOIN LATERAL (SELECT umid, umoptions FROM pg_user_mappings
-			WHERE srvname = server AND umuser IN (holder, 0) ORDER BY umuser DESC LIMIT 1) m ON true;
-END;
-
 CREATE TYPE _placement AS (server text, bound text);
 
 CREATE OR REPLACE FUNCTION _colocated_layout(relation regclass, other regclass) RETURNS _placement[]
@@ -161,6 +136,10 @@ BEGIN
 			format('%s is not sharded by the hash of one column', other),
 			'Colocate with a table whose hash partitions are all postgres_fdw tables.',
 			'wrong_object_type');
+	ELSIF join_opt._missing_ranges(other) IS NOT NULL THEN
+		PERFORM join_opt._refuse(relation,
+			format('%s has no shard for %s', other, join_opt._missing_ranges(other)),
+			'Attach the missing shards first.', 'object_not_in_prerequisite_state');
 	END IF;
 	RETURN layout;
 END $$;
@@ -184,7 +163,7 @@ BEGIN
 		ORDER BY name COLLATE "C");
 	IF cardinality(servers) = 0 THEN
 		PERFORM join_opt._refuse(relation, 'there is no worker',
-			'Call join_opt.add_worker() or join_opt.connect_workers(), or name the servers.',
+			'Call join_opt.add_worker() or join_opt.connect_workers().',
 			'object_not_in_prerequisite_state');
 	END IF;
 	shard_count := coalesce(shard_count, cardinality(servers));
@@ -206,24 +185,22 @@ DECLARE
 	identify constant text := $sql$
 		SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),
 			current_setting('port'), current_database()) $sql$;
-	seen text[];
+	seen text[] := ARRAY[join_opt._here(identify)];
 	identity text;
 	server text;
 	unmapped text;
+	difference text;
 BEGIN
-	EXECUTE identify INTO identity;
-	seen := ARRAY[identity];
 	FOREACH server IN ARRAY servers LOOP
-		SELECT CASE holder WHEN 0 THEN 'PUBLIC' ELSE holder::regrole::text END INTO unmapped
-		FROM join_opt._holders(relation, server) WHERE NOT is_mapped LIMIT 1;
-		IF FOUND THEN
+		PERFORM join_opt._open(server);
+		unmapped := join_opt._unmapped_role(relation, server);
+		IF unmapped IS NOT NULL THEN
 			PERFORM join_opt._refuse(relation,
 				format('%s has privileges on it, but no user mapping for server "%s"', unmapped, server),
 				format('Run CREATE USER MAPPING FOR %s SERVER %I, or revoke them.', unmapped, server),
 				'undefined_object');
 		END IF;
 
-		PERFORM join_opt._connect(server);
 		identity := join_opt._on_server(server, identify);
 		IF identity = ANY (seen) THEN
 			PERFORM join_opt._refuse(relation,
@@ -238,6 +215,30 @@ BEGIN
 				format('server "%s" has another encoding, or is older than PostgreSQL 13', server),
 				'See join_opt.check_cluster().', 'object_not_in_prerequisite_state');
 		END IF;
+
+		difference := join_opt._unlikeness(relation, server);
+		IF difference IS NOT NULL THEN
+			PERFORM join_opt._refuse(relation,
+				format('server "%s" would give other answers, as %s', server, difference),
+				'Give the worker''s database the coordinator''s locale and types, or name other servers.',
+				'object_not_in_prerequisite_state');
+		END IF;
 	END LOOP;
+END $$;
+
+-- postgres_fdw keeps a connection's snapshot and options until the transaction ends.
+CREATE OR REPLACE FUNCTION _require_unused(relation regclass, server text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = error AS $$
+DECLARE
+	fdw constant regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'postgres_fdw');
+	is_in_use boolean;
+BEGIN
+	EXECUTE format('SELECT %s.postgres_fdw_disconnect($1)', fdw) USING server;
+	EXECUTE format('SELECT $1 IN (SELECT server_name FROM %s.postgres_fdw_get_connections())', fdw)
+		INTO is_in_use USING server;
+	IF is_in_use THEN
+		PERFORM join_opt._refuse(relation, format('this transaction has already used server "%s"', server),
+			'Run it in a transaction of its own.', 'active_sql_transaction');
+	END IF;
 END $$;
 

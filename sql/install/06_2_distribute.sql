@@ -2,26 +2,13 @@
 --
 -- The old table is dropped in the caller's transaction, and the workers commit just before
 -- the function returns.  So whenever it stops, the name leads to all of the rows: at worst
--- the workers keep copies, which carry the old table's mark.
+-- the workers keep copies, whose mark names the transaction that was rolled back.
 
 CREATE OR REPLACE FUNCTION _copy_to_shards(source regclass, sharded regclass) RETURNS bigint
 AS 'MODULE_PATHNAME', 'join_opt_copy_to_shards' LANGUAGE C STRICT;
 
 CREATE OR REPLACE FUNCTION _import_statistics(sharded regclass) RETURNS void
 AS 'MODULE_PATHNAME', 'join_opt_import_statistics' LANGUAGE C STRICT;
-
--- Yields the table's indexes, each as the text before and after a table's name.
-CREATE OR REPLACE FUNCTION _index_query(relation text) RETURNS text IMMUTABLE
-RETURN format($query$
-	SELECT coalesce(json_agg(CASE
-		WHEN k.oid IS NOT NULL THEN ARRAY['ALTER TABLE ', ' ADD ' || pg_get_constraintdef(k.oid)]
-		ELSE ARRAY[CASE WHEN indisunique THEN 'CREATE UNIQUE INDEX ON ' ELSE 'CREATE INDEX ON ' END,
-			substr(definition, strpos(definition, target) + length(target) - length(' USING '))]
-		END ORDER BY indexrelid), '[]')
-	FROM pg_index LEFT JOIN pg_constraint k ON conindid = indexrelid AND contype IN ('p', 'u', 'x'),
-		pg_get_indexdef(indexrelid) definition, format(' %%s USING ', indrelid::regclass) target
-	WHERE indrelid = %L::regclass AND indisvalid
-$query$, relation);
 
 CREATE OR REPLACE FUNCTION _add_checks(source oid, target text) RETURNS text STABLE
 RETURN (SELECT coalesce(string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;', target, conname,
@@ -35,7 +22,6 @@ DECLARE
 	base text := source.relname;
 	stem text;
 	question text;
-	is_taken boolean;
 BEGIN
 	WHILE octet_length(base) > 47 LOOP
 		base := left(base, -1);
@@ -44,27 +30,12 @@ BEGIN
 		stem := concat_ws('_', base, nullif(attempt, 1)) || '_shard';
 		question := format($sql$
 			SELECT EXISTS (SELECT FROM pg_class, pg_namespace n WHERE n.oid = relnamespace
-				AND quote_ident(nspname) = %L AND starts_with(relname, %L)) $sql$,
-			source.relnamespace::regnamespace, stem);
-		EXECUTE question INTO is_taken;
-		EXIT WHEN NOT is_taken AND 'f' = ALL (
+				AND nspname = %L AND starts_with(relname, %L)) $sql$,
+			(SELECT nspname FROM pg_namespace WHERE oid = source.relnamespace), stem);
+		EXIT WHEN NOT join_opt._here(question)::boolean AND 'f' = ALL (
 			join_opt._on_servers(servers, array_fill(question, ARRAY[cardinality(servers)])));
 	END LOOP;
 	RETURN stem;
-END $$;
-
--- Takes away what default privileges gave the new table or sequence, and grants the old one's.
-CREATE OR REPLACE FUNCTION _copy_grants(source oid, target regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-	EXECUTE (
-		SELECT coalesce(string_agg(format(template, target, who), ';' ORDER BY is_grant), '')
-		FROM (SELECT DISTINCT false, 'REVOKE ALL ON %s FROM %s', grantee FROM join_opt._grants(target)
-			UNION ALL
-			SELECT true, replace(format('GRANT %s %s', privilege, columns), '%', '%%') || ' ON %s TO %s'
-				|| CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END, grantee
-			FROM join_opt._grants(source)) commands(is_grant, template, grantee),
-			LATERAL (SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END) r(who));
 END $$;
 
 -- Under a name of its own, until it replaces the source.
@@ -86,8 +57,6 @@ BEGIN
 		EXECUTE format('CREATE FOREIGN TABLE %s PARTITION OF %s %s SERVER %I
 			OPTIONS (schema_name %L, table_name %L)',
 			shard, sharded, layout[n].bound, layout[n].server, schema, stem || '_' || n - 1);
-		EXECUTE format('ALTER TABLE %s OWNER TO %s', shard, source.relowner::regrole);
-		PERFORM join_opt._copy_grants(source.oid, shard);
 	END LOOP;
 
 	-- After the partitions, which would inherit a NOT VALID constraint as a valid one.
@@ -96,7 +65,7 @@ BEGIN
 END $$;
 
 -- On a worker the shards are partitions too, which is what enforces their bounds.
-CREATE OR REPLACE FUNCTION _create_there(source pg_class, key name, sharded regclass, worker text)
+CREATE OR REPLACE FUNCTION _create_there(source pg_class, key name, sharded regclass, worker text, mark text)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	columns text;
@@ -119,34 +88,27 @@ BEGIN
 
 	PERFORM join_opt._on_server(worker,
 		format('CREATE TABLE %1$s (%2$s) PARTITION BY HASH (%3$I); COMMENT ON TABLE %1$s IS %4$L;',
-			sharded, columns, key, join_opt._mark() || source.oid)
+			sharded, columns, key, mark)
 		|| string_agg(format('CREATE %s TABLE %s PARTITION OF %s %s %s;',
 			CASE source.relpersistence WHEN 'u' THEN 'UNLOGGED' END, remote, sharded,
 			pg_get_expr(relpartbound, oid),
 			(SELECT 'WITH (' || string_agg(format('%I = %L', option_name, option_value), ', ') || ')'
 				FROM pg_options_to_table(source.reloptions))), ''))
 	FROM join_opt._shards() JOIN pg_class ON oid = shard WHERE root = sharded AND server = worker;
+
+	-- The worker's default privileges would let in users whom the table does not.
+	PERFORM join_opt._on_server(worker, concat(join_opt._on_server(worker, join_opt._revoking_query(
+		sharded::text || ARRAY(SELECT remote FROM join_opt._shards() WHERE root = sharded AND server = worker)))));
 END $$;
 
 -- What a worker runs once it has the rows.
-CREATE OR REPLACE FUNCTION _finishing(source pg_class, sharded regclass, worker text, indexes json)
+CREATE OR REPLACE FUNCTION _finishing(source pg_class, sharded regclass, worker text, indexes jsonb)
 RETURNS text STABLE SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
-	WITH tables AS (SELECT remote FROM _shards() WHERE root = sharded AND server = worker),
-	holders AS (SELECT DISTINCT remote_user, privilege, columns FROM _holders(source.oid, worker)
-		WHERE remote_user IS NOT NULL)
-	SELECT _add_checks(source.oid, sharded::text) || concat(
-		(SELECT string_agg(concat(index ->> 0, remote, index ->> 1, ';'), '')
-			FROM tables, json_array_elements(indexes) index),
-		(SELECT string_agg(format('GRANT USAGE ON SCHEMA %s TO %I;',
-			source.relnamespace::regnamespace, remote_user), '')
-			FROM (SELECT DISTINCT remote_user FROM holders) users),
-		-- postgres_fdw names every column in an INSERT.
-		(SELECT string_agg(format('GRANT %s %s ON %s TO %I;', privilege,
-			CASE WHEN privilege <> 'INSERT' THEN columns END, remote, remote_user), '')
-			FROM tables, holders WHERE privilege IN ('SELECT', 'INSERT', 'UPDATE', 'DELETE', 'TRUNCATE')),
-		(SELECT string_agg(format('ALTER TABLE %s OWNER TO %I;', remote, remote_user), '')
-			FROM tables, holders WHERE privilege = 'OWNER'),
+	WITH tables AS (SELECT remote FROM _shards() WHERE root = sharded AND server = worker)
+	SELECT concat(_add_checks(source.oid, sharded::text),
+		(SELECT string_agg(concat(head, remote, tail, ';'), '') FROM tables, _indexes_in(indexes)),
+		_remote_granting(source.oid, sharded, worker),
 		(SELECT string_agg(format('ANALYZE %s;', remote), '') FROM tables));
 END;
 
@@ -183,25 +145,34 @@ END $$;
 
 -- The source is locked.  Its indexes come from the caller, as they may be on a worker.
 CREATE OR REPLACE FUNCTION _distribute(relation regclass, key pg_attribute, layout _placement[],
-	colocate_with regclass, indexes json) RETURNS bigint
+	colocate_with regclass, indexes jsonb) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	source constant pg_class := (SELECT c FROM pg_class c WHERE oid = relation);
 	servers constant text[] := ARRAY(SELECT DISTINCT server FROM unnest(layout) ORDER BY 1);
-	finishing text[] := '{}';
+	finishing text[] := '{}'::text[];
 	sharded regclass;
 	server text;
+	money_remedy text;
+	id uuid;
+	mark text;
 	moved bigint;
 BEGIN
 	PERFORM join_opt._check_table(relation, key);
 	PERFORM join_opt._check_servers(relation, servers);
 
-	-- The source still exists, so what has its mark is left from an attempt that failed.
 	FOREACH server IN ARRAY servers LOOP
-		PERFORM join_opt._on_server(server, join_opt._on_server(server, format($sql$
-			SELECT concat(string_agg(format('DROP TABLE %%s', oid::regclass), ';')) FROM pg_class
-			WHERE relkind = 'p' AND obj_description(oid, 'pg_class') = %L $sql$,
-			join_opt._mark() || source.oid)));
+		money_remedy := join_opt._money_remedy(relation, server);
+		IF money_remedy IS NOT NULL THEN
+			PERFORM join_opt._require_unused(relation, server);
+			RAISE NOTICE 'server "%" prints money in another way, so its connections get our lc_monetary', server
+				USING DETAIL = money_remedy;
+			EXECUTE money_remedy;
+			PERFORM join_opt._open(server);
+		END IF;
+
+		PERFORM join_opt._on_server(server, 'DROP TABLE ' || u.remote_table)
+		FROM join_opt._unused_tables(server) u WHERE u.source = relation::oid::text AND obstacle IS NULL;
 	END LOOP;
 
 	sharded := join_opt._create_here(source, key.attname, layout, join_opt._free_stem(source, servers));
@@ -213,8 +184,13 @@ BEGIN
 			'Give the two columns the same type.', 'datatype_mismatch');
 	END IF;
 
+	id := join_opt._manage(sharded, sharded::text);
+	INSERT INTO join_opt.managed_indexes SELECT id, * FROM join_opt._indexes_in(indexes);
+	mark := format('%sid %s, source %s, transaction %s', join_opt._owner_mark(), id, source.oid,
+		join_opt._lasting_transaction_id());
+
 	FOREACH server IN ARRAY servers LOOP
-		PERFORM join_opt._create_there(source, key.attname, sharded, server);
+		PERFORM join_opt._create_there(source, key.attname, sharded, server, mark);
 		finishing := finishing || join_opt._finishing(source, sharded, server, indexes);
 
 		-- A rehearsal, so that a missing role or function shows before the long copy.
@@ -269,15 +245,12 @@ END $$;
 
 CREATE OR REPLACE FUNCTION distribute_table(relation regclass, column_name text, shard_count integer DEFAULT NULL,
 	colocate_with regclass DEFAULT NULL, servers text[] DEFAULT NULL) RETURNS bigint
-LANGUAGE plpgsql
-SET search_path = pg_catalog, pg_temp SET datestyle = ISO SET intervalstyle = postgres
-SET extra_float_digits = 3 SET standard_conforming_strings = on SET jit = off AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	name constant text := relation;
 	key constant pg_attribute := join_opt._lock_source(relation, column_name);
 	layout constant join_opt._placement[] :=
 		join_opt._layout(relation, shard_count, colocate_with, servers);
-	indexes json;
 	moved bigint;
 BEGIN
 	IF EXISTS (SELECT FROM join_opt._shards() WHERE root = relation) THEN
@@ -294,8 +267,8 @@ BEGIN
 			'Copy its rows into an ordinary table, and distribute that.', 'wrong_object_type');
 	END IF;
 
-	EXECUTE join_opt._index_query(name) INTO indexes;
-	moved := join_opt._distribute(relation, key, layout, colocate_with, indexes);
+	moved := join_opt._distribute(relation, key, layout, colocate_with,
+		join_opt._here(join_opt._index_query(name))::jsonb);
 	RAISE WARNING '% now has the limits of postgres_fdw', name USING DETAIL =
 		'ON CONFLICT DO UPDATE and MERGE do not work on it, an UPDATE cannot move a row to another '
 		'shard, and a commit is not atomic across workers.';
@@ -303,64 +276,4 @@ BEGIN
 END $$;
 
 COMMENT ON FUNCTION distribute_table IS 'turns an ordinary table into hash shards on the workers';
-
-CREATE OR REPLACE FUNCTION redistribute_table(relation regclass, column_name text, shard_count integer DEFAULT NULL,
-	colocate_with regclass DEFAULT NULL, servers text[] DEFAULT NULL) RETURNS bigint
-LANGUAGE plpgsql
-SET search_path = pg_catalog, pg_temp SET datestyle = ISO SET intervalstyle = postgres
-SET extra_float_digits = 3 SET standard_conforming_strings = on SET jit = off AS $$
-DECLARE
-	key constant pg_attribute := join_opt._lock_source(relation, column_name);
-	layout constant join_opt._placement[] :=
-		join_opt._layout(relation, shard_count, colocate_with, servers);
-	fdw constant regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'postgres_fdw');
-	old record;
-	is_in_use boolean;
-	obstacle text[];
-	indexes json;
-	moved bigint;
-BEGIN
-	IF (SELECT every(shard IS NOT NULL) FROM pg_partition_tree(relation)
-			LEFT JOIN join_opt._shards() ON shard = relid WHERE isleaf) IS NOT TRUE
-		OR EXISTS (SELECT FROM pg_partition_tree(relation) JOIN pg_attribute ON attrelid = relid
-			WHERE attfdwoptions IS NOT NULL)
-	THEN
-		PERFORM join_opt._refuse(relation,
-			'not all of its partitions are postgres_fdw tables with the same column names',
-			'For an ordinary table, use join_opt.distribute_table().', 'wrong_object_type');
-	END IF;
-
-	FOR old IN SELECT server, array_agg(remote ORDER BY shard) AS tables FROM join_opt._shards()
-		WHERE root = relation GROUP BY 1
-	LOOP
-		-- A connection that cannot be closed has a snapshot from before the lock.
-		EXECUTE format('SELECT %s.postgres_fdw_disconnect($1)', fdw) USING old.server;
-		EXECUTE format('SELECT $1 IN (SELECT server_name FROM %s.postgres_fdw_get_connections())', fdw)
-			INTO is_in_use USING old.server;
-		IF is_in_use THEN
-			PERFORM join_opt._refuse(relation,
-				format('this transaction has already used server "%s"', old.server),
-				'Run it in a transaction of its own.', 'active_sql_transaction');
-		END IF;
-
-		PERFORM join_opt._connect(old.server);
-		FOR n IN 1..cardinality(old.tables) LOOP
-			obstacle := join_opt._on_server(old.server, join_opt._obstacle_query(old.tables[n], key.attname));
-			IF obstacle IS NOT NULL THEN
-				PERFORM join_opt._refuse(relation,
-					format('on server "%s", %s', old.server, obstacle[1]), obstacle[2]);
-			END IF;
-		END LOOP;
-		indexes := coalesce(indexes,
-			join_opt._on_server(old.server, join_opt._index_query(old.tables[1]))::json);
-		PERFORM join_opt._on_server(old.server, 'COMMIT');
-	END LOOP;
-
-	moved := join_opt._distribute(relation, key, layout, colocate_with, indexes);
-	RAISE NOTICE 'the old shards are still on the workers'
-		USING HINT = 'Drop them after you commit. join_opt.check_cluster() lists those that join_opt made.';
-	RETURN moved;
-END $$;
-
-COMMENT ON FUNCTION redistribute_table IS 'shards a table anew: by another column, or on other workers';
 

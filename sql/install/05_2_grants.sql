@@ -1,0 +1,142 @@
+-- Internal: who may use a managed table's shards, here and on the workers
+--
+-- PostgreSQL checks only the table that a query names.  So the foreign tables need no grants,
+-- and any that they had would outlast a REVOKE on the table, and get around its policies.
+
+-- A table's privileges, and its columns'.  PUBLIC is role 0.
+CREATE OR REPLACE FUNCTION _grants(relation oid)
+RETURNS TABLE (grantee oid, privilege text, columns text, is_grantable boolean) STABLE
+BEGIN ATOMIC
+	SELECT grantee, privilege_type, columns, is_grantable
+	FROM (SELECT coalesce(relacl, acldefault(CASE relkind WHEN 'S' THEN 's' ELSE 'r' END::"char",
+				relowner)), ''
+			FROM pg_class WHERE oid = relation
+			UNION ALL
+			SELECT attacl, format('(%I)', attname) FROM pg_attribute
+			WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped) lists(acl, columns),
+		aclexplode(acl);
+END;
+
+CREATE OR REPLACE FUNCTION _role_name(role oid) RETURNS text STABLE
+RETURN CASE role WHEN 0 THEN 'PUBLIC' ELSE role::regrole::text END;
+
+-- The query yields the commands that leave these tables to their owners alone, or NULL.
+CREATE OR REPLACE FUNCTION _revoking_query(relations text[]) RETURNS text STABLE
+RETURN format($query$
+	SELECT string_agg(DISTINCT format('REVOKE ALL ON %%s FROM %%s CASCADE;', c.oid::regclass,
+		CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END), ' ')
+	FROM pg_class c, LATERAL (SELECT relacl UNION ALL
+			SELECT attacl FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped) lists(acl),
+		aclexplode(acl)
+	WHERE c.oid = ANY (%L::regclass[]) AND grantee <> relowner
+$query$, relations);
+
+-- The commands that give a managed table's foreign tables to its owner and nobody else, or NULL.
+CREATE OR REPLACE FUNCTION _sealing(managed regclass) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+	RETURN nullif(concat_ws(' ',
+		join_opt._here(join_opt._revoking_query(
+			ARRAY(SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = managed))),
+		(SELECT string_agg(format('ALTER TABLE %s OWNER TO %s;', s.oid::regclass, t.relowner::regrole), ' ')
+			FROM pg_inherits JOIN pg_class s ON s.oid = inhrelid JOIN pg_class t ON t.oid = inhparent
+			WHERE inhparent = managed AND s.relowner <> t.relowner)), '');
+END $$;
+
+-- Takes away what default privileges gave the new table or sequence, and grants the old one's.
+CREATE OR REPLACE FUNCTION _copy_grants(source oid, target regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+	EXECUTE concat(
+		(SELECT string_agg(DISTINCT format('REVOKE ALL ON %s FROM %s;', target,
+			join_opt._role_name(grantee)), '') FROM join_opt._grants(target)),
+		(SELECT string_agg(format('GRANT %s %s ON %s TO %s %s;', privilege, columns, target,
+			join_opt._role_name(grantee), CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END), '')
+			FROM join_opt._grants(source)));
+END $$;
+
+-- A role that may use the table, and that postgres_fdw could not connect to this server for.
+CREATE OR REPLACE FUNCTION _unmapped_role(relation oid, server text) RETURNS text STABLE
+BEGIN ATOMIC
+	SELECT _role_name(holder)
+	FROM (SELECT relowner FROM pg_class WHERE oid = relation
+			UNION SELECT grantee FROM _grants(relation)
+			UNION SELECT r.oid FROM _grants(relation), pg_roles r
+			WHERE rolcanlogin AND NOT rolsuper AND grantee <> 0 AND pg_has_role(r.oid, grantee, 'USAGE')
+		) h(holder)
+	WHERE NOT EXISTS (SELECT FROM pg_user_mappings WHERE srvname = server AND umuser IN (holder, 0))
+	ORDER BY holder LIMIT 1;
+END;
+
+CREATE OR REPLACE FUNCTION _remote_user(role oid, server text) RETURNS text STABLE
+RETURN (SELECT _option(umoptions, 'user') FROM pg_user_mappings
+	WHERE srvname = server AND umuser IN (role, 0) ORDER BY umuser DESC LIMIT 1);
+
+-- What the roles that are mapped to each user of a server may do with a table.  The column is
+-- NULL for the whole table.  A superuser who is mapped to a shared user does not lend it rights.
+CREATE OR REPLACE FUNCTION _mapped_privileges(relation oid, server text)
+RETURNS TABLE (remote_user text, privilege text, column_name name) STABLE
+BEGIN ATOMIC
+	SELECT DISTINCT remote_user, privilege, column_name
+	FROM (SELECT oid, rolname FROM pg_roles WHERE NOT rolsuper AND NOT starts_with(rolname, 'pg_')
+				OR oid = (SELECT relowner FROM pg_class WHERE oid = relation)
+			UNION ALL SELECT 0, 'public') roles(id, role),
+		_remote_user(id, server) remote_user,
+		unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE', 'TRUNCATE']) privilege,
+		LATERAL (SELECT NULL::name WHERE has_table_privilege(role, relation, privilege)
+			UNION ALL
+			SELECT attname FROM pg_attribute
+			WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND CASE
+				WHEN privilege IN ('DELETE', 'TRUNCATE') OR has_table_privilege(role, relation, privilege)
+				THEN false ELSE has_column_privilege(role, relation, attnum, privilege) END
+		) c(column_name)
+	WHERE remote_user IS NOT NULL;
+END;
+
+-- What those users need on the shards, which is more, because of the SQL that postgres_fdw sends.
+CREATE OR REPLACE FUNCTION _remote_privileges(relation oid, server text)
+RETURNS TABLE (remote_user text, privilege text, column_name name) STABLE
+BEGIN ATOMIC
+	SELECT DISTINCT held.remote_user, needed.*
+	FROM _mapped_privileges(relation, server) held, LATERAL (
+		-- An INSERT names every column.
+		SELECT held.privilege, CASE WHEN held.privilege <> 'INSERT' THEN held.column_name END
+		UNION ALL
+		-- An UPDATE that cannot be sent whole fetches the old row first, with all of its columns.
+		SELECT 'SELECT', NULL WHERE held.privilege = 'UPDATE'
+		UNION ALL
+		-- It also sets each generated column to its default.
+		SELECT 'UPDATE', attname FROM pg_attribute
+		WHERE held.privilege = 'UPDATE' AND held.column_name IS NOT NULL
+			AND attrelid = relation AND attgenerated <> '' AND NOT attisdropped
+		UNION ALL
+		-- Such a DELETE begins with SELECT ctid FOR UPDATE, which takes the right to update any column.
+		SELECT 'SELECT', 'ctid' WHERE held.privilege = 'DELETE'
+		UNION ALL
+		(SELECT 'UPDATE', attname FROM pg_attribute
+			WHERE held.privilege = 'DELETE' AND attrelid = relation AND attnum > 0 AND NOT attisdropped
+			ORDER BY attnum LIMIT 1)) needed;
+END;
+
+-- The commands that give a worker's shards their owner and their grants.  The first argument is
+-- the table whose privileges count.
+CREATE OR REPLACE FUNCTION _remote_granting(source oid, sharded regclass, worker text) RETURNS text
+STABLE
+BEGIN ATOMIC
+	WITH tables AS (
+		SELECT remote_schema, remote FROM _shards() JOIN pg_inherits ON inhrelid = shard
+		WHERE inhparent = sharded AND server = worker),
+	needed AS (SELECT * FROM _remote_privileges(source, worker))
+	SELECT concat_ws(' ',
+		(SELECT string_agg(format('ALTER TABLE %s OWNER TO %I;', remote, owner), ' ')
+			FROM tables, pg_class, _remote_user(relowner, worker) owner
+			WHERE oid = source AND owner IS NOT NULL),
+		(SELECT string_agg(DISTINCT format('GRANT USAGE ON SCHEMA %I TO %I;', remote_schema, remote_user), ' ')
+			FROM tables, needed),
+		(SELECT string_agg(format('GRANT %s ON %s TO %I;', privileges,
+				(SELECT string_agg(remote, ', ') FROM tables), remote_user), ' ')
+			FROM (SELECT remote_user,
+					string_agg(privilege || coalesce(' (' || quote_ident(column_name) || ')', ''), ', ')
+				FROM needed GROUP BY 1) users(remote_user, privileges)));
+END;
+

@@ -1,0 +1,40 @@
+/*
+ * tables.c
+ *	  Reads the table join_opt.managed_tables.  The functions that write it are in SQL.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "utils/rel.h"
+
+#include "catalog/tables.h"
+#include "extension.h"
+
+#define RELATION_COLUMN 1
+
+List *
+catalog_managed_tables(void)
+{
+	Relation catalog = extension_open_table("managed_tables", AccessShareLock);
+	List *tables = NIL;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (catalog == NULL)
+		return NIL;
+	scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		bool isnull;
+		Datum table =
+			heap_getattr(tuple, RELATION_COLUMN, RelationGetDescr(catalog), &isnull);
+
+		Assert(!isnull);
+		tables = lappend_oid(tables, DatumGetObjectId(table));
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return tables;
+}

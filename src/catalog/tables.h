@@ -1,0 +1,14 @@
+/*
+ * tables.h
+ *	  Which tables are managed: those that distribute_table() made, and whose rows and
+ *	  privileges join_opt therefore answers for.
+ */
+#ifndef JOIN_OPT_CATALOG_TABLES_H
+#define JOIN_OPT_CATALOG_TABLES_H
+
+#include "nodes/pg_list.h"
+
+/* Their OIDs, whatever the caller's privileges and however old its snapshot is. */
+extern List *catalog_managed_tables(void);
+
+#endif
