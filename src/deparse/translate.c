@@ -68,16 +68,6 @@ expr_is_row_independent(Node *expr)
 		   !expression_returns_set(expr);
 }
 
-/* May it be evaluated even if no row would have reached it? */
-static bool
-cannot_fail(Node *node)
-{
-	if (IsA(node, Param))
-		return ((Param *) node)->paramkind == PARAM_EXTERN;
-	return IsA(node, SQLValueFunction) ||
-		   (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == F_NOW);
-}
-
 static Node *
 convert_as_text(Node *value, Oid type)
 {
@@ -163,8 +153,7 @@ translate_leaf(Translator *translator, Node *node)
 		constant->constcollid = get_typcollation(type);
 		return (Node *) constant;
 	}
-	if (IsA(node, Const) || (expr_is_row_independent(node) &&
-							 (!translator->conditional || cannot_fail(node))))
+	if (expr_is_row_independent(node))
 		return make_parameter(translator, node);
 	return NULL;
 }
@@ -394,7 +383,6 @@ static Node *
 translate_case(Translator *translator, CaseExpr *original)
 {
 	CaseExpr *expr = copyObject(original);
-	bool was_conditional = translator->conditional;
 	ListCell *cell;
 
 	foreach (cell, expr->args)
@@ -405,28 +393,10 @@ translate_case(Translator *translator, CaseExpr *original)
 		if (expr->arg != NULL)
 			test = substitute_case_value(test, expr->arg);
 		when->expr = (Expr *) translate_node(test, translator);
-		translator->conditional = true;
 		when->result = (Expr *) translate_node((Node *) when->result, translator);
 	}
 	expr->defresult = (Expr *) translate_node((Node *) expr->defresult, translator);
 	expr->arg = NULL;
-	translator->conditional = was_conditional;
-	return (Node *) expr;
-}
-
-static Node *
-translate_coalesce(Translator *translator, CoalesceExpr *original)
-{
-	CoalesceExpr *expr = copyObject(original);
-	bool was_conditional = translator->conditional;
-	ListCell *cell;
-
-	foreach (cell, expr->args)
-	{
-		lfirst(cell) = translate_node(lfirst(cell), translator);
-		translator->conditional = true;
-	}
-	translator->conditional = was_conditional;
 	return (Node *) expr;
 }
 
@@ -542,8 +512,6 @@ translate_branch(Translator *translator, Node *node)
 								  compat_without_run_condition((WindowFunc *) node));
 		case T_CaseExpr:
 			return translate_case(translator, (CaseExpr *) node);
-		case T_CoalesceExpr:
-			return translate_coalesce(translator, (CoalesceExpr *) node);
 		case T_CoerceViaIO:
 			return translate_text_conversion(translator, (CoerceViaIO *) node);
 		case T_NullTest:
@@ -557,11 +525,11 @@ translate_branch(Translator *translator, Node *node)
 		case T_ArrayExpr:
 		case T_BoolExpr:
 		case T_BooleanTest:
+		case T_CoalesceExpr:
 		case T_RelabelType:
 			return translate_arguments(translator, node);
 		case T_Var:
 			return refuse(translator, node, "it reads a system column or an outer row");
-		case T_Param:
 		case T_SubPlan:
 		case T_AlternativeSubPlan:
 			return refuse(translator, node,

@@ -29,7 +29,6 @@ typedef struct Translator
 	List *parameters;	 /* expressions for the coordinator to evaluate: $1, $2, ... */
 	Needs needs;		 /* accumulates */
 	const char *problem; /* the first thing that cannot be shipped */
-	bool conditional;	 /* within a branch that may not be evaluated */
 } Translator;
 
 /* For a value that is only carried: its type becomes type_on_worker(). */
