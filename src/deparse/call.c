@@ -23,6 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "deparse/builtin.h"
@@ -252,6 +253,35 @@ call_check(Node *call, Needs *needs)
 	if (check_functions_in_node(call, finds_problem, &check))
 		return check.problem;
 	return IsA(call, Aggref) ? check_sorted_input((Aggref *) call, needs) : NULL;
+}
+
+/* How long a day or a month is depends on the time zone, but an hour is an hour. */
+static bool
+is_fixed_duration(Node *offset)
+{
+	Const *constant = (Const *) offset;
+
+	return IsA(offset, Const) && constant->consttype == INTERVALOID &&
+		   !constant->constisnull &&
+		   DatumGetIntervalP(constant->constvalue)->month == 0 &&
+		   DatumGetIntervalP(constant->constvalue)->day == 0;
+}
+
+static bool
+bound_is_shippable(Oid in_range, Node *offset, Needs *needs)
+{
+	if (!OidIsValid(in_range))
+		return true;
+	version_note_call(in_range, NIL, needs);
+	return is_built_in(in_range) && (func_volatile(in_range) == PROVOLATILE_IMMUTABLE ||
+									 is_fixed_duration(offset));
+}
+
+bool
+call_frame_is_shippable(const WindowClause *window, Needs *needs)
+{
+	return bound_is_shippable(window->startInRangeFunc, window->startOffset, needs) &&
+		   bound_is_shippable(window->endInRangeFunc, window->endOffset, needs);
 }
 
 static bool

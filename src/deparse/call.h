@@ -8,10 +8,15 @@
 #ifndef JOIN_OPT_CALL_H
 #define JOIN_OPT_CALL_H
 
+#include "nodes/parsenodes.h"
+
 #include "deparse/shippable.h"
 
 /* Why it cannot be shipped, or NULL if it can, given what this adds to needs. */
 extern const char *call_check(Node *call, Needs *needs);
+
+/* Likewise for the functions that find the bounds of a RANGE frame with an offset. */
+extern bool call_frame_is_shippable(const WindowClause *window, Needs *needs);
 
 /* Is its result the same under every deterministic collation? */
 extern bool call_ignores_collation(Node *call);
