@@ -19,7 +19,7 @@ from .schema import MAX_WORKERS, draw_schema
 from .script import script_of
 from .settings import draw_settings, draw_worker_settings
 from .shrink import shrink
-from .trial import Outcome, Trial, Verdict, run_trial
+from .trial import IN_SET_UP, Outcome, Trial, Verdict, run_trial
 
 # The workers' settings change after this many queries, since that takes new sessions.
 _SESSION = 90
@@ -124,11 +124,12 @@ def _report(
     lab: Lab, options: Options, name: tuple[int, int], trial: Trial, outcome: Outcome
 ) -> Trial:
     """Shrink a failure, print it and write its script."""
-    trial, outcome = shrink(lab, trial, outcome, options.shrink_seconds)
-    stock = replace(trial, settings={**trial.settings, "join_opt.enabled": "off"})
-    if run_trial(lab, stock).kind == outcome.kind:
-        detail = f"{outcome.detail[:1400]}\nIt also differs with join_opt off."
-        outcome = replace(outcome, detail=detail)
+    if not outcome.kind.startswith(IN_SET_UP):
+        trial, outcome = shrink(lab, trial, outcome, options.shrink_seconds)
+        stock = replace(trial, settings={**trial.settings, "join_opt.enabled": "off"})
+        if run_trial(lab, stock).kind == outcome.kind:
+            detail = f"{outcome.detail[:1400]}\nIt also differs with join_opt off."
+            outcome = replace(outcome, detail=detail)
     seed, number = name
     heading = f"--seed {seed} --only {number}: "
     options.output.mkdir(parents=True, exist_ok=True)
@@ -151,7 +152,7 @@ def _outcomes(
         outcome = run_trial(lab, trial)
         yield number, trial, outcome
         counted += outcome.verdict is not Verdict.DISCARDED
-        if counted == options.per_seed:
+        if counted == options.per_seed or outcome.kind.startswith(IN_SET_UP):
             return
 
 

@@ -16,6 +16,8 @@ from .results import Difference, Error, Result, difference, run, statements_of
 from .schema import Schema
 from .settings import OTHER_PLANS, for_oracle
 
+IN_SET_UP = "in set-up: "
+
 _ORACLE = {"join_opt.enabled": "off", "statement_timeout": "3s"}
 _SUBJECT = {**PLAN_AS_NOTICE, "statement_timeout": "60s"}  # only a hang should reach it
 _TIMED_OUT = "57014"
@@ -141,7 +143,12 @@ def _compare(lab: Lab, trial: Trial) -> Outcome:
 
 
 def run_trial(lab: Lab, trial: Trial) -> Outcome:
-    lab.prepare(trial.schema, trial.workers)
+    try:
+        lab.prepare(trial.schema, trial.workers)
+    except psycopg2.Error as raised:
+        error = Error.of(raised)
+        lab.recover()
+        return Outcome(Verdict.FAILED, None, f"{IN_SET_UP}{error.kind}", error.message)
     outcome = _compare(lab, trial)
     if lab.subject.connection.closed or lab.oracle.connection.closed:
         lab.recover()

@@ -99,7 +99,8 @@ def windows(make: Expressions, rows: Rows, with_sets: bool) -> tuple[Rows, list[
         return [rows.key(make) for _ in range(dice.weighted({0: 1.5, 1: 6, 2: 2.5}))]
 
     partition = draw_partition()
-    if with_sets and dice.chance(0.3):
+    # Above a grouping, PostgreSQL itself fails to plan many queries with such a key.
+    if with_sets and dice.chance(0.06 if rows.grouped else 0.35):
         partition.append(make.set_of(rows.scope))
         rows = replace(rows, whole=[*rows.whole, partition[-1]], unique=[])
     calls: list[Expr] = []
