@@ -33,7 +33,7 @@ def _reads_workers(node: Plan) -> bool:
     )
 
 
-def _reach_of(plan: Plan) -> Reach:
+def reach_of(plan: Plan) -> Reach:
     if "JoinOpt" not in find_all(plan, "Custom Plan Provider"):
         return Reach.STOCK
     for node in objects_with(plan, "Node Type"):
@@ -49,5 +49,5 @@ def reach_in(notices: Sequence[str]) -> Reach | None:
     for notice in reversed(notices):
         _, found, plan = notice.partition("ms  plan:")
         if found:
-            return _reach_of(json.loads(plan))
+            return reach_of(json.loads(plan))
     return None
