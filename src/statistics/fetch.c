@@ -16,6 +16,7 @@
 #include "catalog/pg_type.h"
 #include "catalog/pg_user_mapping.h"
 #include "miscadmin.h"
+#include "parser/parse_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -92,6 +93,15 @@
 #define COMMON_SQL VALUES_SQL("most_common_vals")
 #define BOUNDS_SQL VALUES_SQL("histogram_bounds")
 
+/* A column's collation, and its type or the one that its domain is based on. */
+#define TEXT_TYPES_SQL                                                                   \
+	"WITH RECURSIVE types AS (SELECT i, atttypid AS id, collname FROM " SHARD_SQL        \
+	", pg_attribute, pg_collation o WHERE attrelid = t.oid AND attname = col "           \
+	"AND o.oid = attcollation UNION ALL SELECT i, typbasetype, collname "                \
+	"FROM types, pg_type WHERE oid = id AND typtype = 'd') "                             \
+	"SELECT array_agg(ARRAY[i::text, typname::text, collname::text])::text "             \
+	"FROM types, pg_type WHERE oid = id AND typtype <> 'd'"
+
 /* Each result is NULL, and so is their maximum. */
 #define ANALYZE_SQL                                                                      \
 	"SELECT max(nullif(join_opt.analyze_shard(shard::regclass)::text, '')) "             \
@@ -115,6 +125,13 @@ typedef enum ColumnField
 	COLUMN_BOUNDS,
 	COLUMN_FIELDS
 } ColumnField;
+
+typedef enum TextField
+{
+	TEXT_TYPE = 1,
+	TEXT_COLLATION,
+	TEXT_FIELDS
+} TextField;
 
 typedef struct Question
 {
@@ -354,6 +371,57 @@ fetch_columns(List *shards, int resolution)
 		column->fetched = question->with_values ? DETAIL_VALUES : DETAIL_COUNTS;
 	}
 	AtEOXact_GUC(true, settings);
+}
+
+static bool
+is_declared_text_type(const Question *question)
+{
+	ValueType declared =
+		summary_column_type(question->shard->worker.table, question->column);
+	char **answer = question->answer;
+	HeapTuple type;
+	bool is_same;
+
+	if (answer == NULL || answer[TEXT_TYPE] == NULL || answer[TEXT_COLLATION] == NULL ||
+		strcmp(answer[TEXT_COLLATION], get_collation_name(declared.collation)) != 0)
+		return false;
+	if (declared.type == TEXTOID || declared.type == VARCHAROID)
+		return strcmp(answer[TEXT_TYPE], "text") == 0 ||
+			   strcmp(answer[TEXT_TYPE], "varchar") == 0;
+	type = typeidType(declared.type);
+	is_same = strcmp(answer[TEXT_TYPE], typeTypeName(type)) == 0;
+	ReleaseSysCache(type);
+	return is_same;
+}
+
+void
+fetch_text_types(List *shards)
+{
+	List *questions = NIL;
+	ListCell *cell;
+
+	foreach (cell, shards)
+	{
+		ShardFacts *shard = lfirst(cell);
+
+		if (shard->text_fetched)
+			continue;
+		shard->text_is_as_declared = true;
+		for (int number = 1; number <= shard->ncolumns; number++)
+		{
+			Oid type = get_atttype(shard->worker.table, (AttrNumber) number);
+
+			if (OidIsValid(type) && type_is_collatable(type))
+				questions = add_question(questions, shard, number, false);
+		}
+	}
+	ask(TEXT_TYPES_SQL, questions, TEXT_FIELDS, false);
+
+	foreach (cell, questions)
+		((Question *) lfirst(cell))->shard->text_is_as_declared &=
+			is_declared_text_type(lfirst(cell));
+	foreach (cell, shards)
+		((ShardFacts *) lfirst(cell))->text_fetched = true;
 }
 
 void

@@ -35,6 +35,9 @@ typedef struct ShardFacts
 	double rows;			/* in the pages that are not... */
 	double uncounted_pages; /* ...of a table that was never analyzed or vacuumed */
 
+	bool text_fetched;
+	bool text_is_as_declared; /* in the type and collation of each collatable column */
+
 	int ncolumns;
 	ColumnFacts *columns; /* by attribute number, less 1 */
 } ShardFacts;
@@ -45,10 +48,11 @@ extern ShardFacts *fetch_new_facts(Worker worker, Oid mapping);
 
 /*
  * Each takes a list of ShardFacts and fills in what they lack, in one round at most.
- * Neither raises an error on a worker.
+ * None raises an error on a worker.
  */
 extern void fetch_sizes(List *shards);
 extern void fetch_columns(List *shards, int resolution);
+extern void fetch_text_types(List *shards);
 
 /* Runs ANALYZE on the workers. */
 extern void fetch_analyze(List *shards);

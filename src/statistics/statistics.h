@@ -33,6 +33,12 @@ extern EstimateSource statistics_source(PlannerInfo *root, RelOptInfo *shard);
 extern Estimate *statistics_find(PlannerInfo *root, RelOptInfo *rel);
 extern Estimate *statistics_enter(PlannerInfo *root, RelOptInfo *rel);
 
+/*
+ * text_columns.c: takes Workers whose tables are shards.  Does each collatable column
+ * have the declared type and collation on its worker?  False if that cannot be found out.
+ */
+extern bool statistics_text_is_as_declared(List *workers);
+
 /* choose.c: decides for all foreign tables of a query level */
 extern void statistics_choose(PlannerInfo *root);
 extern bool statistics_are_stale(double recorded, double actual);
