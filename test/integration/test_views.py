@@ -134,3 +134,22 @@ def test_waits_have_names(db):
         finally:
             holder.close()
     running.result()
+
+
+def test_reasons_are_shown_only_to_their_role(db):
+    session, role = create_pairs(db).coordinator, f"onlooker_{db.name}"
+    query = "EXPLAIN SELECT FROM a {} JOIN b USING (k) FOR UPDATE"
+    session.execute(f"{query.format('secret')}; {query.format('common')}")
+    session.execute(f"BEGIN; CREATE ROLE {role}; GRANT ALL ON a, b TO {role}")
+    session.execute(f"SET ROLE {role}; {query.format('common')}")
+    reasons = counters(session)["fallback_reasons"]
+    assert reasons.pop("other reasons") == 2
+    assert [("common" in text, count) for text, count in reasons.items()] == [(True, 1)]
+
+    session.execute(f"RESET ROLE; GRANT pg_read_all_stats TO {role}; SET ROLE {role}")
+    reasons = counters(session)["fallback_reasons"]
+    assert {"secret" in text: count for text, count in reasons.items()} == {
+        True: 1,
+        False: 2,
+    }
+    session.execute("ROLLBACK")
