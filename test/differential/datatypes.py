@@ -64,7 +64,8 @@ class Type:
         return f"{self.sql} COLLATE {self.collation}" if self.collation else self.sql
 
     def cast(self, value: str) -> str:
-        return f"{value}::{self.sql}"
+        # A view can hold no constant of type regrole.
+        return f"{value}{'::text' * (self.sql == 'regrole')}::{self.sql}"
 
 
 def _quoted(values: str) -> tuple[str, ...]:
