@@ -8,6 +8,7 @@ from harness.server import SUPERUSER, environment_without_libpq
 from pairs import COLUMNS, SOURCE, TOTAL, assert_direct, check, shuffling
 
 WORKERS = "SELECT name FROM join_opt._servers() WHERE is_worker ORDER BY 1"
+MANAGED = "SELECT relation::text FROM join_opt.managed_tables ORDER BY 1"
 LINKS = "SELECT srvname FROM pg_foreign_server WHERE srvname ~ '^join_opt_'"
 FAULTS = "SELECT * FROM join_opt.check_cluster(true) WHERE NOT ok"
 
@@ -56,6 +57,7 @@ def test_pg_upgrade(make_cluster):
 
     session = shuffling(db.coordinator)
     assert session.execute(WORKERS) == [("w1",), ("w2",)]
+    assert session.execute(MANAGED) == [("a",), ("b",)]
     assert session.execute(TOTAL) == answer
     assert_direct(session)
     assert session.execute("SELECT * FROM join_opt.connect_workers()") == [
@@ -63,6 +65,7 @@ def test_pg_upgrade(make_cluster):
         ("w2", "connected"),
     ]
     assert_direct(session)
+    session.execute("SELECT * FROM join_opt.claim_shards()")
     assert session.execute(FAULTS) == []
 
     # These links are as pg_upgrade left them.
@@ -89,6 +92,7 @@ def test_dump_and_restore(db):
         with server.connect("restored") as session:
             session.execute("LOAD 'join_opt'")
             assert sorted(session.execute(WORKERS)) == [("W 2",), ("w1",)]
+            assert session.execute(MANAGED) == [("a",), ("b",)]
             assert shuffling(session).execute(TOTAL) == answer
             check(session)
             session.execute("SELECT join_opt.connect_workers(ARRAY['w1', 'W 2'])")

@@ -50,6 +50,18 @@ def test_default_privileges_open_nothing(bare):
             session.execute(statement)
 
 
+def test_no_function_depends_on_the_search_path(make_database):
+    session = make_database().coordinator
+    functions = session.execute(
+        """SELECT proname, prosqlbody IS NOT NULL
+            OR 'search_path=pg_catalog, pg_temp' = ANY (proconfig)
+        FROM pg_proc JOIN pg_language l ON l.oid = prolang
+        WHERE pronamespace = 'join_opt'::regnamespace AND lanname <> 'c'"""
+    )
+    assert len(functions) > 30
+    assert [name for name, is_bound in functions if not is_bound] == []
+
+
 def test_functions_on_the_callers_path_are_not_called(bare):
     bare.everywhere(PLANTED.format("public"))
     bare.everywhere(

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import Database, Installation, explain, find_all, running_cluster
+from harness import Database, Installation, by_hash, explain, find_all, running_cluster
 from harness.installation import REPOSITORY, configured
 from harness.lifetime import run_quietly, scratch_directory
 from harness.server import HOST, SUPERUSER
@@ -21,6 +21,8 @@ COUNTS = "SELECT (SELECT count(*) FROM orders), (SELECT count(*) FROM payments)"
 SHUFFLED = """SELECT count(*), sum(a.amount * b.id) FROM orders a
     JOIN orders b ON a.id = b.customer_id WHERE a.id < 30000 AND b.id < 30000"""
 LARGE = "SELECT sum(a.id * b.id) FROM orders a JOIN orders b ON a.customer_id = b.id"
+SHARD = "SELECT count(*) FROM orders_shard_0"
+ANALYST = {"user": "analyst", "password": "p"}
 FAULTS = "SELECT server, check_name FROM join_opt.check_cluster() WHERE NOT ok"
 
 
@@ -61,8 +63,10 @@ def follow_old_tutorial(db):
 
 
 def add_other_servers(db):
-    """A plain worker, and a server with a hand-made table that was never connected."""
+    """A plain worker, a server that was never connected, and hand-made tables."""
     w1, w2 = db.worker_servers
+    db.create_sharded("own_shard", "id int", by_hash("id", 2), [(1,), (2,), (3,)])
+    db.coordinator.execute("GRANT SELECT ON own_shard_0 TO analyst")
     with w1.connect() as elsewhere:
         elsewhere.execute("CREATE TABLE hand_made AS SELECT generate_series(1, 900) id")
     db.coordinator.execute(
@@ -114,13 +118,24 @@ def update(server):
 
 
 def assert_adopted(shop, warnings):
-    [warning] = warnings
-    assert "connect_workers('{own}')" in warning
+    assert "connect_workers('{own}')" in warnings[-1]
     with shop.connect() as session:
         workers = session.execute("TABLE join_opt.workers ORDER BY 1")
         assert workers == [("linked",), ("plain",), ("w1",), ("w2",)]
         comments = "SELECT FROM pg_description WHERE description = 'join_opt worker'"
         assert session.execute(comments) == []
+
+        managed = "SELECT relation::text FROM join_opt.managed_tables ORDER BY 1"
+        assert session.execute(managed) == [("orders",), ("payments",)]
+        with fails("2BP01"):
+            session.execute("DROP SERVER w1 CASCADE")
+        kept = "SELECT has_table_privilege('analyst', 'own_shard_0', 'SELECT')"
+        assert session.value(kept)
+
+    with shop.connect(**ANALYST) as session:
+        assert session.value("SELECT count(*) FROM orders") == shop.orders
+        with fails("42501"):
+            session.execute(SHARD)
 
 
 def definitions(server, database):
@@ -160,6 +175,8 @@ def test_server_by_server(released, installation, first):
         add_other_servers(db)
         db.close()
         shop = Shop(cluster)
+        with shop.connect(**ANALYST) as session:
+            assert session.value(SHARD) > 0
 
         for server in cluster.servers[:: 1 if first == "coordinator" else -1]:
             server.installation = installation
@@ -170,9 +187,12 @@ def test_server_by_server(released, installation, first):
                     "55000", "older than its library"
                 ):
                     session.execute("SELECT join_opt.connect_workers()")
-                cluster.workers[0].stop()  # the update needs no worker
-                assert_adopted(shop, update(server))
-                cluster.workers[0].start()
+                if first == "coordinator":
+                    cluster.workers[0].stop()  # the update needs no worker
+                warnings = update(server)
+                if first == "coordinator":
+                    cluster.workers[0].start()
+                assert_adopted(shop, warnings)
             else:
                 update(server)
             shop.assert_whole()
@@ -186,8 +206,14 @@ def test_server_by_server(released, installation, first):
                 assert "Direct" in find_all(plan, "Transport")
                 for sql, _ in statements((REPOSITORY / "CHANGELOG.md").read_text()):
                     session.execute(sql)
-            assert not {"w1", "w2"} & set(dict(session.execute(FAULTS)))
+            assert session.execute(FAULTS) == [("plain", "version")]
         shop.assert_whole()
+
+        # The shards are now this coordinator's to drop.
+        with shop.connect() as session:
+            session.execute("DROP TABLE payments")
+            dropped = session.execute("SELECT dropped FROM join_opt.drop_leftovers()")
+            assert dropped == [(True,), (True,)]
 
 
 def test_updated_and_fresh_have_the_same_objects(released, installation):
