@@ -84,6 +84,16 @@ compat_set_foreign_relation(ForeignScan *scan, RangeTblEntry *rte, Oid userid)
 #endif
 }
 
+static inline Oid
+compat_foreign_scan_user(const ForeignScan *scan, const RangeTblEntry *rte)
+{
+#if PG_VERSION_NUM >= 160000
+	return scan->checkAsUser;
+#else
+	return rte->checkAsUser;
+#endif
+}
+
 /* 16 moved the privileges that a query needs out of its range table. */
 static inline void
 compat_check_as_user(Query *query, Oid user)

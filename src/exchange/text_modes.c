@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/fmgrprotos.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -96,4 +97,24 @@ text_modes_type_has_money(Oid type)
 		default:
 			return type == MONEYOID;
 	}
+}
+
+bool
+text_modes_type_needs_them(Oid type)
+{
+	return type_is_array_domain(type) || type_is_rowtype(type) ||
+		   getBaseType(type) == XMLOID || text_modes_type_has_money(type);
+}
+
+void
+text_modes_use_money_of(const char *locale)
+{
+	set_if_different("lc_monetary", locale);
+}
+
+char *
+text_modes_money_sample(void)
+{
+	return DatumGetCString(DirectFunctionCall1(
+		cash_out, DirectFunctionCall1(int4_cash, Int32GetDatum(-1234567))));
 }

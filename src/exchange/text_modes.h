@@ -36,4 +36,14 @@ extern int text_modes_recall(List *values);
 /* Is there money in a value of this type, so that lc_monetary changes its text? */
 extern bool text_modes_type_has_money(Oid type);
 
+/* May one of MODES_FOR_READING change how a value of this type is read? */
+extern bool text_modes_type_needs_them(Oid type);
+
+/* Sets lc_monetary until the current level of settings ends. */
+extern void text_modes_use_money_of(const char *locale);
+
+/* The same amount as text, here and in SQL; equal where money is printed alike. */
+extern char *text_modes_money_sample(void);
+#define MONEY_SAMPLE_SQL "(-1234567)::money"
+
 #endif

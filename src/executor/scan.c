@@ -17,6 +17,7 @@
 #include "compat.h"
 #include "executor/domains.h"
 #include "executor/run.h"
+#include "executor/stock_values.h"
 
 #define GATHERED_NAME "JoinOptGathered"
 
@@ -229,6 +230,7 @@ const CustomScanMethods join_opt_gathered_methods = {GATHERED_NAME,
 void
 executor_init(void)
 {
+	stock_values_init();
 	RegisterCustomScanMethods(&join_opt_scan_methods);
 	RegisterCustomScanMethods(&join_opt_gathered_methods);
 	RegisterCustomScanMethods(&join_opt_subquery_methods);

@@ -11,11 +11,13 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
+#include "utils/array.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "deparse/failure.h"
 #include "deparse/translate.h"
+#include "exchange/text_modes.h"
 #include "planner/planner.h"
 #include "planner/stock.h"
 #include "planner/workers.h"
@@ -97,6 +99,25 @@ resolve_value(Node *expr, void *unused)
 	return makeVar(1, 1, exprType(expr), exprTypmod(expr), exprCollation(expr), 0);
 }
 
+/*
+ * postgres_fdw sends a value as text.  The worker reads money under its own lc_monetary,
+ * and a NULL within an array under its own array_nulls.
+ */
+static bool
+has_value_that_may_change(Node *node, void *unused)
+{
+	const Const *constant = (const Const *) node;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Const) && !IsA(node, Param))
+		return expression_tree_walker(node, has_value_that_may_change, NULL);
+	return text_modes_type_has_money(exprType(node)) ||
+		   (IsA(node, Const) && !constant->constisnull &&
+			type_is_array_domain(constant->consttype) &&
+			array_contains_nulls(DatumGetArrayTypeP(constant->constvalue)));
+}
+
 static bool
 means_the_same(Node *expr, Needs *needs)
 {
@@ -106,7 +127,7 @@ means_the_same(Node *expr, Needs *needs)
 	if (expr != NULL && !IsA(expr, Var) && !IsA(expr, Param) && !IsA(expr, Const))
 		translate_operand(&translator, expr);
 	needs_add(needs, &translator.needs);
-	return translator.problem == NULL;
+	return translator.problem == NULL && !has_value_that_may_change(expr, NULL);
 }
 
 static bool

@@ -27,7 +27,7 @@ typedef struct ScanStateHead
 {
 	void *relation;
 	void *columns;
-	void *input_functions;
+	AttInMetadata *row_parser;
 	char *query;
 	List *retrieved_columns;
 	PGconn *connection;
@@ -103,17 +103,31 @@ begin_scan(Statement *statement, EState *estate)
 	return scan;
 }
 
+static const ScanStateHead *
+state_of(const ForeignScanState *scan)
+{
+	const ScanStateHead *state = scan->fdw_state;
+
+	if (state->query != strVal(linitial(((ForeignScan *) scan->ss.ps.plan)->fdw_private)))
+		elog(ERROR, "postgres_fdw's scan state is not laid out as join_opt expects");
+	return state;
+}
+
+AttInMetadata *
+borrow_row_parser(const ForeignScanState *scan, List **columns)
+{
+	*columns = state_of(scan)->retrieved_columns;
+	return state_of(scan)->row_parser;
+}
+
 PGconn *
 borrow_connection(const Worker *worker)
 {
 	EState *estate = CreateExecutorState();
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 	ForeignScanState *scan = begin_scan(&(Statement){worker, "never sent"}, estate);
-	const ScanStateHead *state = scan->fdw_state;
-	PGconn *connection = state->connection;
+	PGconn *connection = state_of(scan)->connection;
 
-	if (state->query != strVal(linitial(((ForeignScan *) scan->ss.ps.plan)->fdw_private)))
-		elog(ERROR, "postgres_fdw's scan state is not laid out as join_opt expects");
 	ExecEndNode(&scan->ss.ps);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	MemoryContextSwitchTo(caller);

@@ -5,6 +5,7 @@
 #ifndef JOIN_OPT_BORROW_H
 #define JOIN_OPT_BORROW_H
 
+#include "funcapi.h"
 #include "libpq-fe.h"
 
 #include "remote/control.h"
@@ -23,5 +24,8 @@ extern bool borrow_is_unused(const PGconn *connection);
  * from its own.  Only for one that was unused before the borrower's own statements.
  */
 extern char *borrow_restart_sql(void);
+
+/* How a postgres_fdw scan that has begun parses rows; *columns lists those it fetches. */
+extern AttInMetadata *borrow_row_parser(const ForeignScanState *scan, List **columns);
 
 #endif

@@ -50,6 +50,23 @@ worker_user(const Worker *worker)
 	return OidIsValid(worker->user) ? worker->user : GetUserId();
 }
 
+/* Of a scan that PostgreSQL planned; any of its tables leads to the server. */
+Worker
+control_worker_of_scan(const ForeignScanState *scan)
+{
+	const ForeignScan *plan = (ForeignScan *) scan->ss.ps.plan;
+
+	foreach_member (relation, plan->fs_relids)
+	{
+		RangeTblEntry *rte = exec_rt_fetch(relation, scan->ss.ps.state);
+
+		if (rte->rtekind == RTE_RELATION)
+			return (Worker){plan->fs_server, compat_foreign_scan_user(plan, rte),
+							rte->relid};
+	}
+	elog(ERROR, "a foreign scan has no table");
+}
+
 static Expr *
 text_constant(text *value)
 {

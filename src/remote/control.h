@@ -66,6 +66,7 @@ extern ForeignScanState *control_begin_scan(Statement *statement, EState *estate
 
 extern Call *control_new_call(const Worker *worker, RequestKind kind, void *owner);
 extern bool control_is_postgres_fdw(Oid server);
+extern Worker control_worker_of_scan(const ForeignScanState *scan);
 extern char *worker_name(const Worker *worker);
 extern Oid worker_user(const Worker *worker);
 
