@@ -11,7 +11,7 @@ MODULE_big = join_opt
 FRESH_SQL = join_opt--$(RELEASE).sql
 UPDATE_SQL = join_opt--0.1.0--$(RELEASE).sql
 DATA_built = $(FRESH_SQL) $(UPDATE_SQL)
-OBJS = $(patsubst $(TOP)/%.c,%.o,$(wildcard $(TOP)/src/*.c $(TOP)/src/*/*.c))
+OBJS = $(patsubst $(TOP)/%.c,%.o,$(wildcard $(addprefix $(TOP)/src/,*.c */*.c */*/*.c)))
 
 PG_CPPFLAGS = -I$(TOP)/src -I$(libpq_srcdir)
 SHLIB_LINK = $(libpq) -llz4
@@ -44,7 +44,7 @@ src/batch/vector.o src/batch/expr_scaled.o: override CFLAGS += $(CFLAGS_VECTORIZ
 # Absolute, or VPATH would find the source directories and create none.
 OBJ_DIRS = $(sort $(abspath $(dir $(OBJS))))
 
-$(OBJS): $(wildcard $(TOP)/src/*.h $(TOP)/src/*/*.h) | $(OBJ_DIRS)
+$(OBJS): $(wildcard $(TOP)/src/*/*.h $(TOP)/src/*/*/*.h) | $(OBJ_DIRS)
 
 $(OBJ_DIRS):
 	$(MKDIR_P) $@

@@ -12,12 +12,12 @@
 #include "admin/admin.h"
 #include "admin/snapshot.h"
 #include "batch/rewrite.h"
-#include "counters.h"
+#include "base/counters.h"
 #include "executor/run.h"
 #include "planner/planner.h"
-#include "settings.h"
-#include "statistics/statistics.h"
-#include "worker/worker.h"
+#include "base/settings.h"
+#include "planner/estimates/estimates.h"
+#include "stage/stage.h"
 
 PG_MODULE_MAGIC;
 

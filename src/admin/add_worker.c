@@ -24,7 +24,7 @@
 #include "catalog/workers.h"
 #include "remote/link.h"
 #include "remote/session.h"
-#include "subtransaction.h"
+#include "base/subtransaction.h"
 
 #define IS_INSTALLED_SQL "SELECT true FROM pg_extension WHERE extname = 'join_opt'"
 #define IS_SUPERUSER_SQL                                                                 \

@@ -5,7 +5,7 @@
 #ifndef JOIN_OPT_ADMIN_H
 #define JOIN_OPT_ADMIN_H
 
-#include "remote/protocol.h"
+#include "protocol/protocol.h"
 
 /* Followed by the database's OID, since roles are shared by a server's databases. */
 #define MOVER_ROLE_PREFIX "join_opt_mover_"

@@ -33,7 +33,7 @@
 #include "utils/snapmgr.h"
 
 #include "admin/admin.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "deparse/sql_text.h"
 #include "exchange/column.h"
 #include "remote/session.h"

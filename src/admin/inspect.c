@@ -12,9 +12,9 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "planner/planner.h"
-#include "subtransaction.h"
+#include "base/subtransaction.h"
 
 #define MAX_RUNS 100
 

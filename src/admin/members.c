@@ -18,7 +18,7 @@
 #include "catalog/workers.h"
 #include "remote/handshake.h"
 #include "remote/link.h"
-#include "subtransaction.h"
+#include "base/subtransaction.h"
 
 static Member *
 find_exactly(List *members, const char *name)

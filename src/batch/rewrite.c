@@ -14,7 +14,7 @@
 #include "batch/plan.h"
 #include "batch/rewrite.h"
 #include "batch/vector.h"
-#include "plan_tree.h"
+#include "base/plan_tree.h"
 
 void
 batch_init(void)

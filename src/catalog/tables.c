@@ -10,7 +10,7 @@
 #include "utils/rel.h"
 
 #include "catalog/tables.h"
-#include "extension.h"
+#include "base/extension.h"
 
 #define RELATION_COLUMN 1
 

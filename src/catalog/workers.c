@@ -28,7 +28,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/workers.h"
-#include "extension.h"
+#include "base/extension.h"
 
 PG_FUNCTION_INFO_V1(join_opt_is_worker);
 PG_FUNCTION_INFO_V1(join_opt_workers_changed);

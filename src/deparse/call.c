@@ -25,7 +25,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "deparse/builtin.h"
 #include "deparse/call.h"
 #include "deparse/version.h"

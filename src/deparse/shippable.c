@@ -12,7 +12,7 @@
 #include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "deparse/shippable.h"
 #include "remote/handshake.h"
 

@@ -14,7 +14,7 @@
 #include "deparse/shippable.h"
 #include "deparse/sql_text.h"
 #include "remote/link.h"
-#include "worker/worker.h"
+#include "stage/stage.h"
 
 List *
 sql_context(List *relations)

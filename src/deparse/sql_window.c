@@ -6,7 +6,7 @@
 
 #include "nodes/makefuncs.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "deparse/sql_text.h"
 
 static const char *

@@ -24,7 +24,7 @@
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "deparse/call.h"
 #include "deparse/translate.h"
 #include "deparse/version.h"

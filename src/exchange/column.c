@@ -13,10 +13,10 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "exchange/column.h"
 #include "exchange/packing.h"
-#include "exchange/text_modes.h"
+#include "base/text_modes.h"
 
 /* The on-disk form of numeric, which pg_upgrade keeps the same in every version. */
 #define NUMERIC_FORM_MASK 0xC000

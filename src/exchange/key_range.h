@@ -7,7 +7,7 @@
 #define JOIN_OPT_KEY_RANGE_H
 
 #include "batch/batch.h"
-#include "wire.h"
+#include "base/wire.h"
 
 #define KEY_RANGE_MAX_KEYS 1000
 

@@ -14,7 +14,7 @@
 #include "exchange/column.h"
 #include "exchange/packing.h"
 #include "exchange/reader.h"
-#include "exchange/text_modes.h"
+#include "base/text_modes.h"
 
 /* No LZ4 input expands by more, which bounds what a false header can allocate. */
 #define LZ4_MAX_RATIO 255

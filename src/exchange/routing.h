@@ -17,7 +17,7 @@
 #include "nodes/parsenodes.h"
 
 #include "batch/batch.h"
-#include "wire.h"
+#include "base/wire.h"
 
 #define ROUTING_MAX_BUCKETS 4096
 

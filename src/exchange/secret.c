@@ -14,9 +14,9 @@
 #include "utils/builtins.h"
 #include "utils/rel.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "exchange/secret.h"
-#include "extension.h"
+#include "base/extension.h"
 
 void
 secret_random(void *data, size_t size)

@@ -9,7 +9,7 @@
 #define JOIN_OPT_SLICES_H
 
 #include "exchange/spool.h"
-#include "wire.h"
+#include "base/wire.h"
 
 /* Into how many the filter of each of so many writers is cut. */
 extern int slices_count(int nwriters);

@@ -11,7 +11,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "exchange/block.h"
 #include "exchange/column.h"
 #include "exchange/packing.h"

@@ -16,7 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "executor/domains.h"
 
 typedef struct DomainCheck

@@ -7,7 +7,7 @@
 
 #include "nodes/execnodes.h"
 
-#include "stage_plan.h"
+#include "protocol/stage_plan.h"
 
 /* Returns the checks for the rows that this node scans; NIL if none is needed. */
 extern List *domains_prepare(CustomScanState *node, const StagePlan *plan);

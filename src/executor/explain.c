@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "executor/run.h"
 
 static const char *const strategy_names[] = {

@@ -10,7 +10,7 @@
 
 #include "miscadmin.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "executor/run.h"
 #include "remote/handshake.h"
 #include "remote/link.h"

@@ -20,11 +20,11 @@
 
 #include "deparse/shippable.h"
 #include "exchange/column.h"
-#include "exchange/text_modes.h"
+#include "base/text_modes.h"
 #include "executor/run.h"
 #include "executor/stage_text.h"
-#include "subtransaction.h"
-#include "worker/worker.h"
+#include "base/subtransaction.h"
+#include "stage/stage.h"
 
 /* Past this, a list of keys costs more to send and search than it saves. */
 #define MAX_LOOKUP_KEYS 10000

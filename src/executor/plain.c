@@ -14,14 +14,14 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "exchange/column.h"
 #include "executor/run.h"
 #include "executor/stage_text.h"
 #include "executor/text_rows.h"
 #include "remote/question.h"
-#include "subtransaction.h"
-#include "worker/worker.h"
+#include "base/subtransaction.h"
+#include "stage/stage.h"
 
 /* Twice what is planned, so that a near miss of the estimate changes nothing. */
 #define MAX_INPUT_BYTES (2 * PLAIN_INPUT_BYTES)

@@ -10,7 +10,7 @@
 
 #include "utils/builtins.h"
 
-#include "exchange/text_modes.h"
+#include "base/text_modes.h"
 #include "executor/run.h"
 
 typedef struct Setting

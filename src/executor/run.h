@@ -8,10 +8,10 @@
 #include "nodes/execnodes.h"
 
 #include "batch/node.h"
-#include "compat.h"
-#include "counters.h"
+#include "base/compat.h"
+#include "base/counters.h"
 #include "exchange/reader.h"
-#include "stage_plan.h"
+#include "protocol/stage_plan.h"
 
 #define COORDINATOR (-1)
 

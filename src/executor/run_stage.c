@@ -7,7 +7,7 @@
 #include "miscadmin.h"
 
 #include "executor/run.h"
-#include "worker/worker.h"
+#include "stage/stage.h"
 
 /* A stage on the workers. */
 typedef struct Stage

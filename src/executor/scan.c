@@ -14,7 +14,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/memutils.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "executor/domains.h"
 #include "executor/run.h"
 #include "executor/stock_values.h"

@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "executor/stage_text.h"
-#include "remote/protocol.h"
+#include "protocol/protocol.h"
 
 /* Reading this setting, which does not exist, raises an error that names it. */
 #define REACHED_SETTING "join_opt.reached_parameter_"

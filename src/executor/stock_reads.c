@@ -19,8 +19,8 @@
 #include "utils/xml.h"
 
 #include "catalog/workers.h"
-#include "compat.h"
-#include "exchange/text_modes.h"
+#include "base/compat.h"
+#include "base/text_modes.h"
 #include "executor/stock_values.h"
 #include "remote/borrow.h"
 #include "remote/question.h"

@@ -21,10 +21,10 @@
 #include "utils/rel.h"
 
 #include "catalog/workers.h"
-#include "compat.h"
-#include "exchange/text_modes.h"
+#include "base/compat.h"
+#include "base/text_modes.h"
 #include "executor/stock_values.h"
-#include "settings.h"
+#include "base/settings.h"
 
 static ExecutorStart_hook_type next_start_hook;
 static ProcessUtility_hook_type next_utility_hook;

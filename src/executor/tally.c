@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "counters.h"
+#include "base/counters.h"
 #include "executor/run.h"
 
 static void

@@ -13,10 +13,10 @@
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
 
-#include "compat.h"
-#include "planner/cost.h"
+#include "base/compat.h"
+#include "planner/core/cost.h"
 #include "planner/planner.h"
-#include "planner/stock.h"
+#include "planner/stock/stock.h"
 #include "remote/handshake.h"
 
 static set_rel_pathlist_hook_type next_rel_hook;

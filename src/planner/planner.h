@@ -7,8 +7,8 @@
 
 #include "nodes/plannodes.h"
 
-#include "planner/candidate.h"
-#include "stage_plan.h"
+#include "planner/core/candidate.h"
+#include "protocol/stage_plan.h"
 
 /* planning.c: one statement's planning as a whole */
 extern void planning_init(void);

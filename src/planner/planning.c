@@ -13,11 +13,11 @@
 #include "optimizer/planner.h"
 #include "utils/guc.h"
 
-#include "compat.h"
-#include "counters.h"
-#include "planner/hint.h"
+#include "base/compat.h"
+#include "base/counters.h"
+#include "planner/hints/hint.h"
 #include "planner/planner.h"
-#include "planner/stock.h"
+#include "planner/stock/stock.h"
 
 /* Of both join_collapse_limit and from_collapse_limit. */
 #define DEFAULT_COLLAPSE_LIMIT 8

@@ -16,7 +16,7 @@
 #include "libpq-events.h"
 #include "utils/guc.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "remote/borrow.h"
 
 /* What postgres_fdw logs, at DEBUG3, as it sends START TRANSACTION. */

@@ -19,7 +19,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "remote/control.h"
 
 /* With more than the one row there is, postgres_fdw sees the end without asking. */

@@ -10,7 +10,7 @@
 
 #include "nodes/execnodes.h"
 
-#include "remote/protocol.h"
+#include "protocol/protocol.h"
 
 /* One of postgres_fdw's connections. */
 typedef struct Worker

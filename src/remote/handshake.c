@@ -21,7 +21,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "remote/handshake.h"
 #include "remote/locale.h"
 #include "remote/question.h"

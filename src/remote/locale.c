@@ -16,7 +16,7 @@
 #include "utils/pg_locale.h"
 #include "utils/syscache.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "remote/locale.h"
 
 #define BUILTIN_PROVIDER 'b'

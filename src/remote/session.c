@@ -16,7 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "remote/control.h"
 #include "remote/link.h"
 #include "remote/session.h"

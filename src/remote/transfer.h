@@ -8,7 +8,7 @@
 #ifndef JOIN_OPT_TRANSFER_H
 #define JOIN_OPT_TRANSFER_H
 
-#include "remote/protocol.h"
+#include "protocol/protocol.h"
 
 #define DATA_CHUNK_BYTES (1024 * 1024)
 

@@ -27,10 +27,10 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "deparse/sql_text.h"
 #include "exchange/column.h"
-#include "exchange/text_modes.h"
+#include "base/text_modes.h"
 #include "remote/handshake.h"
 #include "remote/question.h"
 #include "statistics/fetch.h"

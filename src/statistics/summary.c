@@ -18,7 +18,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
-#include "compat.h"
+#include "base/compat.h"
 #include "statistics/summary.h"
 
 /* A row of pg_statistic in the making. */

@@ -13,7 +13,7 @@
 #include "utils/memutils.h"
 
 #include "exchange/digest.h"
-#include "worker/worker.h"
+#include "stage/stage.h"
 
 typedef struct CachedBlock
 {

@@ -15,9 +15,9 @@
 #include "utils/lsyscache.h"
 
 #include "admin/admin.h"
-#include "compat.h"
+#include "base/compat.h"
 #include "remote/transfer.h"
-#include "worker/worker.h"
+#include "stage/stage.h"
 
 PG_FUNCTION_INFO_V1(join_opt_fetch_blocks);
 PG_FUNCTION_INFO_V1(join_opt_deliver_blocks);

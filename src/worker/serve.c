@@ -16,7 +16,7 @@
 #include "admin/admin.h"
 #include "remote/handshake.h"
 #include "remote/transfer.h"
-#include "worker/worker.h"
+#include "stage/stage.h"
 
 #define CLIENT_CHECK_MS 1000
 

@@ -1,0 +1,53 @@
+/*
+ * plan_tree.c
+ *	  Walks a finished plan, for which PostgreSQL has no function.
+ */
+#include "postgres.h"
+
+#include "base/plan_tree.h"
+
+List *
+plan_child_links(Plan *plan)
+{
+	List *links = NIL;
+	List *members = NIL;
+	ListCell *cell;
+
+	if (outerPlan(plan) != NULL)
+		links = lappend(links, (void *) &outerPlan(plan));
+	if (innerPlan(plan) != NULL)
+		links = lappend(links, (void *) &innerPlan(plan));
+
+	if (IsA(plan, SubqueryScan))
+		links = lappend(links, (void *) &((SubqueryScan *) plan)->subplan);
+	else if (IsA(plan, Append))
+		members = ((Append *) plan)->appendplans;
+	else if (IsA(plan, MergeAppend))
+		members = ((MergeAppend *) plan)->mergeplans;
+	else if (IsA(plan, BitmapAnd))
+		members = ((BitmapAnd *) plan)->bitmapplans;
+	else if (IsA(plan, BitmapOr))
+		members = ((BitmapOr *) plan)->bitmapplans;
+	else if (IsA(plan, CustomScan))
+		members = ((CustomScan *) plan)->custom_plans;
+
+	foreach (cell, members)
+		links = lappend(links, (void *) &lfirst(cell));
+	return links;
+}
+
+List *
+plan_nodes(List *plans)
+{
+	List *nodes = NIL;
+	ListCell *cell;
+
+	/* A subplan that nothing uses is NULL. */
+	foreach (cell, plans)
+		if (lfirst(cell) != NULL)
+			nodes = lappend(nodes, lfirst(cell));
+	for (int i = 0; i < list_length(nodes); i++)
+		foreach (cell, plan_child_links(list_nth(nodes, i)))
+			nodes = lappend(nodes, *(Plan **) lfirst(cell));
+	return nodes;
+}

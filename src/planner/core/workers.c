@@ -1,0 +1,290 @@
+/*
+ * workers.c
+ *	  The planner's view of the workers.
+ */
+#include "postgres.h"
+
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "parser/parsetree.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+#include "utils/varlena.h"
+
+#include "base/compat.h"
+#include "deparse/version.h"
+#include "planner/core/workers.h"
+#include "remote/handshake.h"
+#include "remote/link.h"
+#include "protocol/stage_plan.h"
+
+static List *known_workers = NIL;
+
+int
+workers_number(PlannerInfo *root, RelOptInfo *shard)
+{
+	/* In a view the user is its owner, who is another worker unless that is us. */
+	Worker wanted = {shard->serverid,
+					 shard->userid == GetUserId() ? InvalidOid : shard->userid,
+					 planner_rt_fetch(shard->relid, root)->relid};
+	MemoryContext caller;
+	ListCell *cell;
+
+	foreach (cell, known_workers)
+	{
+		Worker *worker = lfirst(cell);
+
+		if (worker->server == wanted.server && worker->user == wanted.user)
+		{
+			worker->table = wanted.table;
+			return foreach_current_index(cell);
+		}
+	}
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	known_workers =
+		lappend(known_workers, memcpy(palloc(sizeof(Worker)), &wanted, sizeof(Worker)));
+	MemoryContextSwitchTo(caller);
+	return list_length(known_workers) - 1;
+}
+
+Worker
+workers_get(int number)
+{
+	Worker worker = *(Worker *) list_nth(known_workers, number);
+
+	worker.is_plain = handshake_facts(&worker)->problem != NULL;
+	return worker;
+}
+
+int
+workers_find_plain(Bitmapset *workers)
+{
+	foreach_member (number, workers)
+		if (workers_get(number).is_plain)
+			return number;
+	return -1;
+}
+
+static List *
+as_list(Bitmapset *workers)
+{
+	List *list = NIL;
+
+	foreach_member (number, workers)
+		list = lappend(list, list_nth(known_workers, number));
+	return list;
+}
+
+static const char *
+blame(const Worker *worker, const char *problem)
+{
+	return psprintf("server \"%s\" %s", worker_name(worker), problem);
+}
+
+static bool
+has_mapping(const Worker *worker, Oid user)
+{
+	return SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(user),
+								 ObjectIdGetDatum(worker->server));
+}
+
+const char *
+workers_meet(Bitmapset *workers)
+{
+	List *list = as_list(workers);
+	ListCell *cell;
+
+	foreach (cell, list)
+		if (!has_mapping(lfirst(cell), worker_user(lfirst(cell))) &&
+			!has_mapping(lfirst(cell), InvalidOid))
+			return blame(lfirst(cell), "has no user mapping");
+	handshake_meet(list);
+	foreach (cell, list)
+		if (handshake_facts(lfirst(cell))->is_too_old)
+			return blame(lfirst(cell), "is older than PostgreSQL 13");
+	return NULL;
+}
+
+static const char *
+check_extensions(const Worker *worker, List *extensions)
+{
+	char *option = link_option(GetForeignServer(worker->server)->options, "extensions");
+	List *names = NIL;
+	List *listed = NIL;
+	ListCell *cell;
+
+	if (option != NULL)
+		(void) SplitIdentifierString(pstrdup(option), ',', &names);
+	foreach (cell, names)
+		listed = lappend_oid(listed, get_extension_oid(lfirst(cell), true));
+	foreach (cell, extensions)
+		if (!list_member_oid(listed, lfirst_oid(cell)))
+			return blame(worker, psprintf("does not list \"%s\" in its extensions option",
+										  get_extension_name(lfirst_oid(cell))));
+	return NULL;
+}
+
+static const char *
+lack_library(Bitmapset *workers, const char *purpose)
+{
+	int number = workers_find_plain(workers);
+	const Worker *worker = number < 0 ? NULL : list_nth(known_workers, number);
+
+	if (worker == NULL)
+		return NULL;
+	return blame(worker, psprintf("%s, which %s needs; install it there",
+								  handshake_facts(worker)->problem, purpose));
+}
+
+static bool
+is_exchange(const Candidate *candidate)
+{
+	return candidate->kind == CANDIDATE_BROADCAST || candidate->kind == CANDIDATE_SHUFFLE;
+}
+
+static bool
+is_lookup(const Candidate *side)
+{
+	return side->kind == CANDIDATE_SHUFFLE &&
+		   ((Candidate *) linitial(side->inputs))->lookup != NULL;
+}
+
+/* Rows reach a plain worker through the coordinator, as text, so they must be few. */
+static const char *
+check_exchanges(const Candidate *candidate, bool in_lookup)
+{
+	const char *problem = NULL;
+	ListCell *cell;
+
+	if (is_exchange(candidate))
+	{
+		const Candidate *input = linitial(candidate->inputs);
+
+		if (candidate->kind == CANDIDATE_SHUFFLE && !candidate_is_local(input) &&
+			!in_lookup)
+			problem = lack_library(
+				bms_union(input->placement.workers, candidate->placement.workers),
+				"a shuffle");
+		else if (candidate_bytes(input) > PLAIN_INPUT_BYTES)
+			problem = lack_library(
+				candidate->placement.workers,
+				psprintf("sending it over %s", settings_format_size(PLAIN_INPUT_BYTES)));
+	}
+
+	in_lookup =
+		candidate->kind == CANDIDATE_JOIN &&
+		(is_lookup(linitial(candidate->inputs)) || is_lookup(lsecond(candidate->inputs)));
+	foreach (cell, candidate->inputs)
+		if (problem == NULL)
+			problem = check_exchanges(lfirst(cell), in_lookup);
+	return problem;
+}
+
+static const char *
+check_version(const Worker *worker, const Needs *needs)
+{
+	int version = handshake_facts(worker)->major_version;
+
+	if (version_reads_alike(version, needs->alike_since))
+		return NULL;
+	return blame(worker, psprintf("runs PostgreSQL %d, where %s may differ", version,
+								  getObjectDescription(&needs->newest, false)));
+}
+
+/* The workers must have been met. */
+static const char *
+check_needs(Bitmapset *workers, const Needs *needs)
+{
+	const char *problem = NULL;
+
+	if (needs_is_empty(needs))
+		return NULL;
+	if (needs->library)
+		problem = lack_library(workers, "a subquery as a join");
+	foreach_member (number, workers)
+	{
+		const Worker *worker = list_nth(known_workers, number);
+		const WorkerFacts *facts = handshake_facts(worker);
+
+		if (needs->same_encoding && !facts->same_encoding)
+			return blame(worker, "has another encoding");
+		if (needs->same_collation && !facts->same_collation)
+			return blame(worker, "has another default collation");
+		if (needs->extensions != NIL && problem == NULL)
+			problem = check_extensions(worker, needs->extensions);
+		if (problem == NULL)
+			problem = check_version(worker, needs);
+	}
+	return problem;
+}
+
+const char *
+workers_check_needs(Bitmapset *workers, const Needs *needs)
+{
+	const char *problem = needs_is_empty(needs) ? NULL : workers_meet(workers);
+
+	return problem != NULL ? problem : check_needs(workers, needs);
+}
+
+static int
+version_of(int number)
+{
+	return handshake_facts(list_nth(known_workers, number))->major_version;
+}
+
+static bool
+all_of_version(Bitmapset *workers, int version)
+{
+	foreach_member (number, workers)
+		if (version_of(number) != version)
+			return false;
+	return true;
+}
+
+/*
+ * Notes the values that may reach one of the workers from a server of another version.  A
+ * join that moves one side may decide to move the other while it runs, so both count.
+ */
+static void
+note_moved_values(const Candidate *candidate, Bitmapset *workers, Needs *needs)
+{
+	bool moves = is_exchange(candidate);
+	ListCell *cell;
+	ListCell *column;
+
+	foreach (cell, candidate->inputs)
+		moves |= candidate->kind == CANDIDATE_JOIN && is_exchange(lfirst(cell));
+	foreach (cell, candidate->inputs)
+	{
+		const Candidate *input = lfirst(cell);
+		int source = candidate_is_local(input)
+						 ? OWN_MAJOR_VERSION
+						 : version_of(bms_next_member(input->placement.workers, -1));
+
+		if (moves && !all_of_version(workers, source))
+			foreach (column, input->columns)
+				version_note_arrival(lfirst(column), needs);
+		note_moved_values(input, workers, needs);
+	}
+}
+
+const char *
+workers_check(const Candidate *candidate)
+{
+	Needs needs = candidate->needs;
+	const char *problem;
+
+	if (!all_of_version(candidate->all_workers, OWN_MAJOR_VERSION))
+		note_moved_values(candidate, candidate->all_workers, &needs);
+	problem = check_needs(candidate->all_workers, &needs);
+	if (problem == NULL && workers_find_plain(candidate->all_workers) >= 0)
+		problem = check_exchanges(candidate, false);
+	return problem;
+}
+
+const char *
+workers_confirm(const Candidate *candidate)
+{
+	handshake_confirm(as_list(candidate->all_workers));
+	return workers_check(candidate);
+}

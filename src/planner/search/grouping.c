@@ -1,0 +1,210 @@
+/*
+ * grouping.c
+ *	  Groups a candidate's rows on the workers.
+ *
+ * A first step may split a group further than the query does, as it does when it groups
+ * an opaque value by its text, since a second step groups again.  A last step must not.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "base/compat.h"
+#include "deparse/failure.h"
+#include "planner/core/columns.h"
+#include "planner/core/cost.h"
+#include "planner/planner.h"
+#include "planner/core/workers.h"
+
+static Oid
+equality_of(Oid type)
+{
+	return lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+}
+
+bool
+grouping_is_exact(List *keys, List *clauses, Needs *needs)
+{
+	ListCell *key;
+	ListCell *clause;
+
+	forboth (key, keys, clause, clauses)
+	{
+		Oid type = exprType(lfirst(key));
+		Oid collation = exprCollation(lfirst(key));
+
+		if ((type_class(type) != TYPE_NATIVE && type_class(type) != TYPE_ENUM) ||
+			lfirst_node(SortGroupClause, clause)->eqop != equality_of(type) ||
+			!equality_is_shippable(type, collation, equality_of(type), needs))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * The keys past those of GROUP BY should depend on them.  But a step above also asks for
+ * the columns within a key's expression, though it never reads them.
+ */
+static bool
+splits_no_group(const Grouping *grouping)
+{
+	List *stated =
+		list_truncate(list_copy(grouping->keys), list_length(grouping->clauses));
+	List *read = columns_add_inputs(NIL, (Node *) stated);
+	ListCell *cell;
+
+	for_each_from (cell, grouping->keys, list_length(stated))
+		if (columns_find(read, lfirst(cell)) >= 0)
+			return false;
+	return grouping_is_exact(grouping->keys, grouping->clauses, &(Needs){0});
+}
+
+static Candidate *
+make_aggregate(Candidate *input, const Grouping *grouping)
+{
+	Candidate *aggregate = candidate_make(CANDIDATE_AGGREGATE, list_make1(input));
+	ListCell *cell;
+
+	foreach (cell, grouping->keys)
+	{
+		Oid type = type_on_worker(exprType(lfirst(cell)));
+
+		if (!OidIsValid(equality_of(type)) ||
+			!equality_is_shippable(type, InvalidOid, equality_of(type),
+								   &aggregate->needs))
+			return NULL;
+	}
+
+	aggregate->keys = grouping->keys;
+	aggregate->grouping_sets = grouping->sets;
+	aggregate->columns = grouping->columns;
+	aggregate->definitions = grouping->definitions;
+	aggregate->rows = grouping->groups;
+	aggregate->width = columns_width(grouping->columns);
+	aggregate->cost += cost_aggregate(input->rows * Max(list_length(grouping->sets), 1),
+									  grouping->groups, list_length(grouping->columns),
+									  bms_num_members(input->placement.workers));
+	if (candidate_check(grouping->keys, input->columns, &aggregate->needs) != NULL ||
+		candidate_check(grouping->definitions,
+						list_concat_copy(grouping->keys, input->columns),
+						&aggregate->needs) != NULL ||
+		workers_check(aggregate) != NULL)
+		return NULL;
+	return aggregate;
+}
+
+Candidate *
+grouping_partial(Candidate *input, List *keys, List *partials, double groups)
+{
+	double nworkers = bms_num_members(input->placement.workers);
+	List *columns = list_concat_copy(keys, partials);
+	Grouping grouping = {.keys = keys, .columns = columns, .definitions = columns};
+	Candidate *partial;
+
+	/* Each worker sees the groups that its share of the rows happens to hit. */
+	grouping.groups = groups;
+	if (!placement_groups(&input->placement, keys))
+		grouping.groups =
+			Max(groups,
+				nworkers * groups * (1 - exp(-Max(input->rows / nworkers, 1) / groups)));
+	partial = make_aggregate(input, &grouping);
+	if (partial != NULL)
+	{
+		partial->is_partial = true;
+		placement_restrict(&partial->placement, keys);
+	}
+	return partial;
+}
+
+static bool
+has_filtered_distinct(List *aggregates)
+{
+	ListCell *cell;
+
+	foreach (cell, aggregates)
+		if (lfirst_node(Aggref, cell)->aggdistinct != NIL &&
+			lfirst_node(Aggref, cell)->aggfilter != NULL)
+			return true;
+	return false;
+}
+
+Candidate *
+grouping_first_step(Candidate *input, const Grouping *grouping, List **finals)
+{
+	SplitAggregates split = {.allow_distinct =
+								 grouping->sets == NIL && splits_no_group(grouping)};
+
+	*finals = partial_split(grouping->definitions, &split);
+	if (split.failed || (grouping->keys == NIL && split.partials == NIL))
+		return NULL;
+	if (split.distinct != NULL)
+	{
+		Needs unused = {0};
+
+		/* Every row is routed by the value, even one that FILTER keeps from it. */
+		if ((has_filtered_distinct(split.partials) &&
+			 expr_may_fail((Node *) split.distinct)) ||
+			candidate_check(list_make1(split.distinct), input->columns, &unused) != NULL)
+			return NULL;
+		input = candidate_regroup(input, list_make1(split.distinct));
+	}
+	return grouping_partial(input, grouping->keys, split.partials, grouping->groups);
+}
+
+/* The keys that every group has a value of. */
+static List *
+common_keys(const Grouping *grouping)
+{
+	List *keys = NIL;
+
+	for (int i = 0; i < list_length(grouping->clauses); i++)
+	{
+		bool in_all = true;
+		ListCell *set;
+
+		foreach (set, grouping->sets)
+			in_all &= list_member_int(lfirst(set), i);
+		if (in_all)
+			keys = lappend(keys, list_nth(grouping->keys, i));
+	}
+	return keys;
+}
+
+static Candidate *
+last_step(Candidate *input, const Grouping *grouping)
+{
+	List *keys = common_keys(grouping);
+	Needs unused = {0};
+	Candidate *aggregate;
+
+	if (input == NULL || candidate_check(keys, input->columns, &unused) != NULL)
+		return NULL;
+	aggregate = make_aggregate(candidate_regroup(input, keys), grouping);
+	if (aggregate != NULL)
+	{
+		placement_restrict(&aggregate->placement, keys);
+		aggregate->placement = placement_rename(&aggregate->placement,
+												grouping->definitions, grouping->columns);
+	}
+	return aggregate;
+}
+
+Candidate *
+grouping_on_workers(Candidate *input, const Grouping *grouping)
+{
+	Grouping second = *grouping;
+	Candidate *whole;
+	Candidate *split;
+
+	if (!splits_no_group(grouping))
+		return NULL;
+	whole = last_step(input, grouping);
+	if (placement_groups(&input->placement, common_keys(grouping)))
+		return whole;
+	split = last_step(grouping_first_step(input, grouping, &second.definitions), &second);
+	return whole == NULL || (split != NULL && candidate_is_better(split, whole)) ? split
+																				 : whole;
+}

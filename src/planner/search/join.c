@@ -1,0 +1,648 @@
+/*
+ * join.c
+ *	  Makes a candidate for each legal way to bring a join's sides together.
+ *
+ * Every strategy ends with each worker joining what it has.  That is right if every
+ * matching pair of rows meets on exactly one worker, and a row of a preserved side
+ * meets all of its matches on one worker.  Equal placement by the join keys gives
+ * both.  So does a copy of a whole side on each worker, unless that side is preserved.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "base/compat.h"
+#include "deparse/translate.h"
+#include "planner/core/columns.h"
+#include "planner/core/cost.h"
+#include "planner/hints/hint.h"
+#include "planner/planner.h"
+#include "planner/core/workers.h"
+
+#define OUTER 0
+#define INNER 1
+
+/* What is the same for every strategy. */
+typedef struct JoinShape
+{
+	const JoinRequest *request;
+	RelCandidates *entry;
+	JoinHints hints;
+	List *conditions;
+	List *filters;
+	List *residual;
+	List *keys;		 /* of JoinKey */
+	List *hash_keys; /* those that a shuffle of both sides can use */
+	bool can_merge;
+	List *columns;
+	List *definitions;
+	Needs needs;
+	double rows;
+	Cost per_pair;
+	const char *problem; /* with the last strategy that was refused */
+} JoinShape;
+
+static bool
+is_preserved(JoinType type, int side)
+{
+	return type == JOIN_FULL || (side == OUTER && type != JOIN_INNER);
+}
+
+static bool
+is_padded(JoinType type, int side)
+{
+	return type == JOIN_FULL || (side == INNER && type == JOIN_LEFT);
+}
+
+static JoinKey *
+make_join_key(const JoinRequest *request, RestrictInfo *clause)
+{
+	OpExpr *equality = (OpExpr *) clause->clause;
+	JoinKey *key;
+	int first;
+
+	if (!clause->can_join || !OidIsValid(clause->hashjoinoperator) ||
+		!op_strict(equality->opno))
+		return NULL;
+	first =
+		bms_is_subset(clause->left_relids, request->sides[OUTER]->relids) ? OUTER : INNER;
+	if (!bms_is_subset(clause->left_relids, request->sides[first]->relids) ||
+		!bms_is_subset(clause->right_relids, request->sides[1 - first]->relids))
+		return NULL;
+
+	key = palloc(sizeof(JoinKey));
+	key->operator= get_opcode(equality->opno) == F_ENUM_EQ ? TextEqualOperator
+														   : equality->opno;
+	key->left_side = first;
+	key->sides[first] = expr_as_key(linitial(equality->args));
+	key->sides[1 - first] = expr_as_key(lsecond(equality->args));
+	return key;
+}
+
+static void
+add_join_key(JoinShape *shape, JoinKey *key)
+{
+	const Partitioning *trial =
+		partitioning_by_hash(list_make1(key->sides[OUTER]), 1, bms_make_singleton(0));
+
+	shape->keys = lappend(shape->keys, key);
+	if (trial != NULL && list_length(shape->hash_keys) < PARTITION_MAX_KEYS &&
+		op_in_opfamily(key->operator, trial->families[0]) &&
+		partitioning_accepts(trial, 0, exprType((Node *) key->sides[INNER])))
+		shape->hash_keys = lappend(shape->hash_keys, key);
+}
+
+static const char *
+classify_clauses(JoinShape *shape, List *available)
+{
+	const JoinRequest *request = shape->request;
+	const char *key_problem = NULL;
+	ListCell *cell;
+
+	foreach (cell, request->clauses)
+	{
+		RestrictInfo *clause = lfirst(cell);
+		bool is_filter = IS_OUTER_JOIN(request->type) &&
+						 RINFO_IS_PUSHED_DOWN(clause, request->rel->relids);
+		const char *problem =
+			candidate_check(list_make1(clause->clause), available, &shape->needs);
+		JoinKey *key = is_filter ? NULL : make_join_key(request, clause);
+
+		if (problem != NULL)
+		{
+			if (!is_filter && request->type != JOIN_INNER)
+				return psprintf("a join condition cannot be shipped: %s", problem);
+			if (key != NULL)
+				key_problem = problem;
+			shape->residual = lappend(shape->residual, clause->clause);
+			shape->rows /= Max(
+				clause_selectivity(request->root, (Node *) clause, 0, JOIN_INNER, NULL),
+				1e-10);
+			continue;
+		}
+
+		if (is_filter)
+			shape->filters = lappend(shape->filters, clause->clause);
+		else
+			shape->conditions = lappend(shape->conditions, clause->clause);
+		shape->can_merge |= key != NULL && clause->mergeopfamilies != NIL;
+		if (key != NULL)
+			add_join_key(shape, key);
+		else
+			shape->per_pair += cpu_operator_cost;
+	}
+
+	/* The workers would try every pair of rows, where the coordinator can hash them. */
+	if (key_problem != NULL && shape->keys == NIL)
+		return psprintf("a join condition cannot be shipped: %s", key_problem);
+	return NULL;
+}
+
+/*
+ * A semi join has no inner row to show.  But the planner may use an inner key in place
+ * of the outer one that it equals, so that stands in for it.
+ */
+static Node *
+stand_in_for(const JoinShape *shape, Node *column)
+{
+	ListCell *cell;
+
+	foreach (cell, shape->keys)
+	{
+		JoinKey *key = lfirst(cell);
+
+		if (columns_same_value(key->sides[INNER], (Expr *) column) &&
+			exprType((Node *) key->sides[OUTER]) == exprType(column))
+			return (Node *) key->sides[OUTER];
+	}
+	return NULL;
+}
+
+/* In SQL, nothing outside of EXISTS can name the inner side's columns. */
+static const char *
+hide_inner_columns(JoinShape *shape, List *outer_columns, List *inner_columns)
+{
+	List *hidden = NIL;
+	List *stand_ins = NIL;
+	ListCell *cell;
+
+	foreach (cell, inner_columns)
+	{
+		Node *column = lfirst(cell);
+		Node *stand_in =
+			shape->request->type == JOIN_SEMI
+				? stand_in_for(shape, column)
+				: (Node *) makeNullConst(exprType(column), exprTypmod(column),
+										 exprCollation(column));
+
+		if (stand_in == NULL)
+			continue;
+		hidden = lappend(hidden, column);
+		stand_ins = lappend(stand_ins, stand_in);
+	}
+	shape->definitions =
+		(List *) columns_replace((Node *) shape->columns, hidden, stand_ins);
+	shape->filters = (List *) columns_replace((Node *) shape->filters, hidden, stand_ins);
+	if (candidate_check(list_concat_copy(shape->definitions, shape->filters),
+						outer_columns, &shape->needs) != NULL)
+		return "a later step needs a column from inside its EXISTS";
+	return NULL;
+}
+
+/* Those that are computed here; the inputs' were checked when they were made. */
+static const char *
+check_new_columns(JoinShape *shape, List *available)
+{
+	List *computed = NIL;
+	ListCell *cell;
+
+	foreach (cell, shape->columns)
+		if (!IsA(lfirst(cell), Var))
+			computed = lappend(computed, lfirst(cell));
+	return candidate_check(computed, available, &shape->needs);
+}
+
+static const char *
+analyze_join(JoinShape *shape)
+{
+	const JoinRequest *request = shape->request;
+	List *outer = request->sides[OUTER]->reltarget->exprs;
+	List *inner = request->sides[INNER]->reltarget->exprs;
+	List *available = list_concat_copy(outer, inner);
+	const char *problem;
+
+	if (request->rel->lateral_relids != NULL ||
+		request->sides[OUTER]->lateral_relids != NULL ||
+		request->sides[INNER]->lateral_relids != NULL)
+		return "it has a lateral reference";
+
+	shape->rows = request->rel->rows;
+	problem = classify_clauses(shape, available);
+	if (problem != NULL)
+		return problem;
+	shape->rows = clamp_row_est(shape->rows);
+	shape->columns = columns_add_inputs(list_copy(request->rel->reltarget->exprs),
+										(Node *) shape->residual);
+	problem = check_new_columns(shape, available);
+	if (problem != NULL)
+		return psprintf("a column cannot be shipped: %s", problem);
+	if (request->type == JOIN_SEMI || request->type == JOIN_ANTI)
+		return hide_inner_columns(shape, outer, inner);
+	return NULL;
+}
+
+/* Above an outer join, only a strict expression is NULL in the padded rows. */
+static List *
+add_key(Placement *placement, List *alternatives, Expr *expr, bool padded)
+{
+	if ((padded && contain_nonstrict_functions((Node *) expr)) ||
+		placement_has_key(alternatives, expr))
+		return alternatives;
+	if (padded)
+		placement->padded = lappend(placement->padded, expr);
+	return lappend(alternatives, expr);
+}
+
+/* The keys of the sides that stay in place, and whatever the join makes equal to them. */
+static void
+set_result_keys(const JoinShape *shape, Candidate *const *sides, Placement *placement)
+{
+	JoinType type = shape->request->type;
+	int nsides = type == JOIN_SEMI || type == JOIN_ANTI ? 1 : 2;
+
+	placement->padded =
+		list_concat_copy(sides[OUTER]->placement.padded, sides[INNER]->placement.padded);
+	for (int i = 0; i < placement->partitioning->nkeys; i++)
+	{
+		List *alternatives = NIL;
+
+		for (int side = 0; side < nsides; side++)
+		{
+			List *own = sides[side]->placement.keys
+							? list_nth(sides[side]->placement.keys, i)
+							: NIL;
+			ListCell *cell;
+
+			foreach (cell, own)
+				alternatives =
+					add_key(placement, alternatives, lfirst(cell), is_padded(type, side));
+			foreach (cell, shape->keys)
+			{
+				JoinKey *key = lfirst(cell);
+
+				if (nsides == 2 && !is_preserved(type, 1 - side) &&
+					placement_has_key(own, key->sides[side]) &&
+					op_in_opfamily(key->operator, placement->partitioning->families[i]))
+					alternatives = add_key(placement, alternatives, key->sides[1 - side],
+										   is_padded(type, 1 - side));
+			}
+		}
+		placement->keys = lappend(placement->keys, alternatives);
+	}
+}
+
+/* Only workers with rows of a preserved side, or else of both, can have a result. */
+static Bitmapset *
+result_workers(JoinType type, Bitmapset *outer, Bitmapset *inner)
+{
+	if (type == JOIN_FULL)
+		return bms_union(outer, inner);
+	if ((type == JOIN_INNER || type == JOIN_SEMI) && bms_overlap(outer, inner))
+		return bms_intersect(outer, inner);
+	return outer;
+}
+
+static void
+add_join(JoinShape *shape, Candidate *const *sides, Strategy strategy,
+		 const Partitioning *partitioning)
+{
+	const JoinRequest *request = shape->request;
+	Candidate *join =
+		candidate_make(CANDIDATE_JOIN, list_make2(sides[OUTER], sides[INNER]));
+	const char *problem;
+
+	join->root = request->root;
+	join->join_type = request->type;
+	join->strategy = strategy;
+	join->conditions = shape->conditions;
+	join->filters = shape->filters;
+	join->residual = shape->residual;
+	join->join_keys = shape->keys;
+	join->columns = shape->columns;
+	join->definitions = shape->definitions;
+	join->rows = shape->rows;
+	join->width = request->rel->reltarget->width;
+	join->njoins++;
+	if (!hint_join_follow(&shape->hints, join) &&
+		join_opt_settings.strategy != STRATEGY_AUTO &&
+		join_opt_settings.strategy != strategy)
+		join->deviations++;
+	join->is_forced = join->hint != NULL || join_opt_settings.strategy != STRATEGY_AUTO;
+	needs_add(&join->needs, &shape->needs);
+
+	join->placement =
+		(Placement){result_workers(request->type, sides[OUTER]->placement.workers,
+								   sides[INNER]->placement.workers),
+					partitioning};
+	join->cost += cost_join(join, shape->per_pair);
+	if (candidates_rule_out(shape->entry, join))
+		return;
+	if (partitioning != NULL)
+		set_result_keys(shape, sides, &join->placement);
+	placement_restrict(&join->placement, join->columns);
+
+	problem = workers_check(join);
+	if (problem == NULL)
+		candidates_add(request->rel, join);
+	else
+		shape->problem = problem;
+}
+
+static void
+try_colocated(JoinShape *shape, Candidate *const *sides)
+{
+	const Placement *outer = &sides[OUTER]->placement;
+	const Placement *inner = &sides[INNER]->placement;
+	const Partitioning *merged = NULL;
+
+	if (outer->keys != NIL && list_length(outer->keys) == list_length(inner->keys) &&
+		placement_match(outer, shape->keys, OUTER, inner) != NIL)
+		merged = partitioning_merge(outer, inner);
+	if (merged != NULL || (bms_membership(outer->workers) == BMS_SINGLETON &&
+						   bms_equal(outer->workers, inner->workers)))
+		add_join(shape, sides, STRATEGY_COLOCATED, merged);
+}
+
+static bool
+may_broadcast(JoinShape *shape, const Candidate *side)
+{
+	/* Under a forced shuffle, this is for the joins that cannot be shuffled. */
+	if (join_opt_settings.strategy != STRATEGY_AUTO)
+		return true;
+	if (side->source == ESTIMATE_MISSING)
+		shape->problem = "only a broadcast is possible, and that side has no statistics";
+	else if (candidate_bytes(side) > join_opt_settings.broadcast_threshold * 1024.0)
+		shape->problem =
+			"only a broadcast is possible, and that side is above join_opt.broadcast_threshold";
+	else
+		return true;
+	return false;
+}
+
+static void
+try_broadcast(JoinShape *shape, Candidate *const *sides, int copied)
+{
+	Candidate *moved[2] = {sides[OUTER], sides[INNER]};
+	Candidate *stays = sides[1 - copied];
+	bool hinted = hint_join_copies(&shape->hints, copied);
+
+	if (is_preserved(shape->request->type, copied) ||
+		(!hinted && !may_broadcast(shape, sides[copied])))
+		return;
+	if (candidate_is_local(stays))
+	{
+		Bitmapset *workers = sides[copied]->placement.workers;
+
+		/* Copying this side instead does the same with less. */
+		if (!hinted && !is_preserved(shape->request->type, 1 - copied))
+			return;
+		stays = moved[1 - copied] = candidate_scatter(stays, workers);
+	}
+	moved[copied] = candidate_broadcast(sides[copied], stays->placement.workers);
+	add_join(shape, moved, STRATEGY_BROADCAST,
+			 stays->placement.keys ? stays->placement.partitioning : NULL);
+}
+
+static List *
+side_of_keys(List *keys, int side)
+{
+	List *exprs = NIL;
+	ListCell *cell;
+
+	foreach (cell, keys)
+		exprs = lappend(exprs, ((JoinKey *) lfirst(cell))->sides[side]);
+	return exprs;
+}
+
+static void
+try_shuffle_one(JoinShape *shape, Candidate *const *sides, int sent)
+{
+	Candidate *moved[2] = {sides[OUTER], sides[INNER]};
+	const Placement *target = &sides[1 - sent]->placement;
+	List *keys = side_of_keys(placement_match(target, shape->keys, 1 - sent, NULL), sent);
+	const Partitioning *partitioning;
+
+	if (keys == NIL)
+		return;
+	for (int i = 0; i < list_length(keys); i++)
+		if (!partitioning_accepts(target->partitioning, i, exprType(list_nth(keys, i))))
+			return;
+	partitioning = partitioning_complete(target);
+	moved[sent] = candidate_shuffle(sides[sent], keys, partitioning, target->workers);
+	add_join(shape, moved, STRATEGY_SHUFFLE, partitioning);
+}
+
+static void
+shuffle_both(JoinShape *shape, Candidate *const *sides)
+{
+	Bitmapset *workers =
+		bms_union(sides[OUTER]->placement.workers, sides[INNER]->placement.workers);
+	int nbuckets =
+		cost_choose_buckets(candidate_bytes(sides[OUTER]) + candidate_bytes(sides[INNER]),
+							bms_num_members(workers));
+	const Partitioning *partitioning =
+		partitioning_by_hash(side_of_keys(shape->hash_keys, OUTER), nbuckets, workers);
+	Candidate *moved[2];
+
+	for (int side = 0; side < 2; side++)
+		moved[side] = candidate_shuffle(sides[side], side_of_keys(shape->hash_keys, side),
+										partitioning, workers);
+	add_join(shape, moved, STRATEGY_SHUFFLE, partitioning);
+}
+
+/*
+ * A side that is placed by the key can stay, and its workers probe their indexes just as
+ * well.  A lookup would move all of it if the other side turned out large.
+ */
+static bool
+is_better_left_in_place(const JoinShape *shape, Candidate *const *sides, int side)
+{
+	const Placement *placement = &sides[side]->placement;
+
+	return placement->keys != NIL &&
+		   placement_match(placement, shape->keys, side, NULL) != NIL &&
+		   workers_find_plain(
+			   bms_union(sides[OUTER]->all_workers, sides[INNER]->all_workers)) < 0;
+}
+
+/* Where one side has a few rows, the other reads and moves only their matches. */
+static void
+try_shuffle_both(JoinShape *shape, Candidate *const *sides)
+{
+	Candidate *reduced[2] = {sides[OUTER], sides[INNER]};
+	int large = sides[INNER]->rows > sides[OUTER]->rows ? INNER : OUTER;
+
+	if (shape->hash_keys == NIL)
+		return;
+	if ((!is_preserved(shape->request->type, large) ||
+		 shape->request->type == JOIN_SEMI) &&
+		!is_better_left_in_place(shape, sides, large))
+		reduced[large] = reduce_by_lookup(sides, large, linitial(shape->hash_keys));
+	shuffle_both(shape, reduced);
+}
+
+/* With no key to spread it by, a FULL join can still run on a single worker. */
+static void
+try_single_worker(JoinShape *shape, Candidate *const *sides)
+{
+	Candidate *moved[2] = {sides[OUTER], sides[INNER]};
+	int larger =
+		candidate_bytes(sides[INNER]) > candidate_bytes(sides[OUTER]) ? INNER : OUTER;
+	Bitmapset *workers =
+		sides[candidate_is_local(sides[larger]) ? 1 - larger : larger]->placement.workers;
+	Bitmapset *worker = bms_make_singleton(bms_next_member(workers, -1));
+
+	for (int side = 0; side < 2; side++)
+		if (!bms_equal(sides[side]->placement.workers, worker))
+			moved[side] = candidate_scatter(sides[side], worker);
+	if (moved[OUTER] != sides[OUTER] || moved[INNER] != sides[INNER])
+		add_join(shape, moved, STRATEGY_SHUFFLE, NULL);
+}
+
+static void
+try_strategies(JoinShape *shape, Candidate *const *sides, bool cheapest_pair)
+{
+	try_colocated(shape, sides);
+	for (int side = 0; side < 2; side++)
+	{
+		try_broadcast(shape, sides, side);
+		try_shuffle_one(shape, sides, side);
+	}
+
+	/* These use neither side's placement, so dearer inputs cannot pay. */
+	if (cheapest_pair && shape->hash_keys == NIL && shape->request->type == JOIN_FULL)
+		try_single_worker(shape, sides);
+	else if (cheapest_pair)
+		try_shuffle_both(shape, sides);
+}
+
+/* Most pairs of a large join search cost too much before they are joined at all. */
+static bool
+is_hopeless(const JoinShape *shape, Candidate *const *sides)
+{
+	Candidate least = {.cost = sides[OUTER]->cost + sides[INNER]->cost,
+					   .deviations = sides[OUTER]->deviations + sides[INNER]->deviations};
+
+	least.deviations -= hints_weight(planning_hints(), shape->hints.all);
+	return candidates_rule_out(shape->entry, &least);
+}
+
+/* What is not on the workers is sent there from the coordinator's best plan for it. */
+static List *
+input_candidates(PlannerInfo *root, RelOptInfo *rel)
+{
+	RelCandidates *entry = candidates_of(rel);
+
+	if (entry->candidates != NIL && !IS_DUMMY_REL(rel))
+		return entry->candidates;
+	if (entry->local == NULL)
+	{
+		/* Under GEQO the relation outlives the join that asks for it. */
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(rel));
+		const Candidate *gathered = path_candidate(rel->cheapest_total_path);
+
+		entry->local =
+			candidate_local(root, rel->cheapest_total_path, &entry->local_problem);
+		MemoryContextSwitchTo(caller);
+
+		/* Gathering the result of joins is no deviation, as long as they ran as told. */
+		if (gathered != NULL)
+			entry->local->deviations = gathered->deviations;
+		else if (join_opt_settings.strategy != STRATEGY_AUTO && entry->is_remote &&
+				 IS_JOIN_REL(rel))
+			entry->local->deviations += bms_num_members(rel->relids);
+	}
+	return list_make1(entry->local);
+}
+
+static void
+drop_illegal_hints(JoinShape *shape)
+{
+	JoinType type = shape->request->type;
+	const char *problems[HINT_BROADCAST + 1][2] = {0};
+
+	for (int side = 0; side < 2; side++)
+	{
+		if (type == JOIN_FULL)
+			problems[HINT_BROADCAST][side] = problems[HINT_REPLICATE_NL][side] =
+				"neither side of a full join can be copied";
+		else if (is_preserved(type, side))
+			problems[HINT_BROADCAST][side] =
+				type == JOIN_LEFT
+					? "the preserved side of an outer join cannot be copied"
+					: "the outer side of a semi or anti join cannot be copied";
+		if (shape->keys == NIL)
+			problems[HINT_SHUFFLE_HASH][side] = problems[HINT_SHUFFLE_MERGE][side] =
+				"the join has no equality to shuffle by";
+		else if (!shape->can_merge)
+			problems[HINT_SHUFFLE_MERGE][side] = "the join's keys cannot be sorted";
+	}
+	hint_join_restrict(&shape->hints, problems);
+}
+
+static const char *
+add_candidates(const JoinRequest *request, JoinHints hints)
+{
+	JoinShape shape = {request, candidates_of(request->rel), hints};
+	List *outers = input_candidates(request->root, request->sides[OUTER]);
+	List *inners = input_candidates(request->root, request->sides[INNER]);
+	const char *problem;
+	ListCell *outer;
+	ListCell *inner;
+
+	if (candidate_is_local((Candidate *) linitial(outers)) &&
+		candidate_is_local((Candidate *) linitial(inners)))
+	{
+		problem = candidates_of(request->sides[OUTER])->reason;
+		if (problem == NULL)
+			problem = candidates_of(request->sides[INNER])->reason;
+		return problem ? problem : "neither side is on the workers";
+	}
+	for (int side = 0; side < 2; side++)
+		if (candidates_of(request->sides[side])->local_problem != NULL)
+			return candidates_of(request->sides[side])->local_problem;
+	if (is_hopeless(&shape, (Candidate *[]){linitial(outers), linitial(inners)}))
+		return NULL;
+	problem = analyze_join(&shape);
+	if (problem != NULL)
+		return problem;
+	if (hints.all != NULL)
+		drop_illegal_hints(&shape);
+	if (request->type == JOIN_SEMI || request->type == JOIN_ANTI)
+		inners = reduce_to_distinct(inners, shape.conditions);
+
+	foreach (outer, outers)
+		foreach (inner, inners)
+		{
+			Candidate *sides[2] = {lfirst(outer), lfirst(inner)};
+
+			if (!is_hopeless(&shape, sides))
+				try_strategies(
+					&shape, sides,
+					foreach_current_index(outer) + foreach_current_index(inner) == 0);
+		}
+	return shape.problem;
+}
+
+void
+join_add_candidates(const JoinRequest *request)
+{
+	RelCandidates *entry = candidates_of(request->rel);
+	JoinType type = request->type;
+	JoinHints hints;
+	const char *problem;
+
+	planning_note_join_search(request->root);
+	hint_paths_sift(request);
+
+	/* The hook sees each join from both sides; once is enough. */
+	if ((type == JOIN_INNER || type == JOIN_FULL) &&
+		bms_compare(request->sides[OUTER]->relids, request->sides[INNER]->relids) > 0)
+		return;
+
+	/* The others mirror these, or make a side unique first. */
+	if (type != JOIN_INNER && type != JOIN_LEFT && type != JOIN_FULL &&
+		type != JOIN_SEMI && type != JOIN_ANTI)
+		return;
+
+	hints = hint_join_find(request);
+	problem = add_candidates(request, hints);
+	hint_join_refuse(hints.all, problem);
+	if (entry->reason == NULL && candidates_best(request->rel) == NULL)
+		entry->reason = problem;
+}

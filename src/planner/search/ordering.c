@@ -1,0 +1,298 @@
+/*
+ * ordering.c
+ *	  Candidates that sort on the workers: windows, DISTINCT ON, and the top rows.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "common/int.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/tlist.h"
+#include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
+#include "utils/typcache.h"
+
+#include "base/compat.h"
+#include "deparse/translate.h"
+#include "planner/core/columns.h"
+#include "planner/core/cost.h"
+#include "planner/planner.h"
+#include "planner/core/workers.h"
+
+static bool
+add_sort_key(Candidate *sort, SortGroupClause *clause)
+{
+	Node *expr = get_sortgroupclause_expr(clause, sort->root->processed_tlist);
+	TypeCacheEntry *type =
+		lookup_type_cache(exprType(expr), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+	Oid collation = exprCollation(expr);
+	SortKey *key = palloc(sizeof(SortKey));
+
+	*key = (SortKey){(Expr *) expr, clause->sortop == type->gt_opr, clause->nulls_first,
+					 collation_is_bytewise(collation)};
+	sort->order = lappend(sort->order, key);
+	return type_class(exprType(expr)) == TYPE_NATIVE &&
+		   (key->descending || clause->sortop == type->lt_opr) &&
+		   sort_is_shippable(exprType(expr), collation, clause->sortop, &sort->needs);
+}
+
+/* Brings equal keys together and sorts them; NULL if the workers' order could differ. */
+static Candidate *
+make_sorted(CandidateKind kind, Candidate *input, List *key_clauses, List *order_clauses)
+{
+	List *targets = input->root->processed_tlist;
+	List *keys = get_sortgrouplist_exprs(key_clauses, targets);
+	List *exprs = list_concat_copy(keys, get_sortgrouplist_exprs(order_clauses, targets));
+	Needs needs = {0};
+	Candidate *sort;
+	ListCell *cell;
+
+	if (!grouping_is_exact(keys, key_clauses, &needs) ||
+		candidate_check(exprs, input->columns, &needs))
+		return NULL;
+	if (kind == CANDIDATE_WINDOW || keys != NIL)
+		input = candidate_regroup(input, keys);
+	sort = candidate_make(kind, list_make1(input));
+	sort->keys = keys;
+	needs_add(&sort->needs, &needs);
+	foreach (cell, order_clauses)
+		if (!add_sort_key(sort, lfirst(cell)))
+			return NULL;
+	return sort;
+}
+
+static Candidate *
+add_window(Candidate *input, WindowClause *clause, List *functions)
+{
+	Candidate *window = make_sorted(CANDIDATE_WINDOW, input, clause->partitionClause,
+									clause->orderClause);
+	List *exprs =
+		list_concat_copy(functions, list_make2(clause->startOffset, clause->endOffset));
+	ListCell *cell;
+
+	foreach (cell, exprs)
+		if (lfirst(cell) == NULL)
+			exprs = foreach_delete_current(exprs, cell);
+	if (window == NULL || candidate_check(exprs, input->columns, &window->needs) != NULL)
+		return NULL;
+	window->window = clause;
+	window->columns = list_concat_copy(input->columns, functions);
+	window->width += columns_width(functions);
+	window->cost += cost_sort_rows(window, window->rows) +
+					cost_aggregate(window->rows, window->rows, list_length(functions),
+								   bms_num_members(window->placement.workers));
+	return window;
+}
+
+static Candidate *
+add_windows(PlannerInfo *root, Candidate *candidate)
+{
+	WindowFuncLists *all = find_window_functions((Node *) root->processed_tlist,
+												 list_length(root->parse->windowClause));
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach (cell, root->parse->windowClause)
+	{
+		WindowClause *clause = lfirst(cell);
+		List *functions = all->windowFuncs[clause->winref];
+
+		if (functions == NIL)
+			continue;
+		candidate = add_window(candidate, clause, functions);
+		if (candidate == NULL)
+			return NULL;
+
+		/* The query around this one may no longer apply them itself. */
+		conditions = list_concat(conditions, compat_run_conditions(clause, functions));
+	}
+	return candidate_filter(candidate, conditions, candidate->rows * DEFAULT_INEQ_SEL);
+}
+
+static void
+add_if_usable(RelOptInfo *rel, Candidate *candidate)
+{
+	if (candidate != NULL && workers_check(candidate) == NULL)
+		candidates_add(rel, candidate);
+}
+
+void
+ordering_add_windows(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
+{
+	List *inputs = candidates_of(input)->candidates;
+	ListCell *cell;
+
+	foreach (cell, inputs)
+		add_if_usable(output, add_windows(root, lfirst(cell)));
+	path_offer_best(output, root->upper_targets[UPPERREL_WINDOW]);
+}
+
+void
+ordering_add_distinct_on(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output)
+{
+	List *inputs = candidates_of(input)->candidates;
+	List *clauses = root->parse->distinctClause;
+	ListCell *cell;
+
+	foreach (cell, inputs)
+	{
+		Candidate *first = make_sorted(CANDIDATE_SORT, lfirst(cell), clauses,
+									   list_difference(root->parse->sortClause, clauses));
+
+		if (first == NULL)
+			continue;
+		first->cost += cost_sort_rows(first, first->rows);
+		first->rows = estimate_num_groups(root, first->keys, first->rows, NULL, NULL);
+		add_if_usable(output, first);
+	}
+	path_offer_best(output, root->upper_targets[UPPERREL_DISTINCT]);
+}
+
+/* LIMIT plus OFFSET, or NULL if that is no limit or cannot be told. */
+static Node *
+rows_needed(const Query *query, double *estimate)
+{
+	Const *count = (Const *) query->limitCount;
+	Const *offset = (Const *) query->limitOffset;
+	int64 sum = 0;
+
+	if (count == NULL || query->limitOption != LIMIT_OPTION_COUNT ||
+		!expr_is_row_independent((Node *) count))
+		return NULL;
+	if (!IsA(count, Const))
+		return offset == NULL ? (Node *) count : NULL;
+	if (offset != NULL && !IsA(offset, Const))
+		return NULL;
+
+	/* The coordinator reports a negative one before it asks for a row. */
+	if (count->constisnull ||
+		pg_add_s64_overflow(
+			DatumGetInt64(count->constvalue),
+			offset && !offset->constisnull ? DatumGetInt64(offset->constvalue) : 0, &sum))
+		return NULL;
+	*estimate = (double) Max(sum, 1);
+	count = copyObject(count);
+	count->constvalue = Int64GetDatum(sum);
+	return (Node *) count;
+}
+
+/* Each worker's first rows, among which are the first rows of all. */
+static Candidate *
+top_of_each_worker(PlannerInfo *root, Candidate *input)
+{
+	double needed = input->rows / 10;
+	Node *limit = rows_needed(root->parse, &needed);
+	Candidate *top;
+
+	if (limit == NULL)
+		return NULL;
+	top = make_sorted(CANDIDATE_SORT, input, NIL, root->parse->sortClause);
+	if (top == NULL || workers_check(top) != NULL)
+		return NULL;
+	top->limit = limit;
+	top->rows =
+		clamp_row_est(Min(input->rows, needed * bms_num_members(top->placement.workers)));
+	if (top->order != NIL)
+		top->cost += cost_sort_rows(input, needed);
+	else if (steps_local_paths(input) == NIL && input->njoins == 0 &&
+			 input->kind == CANDIDATE_SELECT)
+		top->cost *= top->rows / Max(input->rows, 1);
+	return top;
+}
+
+static Path *
+gather_top_rows(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, Candidate **top)
+{
+	List *inputs = candidates_of(input)->candidates;
+	PathTarget *target = root->upper_targets[UPPERREL_DISTINCT];
+	Gathering gathering;
+
+	*top = inputs ? top_of_each_worker(root, linitial(inputs)) : NULL;
+	if (*top == NULL)
+		return NULL;
+	gathering = path_gather(*top, target);
+	return path_make(output, target, &gathering);
+}
+
+void
+ordering_add_top_rows(PlannerInfo *root, RelOptInfo *input, RelOptInfo *ordered)
+{
+	PathTarget *target = root->upper_targets[UPPERREL_FINAL];
+	Candidate *top;
+	Path *path = gather_top_rows(root, input, ordered, &top);
+
+	if (path == NULL)
+		return;
+	if (root->sort_pathkeys != NIL)
+		path = (Path *) create_sort_path(root, ordered, path, root->sort_pathkeys, -1);
+	if (path->pathtarget != target)
+		path = (Path *) create_projection_path(root, ordered, path, target);
+	path_offer(ordered, path, top);
+}
+
+/* The whole of LIMIT and OFFSET on one worker, for the query around this one. */
+static Candidate *
+limit_on_one_worker(PlannerInfo *root, Candidate *input, double rows)
+{
+	Candidate *top = top_of_each_worker(root, input);
+	Candidate *limited;
+
+	/* With LIMIT 0 nothing below may run, and the stages below a worker's LIMIT would. */
+	if (top == NULL ||
+		(IsA(root->parse->limitCount, Const) &&
+		 DatumGetInt64(((Const *) root->parse->limitCount)->constvalue) == 0))
+		return NULL;
+	limited = make_sorted(CANDIDATE_SORT, candidate_regroup(top, NIL), NIL,
+						  root->parse->sortClause);
+	limited->limit = root->parse->limitCount;
+	limited->offset = root->parse->limitOffset;
+	limited->rows = rows;
+	return limited;
+}
+
+void
+ordering_add_limit(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final,
+				   FinalPathExtraData *extra)
+{
+	Query *query = root->parse;
+	List *inputs = candidates_of(input)->candidates;
+	Candidate *top = NULL;
+	Path *path =
+		query->sortClause == NIL ? gather_top_rows(root, input, final, &top) : NULL;
+
+	if (inputs != NIL && root->parent_root != NULL)
+		add_if_usable(final,
+					  limit_on_one_worker(root, linitial(inputs),
+										  ((Path *) linitial(final->pathlist))->rows));
+	if (path != NULL)
+		path_offer(final,
+				   (Path *) create_limit_path(root, final, path, query->limitOffset,
+											  query->limitCount, query->limitOption,
+											  extra->offset_est, extra->count_est),
+				   top);
+}
+
+/*
+ * PostgreSQL keeps a subquery with OFFSET 0, LIMIT ALL or ORDER BY apart from the query
+ * around it, and people rely on that to shield a condition from the rows that the
+ * subquery drops.  The worker's planner must be told to do the same.
+ */
+void
+ordering_add_fence(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final)
+{
+	Query *query = root->parse;
+	List *inputs = candidates_of(input)->candidates;
+	ListCell *cell;
+
+	if (root->parent_root == NULL ||
+		(query->limitOffset == NULL && query->limitCount == NULL &&
+		 query->sortClause == NIL))
+	{
+		candidates_of(final)->candidates = inputs;
+		return;
+	}
+	foreach (cell, inputs)
+		candidates_add(final, candidate_fence(lfirst(cell)));
+}

@@ -1,0 +1,223 @@
+/*
+ * partial.c
+ *	  Splits an aggregate into plain aggregates and an expression that combines them.
+ *
+ * PostgreSQL's own partial states differ between versions, and their deserialization
+ * trusts its input, so only ordinary values cross between servers.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "base/compat.h"
+#include "planner/core/columns.h"
+#include "planner/planner.h"
+
+static FormData_pg_aggregate
+aggregate_form(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
+	FormData_pg_aggregate form = {0};
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", function);
+	form = *(Form_pg_aggregate) GETSTRUCT(tuple);
+	ReleaseSysCache(tuple);
+	return form;
+}
+
+static Expr *
+call(Oid function, List *arguments)
+{
+	return (Expr *) makeFuncExpr(function, get_func_rettype(function), arguments,
+								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+static void
+set_argument(Aggref *aggregate, Expr *argument)
+{
+	TargetEntry *entry = makeTargetEntry(argument, 1, NULL, false);
+
+	if (aggregate->aggdistinct != NIL)
+		entry->ressortgroupref =
+			linitial_node(SortGroupClause, aggregate->aggdistinct)->tleSortGroupRef;
+	aggregate->args = list_make1(entry);
+	aggregate->aggargtypes = list_make1_oid(exprType((Node *) argument));
+	aggregate->aggstar = false;
+}
+
+/* Another aggregate with the model's FILTER.  Numbering is left to whoever runs it. */
+static Aggref *
+make_aggregate(Aggref *model, Oid function, Expr *argument)
+{
+	Aggref *aggregate = copyObject(model);
+
+	aggregate->aggfnoid = function;
+	aggregate->aggtype = get_func_rettype(function);
+	aggregate->aggtranstype = aggregate_form(function).aggtranstype;
+
+	set_argument(aggregate, argument);
+	return aggregate;
+}
+
+static Expr *
+add_partial(SplitAggregates *split, Aggref *aggregate)
+{
+	Aggref *partial = copyObject(aggregate);
+
+	/* Without their numbers, equal partials of different aggregates are shared. */
+	partial->aggno = -1;
+	partial->aggtransno = -1;
+	columns_add(&split->partials, (Node *) partial);
+	return (Expr *) partial;
+}
+
+static Expr *
+sum_of(SplitAggregates *split, Aggref *partial)
+{
+	Oid function = partial->aggtype == INT8OID		 ? F_SUM_INT8
+				   : partial->aggtype == FLOAT8OID	 ? F_SUM_FLOAT8
+				   : partial->aggtype == INTERVALOID ? F_SUM_INTERVAL
+													 : F_SUM_NUMERIC;
+	Aggref *sum = make_aggregate(partial, function, add_partial(split, partial));
+
+	sum->aggfilter = NULL;
+	sum->aggdistinct = NIL;
+	return (Expr *) sum;
+}
+
+/* Divides as the built-in averages do, so that the digits are the same. */
+static Expr *
+split_average(SplitAggregates *split, Aggref *average, Oid sum_function)
+{
+	Expr *value = linitial_node(TargetEntry, average->args)->expr;
+	Expr *count = sum_of(split, make_aggregate(average, F_COUNT_ANY, value));
+	Expr *sum;
+
+	if (average->aggfnoid == F_AVG_FLOAT4)
+		value = call(F_FLOAT8_FLOAT4, list_make1(value));
+	sum = sum_of(split, make_aggregate(average, sum_function, value));
+
+	/* With no rows the sum is NULL, so nothing is divided by zero. */
+	if (average->aggtype == NUMERICOID)
+		return call(F_NUMERIC_DIV, list_make2(sum, count));
+	count = call(F_FLOAT8_NUMERIC, list_make1(count));
+	if (average->aggtype == INTERVALOID)
+		return call(F_INTERVAL_DIV, list_make2(sum, count));
+
+	/* avg() starts from 0, which absorbs a sum of -0. */
+	sum = call(F_FLOAT8PL,
+			   list_make2(sum, makeConst(FLOAT8OID, -1, InvalidOid, sizeof(float8),
+										 Float8GetDatum(0), false, FLOAT8PASSBYVAL)));
+	return call(F_FLOAT8DIV, list_make2(sum, count));
+}
+
+/* min, max, bool_and and the like: their state is a value, and combines like one. */
+static Expr *
+split_as_itself(SplitAggregates *split, Aggref *aggregate)
+{
+	FormData_pg_aggregate form = aggregate_form(aggregate->aggfnoid);
+	Aggref *final;
+
+	if (form.aggcombinefn != form.aggtransfn || OidIsValid(form.aggfinalfn) ||
+		aggregate->aggfnoid >= FirstGenbkiObjectId || list_length(aggregate->args) != 1)
+		return NULL;
+	final = copyObject(aggregate);
+	final->aggfilter = NULL;
+	final->aggdistinct = NIL;
+	set_argument(final, add_partial(split, aggregate));
+	return (Expr *) final;
+}
+
+Expr *
+partial_zero_if_null(Expr *count)
+{
+	CoalesceExpr *coalesce = makeNode(CoalesceExpr);
+
+	coalesce->coalescetype = INT8OID;
+	coalesce->args =
+		list_make2(count, makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+									Int64GetDatum(0), false, FLOAT8PASSBYVAL));
+	coalesce->location = -1;
+	return (Expr *) coalesce;
+}
+
+static Expr *
+split_aggregate(SplitAggregates *split, Aggref *aggregate)
+{
+	switch (aggregate->aggfnoid)
+	{
+		case F_COUNT_:
+		case F_COUNT_ANY:
+			return partial_zero_if_null(
+				call(F_INT8_NUMERIC, list_make1(sum_of(split, aggregate))));
+		case F_SUM_INT2:
+		case F_SUM_INT4:
+			return call(F_INT8_NUMERIC, list_make1(sum_of(split, aggregate)));
+		case F_SUM_INT8:
+		case F_SUM_NUMERIC:
+		case F_SUM_INTERVAL:
+			return sum_of(split, aggregate);
+		case F_AVG_INT2:
+			return split_average(split, aggregate, F_SUM_INT2);
+		case F_AVG_INT4:
+			return split_average(split, aggregate, F_SUM_INT4);
+		case F_AVG_INT8:
+			return split_average(split, aggregate, F_SUM_INT8);
+		case F_AVG_NUMERIC:
+			return split_average(split, aggregate, F_SUM_NUMERIC);
+		case F_AVG_FLOAT4:
+		case F_AVG_FLOAT8:
+			return split_average(split, aggregate, F_SUM_FLOAT8);
+		case F_AVG_INTERVAL:
+			return split_average(split, aggregate, F_SUM_INTERVAL);
+		default:
+			return split_as_itself(split, aggregate);
+	}
+}
+
+/*
+ * Sums and counts of distinct values add up if no value is in two parts.  The caller
+ * sees to that, which it can for one expression.
+ */
+static bool
+may_split_distinct(Aggref *aggregate, SplitAggregates *split)
+{
+	Expr *value = linitial_node(TargetEntry, aggregate->args)->expr;
+
+	if (!split->allow_distinct || list_length(aggregate->args) != 1 ||
+		aggregate->aggfnoid == F_AVG_FLOAT4 ||
+		(split->distinct != NULL && !equal(split->distinct, value)))
+		return false;
+	split->distinct = value;
+	return true;
+}
+
+static Node *
+split_expression(Node *node, void *context)
+{
+	SplitAggregates *split = context;
+	Aggref *aggregate = (Aggref *) node;
+	Expr *final = NULL;
+
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_mutator(node, split_expression, context);
+	if (aggregate->aggorder == NIL &&
+		(aggregate->aggdistinct == NIL || may_split_distinct(aggregate, split)))
+		final = split_aggregate(split, aggregate);
+	split->failed |= final == NULL;
+	return (Node *) final;
+}
+
+List *
+partial_split(List *exprs, SplitAggregates *split)
+{
+	return (List *) split_expression((Node *) exprs, split);
+}

@@ -1,0 +1,236 @@
+/*
+ * reduce.c
+ *	  Makes a side of a join smaller before it moves.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
+
+#include "base/compat.h"
+#include "deparse/failure.h"
+#include "planner/core/columns.h"
+#include "planner/core/cost.h"
+#include "planner/planner.h"
+
+/* A reduction must promise this factor, as its estimate is the least reliable kind. */
+#define MIN_REDUCTION 3
+
+/* The most rows expected of a side whose keys are sent as a list. */
+#define LOOKUP_ROWS 1000
+
+/* The aggregates that are being moved down. */
+typedef struct Push
+{
+	PlannerInfo *root;
+	List *partials;
+	List *arguments; /* the columns that they read */
+	bool ignore_padded_rows;
+} Push;
+
+static double
+distinct_values(const Candidate *input, List *exprs)
+{
+	return estimate_num_groups(input->root, exprs, input->rows, NULL, NULL);
+}
+
+Candidate *
+reduce_by_lookup(Candidate *const *sides, int large, const JoinKey *key)
+{
+	const Candidate *small = sides[1 - large];
+	Oid type = exprType((Node *) key->sides[1 - large]);
+	Candidate *found;
+	double rows;
+
+	/* The lookup is a filter, which a worker may apply before those that guard the key.
+	 */
+	if (expr_may_fail((Node *) key->sides[large]))
+		return sides[large];
+	if (!join_opt_settings.runtime_filters || small->rows > LOOKUP_ROWS ||
+		candidate_is_local(sides[large]) || type_class(type) != TYPE_NATIVE ||
+		!OidIsValid(get_array_type(getBaseType(type))) ||
+		OidIsValid(get_element_type(type)) ||
+		!OidIsValid(get_commutator(key->operator)) ||
+		type_class(exprType((Node *) key->sides[large])) != TYPE_NATIVE)
+		return sides[large];
+	rows = sides[large]->rows * small->rows /
+		   distinct_values(sides[large], list_make1(key->sides[large]));
+	if (rows * MIN_REDUCTION > sides[large]->rows)
+		return sides[large];
+
+	found = candidate_make(CANDIDATE_SELECT, list_make1(sides[large]));
+	found->lookup = key;
+	found->lookup_side = large;
+	found->rows = clamp_row_est(rows);
+	return found;
+}
+
+/* Where equal values can differ, as 1.0 and 1.00 do, grouping would lose one of them. */
+static bool
+equal_means_identical(List *columns)
+{
+	ListCell *cell;
+
+	foreach (cell, columns)
+		switch (type_on_worker(exprType(lfirst(cell))))
+		{
+			case BOOLOID:
+			case BYTEAOID:
+			case DATEOID:
+			case INT2OID:
+			case INT4OID:
+			case INT8OID:
+			case TEXTOID:
+			case TIMESTAMPOID:
+			case TIMESTAMPTZOID:
+			case UUIDOID:
+			case VARCHAROID:
+				break;
+			default:
+				return false;
+		}
+	return true;
+}
+
+static Candidate *
+aggregate_side(Candidate *side, List *keys, List *partials)
+{
+	Candidate *partial;
+
+	if (candidate_is_local(side) || keys == NIL || !equal_means_identical(keys))
+		return NULL;
+	partial = grouping_partial(side, keys, partials, distinct_values(side, keys));
+	return partial != NULL && partial->rows * MIN_REDUCTION <= side->rows ? partial
+																		  : NULL;
+}
+
+/* A semi or anti join asks only whether an inner row is there, not how often. */
+List *
+reduce_to_distinct(List *inners, List *conditions)
+{
+	Candidate *inner = linitial(inners);
+	Candidate *distinct = aggregate_side(
+		inner, columns_add_used(NIL, (Node *) conditions, inner->columns), NIL);
+
+	return distinct ? lcons(distinct, list_copy(inners)) : inners;
+}
+
+static Candidate *push_down(Candidate *node, List *needed, const Push *push);
+
+static Candidate *
+push_below_exchange(Candidate *exchange, List *needed, const Push *push)
+{
+	Candidate *side = linitial(exchange->inputs);
+	List *keys =
+		columns_add_used(list_copy(needed), (Node *) exchange->keys, side->columns);
+	const Placement *target = &exchange->placement;
+	Candidate *reduced;
+
+	/* It is small already, and must stay right below its exchange. */
+	if (side->lookup != NULL)
+		return NULL;
+	reduced = push_down(side, keys, push);
+	if (reduced == NULL)
+		reduced = aggregate_side(side, keys, push->partials);
+	if (reduced == NULL)
+		return NULL;
+	if (exchange->kind == CANDIDATE_BROADCAST)
+		return candidate_broadcast(reduced, target->workers);
+	return candidate_shuffle(reduced, exchange->keys, target->partitioning,
+							 target->workers);
+}
+
+/*
+ * A group of a side's rows matches whatever each of them did, so joining the group and
+ * adding up its partial aggregates comes to the same.
+ */
+static Candidate *
+push_into_side(Candidate *join, int index, List *needed, const Push *push)
+{
+	Candidate *side = list_nth(join->inputs, index);
+	bool padded =
+		join->join_type == JOIN_FULL || (index == 1 && join->join_type != JOIN_INNER);
+	List *definitions = candidate_definitions(join, needed);
+	List *reads = list_make3(definitions, join->conditions, join->filters);
+	Candidate *reduced;
+	Candidate *result;
+
+	if (!columns_compute(side->columns, (Node *) push->arguments) ||
+		(padded && (!push->ignore_padded_rows || join->definitions != NIL)))
+		return NULL;
+	reduced = push_down(side, columns_add_used(NIL, (Node *) reads, side->columns), push);
+	if (reduced == NULL)
+		return NULL;
+
+	result = palloc(sizeof(Candidate));
+	*result = *join;
+	result->inputs = list_copy(join->inputs);
+	lfirst(list_nth_cell(result->inputs, index)) = reduced;
+	result->columns = list_concat_copy(needed, push->partials);
+	result->definitions = list_concat_copy(definitions, push->partials);
+	result->rows = clamp_row_est(join->rows * reduced->rows / Max(side->rows, 1));
+	result->width = columns_width(result->columns);
+	result->cost +=
+		reduced->cost - side->cost + cost_join(result, 0) - cost_join(join, 0);
+	needs_add(&result->needs, &reduced->needs);
+	placement_restrict(&result->placement, needed);
+	return result;
+}
+
+/* The same rows, but in groups, with the needed columns and the partial aggregates. */
+static Candidate *
+push_down(Candidate *node, List *needed, const Push *push)
+{
+	Candidate *best = NULL;
+
+	if (node->kind == CANDIDATE_BROADCAST || node->kind == CANDIDATE_SHUFFLE)
+		return push_below_exchange(node, needed, push);
+	for (int index = 0; node->kind == CANDIDATE_JOIN && index < 2; index++)
+	{
+		Candidate *pushed = push_into_side(node, index, needed, push);
+
+		if (pushed != NULL && (best == NULL || candidate_is_better(pushed, best)))
+			best = pushed;
+	}
+	return best;
+}
+
+/* Is its argument NULL, so that it is skipped, in the rows that an outer join pads? */
+static bool
+ignores_padded_rows(const Aggref *aggregate)
+{
+	Node *argument = aggregate->args
+						 ? (Node *) linitial_node(TargetEntry, aggregate->args)->expr
+						 : NULL;
+
+	return argument != NULL && contain_var_clause(argument) &&
+		   !contain_nonstrict_functions(argument);
+}
+
+Candidate *
+reduce_by_aggregating(Candidate *input, Grouping *grouping)
+{
+	SplitAggregates split = {0};
+	List *finals = partial_split(grouping->definitions, &split);
+	Push push = {input->root, split.partials, NIL, true};
+	Candidate *reduced;
+	ListCell *cell;
+
+	/* They will also see the rows that the join drops. */
+	if (input->kind != CANDIDATE_JOIN || split.failed ||
+		expr_may_fail((Node *) split.partials))
+		return NULL;
+	push.arguments = columns_add_used(NIL, (Node *) split.partials, input->columns);
+	foreach (cell, split.partials)
+		push.ignore_padded_rows &= ignores_padded_rows(lfirst(cell));
+
+	reduced = push_down(
+		input, columns_add_used(NIL, (Node *) grouping->keys, input->columns), &push);
+	if (reduced == NULL || !candidate_is_better(reduced, input))
+		return NULL;
+	grouping->definitions = finals;
+	return reduced;
+}

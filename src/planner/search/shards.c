@@ -1,0 +1,353 @@
+/*
+ * shards.c
+ *	  The candidate that reads a table where its shards are.
+ *
+ * The planner has expanded and pruned the partitions, and their servers and bounds say
+ * where each row is.
+ */
+#include "postgres.h"
+
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "parser/parsetree.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+
+#include "catalog/workers.h"
+#include "base/compat.h"
+#include "deparse/failure.h"
+#include "deparse/translate.h"
+#include "planner/core/columns.h"
+#include "planner/core/cost.h"
+#include "planner/planner.h"
+#include "planner/core/workers.h"
+#include "planner/estimates/estimates.h"
+
+/* The live leaves of a table. */
+typedef struct Leaves
+{
+	PlannerInfo *root;
+	List *shards;
+	List *local_paths;
+	Bitmapset *workers;
+	Cost cost;
+	double rows;
+	EstimateSource source;
+	Oid stranger; /* a server that holds one, and is not a worker */
+} Leaves;
+
+bool
+shards_is_remote(RelOptInfo *rel)
+{
+	return OidIsValid(rel->serverid) && control_is_postgres_fdw(rel->serverid);
+}
+
+bool
+shards_is_on_worker(RelOptInfo *rel)
+{
+	return shards_is_remote(rel) && catalog_is_worker(rel->serverid);
+}
+
+/* The leaves are those whose paths were repriced, which saves asking the catalogs. */
+static bool
+is_shard(RelOptInfo *rel)
+{
+	return candidates_peek(rel) != NULL && candidates_peek(rel)->repriced;
+}
+
+/* A partition is planned as part of its table, a branch of a UNION ALL by itself. */
+bool
+shards_is_whole_table(PlannerInfo *root, RelOptInfo *rel)
+{
+	return rel->reloptkind == RELOPT_BASEREL ||
+		   planner_rt_fetch(root->append_rel_array[rel->relid]->parent_relid, root)
+				   ->rtekind != RTE_RELATION;
+}
+
+List *
+shards_live_children(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *children = NIL;
+	ListCell *cell;
+
+	foreach (cell, root->append_rel_list)
+	{
+		AppendRelInfo *link = lfirst(cell);
+		RelOptInfo *child = root->simple_rel_array[link->child_relid];
+
+		if (link->parent_relid == rel->relid && child != NULL && !IS_DUMMY_REL(child))
+			children = lappend(children, child);
+	}
+	return children;
+}
+
+static void
+collect_leaves(Leaves *leaves, RelOptInfo *rel)
+{
+	RangeTblEntry *rte = planner_rt_fetch(rel->relid, leaves->root);
+
+	if (rte->inh)
+	{
+		List *children = shards_live_children(leaves->root, rel);
+		ListCell *cell;
+
+		foreach (cell, children)
+			collect_leaves(leaves, lfirst(cell));
+	}
+	else if (is_shard(rel))
+	{
+		Shard *shard = palloc(sizeof(Shard));
+		EstimateSource source = statistics_source(leaves->root, rel);
+
+		*shard = (Shard){rte->relid, workers_number(leaves->root, rel)};
+		leaves->shards = lappend(leaves->shards, shard);
+		leaves->workers = bms_add_member(leaves->workers, shard->worker);
+		leaves->cost += cost_shard_scan(rel);
+		leaves->rows += rel->rows;
+		leaves->source = Max(leaves->source, source);
+	}
+	else if (shards_is_remote(rel))
+		leaves->stranger = rel->serverid;
+	else
+		leaves->local_paths = lappend(leaves->local_paths, rel->cheapest_total_path);
+}
+
+/* A child's key columns as those of its parent; NIL if one is an expression. */
+static List *
+keys_of_parent(PlannerInfo *root, RelOptInfo *child, List *keys)
+{
+	AppendRelInfo *link = root->append_rel_array[child->relid];
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach (cell, keys)
+	{
+		Var *key = copyObject(linitial(lfirst(cell)));
+
+		if (!IsA(key, Var))
+			return NIL;
+		key->varno = (int) link->parent_relid;
+		key->varattno = link->parent_colnos[key->varattno - 1];
+		result = lappend(result, list_make1(key));
+	}
+	return result;
+}
+
+/* Narrows *common to what holds for one more child as well. */
+static void
+merge_child(Placement *common, const Placement *child, List *keys)
+{
+	const Partitioning *merged = child->partitioning;
+
+	if (common->workers != NULL)
+		merged = equal(common->keys, keys) ? partitioning_merge(common, child) : NULL;
+	common->workers = bms_union(common->workers, child->workers);
+	common->partitioning = keys ? merged : NULL;
+	common->keys = common->partitioning ? keys : NIL;
+}
+
+/*
+ * By the table's own bounds if each partition is on one worker; else by those of the
+ * partitions' partitions, if they all agree.  Local leaves are sent to local_worker.
+ */
+static Placement
+place(PlannerInfo *root, RelOptInfo *rel, int local_worker)
+{
+	Placement result = {0};
+	bool each_on_one = true;
+	int *owners;
+
+	if (!planner_rt_fetch(rel->relid, root)->inh)
+		return (Placement){
+			bms_make_singleton(is_shard(rel) ? workers_number(root, rel) : local_worker)};
+
+	owners = palloc(rel->nparts * sizeof(int));
+	for (int i = 0; i < rel->nparts; i++)
+	{
+		RelOptInfo *child = rel->part_rels[i];
+		Placement placement;
+
+		owners[i] = NO_WORKER;
+		if (child == NULL || IS_DUMMY_REL(child))
+			continue;
+		placement = place(root, child, local_worker);
+		each_on_one &= bms_get_singleton_member(placement.workers, &owners[i]);
+		merge_child(&result, &placement, keys_of_parent(root, child, placement.keys));
+	}
+	if (each_on_one)
+	{
+		result.partitioning = partitioning_of_table(rel, owners);
+		result.keys = NIL;
+		for (int key = 0; result.partitioning && key < result.partitioning->nkeys; key++)
+			result.keys = lappend(result.keys, list_make1(linitial(rel->partexprs[key])));
+	}
+	return result;
+}
+
+/* PostgreSQL checks the table that the query names, and not its partitions. */
+bool
+shards_may_read(PlannerInfo *root, RelOptInfo *rel)
+{
+	Oid user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
+	RangeTblEntry *rte;
+
+	while (!shards_is_whole_table(root, rel))
+		rel = find_base_rel(root, (int) root->append_rel_array[rel->relid]->parent_relid);
+	rte = planner_rt_fetch(rel->relid, root);
+	return pg_class_aclcheck(rte->relid, user, ACL_SELECT) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck_all(rte->relid, user, ACL_SELECT, ACLMASK_ANY) ==
+			   ACLCHECK_OK;
+}
+
+const char *
+shards_check_context(PlannerInfo *root, RelOptInfo *rel)
+{
+	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
+
+	if (planner_rechecks_rows(root))
+		return "the statement updates, deletes or locks rows";
+	if (rel->lateral_relids != NULL)
+		return "it has a lateral reference";
+	if (rte->tablesample != NULL)
+		return "it is sampled";
+
+	/* The worker's planner would not keep the policy ahead of the user's conditions. */
+	if (rte->securityQuals != NIL)
+		return "it has row security";
+
+	/* The executor will refuse; until then, connect to no server for this user. */
+	if (!shards_may_read(root, rel))
+		return "the user may not read it";
+	return NULL;
+}
+
+static Var *
+resolve_table_column(Node *expr, void *unused)
+{
+	return IsA(expr, Var) ? copyObject((Var *) expr) : NULL;
+}
+
+/*
+ * A filter that postgres_fdw would send is evaluated as it would be there, by the remote
+ * columns' types and collations.  Any other is applied to the columns as declared.  So is
+ * one that can fail and follows such a filter, which may be there to guard it.
+ */
+static List *
+take_stock_filters(Candidate *scan, List *clauses)
+{
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach (cell, clauses)
+	{
+		Node *filter = (Node *) lfirst_node(RestrictInfo, cell)->clause;
+		Translator translator = {.resolve = resolve_table_column, .as_stock = true};
+		bool as_stock =
+			stock_ships_filter(filter) && (others == NIL || !expr_may_fail(filter));
+
+		if (as_stock)
+			translate_operand(&translator, filter);
+		if (as_stock && translator.problem == NULL)
+		{
+			scan->filters = lappend(scan->filters, filter);
+			needs_add(&scan->needs, &translator.needs);
+		}
+		else
+			others = lappend(others, filter);
+	}
+	return others;
+}
+
+/* Puts a step above the scan for what it does not do itself. */
+static const char *
+add_selection(Candidate **candidate, RelOptInfo *rel, List *filters)
+{
+	Candidate *scan = *candidate;
+	List *exprs = list_concat_copy(rel->reltarget->exprs, filters);
+	List *inputs = pull_var_clause((Node *) exprs, PVC_RECURSE_PLACEHOLDERS);
+	ListCell *cell;
+
+	foreach (cell, inputs)
+		if (lfirst_node(Var, cell)->varattno >= 0)
+			columns_add(&scan->columns, lfirst(cell));
+
+	*candidate = candidate_make(CANDIDATE_SELECT, list_make1(scan));
+	(*candidate)->columns = rel->reltarget->exprs;
+	(*candidate)->filters = filters;
+	return candidate_check(exprs, scan->columns, &(*candidate)->needs);
+}
+
+static Candidate *
+add_local_partitions(Candidate *remote, RelOptInfo *rel, List *paths, int worker)
+{
+	Path *append = (Path *) create_append_path(remote->root, rel, paths, NIL, NIL, NULL,
+											   0, false, -1);
+	const char *checked_already;
+	Candidate *local = candidate_local(remote->root, append, &checked_already);
+	Candidate *both = candidate_append(
+		list_make2(remote, candidate_scatter(local, bms_make_singleton(worker))));
+
+	both->placement = remote->placement;
+	return both;
+}
+
+static const char *
+make_candidate(PlannerInfo *root, RelOptInfo *rel, Candidate **candidate)
+{
+	Leaves leaves = {root};
+	Candidate *scan = candidate_make(CANDIDATE_SHARDS, NIL);
+	const char *problem = shards_check_context(root, rel);
+	int local_worker;
+
+	if (problem != NULL)
+		return problem;
+	collect_leaves(&leaves, rel);
+	if (OidIsValid(leaves.stranger))
+		return psprintf(
+			"server \"%s\" is not a worker; take it in with join_opt.connect_workers(ARRAY[%s])",
+			GetForeignServer(leaves.stranger)->servername,
+			quote_literal_cstr(GetForeignServer(leaves.stranger)->servername));
+	problem = workers_meet(leaves.workers);
+	if (problem != NULL)
+		return problem;
+	local_worker = bms_next_member(leaves.workers, -1);
+
+	scan->root = root;
+	scan->relation = rel->relid;
+	scan->shards = leaves.shards;
+	scan->rows = leaves.rows;
+	scan->width = rel->reltarget->width;
+	scan->source = leaves.source;
+	scan->cost = leaves.cost / bms_num_members(leaves.workers);
+	scan->all_workers = leaves.workers;
+	scan->placement.workers = leaves.workers;
+	if (rel->part_scheme != NULL)
+		scan->placement = place(root, rel, local_worker);
+	placement_restrict(&scan->placement, rel->reltarget->exprs);
+
+	*candidate = scan;
+	problem =
+		add_selection(candidate, rel, take_stock_filters(scan, rel->baserestrictinfo));
+	if (problem != NULL)
+		return problem;
+	if (leaves.local_paths != NIL)
+		*candidate =
+			add_local_partitions(*candidate, rel, leaves.local_paths, local_worker);
+	return workers_check(*candidate);
+}
+
+void
+shards_add_candidates(PlannerInfo *root, RelOptInfo *rel)
+{
+	Candidate *candidate = NULL;
+	const char *problem = make_candidate(root, rel, &candidate);
+
+	if (problem == NULL)
+		candidates_add(rel, candidate);
+	else
+		candidates_of(rel)->reason = psprintf("%s is read the stock way, as %s",
+											  relations_name(root, rel->relids), problem);
+}

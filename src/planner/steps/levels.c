@@ -1,0 +1,156 @@
+/*
+ * levels.c
+ *	  Puts the coordinator's inputs and parameters into the plan, each at its query level.
+ *
+ * A subquery that runs on the workers still needs a node in the coordinator's plan.
+ * Through it PostgreSQL finds the subquery's tables, to check and lock them, and its
+ * init plans; and its own plans and expressions must be finished in its own context.
+ */
+#include "postgres.h"
+
+#include "nodes/extensible.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/planmain.h"
+#include "optimizer/tlist.h"
+
+#include "base/compat.h"
+#include "planner/steps/builder.h"
+#include "planner/core/columns.h"
+
+#define private_list(scan, member)                                                       \
+	(*(List **) &lfirst(list_nth_cell((scan)->custom_private, member)))
+
+List *
+steps_local_paths(const Candidate *candidate)
+{
+	List *paths = candidate->path ? list_make1(candidate->path) : NIL;
+	ListCell *cell;
+
+	if (candidate->subroot == NULL)
+		foreach (cell, candidate->inputs)
+			paths = list_concat(paths, steps_local_paths(lfirst(cell)));
+	return paths;
+}
+
+Level
+builder_start_level(CustomScan *scan, const Candidate *candidate)
+{
+	List *steps = NIL;
+
+	while (list_length(steps) < list_length(scan->custom_plans))
+		steps = lappend_int(steps, 0);
+	scan->custom_private = list_make2(steps, NIL);
+	return (Level){scan, steps_local_paths(candidate)};
+}
+
+Step *
+builder_local(Builder *builder, const Candidate *candidate, List *exprs)
+{
+	Step *step = builder_new_step(builder, STEP_LOCAL, candidate);
+	CustomScan *scan = builder->level.scan;
+	List *outputs = candidate->columns;
+	ListCell *plan;
+	int index = 0;
+
+	while (list_nth(builder->level.local_paths, index) != candidate->path)
+		index++;
+	plan = list_nth_cell(scan->custom_plans, index);
+	lfirst(plan) = change_plan_targetlist(lfirst(plan),
+										  columns_to_target_list((List *) columns_replace(
+											  (Node *) exprs, outputs, outputs)),
+										  false);
+	lfirst_int(list_nth_cell(private_list(scan, SCAN_PRIVATE_STEPS), index)) = step->id;
+	step->label = "Coordinator Input";
+	step->detail = candidate_name(candidate);
+	return step;
+}
+
+int
+builder_add_parameter(Builder *builder, Node *expr)
+{
+	CustomScan *scan = builder->level.scan;
+	int number = ++builder->plan->nparameters;
+
+	builder->parameters = lappend(builder->parameters, expr);
+	scan->custom_exprs = lappend(scan->custom_exprs, expr);
+	private_list(scan, SCAN_PRIVATE_PARAMETERS) =
+		lappend_int(private_list(scan, SCAN_PRIVATE_PARAMETERS), number);
+	return number;
+}
+
+List *
+builder_translate(Builder *builder, Translator *translator, List *exprs)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	translator->parameters = list_copy(builder->parameters);
+	foreach (cell, exprs)
+		result = lappend(result,
+						 lfirst(cell) ? translate_value(translator, lfirst(cell)) : NULL);
+	if (translator->problem != NULL)
+		elog(ERROR, "join_opt planned what it cannot ship: %s", translator->problem);
+	for_each_from (cell, translator->parameters, builder->plan->nparameters)
+		builder_add_parameter(builder, lfirst(cell));
+	return result;
+}
+
+static Plan *
+plan_holder(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
+			List *clauses, List *local_plans)
+{
+	CustomScan *holder = makeNode(CustomScan);
+
+	holder->methods = &join_opt_subquery_methods;
+	holder->custom_plans = local_plans;
+	return &holder->scan.plan;
+}
+
+static const CustomPathMethods holder_methods = {JOIN_OPT_SUBQUERY_NAME, plan_holder};
+
+static CustomScan *
+make_holder(PlannerInfo *subroot, const Candidate *inner)
+{
+	CustomPath *path = makeNode(CustomPath);
+	List *targets = subroot->processed_tlist;
+	Plan *holder;
+
+	path->path.pathtype = T_CustomScan;
+	path->path.parent = fetch_upper_rel(subroot, UPPERREL_FINAL, NULL);
+	path->path.pathtarget = create_empty_pathtarget();
+	path->methods = &holder_methods;
+	path->custom_paths = steps_local_paths(inner);
+
+	/* create_plan() expects the query's columns, and the holder has none. */
+	subroot->processed_tlist = NIL;
+	holder = create_plan(subroot, &path->path);
+	subroot->processed_tlist = targets;
+	return castNode(CustomScan, holder);
+}
+
+Step *
+builder_subquery(Builder *builder, const Candidate *candidate, List *columns)
+{
+	Candidate *inner = linitial(candidate->inputs);
+	SubqueryScan *boundary = makeNode(SubqueryScan);
+	CustomScan *holder = make_holder(candidate->subroot, inner);
+	Level outer = builder->level;
+	List *join_columns = builder->join_columns;
+	List *definitions = candidate_definitions(candidate, columns);
+	Step *step;
+
+	/* With no columns on either side, set_plan_references() drops this node again. */
+	boundary->scan.scanrelid = candidate->relation;
+	boundary->subplan = &holder->scan.plan;
+	outer.scan->custom_plans = lappend(outer.scan->custom_plans, boundary);
+	private_list(outer.scan, SCAN_PRIVATE_STEPS) =
+		lappend_int(private_list(outer.scan, SCAN_PRIVATE_STEPS), 0);
+
+	builder->level = builder_start_level(holder, inner);
+	builder->join_columns = candidate_definitions(
+		candidate, columns_add_used(NIL, (Node *) join_columns, candidate->columns));
+	step = builder_input(builder, candidate, inner, definitions);
+	builder->level = outer;
+	builder->join_columns = join_columns;
+	return step;
+}

@@ -1,0 +1,268 @@
+/*
+ * shard_steps.c
+ *	  Writes the SELECT that reads each shard of a table.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "nodes/makefuncs.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "base/compat.h"
+#include "deparse/sql_text.h"
+#include "planner/steps/builder.h"
+#include "planner/core/columns.h"
+#include "planner/core/workers.h"
+#include "stage/stage.h"
+
+/* What is the same for all shards. */
+typedef struct ShardQuery
+{
+	char *alias;
+	TupleDesc table;
+	List *columns;
+	List *filters;	 /* translated; their Vars number the list below */
+	List *filtered;	 /* the columns that they read */
+	List *ranges;	 /* of NarrowedColumn */
+	Bitmapset *used; /* attribute numbers */
+	bool is_plain;	 /* is to be written for a worker without the extension */
+} ShardQuery;
+
+static Var *
+resolve_filter_column(Node *expr, void *query)
+{
+	if (!IsA(expr, Var))
+		return NULL;
+	return makeVar(
+		1, (AttrNumber) (columns_add(&((ShardQuery *) query)->filtered, expr) + 1),
+		InvalidOid, -1, InvalidOid, 0);
+}
+
+/*
+ * By attribute number; partitions may order their columns differently, but not name them.
+ */
+static char **
+remote_names(const ShardQuery *query, Oid shard)
+{
+	char **names = palloc0((query->table->natts + 1) * sizeof(char *));
+
+	foreach_member (number, query->used)
+		names[number] = sql_shard_column(
+			shard, NameStr(TupleDescAttr(query->table, number - 1)->attname));
+	return names;
+}
+
+static bool
+same_names(const ShardQuery *query, char **a, char **b)
+{
+	foreach_member (number, query->used)
+		if (strcmp(a[number], b[number]) != 0)
+			return false;
+	return true;
+}
+
+static char *
+column_sql(const ShardQuery *query, int number, char **names)
+{
+	StringInfoData row;
+
+	if (number != InvalidAttrNumber)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(query->table, number - 1);
+		char *column = psprintf("%s.%s", query->alias, quote_identifier(names[number]));
+
+		return query->is_plain ? sql_plain_column(column, attribute->atttypid)
+							   : sql_declared_column(column, attribute->atttypid,
+													 attribute->atttypmod);
+	}
+
+	initStringInfo(&row);
+	foreach_member (member, query->used)
+		appendStringInfo(&row, "%s%s", row.len > 0 ? ", " : "",
+						 column_sql(query, member, names));
+	return psprintf("ROW(%s)::text", row.data);
+}
+
+static char *
+select_list(const ShardQuery *query, char **names)
+{
+	List *outputs = NIL;
+	ListCell *cell;
+
+	foreach (cell, query->columns)
+		outputs =
+			lappend(outputs, column_sql(query, lfirst_node(Var, cell)->varattno, names));
+	return sql_select_list(outputs);
+}
+
+static char *
+filter_column(const ShardQuery *query, char **names)
+{
+	List *columns = NIL;
+	StringInfoData keep;
+	ListCell *cell;
+
+	if (query->filters == NIL && query->ranges == NIL)
+		return "";
+	foreach (cell, query->filtered)
+		columns = lappend(columns, makeString(names[lfirst_node(Var, cell)->varattno]));
+	initStringInfo(&keep);
+	appendStringInfoString(
+		&keep,
+		sql_expressions(query->filters, " AND ",
+						sql_context(list_make1(makeAlias(query->alias, columns)))));
+	foreach (cell, query->is_plain ? NIL : query->ranges)
+	{
+		NarrowedColumn *range = lfirst(cell);
+
+		appendStringInfo(&keep, "%sjoin_opt.narrow(%s.%s, NULL::%s, $%d)",
+						 keep.len > 0 ? " AND " : "", query->alias,
+						 quote_identifier(names[range->column->varattno]),
+						 format_type_be(range->column->vartype), range->parameter);
+	}
+	return psprintf("%s%s AS keep", query->columns ? ", " : "",
+					keep.len > 0 ? keep.data : "true");
+}
+
+static Bitmapset *
+used_attributes(const ShardQuery *query)
+{
+	List *vars = list_concat_copy(query->columns, query->filtered);
+	Bitmapset *used = NULL;
+	ListCell *cell;
+
+	foreach (cell, vars)
+	{
+		int wanted = lfirst_node(Var, cell)->varattno;
+
+		for (int number = 1; number <= query->table->natts; number++)
+			if (number == wanted ||
+				(wanted == InvalidAttrNumber &&
+				 !TupleDescAttr(query->table, number - 1)->attisdropped))
+				used = bms_add_member(used, number);
+	}
+	return used;
+}
+
+static char *
+no_rows_sql(List *columns, bool filtered)
+{
+	List *outputs = NIL;
+	ListCell *cell;
+
+	foreach (cell, columns)
+		outputs =
+			lappend(outputs, psprintf("NULL::%s",
+									  format_type_with_typemod(
+										  type_on_worker(exprType(lfirst(cell))), -1)));
+	return psprintf("SELECT %s%s WHERE false", sql_select_list(outputs),
+					!filtered ? ""
+					: columns ? ", false AS keep"
+							  : "false AS keep");
+}
+
+static void
+add_stand_in(ShardSelect *select, ShardQuery query, Oid shard, char **remote)
+{
+	char **names = palloc0((query.table->natts + 1) * sizeof(char *));
+
+	select->type_checks = "";
+	foreach_member (number, query.used)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(query.table, number - 1);
+
+		names[number] = NameStr(attribute->attname);
+		select->type_checks =
+			psprintf("%s%s", select->type_checks,
+					 sql_type_check(shard, remote[number], attribute->atttypid,
+									attribute->atttypmod));
+	}
+	query.is_plain = false;
+	select->stand_in_sql =
+		psprintf("SELECT %s%s FROM %s %s", select_list(&query, names),
+				 filter_column(&query, names),
+				 quote_qualified_identifier(get_namespace_name(get_rel_namespace(shard)),
+											get_rel_name(shard)),
+				 query.alias);
+}
+
+static void
+add_shards(Builder *builder, Step *step, ShardQuery *query, List *shards)
+{
+	char **previous = NULL;
+	char *outputs = NULL;
+	char *filter = NULL;
+	ListCell *cell;
+
+	foreach (cell, shards)
+	{
+		Shard *shard = lfirst(cell);
+		ShardSelect *select = palloc0(sizeof(ShardSelect));
+		char **names = remote_names(query, shard->table);
+		bool is_plain = workers_get(shard->worker).is_plain;
+
+		if (previous == NULL || !same_names(query, names, previous) ||
+			is_plain != query->is_plain)
+		{
+			query->is_plain = is_plain;
+			outputs = select_list(query, names);
+			filter = filter_column(query, names);
+			previous = names;
+		}
+		select->worker = builder_worker(builder, shard->worker);
+		select->sql = psprintf("SELECT %s%s FROM %s %s", outputs, filter,
+							   sql_shard_name(shard->table), query->alias);
+		if (is_plain)
+			add_stand_in(select, *query, shard->table, names);
+		step->shards = lappend(step->shards, select);
+
+		/* A table that this plan locks and depends on. */
+		((Worker *) list_nth(builder->plan->workers, select->worker))->table =
+			shard->table;
+	}
+}
+
+Step *
+builder_shards(Builder *builder, const Candidate *candidate, List *columns)
+{
+	RangeTblEntry *rte = planner_rt_fetch(candidate->relation, candidate->root);
+	Relation table = table_open(rte->relid, NoLock);
+	Step *step = builder_new_step(builder, STEP_SHARDS, candidate);
+	ShardQuery query = {psprintf("%c%d", ALIAS_SHARD, step->id), RelationGetDescr(table),
+						columns};
+	Translator translator = {
+		.resolve = resolve_filter_column, .inputs = &query, .as_stock = true};
+	bool is_filtered;
+	ListCell *cell;
+
+	query.filters = builder_translate(builder, &translator, candidate->filters);
+	query.ranges = demand_key_ranges(builder);
+	foreach (cell, query.ranges)
+		columns_add(&query.filtered, (Node *) ((NarrowedColumn *) lfirst(cell))->column);
+	is_filtered = query.filters != NIL || query.ranges != NIL;
+	query.used = used_attributes(&query);
+	add_shards(builder, step, &query, candidate->shards);
+	demand_prune_shards(&builder->demand, step, candidate);
+	step->sql = list_make1(makeString(no_rows_sql(columns, is_filtered)));
+	builder_estimate(builder, step, candidate, columns);
+
+	step->label = "Shard Scan";
+	step->detail = pstrdup(quote_identifier(RelationGetRelationName(table)));
+	if (strcmp(RelationGetRelationName(table), rte->eref->aliasname) != 0)
+		step->detail =
+			psprintf("%s %s", step->detail, quote_identifier(rte->eref->aliasname));
+	table_close(table, NoLock);
+	if (!is_filtered)
+		return step;
+
+	/*
+	 * The filter is a column of each shard's SELECT, and is applied above their UNION
+	 * ALL. The worker's planner moves it back down, but with a WHERE of their own it
+	 * would not flatten the branches, and could not probe their indexes for a join.
+	 */
+	return builder_leading_columns(builder, candidate, step, list_length(columns),
+								   " WHERE keep");
+}

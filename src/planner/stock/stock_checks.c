@@ -1,0 +1,321 @@
+/*
+ * stock_checks.c
+ *	  Decides what postgres_fdw may leave to a worker.
+ *
+ * These checks come on top of postgres_fdw's own, so they may allow what it refuses. They
+ * ask the worker about itself only where the answer depends on it, which for a comparison
+ * of numbers or an equality of text it does not.
+ */
+#include "postgres.h"
+
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+
+#include "base/compat.h"
+#include "deparse/failure.h"
+#include "deparse/translate.h"
+#include "base/text_modes.h"
+#include "planner/planner.h"
+#include "planner/stock/stock.h"
+#include "planner/core/workers.h"
+
+static bool
+worker_meets(PlannerInfo *root, RelOptInfo *shard, const Needs *needs)
+{
+	Bitmapset *worker;
+
+	if (needs_is_empty(needs))
+		return true;
+	worker = bms_make_singleton(workers_number(root, shard));
+	return shards_may_read(root, shard) && workers_check_needs(worker, needs) == NULL;
+}
+
+static bool
+init_plan_may_fail(PlannerInfo *root, int parameter)
+{
+	ListCell *cell;
+
+	for (; root != NULL; root = root->parent_root)
+		foreach (cell, root->init_plans)
+		{
+			SubPlan *plan = lfirst(cell);
+			Query *query =
+				list_nth_node(PlannerInfo, root->glob->subroots, plan->plan_id - 1)
+					->parse;
+
+			if (list_member_int(plan->setParam, parameter))
+				return expr_may_fail(
+						   (Node *) list_make2(query->jointree, query->targetList)) ||
+					   (plan->subLinkType == EXPR_SUBLINK && !query_has_one_row(query));
+		}
+	return false;
+}
+
+/*
+ * postgres_fdw evaluates parameters before it reads a row, and the worker's planner then
+ * folds whatever depends on them alone.
+ */
+static bool
+may_fail_up_front(Node *node, void *root)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXEC &&
+			   init_plan_may_fail(root, ((Param *) node)->paramid);
+	if (!IsA(node, List) && expr_is_row_independent(node) && expr_may_fail(node))
+		return true;
+	return expression_tree_walker(node, may_fail_up_front, root);
+}
+
+/*
+ * The part of a condition that PostgreSQL evaluates only for the rows that reach it.  A
+ * value that is compared is not: it is evaluated up front to probe an index, or to prune.
+ */
+static Node *
+part_for_each_row(Node *condition)
+{
+	List *operands = IsA(condition, OpExpr) ? ((OpExpr *) condition)->args
+					 : IsA(condition, ScalarArrayOpExpr)
+						 ? ((ScalarArrayOpExpr *) condition)->args
+						 : NIL;
+
+	if (list_length(operands) != 2 || exprType(condition) != BOOLOID)
+		return condition;
+	if (expr_is_row_independent(lsecond(operands)))
+		return linitial(operands);
+	return expr_is_row_independent(linitial(operands)) ? lsecond(operands) : condition;
+}
+
+/* Parameters count as columns, since postgres_fdw sends each by itself. */
+static Var *
+resolve_value(Node *expr, void *unused)
+{
+	if (!IsA(expr, Var) && !IsA(expr, Param))
+		return NULL;
+	return makeVar(1, 1, exprType(expr), exprTypmod(expr), exprCollation(expr), 0);
+}
+
+/*
+ * postgres_fdw sends a value as text.  The worker reads money under its own lc_monetary,
+ * and a NULL within an array under its own array_nulls.
+ */
+static bool
+has_value_that_may_change(Node *node, void *unused)
+{
+	const Const *constant = (const Const *) node;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Const) && !IsA(node, Param))
+		return expression_tree_walker(node, has_value_that_may_change, NULL);
+	return text_modes_type_has_money(exprType(node)) ||
+		   (IsA(node, Const) && !constant->constisnull &&
+			type_is_array_domain(constant->consttype) &&
+			array_contains_nulls(DatumGetArrayTypeP(constant->constvalue)));
+}
+
+static bool
+means_the_same(Node *expr, Needs *needs)
+{
+	Translator translator = {.resolve = resolve_value, .as_stock = true};
+
+	/* A bare value may be of any type: nothing is computed with it. */
+	if (expr != NULL && !IsA(expr, Var) && !IsA(expr, Param) && !IsA(expr, Const))
+		translate_operand(&translator, expr);
+	needs_add(needs, &translator.needs);
+	return translator.problem == NULL && !has_value_that_may_change(expr, NULL);
+}
+
+static bool
+can_compute(PlannerInfo *root, Node *expr, Needs *needs)
+{
+	return means_the_same(expr, needs) &&
+		   !may_fail_up_front(part_for_each_row(expr), root);
+}
+
+bool
+stock_may_compute(PlannerInfo *root, RelOptInfo *shard, Node *expr)
+{
+	Needs needs = {0};
+
+	return can_compute(root, expr, &needs) && worker_meets(root, shard, &needs);
+}
+
+static bool
+reads_common_column(const RestrictInfo *a, const RestrictInfo *b, Index relation)
+{
+	Bitmapset *of_a = NULL;
+	Bitmapset *of_b = NULL;
+
+	pull_varattnos((Node *) a->clause, relation, &of_a);
+	pull_varattnos((Node *) b->clause, relation, &of_b);
+	return bms_overlap(of_a, of_b);
+}
+
+/*
+ * A scan applies its cheapest filter first, and equal ones as they are written.  One that
+ * comes earlier and reads the same column may be there to keep this one from failing.
+ */
+static bool
+follows_its_guard(PlannerInfo *root, RelOptInfo *shard, RestrictInfo *filter,
+				  List *filters)
+{
+	bool is_written_before = true;
+	QualCost own;
+	ListCell *cell;
+
+	cost_qual_eval_node(&own, (Node *) filter, root);
+	foreach (cell, filters)
+	{
+		RestrictInfo *other = lfirst(cell);
+		QualCost cost;
+
+		is_written_before &= other != filter;
+		cost_qual_eval_node(&cost, (Node *) other, root);
+		if ((cost.per_tuple < own.per_tuple ||
+			 (cost.per_tuple == own.per_tuple && is_written_before)) &&
+			reads_common_column(filter, other, shard->relid) &&
+			!(stock_ships_filter((Node *) other->clause) &&
+			  stock_may_compute(root, shard, (Node *) other->clause)))
+			return true;
+	}
+	return false;
+}
+
+List *
+stock_filters_to_keep(PlannerInfo *root, RelOptInfo *shard, List *filters)
+{
+	List *kept = NIL;
+	ListCell *cell;
+
+	foreach (cell, filters)
+	{
+		RestrictInfo *filter = lfirst(cell);
+		Node *clause = (Node *) filter->clause;
+
+		if (!stock_may_compute(root, shard, clause) ||
+			(list_length(filters) > 1 && expr_may_fail(clause) &&
+			 follows_its_guard(root, shard, filter, filters)))
+			kept = lappend(kept, filter);
+	}
+	return kept;
+}
+
+static bool
+can_sort(PlannerInfo *root, const PathKey *key, const EquivalenceMember *member,
+		 Needs *needs)
+{
+	Oid type = member->em_datatype;
+
+	return can_compute(root, (Node *) member->em_expr, needs) &&
+		   sort_is_shippable(
+			   exprType((Node *) member->em_expr), key->pk_eclass->ec_collation,
+			   get_opfamily_member(key->pk_opfamily, type, type, BTLessStrategyNumber),
+			   needs);
+}
+
+/* postgres_fdw may sort by any of a key's expressions that the relation can compute. */
+static bool
+is_member_of(const EquivalenceMember *member, const RelOptInfo *rel)
+{
+	if (IS_UPPER_REL(rel))
+		return !member->em_is_child && !member->em_is_const;
+	return !bms_is_empty(member->em_relids) &&
+		   bms_is_subset(member->em_relids, rel->relids);
+}
+
+bool
+stock_may_sort(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *rel, List *pathkeys)
+{
+	Needs needs = {0};
+	ListCell *cell;
+	ListCell *member;
+
+	foreach (cell, pathkeys)
+	{
+		PathKey *key = lfirst(cell);
+
+		foreach (member, compat_eclass_members(key->pk_eclass, rel->relids))
+			if (is_member_of(lfirst(member), rel) &&
+				!can_sort(root, key, lfirst(member), &needs))
+				return false;
+	}
+	return worker_meets(root, shard, &needs);
+}
+
+/*
+ * A window or sort above a grouping asks for the columns within a key's expression.
+ * postgres_fdw would select them beside the groups, which the worker rejects.
+ */
+static bool
+has_ungrouped_column(PlannerInfo *root, PathTarget *target)
+{
+	List *keys = NIL;
+	ListCell *cell;
+
+	foreach (cell, target->exprs)
+	{
+		Index ref = get_pathtarget_sortgroupref(target, foreach_current_index(cell));
+
+		if (ref != 0 && get_sortgroupref_clause_noerr(ref, root->parse->groupClause))
+			keys = lappend(keys, lfirst(cell));
+	}
+	foreach (cell, target->exprs)
+		if (IsA(lfirst(cell), Var) && !list_member(keys, lfirst(cell)))
+			return true;
+	return false;
+}
+
+/* Of an expression that it does not send whole, postgres_fdw sends the aggregates. */
+static bool
+can_compute_result(PlannerInfo *root, Node *expr, Needs *needs)
+{
+	List *parts =
+		contain_mutable_functions(expr)
+			? pull_var_clause(expr, PVC_INCLUDE_AGGREGATES | PVC_INCLUDE_PLACEHOLDERS)
+			: list_make1(expr);
+	ListCell *cell;
+
+	foreach (cell, parts)
+		if (!can_compute(root, lfirst(cell), needs))
+			return false;
+	return true;
+}
+
+bool
+stock_may_group(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *grouped, Node *having)
+{
+	Needs needs = {0};
+	ListCell *cell;
+
+	if (has_ungrouped_column(root, grouped->reltarget))
+		return false;
+	foreach (cell, root->parse->groupClause)
+	{
+		SortGroupClause *clause = lfirst(cell);
+		Node *key = get_sortgroupclause_expr(clause, root->processed_tlist);
+
+		if (!equality_is_shippable(exprType(key), exprCollation(key), clause->eqop,
+								   &needs))
+			return false;
+	}
+	foreach (cell, list_concat_copy(grouped->reltarget->exprs, (List *) having))
+		if (!can_compute_result(root, lfirst(cell), &needs))
+			return false;
+	return worker_meets(root, shard, &needs);
+}
+
+/* PostgreSQL evaluates these up front as well. */
+bool
+stock_may_limit(PlannerInfo *root, RelOptInfo *shard)
+{
+	Needs needs = {0};
+
+	return means_the_same(root->parse->limitCount, &needs) &&
+		   means_the_same(root->parse->limitOffset, &needs) &&
+		   worker_meets(root, shard, &needs);
+}

@@ -1,0 +1,254 @@
+/*
+ * stock_paths.c
+ *	  Stands between the planner and postgres_fdw, for the tables of workers.
+ *
+ * Each such table gets callbacks of ours, which its joins and groupings inherit.  They
+ *pass on only what stock_checks.c allows, and know nothing of postgres_fdw's private
+ *state.
+ */
+#include "postgres.h"
+
+#include "foreign/fdwapi.h"
+#include "optimizer/appendinfo.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/plancat.h"
+#include "utils/typcache.h"
+
+#include "base/compat.h"
+#include "planner/planner.h"
+#include "planner/stock/stock.h"
+
+typedef struct GuardedRoutine
+{
+	FdwRoutine routine; /* first, as the planner has a pointer to it */
+	FdwRoutine stock;
+	RelOptInfo *shard;
+} GuardedRoutine;
+
+#define guard_of(rel) ((GuardedRoutine *) (rel)->fdwroutine)
+
+static get_relation_info_hook_type next_info_hook;
+
+/* postgres_fdw sends no IS TRUE, which as a filter means the same as its operand. */
+static void
+disguise(List *filters)
+{
+	ListCell *cell;
+
+	foreach (cell, filters)
+	{
+		RestrictInfo *filter = lfirst(cell);
+		BooleanTest *test = makeNode(BooleanTest);
+
+		test->arg = filter->clause;
+		test->booltesttype = IS_TRUE;
+		test->location = -1;
+		filter->clause = (Expr *) test;
+	}
+}
+
+static void
+undisguise(List *filters)
+{
+	ListCell *cell;
+
+	foreach (cell, filters)
+	{
+		RestrictInfo *filter = lfirst(cell);
+
+		filter->clause = castNode(BooleanTest, filter->clause)->arg;
+	}
+}
+
+/* postgres_fdw sorts the table's own filters now, and remembers where each one goes. */
+static void
+on_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
+{
+	List *kept = stock_filters_to_keep(root, rel, rel->baserestrictinfo);
+
+	disguise(kept);
+	guard_of(rel)->stock.GetForeignRelSize(root, rel, table);
+	undisguise(kept);
+}
+
+/* A path that claims no order is planned without ORDER BY. */
+static void
+forget_unsafe_orders(PlannerInfo *root, RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach (cell, rel->pathlist)
+	{
+		Path *path = lfirst(cell);
+
+		if (IsA(path, ForeignPath) && path->pathkeys != NIL &&
+			!stock_may_sort(root, guard_of(rel)->shard, rel, path->pathkeys))
+			path->pathkeys = NIL;
+	}
+}
+
+static void
+on_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
+{
+	ListCell *cell;
+
+	guard_of(rel)->stock.GetForeignPaths(root, rel, table);
+	forget_unsafe_orders(root, rel);
+
+	/* Such a path was priced as a lookup, and would read the table for each outer row. */
+	foreach (cell, rel->pathlist)
+	{
+		Path *path = lfirst(cell);
+
+		if (!bms_equal(PATH_REQ_OUTER(path), rel->lateral_relids) &&
+			stock_filters_to_keep(root, rel, path->param_info->ppi_clauses) != NIL)
+			rel->pathlist = foreach_delete_current(rel->pathlist, cell);
+	}
+}
+
+/* The conditions of a lookup are sorted only now. */
+static ForeignScan *
+on_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *tlist,
+		List *clauses, Plan *outer)
+{
+	ParamPathInfo *lookup = IS_SIMPLE_REL(rel) ? path->path.param_info : NULL;
+	List *kept = lookup ? stock_filters_to_keep(root, rel, lookup->ppi_clauses) : NIL;
+	ForeignScan *scan;
+
+	disguise(kept);
+	scan = guard_of(rel)->stock.GetForeignPlan(root, rel, table, path, tlist, clauses,
+											   outer);
+	undisguise(kept);
+	return scan;
+}
+
+/* postgres_fdw would check the NULLs that an outer join pads with against the domain. */
+static bool
+has_constrained_column(RelOptInfo *padded)
+{
+	ListCell *cell;
+
+	foreach (cell, padded->reltarget->exprs)
+		if (DomainHasConstraints(exprType(lfirst(cell))))
+			return true;
+	return false;
+}
+
+static void
+on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner,
+			  JoinType type, JoinPathExtraData *extra)
+{
+	ListCell *cell;
+
+	/* postgres_fdw considers a join once, whichever pair of inputs comes first. */
+	if (rel->fdw_private != NULL)
+		return;
+	if (((type == JOIN_LEFT || type == JOIN_FULL) && has_constrained_column(inner)) ||
+		((type == JOIN_RIGHT || type == JOIN_FULL) && has_constrained_column(outer)))
+		return;
+	foreach (cell, extra->restrictlist)
+	{
+		Node *condition = (Node *) lfirst_node(RestrictInfo, cell)->clause;
+
+		if (!stock_may_compute(root, guard_of(rel)->shard, condition))
+			return;
+	}
+	guard_of(rel)->stock.GetForeignJoinPaths(root, rel, outer, inner, type, extra);
+	forget_unsafe_orders(root, rel);
+}
+
+static bool
+may_push_down(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+			  RelOptInfo *output, void *extra)
+{
+	RelOptInfo *shard = guard_of(output)->shard;
+
+	switch (stage)
+	{
+		case UPPERREL_GROUP_AGG:
+			return stock_may_group(root, shard, output,
+								   ((GroupPathExtraData *) extra)->havingQual);
+		case UPPERREL_ORDERED:
+			return stock_may_sort(root, shard, input, root->sort_pathkeys);
+		case UPPERREL_FINAL:
+			return stock_may_limit(root, shard);
+		default:
+			return false;
+	}
+}
+
+static void
+on_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+			   RelOptInfo *output, void *extra)
+{
+	/* postgres_fdw builds only on what it has planned itself. */
+	if (input->fdw_private != NULL && may_push_down(root, stage, input, output, extra))
+		guard_of(output)->stock.GetForeignUpperPaths(root, stage, input, output, extra);
+}
+
+/* Otherwise the new values are computed here, and written a row at a time. */
+static bool
+on_direct_modify(PlannerInfo *root, ModifyTable *plan, Index relation, int subplan)
+{
+	RelOptInfo *rel = find_base_rel(root, (int) relation);
+	List *assignments = NIL;
+	ListCell *cell;
+
+	if (plan->operation == CMD_UPDATE)
+		get_translated_update_targetlist(root, relation, &assignments, NULL);
+	foreach (cell, assignments)
+	{
+		TargetEntry *value = lfirst(cell);
+
+		if (!value->resjunk && !stock_may_compute(root, rel, (Node *) value->expr))
+			return false;
+	}
+	return guard_of(rel)->stock.PlanDirectModify(root, plan, relation, subplan);
+}
+
+static void
+on_relation_info(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
+{
+	GuardedRoutine *guard;
+
+	if (next_info_hook)
+		next_info_hook(root, table, is_parent, rel);
+	if (!join_opt_settings.enabled || is_parent || !shards_is_on_worker(rel))
+		return;
+
+	guard = palloc(sizeof(GuardedRoutine));
+	*guard = (GuardedRoutine){*rel->fdwroutine, *rel->fdwroutine, rel};
+	guard->routine.GetForeignRelSize = on_size;
+	guard->routine.GetForeignPaths = on_paths;
+	guard->routine.GetForeignPlan = on_plan;
+	guard->routine.GetForeignJoinPaths = on_join_paths;
+	guard->routine.GetForeignUpperPaths = on_upper_paths;
+	guard->routine.PlanDirectModify = on_direct_modify;
+	rel->fdwroutine = &guard->routine;
+}
+
+void
+stock_restrict_rewritten(RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	if (!planning_is_rewritten() || !shards_is_remote(rel))
+		return;
+
+	/*
+	 * Subqueries turned into joins group and sort by columns that the statement only
+	 * compared.  postgres_fdw would do that by the remote type and collation, and the
+	 * join would then match the result by the declared ones.
+	 */
+	rel->fdwroutine->GetForeignUpperPaths = NULL;
+	foreach (cell, rel->pathlist)
+		if (IsA(lfirst(cell), ForeignPath))
+			((Path *) lfirst(cell))->pathkeys = NIL;
+}
+
+void
+stock_init(void)
+{
+	next_info_hook = get_relation_info_hook;
+	get_relation_info_hook = on_relation_info;
+}

@@ -1,0 +1,243 @@
+/*
+ * declared.c
+ *	  join_opt.as_declared(value, NULL::type): a shard's column as the coordinator
+ *	  declared it.
+ *
+ * A foreign table's column may have another type than the remote one; postgres_fdw
+ * converts through text, and so does this.  In the usual case, where the two agree,
+ * the planner replaces the call with the bare column.
+ *
+ * postgres_fdw prints under the worker's settings, and reads under the coordinator's.
+ * Those come along in a hidden setting, which is how they reach parallel workers too.
+ * But a composite or the like becomes text only to be carried, and is printed as any
+ *value in transit is.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/supportnodes.h"
+#include "parser/parse_func.h"
+#include "pgtime.h"
+#include "utils/array.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/pg_locale.h"
+
+#include "base/compat.h"
+#include "base/text_modes.h"
+#include "stage/stage.h"
+
+PG_FUNCTION_INFO_V1(join_opt_as_declared);
+PG_FUNCTION_INFO_V1(join_opt_as_declared_support);
+
+#define MODES_SETTING "join_opt.stage_input_modes"
+
+typedef struct InputModes
+{
+	int date_order;
+	int interval_style;
+	pg_tz *zone;
+	bool array_nulls;
+} InputModes;
+
+typedef struct Conversion
+{
+	InputModes modes;
+	bool carries_money;
+	FmgrInfo output;
+	FmgrInfo input;
+	Oid input_parameter;
+	int32 typmod;
+} Conversion;
+
+static char *stage_modes = NULL;
+
+void
+declared_init(void)
+{
+	DefineCustomStringVariable(
+		MODES_SETTING, "Internal.", NULL, &stage_modes, "", PGC_USERSET,
+		GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL, NULL);
+}
+
+char *
+declared_describe_modes(void)
+{
+	return psprintf("%d%d%s", DateOrder, IntervalStyle,
+					pg_get_timezone_name(session_timezone));
+}
+
+void
+declared_set_modes(const char *modes)
+{
+	(void) set_config_option(MODES_SETTING, modes, PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+}
+
+static InputModes
+current_modes(void)
+{
+	return (InputModes){DateOrder, IntervalStyle, session_timezone, Array_nulls};
+}
+
+static void
+use_modes(InputModes modes)
+{
+	DateOrder = modes.date_order;
+	IntervalStyle = modes.interval_style;
+	session_timezone = modes.zone;
+	Array_nulls = modes.array_nulls;
+}
+
+static InputModes
+coordinator_modes(void)
+{
+	InputModes modes = current_modes();
+
+	if (strlen(stage_modes) <= 2)
+		return modes;
+	modes = (InputModes){stage_modes[0] - '0', stage_modes[1] - '0',
+						 pg_tzset(stage_modes + 2), true};
+	if (modes.zone == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("time zone \"%s\" is not known on this server", stage_modes + 2));
+	return modes;
+}
+
+/* Is it a value that the workers only carry as text, with money somewhere inside? */
+static bool
+carries_money(Node *value)
+{
+	Oid type = getBaseType(exprType(value));
+	ListCell *cell;
+
+	if (!IsA(value, RowExpr))
+		return type != MONEYOID && type != MONEYARRAYOID &&
+			   text_modes_type_has_money(type);
+	foreach (cell, ((RowExpr *) value)->args)
+		if (text_modes_type_has_money(exprType(lfirst(cell))))
+			return true;
+	return false;
+}
+
+static Conversion *
+prepare_conversion(FmgrInfo *call)
+{
+	Conversion *conversion = MemoryContextAllocZero(call->fn_mcxt, sizeof(Conversion));
+	Oid function;
+	bool is_varlena;
+
+	if (call->fn_expr == NULL || !IsA(call->fn_expr, FuncExpr))
+		elog(ERROR, "could not determine the types for join_opt.as_declared()");
+	getTypeOutputInfo(get_fn_expr_argtype(call, 0), &function, &is_varlena);
+	fmgr_info_cxt(function, &conversion->output, call->fn_mcxt);
+	getTypeInputInfo(get_fn_expr_rettype(call), &function, &conversion->input_parameter);
+	fmgr_info_cxt(function, &conversion->input, call->fn_mcxt);
+	conversion->modes = coordinator_modes();
+	conversion->carries_money =
+		get_fn_expr_argtype(call, 0) == RECORDOID ||
+		carries_money(linitial(((FuncExpr *) call->fn_expr)->args));
+	conversion->typmod = exprTypmod(lsecond(((FuncExpr *) call->fn_expr)->args));
+	return conversion;
+}
+
+Datum
+join_opt_as_declared(PG_FUNCTION_ARGS)
+{
+	Conversion *conversion = fcinfo->flinfo->fn_extra;
+	InputModes own = current_modes();
+	volatile Datum result;
+	char *text;
+	int settings;
+
+	if (PG_ARGISNULL(0))
+		PG_RETURN_NULL();
+	if (conversion == NULL)
+		conversion = fcinfo->flinfo->fn_extra = prepare_conversion(fcinfo->flinfo);
+	settings = conversion->carries_money ? text_modes_set(MODE_MONEY) : 0;
+	text = OutputFunctionCall(&conversion->output, PG_GETARG_DATUM(0));
+	if (conversion->carries_money)
+		AtEOXact_GUC(true, settings);
+	use_modes(conversion->modes);
+	PG_TRY();
+	{
+		result = InputFunctionCall(&conversion->input, text, conversion->input_parameter,
+								   conversion->typmod);
+	}
+	PG_FINALLY();
+	{
+		use_modes(own);
+	}
+	PG_END_TRY();
+	return result;
+}
+
+static Node *
+protect_conversions(Node *node, void *unused)
+{
+	CoerceViaIO *conversion;
+
+	if (node != NULL && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, protect_conversions, NULL, 0);
+	node = expression_tree_mutator(node, protect_conversions, NULL);
+	if (node == NULL || !IsA(node, CoerceViaIO))
+		return node;
+
+	conversion = (CoerceViaIO *) node;
+	if (!type_is_array(conversion->resulttype) &&
+		!carries_money((Node *) conversion->arg))
+		return node;
+	return (Node *) makeFuncExpr(
+		LookupFuncName(list_make2(makeString("join_opt"), makeString("as_declared")), 2,
+					   (Oid[]){ANYELEMENTOID, ANYCOMPATIBLEOID}, false),
+		conversion->resulttype,
+		list_make2(conversion->arg,
+				   makeNullConst(conversion->resulttype, -1, conversion->resultcollid)),
+		conversion->resultcollid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+/*
+ * A stage prints whole rows, and reads arrays of the types that travel as text.  Those
+ * casts become calls of as_declared(), unless the session's settings are right for them.
+ */
+Query *
+declared_protect_conversions(Query *stage)
+{
+	if (Array_nulls && strcmp(locale_monetary, "C") == 0)
+		return stage;
+	return (Query *) protect_conversions((Node *) stage, NULL);
+}
+
+static bool
+is_plain_text(Oid type)
+{
+	return type == TEXTOID || type == VARCHAROID;
+}
+
+Datum
+join_opt_as_declared_support(PG_FUNCTION_ARGS)
+{
+	SupportRequestSimplify *request = (SupportRequestSimplify *) PG_GETARG_POINTER(0);
+	FuncExpr *call;
+	Node *value;
+	int32 declared_typmod;
+	int32 typmod;
+	Oid type;
+
+	if (!IsA(request, SupportRequestSimplify))
+		PG_RETURN_POINTER(NULL);
+	call = request->fcall;
+	value = linitial(call->args);
+	declared_typmod = exprTypmod(lsecond(call->args));
+	typmod = exprTypmod(value);
+	type = getBaseTypeAndTypmod(exprType(value), &typmod);
+
+	if ((declared_typmod >= 0 && declared_typmod != typmod) ||
+		(type != call->funcresulttype &&
+		 !(is_plain_text(type) && is_plain_text(call->funcresulttype))))
+		PG_RETURN_POINTER(NULL);
+	PG_RETURN_POINTER(applyRelabelType(value, call->funcresulttype, typmod,
+									   call->funccollid, COERCE_IMPLICIT_CAST, -1,
+									   false));
+}

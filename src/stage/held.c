@@ -1,0 +1,119 @@
+/*
+ * held.c
+ *	  The spools that a worker keeps between requests, by number.
+ *
+ * They live in the memory of the current (sub)transaction, which postgres_fdw ends
+ * when the coordinator's does.  A number means nothing to any other backend.
+ */
+#include "postgres.h"
+
+#include "lib/ilist.h"
+#include "utils/memutils.h"
+
+#include "base/compat.h"
+#include "stage/stage.h"
+
+typedef struct HeldSpool
+{
+	dlist_node node;
+	MemoryContextCallback on_free;
+	int id;
+	Spool *spool;
+} HeldSpool;
+
+static dlist_head held_spools = DLIST_STATIC_INIT(held_spools);
+static int last_id = 0;
+
+Spool *
+held_create(int nparts, int64 memory_limit)
+{
+	MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
+	Spool *spool = spool_create(nparts, memory_limit);
+
+	MemoryContextSwitchTo(caller);
+	return spool;
+}
+
+Spool *
+held_create_inbox(int64 size)
+{
+	MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
+	Spool *spool = spool_create_inbox(size);
+
+	MemoryContextSwitchTo(caller);
+	return spool;
+}
+
+static void
+unlist(void *arg)
+{
+	dlist_delete(arg);
+}
+
+SpoolHandle
+held_add(Spool *spool)
+{
+	HeldSpool *held = MemoryContextAllocZero(spool->context, sizeof(HeldSpool));
+
+	last_id = last_id % PG_INT32_MAX + 1;
+	held->id = last_id;
+	held->spool = spool;
+	held->on_free.func = unlist;
+	held->on_free.arg = &held->node;
+	dlist_push_head(&held_spools, &held->node);
+	MemoryContextRegisterResetCallback(spool->context, &held->on_free);
+	return (SpoolHandle){held->id, spool->ticket};
+}
+
+static Spool *
+find_spool(int id)
+{
+	dlist_iter iter;
+
+	dlist_foreach (iter, &held_spools)
+		if (dlist_container(HeldSpool, node, iter.cur)->id == id)
+			return dlist_container(HeldSpool, node, iter.cur)->spool;
+	return NULL;
+}
+
+Spool *
+held_spool(int id, int part)
+{
+	Spool *spool = find_spool(id);
+
+	if (spool == NULL || part >= spool->nparts)
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("spooled rows are gone from this session"),
+			errhint("A connection pooler must keep a transaction on one connection."));
+	return spool;
+}
+
+/* A savepoint's rollback may have removed it already. */
+void
+held_release(int id)
+{
+	Spool *spool = find_spool(id);
+
+	if (spool != NULL)
+		spool_free(spool);
+}
+
+List *
+held_segments(const StageInput *input)
+{
+	Segment *inline_bytes = palloc(sizeof(Segment));
+	List *segments = list_make1(inline_bytes);
+	ListCell *cell;
+
+	*inline_bytes = (Segment){.data = input->blocks.data, .size = input->blocks.size};
+	foreach (cell, input->extents)
+	{
+		Extent *extent = lfirst(cell);
+
+		segments =
+			lappend(segments,
+					spool_segment(held_spool(extent->spool, extent->part), extent->part));
+	}
+	return list_concat(segments, input->segments);
+}

@@ -1,0 +1,133 @@
+/*
+ * stage.c
+ *	  Runs one stage's SELECT, and spools its rows.
+ */
+#include "postgres.h"
+
+#include "tcop/dest.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+#include "utils/timeout.h"
+
+#include "base/compat.h"
+#include "exchange/slices.h"
+#include "base/text_modes.h"
+#include "stage/stage.h"
+
+static List *
+whole_spool(const Spool *spool)
+{
+	List *segments = NIL;
+
+	for (int i = 0; i < spool->nparts; i++)
+		segments = lappend(segments, spool_segment(spool, i));
+	return segments;
+}
+
+static Bytes
+read_whole(const Spool *spool)
+{
+	List *segments = whole_spool(spool);
+	int64 size = segments_size(segments);
+	char *data = palloc(size);
+
+	segments_read(segments, 0, data, size);
+	return (Bytes){data, (int) size};
+}
+
+static void
+load_large_filters(const StageRequest *stage)
+{
+	ListCell *input;
+	ListCell *cell;
+
+	foreach (input, stage->filter_inputs)
+		foreach (cell, stage->output.keys.filters)
+			if (((KeyFilter *) lfirst(cell))->source ==
+				((StageInput *) lfirst(input))->step)
+				((KeyFilter *) lfirst(cell))->bits = slices_join(
+					held_segments(lfirst(input)), ((StageInput *) lfirst(input))->rows);
+}
+
+static void
+hold_large_filter(StageReport *report, int nwriters)
+{
+	Bytes *filter = &report->keys.filter;
+	Spool *spool;
+
+	if (filter->size <= INLINE_FILTER_BYTES)
+		return;
+	spool = held_create(slices_count(nwriters), 0);
+	slices_write(spool, *filter);
+	report->filter = held_add(spool);
+	report->filter_size = filter->size;
+	filter->size = 0;
+}
+
+void
+stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
+{
+	bool is_on_coordinator = OidIsValid(stage->reader);
+
+	/*
+	 * A worker's views and policies must see the settings that postgres_fdw gives them,
+	 * and no others.  On the coordinator there are only foreign scans, which parse
+	 * values.
+	 */
+	int settings = text_modes_set(MODES_OF_FDW |
+								  (is_on_coordinator ? MODE_ARRAY_NULLS | MODE_XML : 0));
+	ParamListInfo parameters = stage_read_parameters(stage, report);
+	PlannedStmt *plan = stage_plan(stage, parameters);
+	QueryDesc *query;
+
+	/* Other processes could not wait for them. */
+	if (plan->parallelModeNeeded)
+		pull_await(NULL, 0);
+
+	/*
+	 * A worker's statement_timeout is for postgres_fdw's fetches of a few rows each, and
+	 * does not bound a query.  It has covered the wait for the locks; from here on the
+	 * coordinator's own timeout applies.
+	 */
+	if (!is_on_coordinator)
+		disable_timeout(STATEMENT_TIMEOUT, true);
+	declared_set_modes(stage->input_modes);
+	plan->planTree = sink_make_plan(plan->planTree);
+	query = CreateQueryDesc(plan, stage->sql, GetActiveSnapshot(), InvalidSnapshot,
+							None_Receiver, parameters, NULL, 0);
+	ExecutorStart(query, 0);
+	load_large_filters(stage);
+	sink_attach(query->planstate, stage, spool, report);
+	ExecutorRun(query, ForwardScanDirection, 0);
+
+	report_plan(query->planstate, report);
+	ExecutorFinish(query);
+	ExecutorEnd(query);
+	FreeQueryDesc(query);
+	AtEOXact_GUC(true, settings);
+}
+
+void
+stage_run(const StageRequest *stage, Reply *reply)
+{
+	Spool *spool = held_create(stage->output.routing.nbuckets, (int64) INLINE_BYTES);
+
+	stage_execute(stage, spool, &reply->stage);
+	hold_large_filter(&reply->stage, stage->output.keys.nwriters);
+	if (segments_size(whole_spool(spool)) > (int64) INLINE_BYTES)
+		reply->spool = held_add(spool);
+	else
+	{
+		reply->stage.blocks = read_whole(spool);
+		spool_free(spool);
+	}
+}
+
+SpoolHandle
+stage_merge_slice(const StageInput *input)
+{
+	Spool *spool = held_create(1, 0);
+
+	slices_merge(held_segments(input), input->rows, spool);
+	return held_add(spool);
+}

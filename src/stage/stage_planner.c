@@ -1,0 +1,269 @@
+/*
+ * stage_planner.c
+ *	  Plans a stage with PostgreSQL's planner, and tells it what only we know: the
+ *	  size of each exchange, and the distinct values of columns without statistics.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_statistic.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/paths.h"
+#include "optimizer/planner.h"
+#include "parser/analyze.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/selfuncs.h"
+
+#include "batch/rewrite.h"
+#include "base/compat.h"
+#include "base/text_modes.h"
+#include "stage/stage.h"
+
+/* Set only while a stage is planned; at any other time the hooks do nothing. */
+static const StageRequest *planned_stage = NULL;
+
+static set_rel_pathlist_hook_type next_rel_pathlist_hook;
+static create_upper_paths_hook_type next_upper_paths_hook;
+static get_relation_stats_hook_type next_relation_stats_hook;
+
+int
+stage_alias_step(const char *alias, char letter)
+{
+	size_t digits = strspn(alias + 1, "0123456789");
+
+	if (alias[0] != letter || digits == 0 || digits > 6 || alias[1 + digits] != '\0')
+		return -1;
+	return (int) strtol(alias + 1, NULL, 10);
+}
+
+static const StageInput *
+exchange_input(const RangeTblEntry *rte)
+{
+	RangeTblFunction *function;
+	int step;
+	ListCell *cell;
+
+	if (rte->rtekind != RTE_FUNCTION || list_length(rte->functions) != 1)
+		return NULL;
+	function = linitial(rte->functions);
+	if (!IsA(function->funcexpr, FuncExpr) || function->funccolnames == NIL ||
+		strcmp(get_func_name(((FuncExpr *) function->funcexpr)->funcid), "exchange") != 0)
+		return NULL;
+
+	step = stage_alias_step(rte->eref->aliasname, ALIAS_EXCHANGE);
+	foreach (cell, planned_stage->inputs)
+		if (((StageInput *) lfirst(cell))->step == step)
+			return lfirst(cell);
+	return NULL;
+}
+
+static void
+set_stage_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
+{
+	const StageInput *input = planned_stage ? exchange_input(rte) : NULL;
+
+	if (next_rel_pathlist_hook)
+		next_rel_pathlist_hook(root, rel, rti, rte);
+	if (input != NULL && !IS_DUMMY_REL(rel))
+		exchange_scan_set_paths(root, rel, input);
+}
+
+static void
+add_stage_upper_paths(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
+					  RelOptInfo *output, void *extra)
+{
+	if (next_upper_paths_hook)
+		next_upper_paths_hook(root, kind, input, output, extra);
+	if (planned_stage != NULL && kind == UPPERREL_FINAL && root->parent_root == NULL)
+		parallel_sink_add_path(root, input, output, extra);
+}
+
+static HeapTuple
+make_statistics(double distinct)
+{
+	Relation catalog = table_open(StatisticRelationId, AccessShareLock);
+	Datum values[Natts_pg_statistic] = {0};
+	bool nulls[Natts_pg_statistic] = {0};
+	HeapTuple tuple;
+
+	for (int i = Anum_pg_statistic_stanumbers1 - 1; i < Natts_pg_statistic; i++)
+		nulls[i] = true;
+	values[Anum_pg_statistic_stadistinct - 1] = Float4GetDatum((float4) distinct);
+	tuple = heap_form_tuple(RelationGetDescr(catalog), values, nulls);
+	table_close(catalog, AccessShareLock);
+	return tuple;
+}
+
+/* Neither a function nor the UNION ALL of several shards has statistics of its own. */
+static bool
+get_stage_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column,
+					 VariableStatData *data)
+{
+	if (planned_stage != NULL && rte->rtekind != RTE_RELATION)
+	{
+		int step =
+			stage_alias_step(rte->eref->aliasname,
+							 rte->rtekind == RTE_FUNCTION ? ALIAS_EXCHANGE : ALIAS_STEP);
+		ListCell *cell;
+
+		foreach (cell, planned_stage->estimates)
+		{
+			ColumnEstimate *estimate = lfirst(cell);
+
+			if (estimate->step != step || estimate->column != column)
+				continue;
+			data->statsTuple = make_statistics(estimate->distinct);
+			data->freefunc = heap_freetuple;
+			data->acl_ok = true;
+			return true;
+		}
+	}
+	return next_relation_stats_hook && next_relation_stats_hook(root, rte, column, data);
+}
+
+void
+stage_planner_init(void)
+{
+	declared_init();
+	parallel_sink_init();
+	next_upper_paths_hook = create_upper_paths_hook;
+	create_upper_paths_hook = add_stage_upper_paths;
+	next_rel_pathlist_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = set_stage_rel_paths;
+	next_relation_stats_hook = get_relation_stats_hook;
+	get_relation_stats_hook = get_stage_statistics;
+}
+
+static void
+set_option(const char *name, bool on)
+{
+	(void) set_config_option(name, on ? "1" : "0", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+}
+
+static void
+set_planner_options(const StageRequest *stage)
+{
+	JoinMethod method = stage->join_method;
+
+	/* The coordinator chose the join order, knowing all of the tables. */
+	set_option("join_collapse_limit", true);
+	set_option("from_collapse_limit", true);
+
+	/* A disabled join method costs so much that it would set off compilation. */
+	set_option("jit", false);
+
+	/* A shard that is itself sharded is read the stock way. */
+	set_option("join_opt.enabled", false);
+
+	if (method != METHOD_AUTO)
+	{
+		set_option("enable_hashjoin", method == METHOD_HASH);
+		set_option("enable_mergejoin", method == METHOD_MERGE);
+		set_option("enable_nestloop", method == METHOD_NESTED_LOOP);
+	}
+	else if (stage->batch_execution)
+	{
+		/*
+		 * The planner prices its own hash join, which is several times slower than ours.
+		 */
+		set_option("enable_mergejoin", false);
+	}
+	if (stage->batch_execution)
+		set_option("enable_parallel_hash", false);
+}
+
+static Query *
+analyze_stage(const StageRequest *stage, ParamListInfo parameters)
+{
+	int modes = text_modes_set(MODES_ALL);
+	List *statements = pg_parse_query(stage->sql);
+	Oid *types = palloc(parameters->numParams * sizeof(Oid));
+	List *queries;
+	Query *query;
+
+	wire_require(list_length(statements) == 1 &&
+				 IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt));
+	for (int i = 0; i < parameters->numParams; i++)
+		types[i] = parameters->params[i].ptype;
+	query = parse_analyze_fixedparams(linitial(statements), stage->sql, types,
+									  parameters->numParams, NULL);
+	AtEOXact_GUC(true, modes);
+
+	/* Rewriting brings in the worker's views and policies, which are not ours to change.
+	 */
+	queries = pg_rewrite_query(declared_protect_conversions(query));
+	wire_require(list_length(queries) == 1);
+	query = linitial_node(Query, queries);
+	wire_require(query->commandType == CMD_SELECT);
+	return query;
+}
+
+static bool
+set_reader(Node *node, void *user)
+{
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, set_reader, user);
+	compat_check_as_user((Query *) node, *(Oid *) user);
+	return query_tree_walker((Query *) node, set_reader, user, 0);
+}
+
+/*
+ * On the coordinator the SQL is our own, and names partitions.  The user's right to read
+ * them was checked on their parent, and need not extend to them or to their schema.
+ */
+static Query *
+analyze_own_stage(const StageRequest *stage, ParamListInfo parameters)
+{
+	Query *query;
+	Oid user;
+	int context;
+
+	GetUserIdAndSecContext(&user, &context);
+	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE);
+	query = analyze_stage(stage, parameters);
+	SetUserIdAndSecContext(user, context);
+	set_reader((Node *) query, unconstify(Oid *, &stage->reader));
+	return query;
+}
+
+PlannedStmt *
+stage_plan(const StageRequest *stage, ParamListInfo parameters)
+{
+	Query *query = (OidIsValid(stage->reader) ? analyze_own_stage
+											  : analyze_stage)(stage, parameters);
+	int settings = NewGUCNestLevel();
+
+	/* Starting other processes would read every parameter, to pass it on. */
+	int options = stage_has_pending_parameter(stage) ? 0 : CURSOR_OPT_PARALLEL_OK;
+	PlannedStmt *plan;
+
+	if (stage->report_joins)
+		report_label_views(query);
+	set_planner_options(stage);
+	planned_stage = stage;
+	PG_TRY();
+	{
+		plan = pg_plan_query(query, stage->sql, options, parameters);
+	}
+	PG_FINALLY();
+	{
+		planned_stage = NULL;
+	}
+	PG_END_TRY();
+
+	wire_require(!plan->hasModifyingCTE);
+	if (OidIsValid(stage->reader))
+		compat_waive_privileges(plan);
+	if (stage->batch_execution)
+		batch_rewrite_plan(plan);
+	AtEOXact_GUC(true, settings);
+	return plan;
+}
