@@ -7,9 +7,6 @@
 
 #include "protocol/protocol.h"
 
-/* Followed by the database's OID, since roles are shared by a server's databases. */
-#define MOVER_ROLE_PREFIX "join_opt_mover_"
-
 /* ddl.c */
 extern void admin_execute(const char *format, ...) pg_attribute_printf(1, 2);
 

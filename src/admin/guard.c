@@ -3,8 +3,8 @@
  *	  The event triggers that keep a managed table whole, and its shards private.
  *
  * An event trigger, unlike a hook, also fires in a session that has not loaded the
- *library. This file does what needs the command's parse tree or the rights of its user.
- *The rest is left to _after_drop() and _after_change(), which it calls as a superuser.
+ * library. This file does what needs the command's parse tree or the rights of its user.
+ * The rest is left to _after_drop() and _after_change(), which it calls as a superuser.
  */
 #include "postgres.h"
 

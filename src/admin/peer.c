@@ -15,6 +15,7 @@
 #include "utils/builtins.h"
 
 #include "admin/admin.h"
+#include "base/names.h"
 #include "remote/link.h"
 
 /* Idle data connections end sooner than DROP DATABASE gives up waiting for them. */

@@ -11,10 +11,10 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "base/names.h"
 #include "deparse/shippable.h"
 #include "deparse/sql_text.h"
 #include "remote/link.h"
-#include "stage/stage.h"
 
 List *
 sql_context(List *relations)

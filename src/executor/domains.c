@@ -4,8 +4,8 @@
  *
  * A shard need not have the constraints that its foreign table declares, and PostgreSQL
  * never checks a value again once it has a domain's type.  A column of a domain travels
- *as its base type, so it is checked here.  A domain within an array or a composite
- *travels as text, and the input function checks it.
+ * as its base type, so it is checked here.  A domain within an array or a composite
+ * travels as text, and the input function checks it.
  */
 #include "postgres.h"
 

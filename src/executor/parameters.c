@@ -3,9 +3,9 @@
  *	  The values of a run's parameters, as text.
  *
  * A parameter is an expression that reads no row.  PostgreSQL evaluates it only when a
- *row reaches it, so until then it must raise no error and have no side effect.  Most are
- * tried at the start, in a subtransaction.  One that fails there stays pending, and so
- * does one that holds a subquery, whose plan could not be undone after a failure.
+ * row reaches it, so until then it must raise no error and have no side effect.  Most
+ * are tried at the start, in a subtransaction.  One that fails there stays pending, and
+ * so does one that holds a subquery, whose plan could not be undone after a failure.
  *
  * A worker that reaches a pending parameter gives up its stage and says so.  Only then is
  * the parameter evaluated in earnest; that raises its error, or the stage is sent again.

@@ -4,9 +4,9 @@
  *
  * postgres_fdw has the worker print a value under the worker's settings, and parses it
  * under the session's.  So array_nulls can turn a NULL into a string, xmloption can
- *refuse a value, and lc_monetary can move the decimal point.  When the executor has
- *started, the input functions of such columns are wrapped in one that sets those three
- *right.
+ * refuse a value, and lc_monetary can move the decimal point.  When the executor has
+ * started, the input functions of such columns are wrapped in one that sets those three
+ * right.
  */
 #include "postgres.h"
 

@@ -1,7 +1,6 @@
 /*
  * stock_values.h
- *	  Keeps settings from changing the values that postgres_fdw moves for a worker's
- *table.
+ *	  Keeps settings from changing the values that postgres_fdw moves.
  */
 #ifndef JOIN_OPT_STOCK_VALUES_H
 #define JOIN_OPT_STOCK_VALUES_H

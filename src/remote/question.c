@@ -4,9 +4,9 @@
  *
  * A remote transaction is REPEATABLE READ, so its first query fixes what all later ones
  * see.  Planning must not do that.  If the transaction is unused, it is therefore
- *replaced with a new one after the question.  If it is used, it has its snapshot, and a
- *savepoint only shields it from an error.  All of that is one message, and so one round
- *trip; a pooler never sees the connection outside a transaction.
+ * replaced with a new one after the question.  If it is used, it has its snapshot, and a
+ * savepoint only shields it from an error.  All of that is one message, and so one round
+ * trip; a pooler never sees the connection outside a transaction.
  */
 #include "postgres.h"
 

@@ -10,7 +10,7 @@
  * postgres_fdw prints under the worker's settings, and reads under the coordinator's.
  * Those come along in a hidden setting, which is how they reach parallel workers too.
  * But a composite or the like becomes text only to be carried, and is printed as any
- *value in transit is.
+ * value in transit is.
  */
 #include "postgres.h"
 

@@ -9,6 +9,7 @@
 
 #include "nodes/extensible.h"
 
+#include "base/names.h"
 #include "batch/node.h"
 #include "batch/rewrite.h"
 #include "base/compat.h"

@@ -11,11 +11,6 @@
 
 #include "protocol/protocol.h"
 
-/* The aliases in a stage's SQL: one of these letters, then the number of a step. */
-#define ALIAS_STEP 'r'
-#define ALIAS_SHARD 's'
-#define ALIAS_EXCHANGE 'x'
-
 /* held.c: the spools that this backend keeps for its coordinator */
 extern SpoolHandle held_add(Spool *spool);
 extern void held_release(int id);

@@ -7,6 +7,7 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "base/names.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_statistic.h"
 #include "miscadmin.h"

@@ -8,13 +8,13 @@
  */
 #include "postgres.h"
 
+#include "base/names.h"
 #include "catalog/objectaccess.h"
 #include "libpq/libpq-be.h"
 #include "miscadmin.h"
 #include "parser/analyze.h"
 #include "utils/lsyscache.h"
 
-#include "admin/admin.h"
 #include "base/compat.h"
 #include "remote/transfer.h"
 #include "stage/stage.h"

@@ -12,11 +12,11 @@
 #include "utils/rel.h"
 
 #include "base/compat.h"
+#include "base/names.h"
 #include "deparse/sql_text.h"
 #include "planner/steps/builder.h"
 #include "planner/core/columns.h"
 #include "planner/core/workers.h"
-#include "stage/stage.h"
 
 /* What is the same for all shards. */
 typedef struct ShardQuery

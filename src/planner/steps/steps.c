@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "base/names.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -18,7 +19,6 @@
 #include "planner/steps/builder.h"
 #include "planner/core/columns.h"
 #include "planner/core/workers.h"
-#include "stage/stage.h"
 
 int
 builder_worker(Builder *builder, int number)

@@ -3,8 +3,8 @@
  *	  Stands between the planner and postgres_fdw, for the tables of workers.
  *
  * Each such table gets callbacks of ours, which its joins and groupings inherit.  They
- *pass on only what stock_checks.c allows, and know nothing of postgres_fdw's private
- *state.
+ * pass on only what stock_checks.c allows, and know nothing of postgres_fdw's private
+ * state.
  */
 #include "postgres.h"
 
