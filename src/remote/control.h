@@ -11,15 +11,7 @@
 #include "nodes/execnodes.h"
 
 #include "protocol/protocol.h"
-
-/* One of postgres_fdw's connections. */
-typedef struct Worker
-{
-	Oid server;
-	Oid user;	   /* whose mapping; InvalidOid for the current user */
-	Oid table;	   /* any foreign table of the server: postgres_fdw finds it by that */
-	bool is_plain; /* in a plan: it is used without the extension */
-} Worker;
+#include "protocol/worker.h"
 
 /* Takes a row's columns as text datums, which last until it returns. */
 typedef void (*RowReceiver)(void *owner, const Datum *values, const bool *isnull);
