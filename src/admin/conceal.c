@@ -12,7 +12,7 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 
-#include "admin/admin.h"
+#include "admin/conceal.h"
 
 static emit_log_hook_type next_log_hook;
 

@@ -20,8 +20,11 @@
 #include "utils/lsyscache.h"
 #include "utils/resowner.h"
 
-#include "admin/admin.h"
+#include "admin/conceal.h"
+#include "admin/ddl.h"
+#include "admin/links.h"
 #include "admin/members.h"
+#include "admin/preload.h"
 #include "catalog/workers.h"
 #include "remote/link.h"
 

@@ -13,7 +13,10 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
-#include "admin/admin.h"
+#include "admin/drop.h"
+#include "admin/links.h"
+#include "admin/mover_role.h"
+#include "admin/preload.h"
 #include "catalog/workers.h"
 #include "remote/handshake.h"
 
@@ -44,7 +47,7 @@ clean_up(void)
 	GetUserIdAndSecContext(&user, &context);
 	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE);
 	preload_remove(true);
-	admin_drop_mover_role();
+	mover_role_drop();
 	catalog_invalidate_workers();
 	SetUserIdAndSecContext(user, context);
 }

@@ -15,7 +15,8 @@
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 
-#include "admin/admin.h"
+#include "admin/ddl.h"
+#include "admin/links.h"
 #include "remote/link.h"
 
 void

@@ -13,7 +13,8 @@
 #include "utils/guc.h"
 #include "utils/varlena.h"
 
-#include "admin/admin.h"
+#include "admin/ddl.h"
+#include "admin/preload.h"
 #include "remote/link.h"
 
 #define SETTING "session_preload_libraries"

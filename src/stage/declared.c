@@ -26,7 +26,7 @@
 
 #include "base/compat.h"
 #include "base/text_modes.h"
-#include "stage/stage.h"
+#include "stage/declared.h"
 
 PG_FUNCTION_INFO_V1(join_opt_as_declared);
 PG_FUNCTION_INFO_V1(join_opt_as_declared_support);

@@ -19,10 +19,12 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 
-#include "batch/node.h"
 #include "base/compat.h"
+#include "batch/node.h"
 #include "exchange/reader.h"
-#include "stage/stage.h"
+#include "stage/exchange_scan.h"
+#include "stage/held.h"
+#include "stage/pull.h"
 
 #define EXCHANGE_SCAN_NAME "JoinOptExchange"
 

@@ -11,7 +11,7 @@
 #include "utils/memutils.h"
 
 #include "base/compat.h"
-#include "stage/stage.h"
+#include "stage/held.h"
 
 typedef struct HeldSpool
 {

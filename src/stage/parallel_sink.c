@@ -14,9 +14,10 @@
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
 
-#include "batch/node.h"
 #include "base/compat.h"
-#include "stage/stage.h"
+#include "batch/node.h"
+#include "stage/parallel_sink.h"
+#include "stage/sink.h"
 
 #define PARALLEL_SINK_NAME "JoinOptParallelSink"
 

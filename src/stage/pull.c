@@ -8,9 +8,12 @@
  */
 #include "postgres.h"
 
-#include "remote/transfer.h"
 #include "base/subtransaction.h"
+#include "remote/transfer.h"
+#include "stage/held.h"
+#include "stage/pull.h"
 #include "stage/stage.h"
+#include "stage/stage_parameters.h"
 
 /* A stage whose inputs are on their way. */
 typedef struct Arrival

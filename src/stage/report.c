@@ -9,11 +9,12 @@
 
 #include "nodes/extensible.h"
 
+#include "base/compat.h"
 #include "base/names.h"
 #include "batch/node.h"
 #include "batch/rewrite.h"
-#include "base/compat.h"
-#include "stage/stage.h"
+#include "stage/report.h"
+#include "stage/stage_planner.h"
 
 typedef struct ReportWalk
 {

@@ -8,9 +8,10 @@
 
 #include "nodes/extensible.h"
 
-#include "batch/node.h"
 #include "base/compat.h"
-#include "stage/stage.h"
+#include "batch/node.h"
+#include "stage/parallel_sink.h"
+#include "stage/sink.h"
 
 #define SINK_NAME "JoinOptSink"
 

@@ -10,9 +10,16 @@
 #include "utils/timeout.h"
 
 #include "base/compat.h"
-#include "exchange/slices.h"
 #include "base/text_modes.h"
+#include "exchange/slices.h"
+#include "stage/declared.h"
+#include "stage/held.h"
+#include "stage/pull.h"
+#include "stage/report.h"
+#include "stage/sink.h"
 #include "stage/stage.h"
+#include "stage/stage_parameters.h"
+#include "stage/stage_planner.h"
 
 static List *
 whole_spool(const Spool *spool)

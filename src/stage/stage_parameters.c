@@ -14,7 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/text_modes.h"
-#include "stage/stage.h"
+#include "stage/stage_parameters.h"
 
 typedef struct ParameterSource
 {

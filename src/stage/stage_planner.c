@@ -22,10 +22,15 @@
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
 
-#include "batch/rewrite.h"
 #include "base/compat.h"
 #include "base/text_modes.h"
-#include "stage/stage.h"
+#include "batch/rewrite.h"
+#include "stage/declared.h"
+#include "stage/exchange_scan.h"
+#include "stage/parallel_sink.h"
+#include "stage/report.h"
+#include "stage/stage_parameters.h"
+#include "stage/stage_planner.h"
 
 /* Set only while a stage is planned; at any other time the hooks do nothing. */
 static const StageRequest *planned_stage = NULL;

@@ -17,7 +17,7 @@
 
 #include "base/compat.h"
 #include "remote/transfer.h"
-#include "stage/stage.h"
+#include "worker/mover.h"
 
 PG_FUNCTION_INFO_V1(join_opt_fetch_blocks);
 PG_FUNCTION_INFO_V1(join_opt_deliver_blocks);

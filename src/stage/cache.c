@@ -12,8 +12,9 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "base/wire.h"
 #include "exchange/digest.h"
-#include "stage/stage.h"
+#include "stage/cache.h"
 
 typedef struct CachedBlock
 {

@@ -1,6 +1,6 @@
 /*
- * peer.c
- *	  What connect_workers() and disconnect_workers() do on a worker.
+ * mover_role.c
+ *	  Makes and drops the mover role, as which data connections log in to a worker.
  */
 #include "postgres.h"
 
@@ -14,9 +14,9 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 
-#include "admin/admin.h"
+#include "admin/ddl.h"
+#include "admin/mover_role.h"
 #include "base/names.h"
-#include "remote/link.h"
 
 /* Idle data connections end sooner than DROP DATABASE gives up waiting for them. */
 #define IDLE_TIMEOUT "3s"
@@ -51,8 +51,8 @@ set_password(const char *role, const Secret *password)
 }
 
 /* The password is derived, so that running this again leaves older links valid. */
-static void
-admit_mover(Reply *reply)
+char *
+mover_role_admit(Secret *password)
 {
 	static const char *const settings[] = {
 		"session_preload_libraries = join_opt",
@@ -73,13 +73,13 @@ admit_mover(Reply *reply)
 			   "t") != 0)
 		admin_execute("GRANT CONNECT ON DATABASE %s TO %s", quoted_database(), role);
 
-	reply->role = role;
-	reply->password = secret_of_database("mover", get_role_oid(role, false));
-	set_password(role, &reply->password);
+	*password = secret_of_database("mover", get_role_oid(role, false));
+	set_password(role, password);
+	return role;
 }
 
 void
-admin_drop_mover_role(void)
+mover_role_drop(void)
 {
 	char *role = mover_role();
 
@@ -87,42 +87,4 @@ admin_drop_mover_role(void)
 		return;
 	admin_execute("REVOKE ALL ON DATABASE %s FROM %s", quoted_database(), role);
 	admin_execute("DROP ROLE %s", role);
-}
-
-static void
-update_link(const Link *link)
-{
-	StoredLink stored = {
-		.name = link->name, .address = link->address, .role = link->role};
-
-	if (link->address == NULL)
-	{
-		links_drop(link->name);
-		return;
-	}
-	secret_unseal(&link->password, &stored.password, sizeof(stored.password));
-	links_store(&stored);
-}
-
-void
-admin_serve(const Request *request, Reply *reply)
-{
-	ListCell *cell;
-
-	admin_require_superuser("set up join_opt's connections");
-	if (request->kind == REQUEST_ADMIT)
-		admit_mover(reply);
-	else if (request->kind == REQUEST_LINK)
-	{
-		foreach (cell, request->links)
-			update_link(lfirst(cell));
-	}
-	else
-	{
-		List *names = links_list(LINK_PEER_PREFIX);
-
-		foreach (cell, names)
-			links_drop(lfirst(cell));
-		admin_drop_mover_role();
-	}
 }

@@ -1,0 +1,19 @@
+/*
+ * stage_planner.h
+ *	  Has PostgreSQL plan a stage's SELECT.
+ */
+#ifndef JOIN_OPT_STAGE_PLANNER_H
+#define JOIN_OPT_STAGE_PLANNER_H
+
+#include "nodes/params.h"
+#include "nodes/plannodes.h"
+
+#include "protocol/protocol.h"
+
+extern void stage_planner_init(void);
+extern PlannedStmt *stage_plan(const StageRequest *stage, ParamListInfo parameters);
+
+/* Returns the step that an alias with the given letter names, or -1. */
+extern int stage_alias_step(const char *alias, char letter);
+
+#endif
