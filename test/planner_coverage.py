@@ -16,8 +16,8 @@ from harness.lifetime import make_server_directory, run_quietly, scratch_directo
 
 MEASURED = ("src/planner", "src/deparse")
 
-# The generated queries carry no hints, which have tests of their own.
-HINT_FILES = "hint*"
+# The generated queries carry few hints, which have tests of their own.
+LEFT_OUT = "src/planner/hints"
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,17 @@ def _run_tester(arguments: list[str], scratch: Path) -> int:
     return subprocess.run(command, env=environment).returncode
 
 
+def _is_measured(path: Path) -> bool:
+    return any(map(path.is_relative_to, MEASURED)) and not path.is_relative_to(LEFT_OUT)
+
+
 def _read_counters(counters: Path) -> list[FileCoverage]:
     directories = [path for name in MEASURED for path in counters.glob(f"**/{name}")]
     if not directories:
         return []
     # gcov wants the compiler's notes, which are beside the objects, with the counters.
     for directory in directories:
-        for data in list(directory.glob("*.gcda")):
+        for data in list(directory.rglob("*.gcda")):
             notes = data.with_suffix(".gcno")
             notes.symlink_to("/" / notes.relative_to(counters))
 
@@ -58,7 +62,7 @@ def _read_counters(counters: Path) -> list[FileCoverage]:
     for entry in json.loads(report.read_text())["files"]:
         path = Path(entry["file"])
         code = [line for line in entry["lines"] if not line["gcovr/noncode"]]
-        if code and str(path.parent) in MEASURED and not path.match(HINT_FILES):
+        if code and _is_measured(path):
             missed = [line["line_number"] for line in code if not line["count"]]
             files.append(FileCoverage(str(path), len(code), missed))
     return sorted(files, key=lambda file: file.name)
@@ -74,9 +78,9 @@ def _print_missed(files: list[FileCoverage]) -> None:
 def _print_shares(files: list[FileCoverage]) -> None:
     rows = [(file.name, file.lines, len(file.missed)) for file in files]
     rows.append(("total", sum(row[1] for row in rows), sum(row[2] for row in rows)))
-    print(f"\n{'':40}{'Lines':>7}{'Missed':>8}{'Reached':>9}")
+    print(f"\n{'':44}{'Lines':>7}{'Missed':>8}{'Reached':>9}")
     for name, lines, missed in rows:
-        print(f"{name:40}{lines:7}{missed:8}{1 - missed / lines:9.1%}")
+        print(f"{name:44}{lines:7}{missed:8}{1 - missed / lines:9.1%}")
 
 
 def main() -> int:
