@@ -7,15 +7,12 @@
  */
 #include "postgres.h"
 
-#include "libpq-fe.h"
 #include "miscadmin.h"
-#include "pgstat.h"
 #include "port/pg_bswap.h"
-#include "storage/fd.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "base/compat.h"
+#include "remote/connection.h"
 #include "remote/link.h"
 #include "remote/transfer.h"
 
@@ -23,66 +20,43 @@
 #define SILENCE_LIMIT_MS 5000
 #define AVOID_MS 30000
 
-typedef enum ConnectionState
+/* The other end of a link. */
+typedef struct Peer
 {
-	DATA_IDLE,
-	DATA_CONNECTING,
-	DATA_AWAITING /* the result for a chunk */
-} ConnectionState;
-
-typedef struct Connection
-{
+	Connection connection; /* comes first, so that the wait loop takes a list of peers */
 	char link[NAMEDATALEN];
-	PGconn *conn;
 	TimestampTz avoid_until;
 
-	ConnectionState state;
 	Transfer *transfer;
-	int64 requested; /* bytes */
-	PGresult *result;
+	int64 requested;   /* bytes, until the reply has come */
 	bool may_be_stale; /* left from an earlier transfer, so worth one new try */
-	int wait_for;	   /* socket events */
-	TimestampTz deadline;
 	int64 bytes_moved;
-} Connection;
+} Peer;
 
-static List *connections = NIL;
+static List *peers = NIL;
 
-static Connection *
-find_connection(const char *link)
+static Peer *
+find_peer(const char *link)
 {
 	MemoryContext caller;
-	Connection *connection;
+	Peer *peer;
 	ListCell *cell;
 
-	foreach (cell, connections)
-		if (strcmp(((Connection *) lfirst(cell))->link, link) == 0)
+	foreach (cell, peers)
+		if (strcmp(((Peer *) lfirst(cell))->link, link) == 0)
 			return lfirst(cell);
 
 	caller = MemoryContextSwitchTo(TopMemoryContext);
-	connection = palloc0(sizeof(Connection));
-	strlcpy(connection->link, link, NAMEDATALEN);
-	connections = lappend(connections, connection);
+	peer = palloc0(sizeof(Peer));
+	peer->connection.silence_limit_ms = SILENCE_LIMIT_MS;
+	strlcpy(peer->link, link, NAMEDATALEN);
+	peers = lappend(peers, peer);
 	MemoryContextSwitchTo(caller);
-	return connection;
+	return peer;
 }
 
 static void
-disconnect(Connection *connection)
-{
-	PQclear(connection->result);
-	connection->result = NULL;
-	if (connection->conn != NULL)
-	{
-		PQfinish(connection->conn);
-		ReleaseExternalFD();
-	}
-	connection->conn = NULL;
-	connection->state = DATA_IDLE;
-}
-
-static void
-give_up(Connection *connection, const char *why)
+give_up(Peer *peer, const char *why)
 {
 	char *failure = pnstrdup(why, strcspn(why, "\n"));
 
@@ -90,74 +64,34 @@ give_up(Connection *connection, const char *why)
 	for (char *c = failure; *c != '\0'; c++)
 		if (IS_HIGHBIT_SET(*c))
 			*c = '?';
-	connection->transfer->failure = failure;
-	disconnect(connection);
+	peer->transfer->failure = failure;
+	connection_close(&peer->connection);
 }
 
 static void
-ignore_notice(void *arg, const char *message)
+start_connecting(Peer *peer)
 {
-}
-
-static void
-wait_for(Connection *connection, ConnectionState state, int events)
-{
-	connection->state = state;
-	connection->wait_for = events;
-	connection->deadline =
-		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), SILENCE_LIMIT_MS);
-}
-
-static void
-start_connecting(Connection *connection)
-{
-	ForeignServer *link = link_find(connection->link);
+	ForeignServer *link = link_find(peer->link);
 	List *secrets = GetUserMapping(GetUserId(), link->serverid)->options;
 	const char *keywords[] = {"dbname", "user", "password", "application_name", NULL};
 	const char *values[] = {link_option(link->options, "address"),
 							link_option(secrets, "user"),
 							link_option(secrets, "password"), "join_opt", NULL};
 
-	connection->may_be_stale = false;
-	if (!AcquireExternalFD())
-	{
-		give_up(connection, "too many open files");
-		return;
-	}
-	connection->conn = PQconnectStartParams(keywords, values, true);
-	if (connection->conn == NULL)
-		ReleaseExternalFD();
-	if (PQstatus(connection->conn) == CONNECTION_BAD)
-	{
-		give_up(connection, PQerrorMessage(connection->conn));
-		return;
-	}
-	PQsetNoticeProcessor(connection->conn, ignore_notice, NULL);
-	wait_for(connection, DATA_CONNECTING, WL_SOCKET_WRITEABLE);
+	peer->may_be_stale = false;
+	connection_open(&peer->connection, keywords, values);
 }
 
 static void
-connection_broke(Connection *connection)
+connection_broke(Peer *peer)
 {
-	if (connection->may_be_stale)
+	if (peer->may_be_stale)
 	{
-		disconnect(connection);
-		start_connecting(connection);
+		connection_close(&peer->connection);
+		start_connecting(peer);
 	}
 	else
-		give_up(connection, PQerrorMessage(connection->conn));
-}
-
-static void
-flush(Connection *connection)
-{
-	int pending = PQflush(connection->conn);
-
-	if (pending < 0)
-		connection_broke(connection);
-	else
-		wait_for(connection, DATA_AWAITING,
-				 WL_SOCKET_READABLE | (pending ? WL_SOCKET_WRITEABLE : 0));
+		give_up(peer, connection_failure(&peer->connection));
 }
 
 static bool
@@ -179,77 +113,50 @@ send_chunks(PGconn *conn, const Transfer *transfer, List *chunks)
 }
 
 static void
-request_chunk(Connection *connection)
+request_chunk(Peer *peer)
 {
-	List *chunks = transfer_look_ahead(connection->transfer, DATA_CHUNK_BYTES);
+	List *chunks = transfer_look_ahead(peer->transfer, DATA_CHUNK_BYTES);
 
 	/* A download asks for several small extents at once; an upload fills only one. */
-	if (connection->transfer->target == NULL)
+	if (peer->transfer->target == NULL)
 		chunks = list_truncate(chunks, 1);
-	connection->requested = extents_size(chunks);
-	if (chunks == NIL)
-		connection->state = DATA_IDLE;
-	else if (send_chunks(connection->conn, connection->transfer, chunks))
-		flush(connection);
-	else
-		connection_broke(connection);
+	peer->requested = extents_size(chunks);
+	if (chunks != NIL)
+		connection_expect_results(&peer->connection, send_chunks(peer->connection.conn,
+																 peer->transfer, chunks));
 }
 
 static void
-continue_connecting(Connection *connection)
+take_chunk(Peer *peer)
 {
-	PostgresPollingStatusType status = PQconnectPoll(connection->conn);
-
-	if (status == PGRES_POLLING_READING)
-		wait_for(connection, DATA_CONNECTING, WL_SOCKET_READABLE);
-	else if (status == PGRES_POLLING_WRITING)
-		wait_for(connection, DATA_CONNECTING, WL_SOCKET_WRITEABLE);
-	else if (status == PGRES_POLLING_OK && PQsetnonblocking(connection->conn, 1) == 0)
-		request_chunk(connection);
-	else
-		connection_broke(connection);
-}
-
-static void
-finish_chunk(Connection *connection)
-{
-	PGresult *result = connection->result;
+	const PGresult *result = peer->connection.result;
 
 	if (PQresultStatus(result) != PGRES_TUPLES_OK || PQntuples(result) != 1)
 	{
-		connection_broke(connection);
+		connection_broke(peer);
 		return;
 	}
-	transfer_advance(connection->transfer, connection->requested,
+	transfer_advance(peer->transfer, peer->requested,
 					 (Bytes){PQgetvalue(result, 0, 0), PQgetlength(result, 0, 0)});
-	connection->bytes_moved += connection->requested;
-	connection->may_be_stale = false;
-	connection->result = NULL;
-	PQclear(result);
-	request_chunk(connection);
+	peer->bytes_moved += peer->requested;
+	peer->requested = 0;
+	peer->may_be_stale = false;
 }
 
 static void
-continue_awaiting(Connection *connection)
+handle_event(Peer *peer, ConnectionEvent event)
 {
-	if (!PQconsumeInput(connection->conn))
+	if (event == EVENT_RESULT)
+		take_chunk(peer);
+	else if (event == EVENT_CONNECTED || (event == EVENT_DONE && peer->requested == 0))
+		request_chunk(peer);
+	else if (event == EVENT_TIMED_OUT)
 	{
-		connection_broke(connection);
-		return;
+		give_up(peer, "the worker did not answer in time");
+		peer->avoid_until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), AVOID_MS);
 	}
-	while (!PQisBusy(connection->conn))
-	{
-		PGresult *result = PQgetResult(connection->conn);
-
-		if (result == NULL)
-		{
-			finish_chunk(connection);
-			return;
-		}
-		PQclear(connection->result);
-		connection->result = result;
-	}
-	flush(connection);
+	else
+		connection_broke(peer);
 }
 
 /* Starts each waiting transfer whose connection is free, and returns the others. */
@@ -261,89 +168,46 @@ start_transfers(List *waiting)
 	foreach (cell, waiting)
 	{
 		Transfer *transfer = lfirst(cell);
-		Connection *connection = NULL;
 
 		if (link_find(transfer->link) == NULL)
 			transfer->failure = "join_opt.connect_workers() has not been run";
 		else
 		{
-			connection = find_connection(transfer->link);
-			if (connection->state != DATA_IDLE)
+			Peer *peer = find_peer(transfer->link);
+
+			if (peer->connection.state != STATE_IDLE)
 				continue;
-			connection->transfer = transfer;
-			connection->may_be_stale = true;
-			if (GetCurrentTimestamp() < connection->avoid_until)
-				give_up(connection, "the worker did not answer a moment ago");
-			else if (connection->conn == NULL)
-				start_connecting(connection);
+			peer->transfer = transfer;
+			peer->may_be_stale = true;
+			if (GetCurrentTimestamp() < peer->avoid_until)
+				give_up(peer, "the worker did not answer a moment ago");
+			else if (peer->connection.conn == NULL)
+				start_connecting(peer);
 			else
-				request_chunk(connection);
+				request_chunk(peer);
 		}
 		waiting = foreach_delete_current(waiting, cell);
 	}
 	return waiting;
 }
 
-/* Serves the connections that are ready; false if none is busy. */
-static bool
-serve_connections(bool may_wait)
-{
-	WaitEvent *events = palloc((list_length(connections) + 2) * sizeof(WaitEvent));
-	WaitEventSet *set;
-	TimestampTz deadline = DT_NOEND;
-	TimestampTz start = GetCurrentTimestamp();
-	int nevents = 0;
-	ListCell *cell;
-
-	/* Sockets change while libpq connects, so the set is not kept. */
-	set = CreateWaitEventSet(CurrentResourceOwner, list_length(connections) + 2);
-	AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-	AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
-	foreach (cell, connections)
-	{
-		Connection *connection = lfirst(cell);
-
-		if (connection->state == DATA_IDLE)
-			continue;
-		AddWaitEventToSet(set, connection->wait_for, PQsocket(connection->conn), NULL,
-						  connection);
-		deadline = Min(deadline, connection->deadline);
-	}
-	if (deadline != DT_NOEND)
-		nevents = WaitEventSetWait(
-			set, may_wait ? TimestampDifferenceMilliseconds(start, deadline) : 0, events,
-			list_length(connections) + 2, compat_wait_event("JoinOptTransfer"));
-	FreeWaitEventSet(set);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
-
-	for (int i = 0; i < nevents; i++)
-	{
-		Connection *connection = events[i].user_data;
-
-		if (connection != NULL && connection->state == DATA_CONNECTING)
-			continue_connecting(connection);
-		else if (connection != NULL)
-			continue_awaiting(connection);
-	}
-	foreach (cell, connections)
-	{
-		Connection *connection = lfirst(cell);
-
-		if (connection->state == DATA_IDLE || connection->deadline > start)
-			continue;
-		give_up(connection, "the worker did not answer in time");
-		connection->avoid_until = TimestampTzPlusMilliseconds(start, AVOID_MS);
-	}
-	pfree(events);
-	return deadline != DT_NOEND;
-}
-
 bool
 data_step(List **waiting, bool may_wait)
 {
+	bool was_busy;
+	ListCell *cell;
+
 	*waiting = start_transfers(*waiting);
-	return serve_connections(may_wait) || *waiting != NIL;
+	was_busy = connection_wait(peers, "JoinOptTransfer", may_wait);
+	foreach (cell, peers)
+	{
+		Peer *peer = lfirst(cell);
+		ConnectionEvent event;
+
+		while ((event = connection_next_event(&peer->connection)) != EVENT_NONE)
+			handle_event(peer, event);
+	}
+	return was_busy || *waiting != NIL;
 }
 
 int64
@@ -352,14 +216,14 @@ data_stop(void)
 	int64 bytes = 0;
 	ListCell *cell;
 
-	foreach (cell, connections)
+	foreach (cell, peers)
 	{
-		Connection *connection = lfirst(cell);
+		Peer *peer = lfirst(cell);
 
-		bytes += connection->bytes_moved;
-		connection->bytes_moved = 0;
-		if (connection->state != DATA_IDLE)
-			disconnect(connection);
+		bytes += peer->bytes_moved;
+		peer->bytes_moved = 0;
+		if (peer->connection.state != STATE_IDLE)
+			connection_close(&peer->connection);
 	}
 	return bytes;
 }

@@ -7,21 +7,20 @@
 #include "commands/defrem.h"
 #include "common/base64.h"
 #include "foreign/foreign.h"
-#include "libpq-fe.h"
 #include "libpq/libpq-be.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "storage/fd.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "base/compat.h"
 #include "remote/control.h"
+#include "remote/error.h"
 #include "remote/link.h"
 #include "remote/session.h"
 
 #define CONNECT_LIMIT_MS 10000
+#define WAIT_NAME "JoinOptSetup"
 
 /*
  * The text modes are those of column_set_text_modes().  The last two settings end the
@@ -42,8 +41,7 @@ struct Session
 	Oid server;
 	char name[NAMEDATALEN];
 	ResourceOwner owner;
-	PGconn *conn;
-	PGresult *result; /* kept here, so that an error does not leak it */
+	Connection connection;
 	int64 copied;
 };
 
@@ -52,9 +50,7 @@ static List *sessions = NIL;
 static void
 close_session(Session *session)
 {
-	PQclear(session->result);
-	PQfinish(session->conn);
-	ReleaseExternalFD();
+	connection_close(&session->connection);
 	pfree(session);
 }
 
@@ -113,66 +109,20 @@ new_session(const ForeignServer *server)
 	*session = (Session){.server = server->serverid, .owner = CurrentResourceOwner};
 	strlcpy(session->name, server->servername, NAMEDATALEN);
 	sessions = lappend(sessions, session);
-	ReserveExternalFD();
 	MemoryContextSwitchTo(caller);
 	return session;
 }
 
-/* Returns the socket's events; none if the time ran out or the latch was set. */
-static int
-wait_for(const Session *session, int events, long milliseconds)
+/* Raises any error that the event brings. */
+static ConnectionEvent
+next_event(Session *session)
 {
-	int ready = WaitLatchOrSocket(
-		MyLatch,
-		events | WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (milliseconds < 0 ? 0 : WL_TIMEOUT),
-		PQsocket(session->conn), milliseconds, compat_wait_event("JoinOptSetup"));
+	ConnectionEvent event = connection_await(&session->connection, WAIT_NAME);
+	RemoteError *error = remote_error_of_event(&session->connection, event);
 
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
-	return ready & events;
-}
-
-static void
-require_connection(const Session *session, bool is_well)
-{
-	if (!is_well)
-		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-				errmsg("lost the connection to server \"%s\"", session->name),
-				errdetail_internal("%s", pchomp(PQerrorMessage(session->conn))));
-}
-
-static char *
-error_field(const Session *session, int code)
-{
-	char *field = PQresultErrorField(session->result, code);
-
-	return field ? pstrdup(field) : NULL;
-}
-
-static void
-require_success(const Session *session)
-{
-	char *state = error_field(session, PG_DIAG_SQLSTATE);
-	char *detail = error_field(session, PG_DIAG_MESSAGE_DETAIL);
-	char *hint = error_field(session, PG_DIAG_MESSAGE_HINT);
-
-	if (PQresultStatus(session->result) != PGRES_FATAL_ERROR)
-		return;
-	if (state == NULL || strlen(state) != 5)
-	{
-		require_connection(session, false);
-		pg_unreachable();
-	}
-	ereport(
-		ERROR, errcode(MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4])),
-		errmsg("on server \"%s\": %s", session->name,
-			   error_field(session, PG_DIAG_MESSAGE_PRIMARY)),
-		detail ? errdetail_internal("%s", detail) : 0, hint ? errhint("%s", hint) : 0);
-}
-
-static void
-ignore_notice(void *arg, const char *message)
-{
+	if (error != NULL)
+		remote_error_raise(error, session->name, NAME_IN_MESSAGE);
+	return event;
 }
 
 static void
@@ -235,33 +185,21 @@ Session *
 session_open(Oid id)
 {
 	ForeignServer *server = GetForeignServer(id);
-	char *string = connection_string(server);
+	const char *keywords[] = {"dbname", NULL};
+	const char *values[] = {connection_string(server), NULL};
 	Session *session = new_session(server);
-	TimestampTz deadline =
-		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CONNECT_LIMIT_MS);
-	PostgresPollingStatusType status = PGRES_POLLING_WRITING;
-	long left = CONNECT_LIMIT_MS;
+	Connection *connection = &session->connection;
+	RemoteError *error;
 
-	session->conn = PQconnectStart(string);
-	while (status != PGRES_POLLING_OK && PQstatus(session->conn) != CONNECTION_BAD &&
-		   left > 0)
-	{
-		if (wait_for(session,
-					 status == PGRES_POLLING_READING ? WL_SOCKET_READABLE
-													 : WL_SOCKET_WRITEABLE,
-					 left))
-			status = PQconnectPoll(session->conn);
-		left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
-	}
-	if (status != PGRES_POLLING_OK)
+	connection->silence_limit_ms = CONNECT_LIMIT_MS;
+	connection_open(connection, keywords, values);
+	error = remote_error_of_event(connection, connection_await(connection, WAIT_NAME));
+	if (error != NULL)
 		ereport(ERROR, errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
 				errmsg("could not connect to server \"%s\"", session->name),
-				errdetail_internal("%s", left > 0 ? pchomp(PQerrorMessage(session->conn))
-												  : "It did not answer in time."),
+				errdetail_internal("%s", error->message),
 				errhint("Check its address, the user mapping, and its pg_hba.conf."));
-
-	PQsetNoticeProcessor(session->conn, ignore_notice, NULL);
-	require_connection(session, PQsetnonblocking(session->conn, true) == 0);
+	connection->silence_limit_ms = 0;
 
 	/* A link's role may run no SQL, so all that it shows is that the way is open. */
 	if (link_find(server->servername) == NULL)
@@ -272,26 +210,29 @@ session_open(Oid id)
 	return session;
 }
 
-/* Reads meanwhile, since a server that cannot send stops receiving. */
+/*
+ * An error that the caller caught may have left results unread.  The session's
+ * transaction has then failed, and nothing more can be done in it.
+ */
 static void
-flush(const Session *session)
+require_idle(const Session *session)
 {
-	int pending;
-
-	while ((pending = PQflush(session->conn)) > 0)
-		if (wait_for(session, WL_SOCKET_READABLE | WL_SOCKET_WRITEABLE, -1) &
-			WL_SOCKET_READABLE)
-			require_connection(session, PQconsumeInput(session->conn));
-	require_connection(session, pending == 0);
+	if (session->connection.state != STATE_IDLE)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the set-up connection to server \"%s\" is still busy",
+					   session->name));
 }
 
 void
 session_send(Session *session, const char *sql, const char *argument)
 {
-	require_connection(session, argument ? PQsendQueryParams(session->conn, sql, 1, NULL,
-															 &argument, NULL, NULL, 0)
-										 : PQsendQuery(session->conn, sql));
-	flush(session);
+	PGconn *conn = session->connection.conn;
+
+	require_idle(session);
+	connection_expect_results(
+		&session->connection,
+		argument ? PQsendQueryParams(conn, sql, 1, NULL, &argument, NULL, NULL, 0)
+				 : PQsendQuery(conn, sql));
 }
 
 char *
@@ -299,36 +240,31 @@ session_finish(Session *session)
 {
 	char *value = NULL;
 
-	do
+	while (next_event(session) == EVENT_RESULT)
 	{
-		while (PQisBusy(session->conn))
-			if (wait_for(session, WL_SOCKET_READABLE, -1))
-				require_connection(session, PQconsumeInput(session->conn));
-		PQclear(session->result);
-		session->result = PQgetResult(session->conn);
-		if (session->result == NULL)
-			break;
-		require_success(session);
-		session->copied = strtoll(PQcmdTuples(session->result), NULL, 10);
-		value = PQntuples(session->result) == 0 || PQgetisnull(session->result, 0, 0)
+		PGresult *result = session->connection.result;
+
+		session->copied = strtoll(PQcmdTuples(result), NULL, 10);
+		value = PQntuples(result) == 0 || PQgetisnull(result, 0, 0)
 					? NULL
-					: pstrdup(PQgetvalue(session->result, 0, 0));
-	} while (PQresultStatus(session->result) != PGRES_COPY_IN);
+					: pstrdup(PQgetvalue(result, 0, 0));
+	}
 	return value;
 }
 
 void
 session_put_rows(Session *session, const char *data, int size)
 {
-	require_connection(session, PQputCopyData(session->conn, data, size) == 1);
-	flush(session);
+	connection_expect_sending(&session->connection,
+							  PQputCopyData(session->connection.conn, data, size));
+	(void) next_event(session);
 }
 
 void
 session_end_rows(Session *session)
 {
-	require_connection(session, PQputCopyEnd(session->conn, NULL) == 1);
-	flush(session);
+	connection_expect_results(&session->connection,
+							  PQputCopyEnd(session->connection.conn, NULL));
 }
 
 int64
