@@ -11,12 +11,12 @@
 
 #include "admin/admin.h"
 #include "admin/snapshot.h"
-#include "batch/rewrite.h"
 #include "base/counters.h"
-#include "executor/run.h"
-#include "planner/planner.h"
 #include "base/settings.h"
-#include "planner/estimates/estimates.h"
+#include "batch/rewrite.h"
+#include "executor/run.h"
+#include "planner/estimates/supply.h"
+#include "planner/hooks.h"
 #include "stage/stage.h"
 
 PG_MODULE_MAGIC;

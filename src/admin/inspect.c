@@ -13,8 +13,10 @@
 #include "utils/guc.h"
 
 #include "base/compat.h"
-#include "planner/planner.h"
 #include "base/subtransaction.h"
+#include "planner/core/attempt.h"
+#include "planner/planning.h"
+#include "planner/search/outline.h"
 
 #define MAX_RUNS 100
 

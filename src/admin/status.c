@@ -15,9 +15,11 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "catalog/workers.h"
-#include "planner/estimates/estimates.h"
 #include "base/subtransaction.h"
+#include "catalog/workers.h"
+#include "planner/estimates/choose.h"
+#include "remote/control.h"
+#include "statistics/fetch.h"
 
 PG_FUNCTION_INFO_V1(join_opt_shard_sizes);
 

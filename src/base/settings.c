@@ -10,8 +10,6 @@
 #include "utils/guc.h"
 #include "utils/plancache.h"
 
-#include "exchange/routing.h"
-#include "exchange/writer.h"
 #include "base/settings.h"
 
 Settings join_opt_settings = {

@@ -22,6 +22,16 @@ typedef enum JoinMethod
 	METHOD_NESTED_LOOP
 } JoinMethod;
 
+typedef enum Compression
+{
+	COMPRESSION_AUTO,
+	COMPRESSION_LZ4,
+	COMPRESSION_OFF
+} Compression;
+
+/* The most buckets that a shuffle can have, and so the bound of shuffle_partitions. */
+#define ROUTING_MAX_BUCKETS 4096
+
 typedef struct Settings
 {
 	bool enabled;

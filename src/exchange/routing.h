@@ -16,10 +16,9 @@
 #include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
-#include "batch/batch.h"
+#include "base/settings.h"
 #include "base/wire.h"
-
-#define ROUTING_MAX_BUCKETS 4096
+#include "batch/batch.h"
 
 typedef enum RoutingKind
 {

@@ -5,16 +5,10 @@
 #ifndef JOIN_OPT_WRITER_H
 #define JOIN_OPT_WRITER_H
 
+#include "base/settings.h"
 #include "batch/node.h"
 #include "exchange/keys.h"
 #include "exchange/spool.h"
-
-typedef enum Compression
-{
-	COMPRESSION_AUTO,
-	COMPRESSION_LZ4,
-	COMPRESSION_OFF
-} Compression;
 
 typedef struct OutputSpec
 {

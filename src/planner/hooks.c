@@ -14,45 +14,28 @@
 #include "parser/parsetree.h"
 
 #include "base/compat.h"
+#include "planner/core/attempt.h"
+#include "planner/core/candidates.h"
 #include "planner/core/cost.h"
-#include "planner/planner.h"
-#include "planner/stock/stock.h"
+#include "planner/core/join_request.h"
+#include "planner/core/scope.h"
+#include "planner/core/shards.h"
+#include "planner/hooks.h"
+#include "planner/planning.h"
+#include "planner/search/aggregate.h"
+#include "planner/search/decisions.h"
+#include "planner/search/join.h"
+#include "planner/search/ordering.h"
+#include "planner/search/path.h"
+#include "planner/search/set_operation.h"
+#include "planner/search/subquery.h"
+#include "planner/search/table.h"
+#include "planner/stock/stock_paths.h"
 #include "remote/handshake.h"
 
 static set_rel_pathlist_hook_type next_rel_hook;
 static set_join_pathlist_hook_type next_join_hook;
 static create_upper_paths_hook_type next_upper_hook;
-
-/* A plain scan of one table gains nothing, and is left exactly as it is. */
-bool
-planner_may_distribute(PlannerInfo *root)
-{
-	Query *query = root->parse;
-
-	return bms_membership(root->all_baserels) == BMS_MULTIPLE ||
-		   root->parent_root != NULL || query->hasAggs || query->groupClause != NIL ||
-		   query->hasWindowFuncs || query->distinctClause != NIL ||
-		   (query->sortClause != NIL && query->limitCount != NULL);
-}
-
-/* After a concurrent update these recheck single rows, which needs the stock plan. */
-bool
-planner_rechecks_rows(PlannerInfo *root)
-{
-	for (PlannerInfo *level = root; level != NULL; level = level->parent_root)
-		if (level->parse->rowMarks != NIL || (level->parse->commandType != CMD_SELECT &&
-											  level->parse->commandType != CMD_INSERT))
-			return true;
-	return false;
-}
-
-static bool
-is_remote(RelOptInfo *rel)
-{
-	RelCandidates *entry = candidates_peek(rel);
-
-	return entry != NULL && entry->is_remote;
-}
 
 static void
 reprice_once(RelOptInfo *rel)
@@ -83,8 +66,8 @@ on_foreign_table(PlannerInfo *root, RelOptInfo *rel)
 
 	stock_restrict_rewritten(rel);
 	if (is_on_worker)
-		planning_note_remote();
-	if (!planner_may_distribute(root))
+		attempt_note_remote();
+	if (!scope_may_distribute(root))
 		return;
 	candidates_of(rel)->is_remote = true;
 	if (is_on_worker)
@@ -107,24 +90,14 @@ on_base_relation(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *r
 		subquery_add_candidates(root, rel);
 	else if (rte->rtekind == RTE_CTE && !rte->self_reference)
 		subquery_add_cte_candidate(root, rel);
-	if (!is_remote(rel))
+	if (!candidates_is_remote(rel))
 		return;
 
 	mark_parents_remote(root, rel);
 	if (rte->rtekind == RTE_RELATION && shards_is_whole_table(root, rel))
-		shards_add_candidates(root, rel);
+		table_add_candidates(root, rel);
 	else if (rte->rtekind == RTE_SUBQUERY && rte->inh)
 		set_operation_add_union_all(root, rel);
-}
-
-bool
-planner_reads_remote_table(PlannerInfo *root, Relids relids)
-{
-	foreach_member (relation, relids)
-		if (root->simple_rel_array[relation] &&
-			is_remote(root->simple_rel_array[relation]))
-			return true;
-	return false;
 }
 
 static void
@@ -136,7 +109,7 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 
 	if (next_join_hook)
 		next_join_hook(root, rel, outer, inner, type, extra);
-	if (!join_opt_settings.enabled || !planner_reads_remote_table(root, rel->relids))
+	if (!join_opt_settings.enabled || !candidates_any_remote(root, rel->relids))
 		return;
 
 	/* postgres_fdw adds its path for a join before the first call, and only then. */
@@ -207,7 +180,7 @@ on_upper_relation(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 
 	if (root->parse->setOperations != NULL && root->parent_root != NULL)
 		set_operation_add_candidate(root, output);
-	if (!planner_reads_remote_table(root, root->all_baserels))
+	if (!candidates_any_remote(root, root->all_baserels))
 		return;
 	candidates_of(output)->is_remote = true;
 	decisions_log(root, output);

@@ -15,27 +15,18 @@
 
 #include "base/compat.h"
 #include "base/counters.h"
+#include "planner/core/attempt.h"
 #include "planner/hints/hint.h"
-#include "planner/planner.h"
-#include "planner/stock/stock.h"
-
-/* Of both join_collapse_limit and from_collapse_limit. */
-#define DEFAULT_COLLAPSE_LIMIT 8
+#include "planner/hints/hint_functions.h"
+#include "planner/hints/hints.h"
+#include "planner/planning.h"
+#include "planner/rewrite/decorrelate.h"
+#include "planner/search/decisions.h"
+#include "planner/steps/scan_plan.h"
+#include "planner/stock/stock_async.h"
 
 /* A cheaper plan could not repay a search of all join orders. */
 #define WIDE_SEARCH_COST 100000
-
-/* What came of planning one form. */
-typedef struct Attempt
-{
-	PlannedStmt *plan;
-	bool reads_remote;
-	bool order_was_limited;
-	bool is_rewritten;
-	HintOutcome *hints;
-	PlanningReport report;
-	List *scans; /* ours, in the plan */
-} Attempt;
 
 typedef struct PlanningArguments
 {
@@ -47,74 +38,16 @@ typedef struct PlanningArguments
 
 static planner_hook_type next_planner_hook;
 
-/* Planning can nest, when it evaluates a function that runs a query. */
-static Attempt *current = NULL;
-
-void
-planning_note_remote(void)
-{
-	if (current != NULL)
-		current->reads_remote = true;
-}
-
-void
-planning_note_distributed(CustomScan *scan, const Candidate *candidate)
-{
-	if (current == NULL)
-		return;
-	current->scans = lappend(current->scans, scan);
-	current->report.candidates =
-		lappend(current->report.candidates, unconstify(Candidate *, candidate));
-	if (current->hints != NULL)
-		current->hints->followed =
-			bms_add_members(current->hints->followed, candidate->hints);
-}
-
-void
-planning_note_join_search(PlannerInfo *root)
-{
-	if (current != NULL &&
-		bms_num_members(root->all_baserels) >
-			Max(list_length(root->initial_rels), DEFAULT_COLLAPSE_LIMIT))
-		current->order_was_limited = true;
-}
-
-bool
-planning_is_under_way(void)
-{
-	return current != NULL;
-}
-
-bool
-planning_is_rewritten(void)
-{
-	return current != NULL && current->is_rewritten;
-}
-
-HintOutcome *
-planning_hints(void)
-{
-	return current ? current->hints : NULL;
-}
-
-void
-planning_note_fallback(List *fallback)
-{
-	if (current != NULL)
-		current->report.fallbacks =
-			list_append_unique(current->report.fallbacks, fallback);
-}
-
 static void
 attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 {
 	planner_hook_type plan = next_planner_hook ? next_planner_hook : standard_planner;
-	Attempt *outer = current;
+	Attempt *outer;
 	ListCell *cell;
 
 	if (arguments->hints != NULL)
 		result->hints = hints_start(arguments->hints);
-	current = result;
+	outer = attempt_switch_to(result);
 	PG_TRY();
 	{
 		result->plan =
@@ -122,11 +55,13 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 	}
 	PG_FINALLY();
 	{
-		current = outer;
+		attempt_switch_to(outer);
 	}
 	PG_END_TRY();
 	foreach (cell, result->scans)
-		path_finish_scan(lfirst(cell));
+		scan_plan_finish(lfirst(cell));
+	if (result->hints != NULL)
+		hints_note_followed(result->hints, result->report.candidates);
 }
 
 static bool

@@ -9,9 +9,9 @@
 #ifndef JOIN_OPT_CANDIDATE_H
 #define JOIN_OPT_CANDIDATE_H
 
+#include "base/settings.h"
 #include "deparse/shippable.h"
 #include "planner/core/placement.h"
-#include "base/settings.h"
 
 typedef enum CandidateKind
 {
@@ -124,54 +124,8 @@ typedef struct Candidate
 	List *residual;
 } Candidate;
 
-/* What we know of one of the planner's relations. */
-typedef struct RelCandidates
-{
-	RelOptInfo *rel;
-	bool is_remote; /* reads a postgres_fdw table */
-	bool repriced;
-	List *candidates;
-	Cost ceiling; /* that of the first, shuffled */
-	Candidate *with_residual;
-	Candidate *local;
-	const char *local_problem;
-	Candidate *shared;	/* of a CTE: what its plan leaves on the workers */
-	const char *reason; /* why it is not computed on the workers */
-
-	/* Of a join, for hint_paths.c: the stock paths that follow the most hints. */
-	List *hinted_paths;
-	int64 hinted_weight;
-	bool is_rebuilding;
-} RelCandidates;
-
-extern RelCandidates *candidates_of(RelOptInfo *rel);
-
-/* NULL if nothing was noted. */
-extern RelCandidates *candidates_peek(RelOptInfo *rel);
-
-/* Keeps it unless another is as good for every use. */
-extern void candidates_add(RelOptInfo *rel, Candidate *candidate);
-
-/* Is a candidate of at least this cost so dear that no placement could save it? */
-extern bool candidates_rule_out(const RelCandidates *entry, const Candidate *candidate);
-
-/* The best to gather, or NULL. */
-extern Candidate *candidates_best(RelOptInfo *rel);
-
 /* Starts from the first input's columns, size and placement, and all inputs' totals. */
 extern Candidate *candidate_make(CandidateKind kind, List *inputs);
-
-/* Sets *problem if its columns cannot be moved. */
-extern Candidate *candidate_local(PlannerInfo *root, Path *path, const char **problem);
-extern Candidate *candidate_broadcast(Candidate *input, Bitmapset *workers);
-extern Candidate *candidate_shuffle(Candidate *input, List *keys,
-									const Partitioning *partitioning, Bitmapset *workers);
-
-/* A coordinator's rows, spread with no key. */
-extern Candidate *candidate_scatter(Candidate *input, Bitmapset *workers);
-
-/* The input itself if rows that agree on the keys are together, or else moved so. */
-extern Candidate *candidate_regroup(Candidate *input, List *keys);
 
 /* Yields the definitions under the columns' names; NULL if they cannot be shipped. */
 extern Candidate *candidate_select(Candidate *input, List *columns, List *definitions);

@@ -13,6 +13,7 @@
 #include "optimizer/pathnode.h"
 
 #include "base/compat.h"
+#include "planner/core/candidate.h"
 #include "planner/core/cost.h"
 #include "planner/core/workers.h"
 #include "protocol/protocol.h"

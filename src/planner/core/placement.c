@@ -13,10 +13,10 @@
 #include "utils/typcache.h"
 
 #include "base/compat.h"
+#include "base/settings.h"
 #include "deparse/translate.h"
 #include "planner/core/columns.h"
 #include "planner/core/placement.h"
-#include "base/settings.h"
 
 /* Two hash partitionings are compared slot by slot, over this many at most. */
 #define MAX_MERGED_SLOTS 65536

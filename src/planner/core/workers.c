@@ -13,10 +13,11 @@
 
 #include "base/compat.h"
 #include "deparse/version.h"
+#include "planner/core/candidate.h"
 #include "planner/core/workers.h"
+#include "protocol/stage_plan.h"
 #include "remote/handshake.h"
 #include "remote/link.h"
-#include "protocol/stage_plan.h"
 
 static List *known_workers = NIL;
 

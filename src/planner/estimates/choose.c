@@ -23,12 +23,14 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/workers.h"
 #include "base/compat.h"
-#include "planner/planner.h"
+#include "catalog/workers.h"
+#include "planner/core/candidate.h"
+#include "planner/core/shards.h"
+#include "planner/estimates/choose.h"
+#include "planner/estimates/estimate.h"
 #include "remote/handshake.h"
 #include "remote/link.h"
-#include "planner/estimates/estimates.h"
 
 /* The coordinator's row count is stale when it is off by both of these. */
 #define STALE_FACTOR 2
@@ -183,10 +185,10 @@ enter_parents(const Estimate *shard)
 	for (RelOptInfo *rel = parent_of(root, shard->rel, NULL); rel != NULL;
 		 rel = parent_of(root, rel, NULL))
 	{
-		Estimate *parent = statistics_find(root, rel);
+		Estimate *parent = estimate_find(root, rel);
 
 		if (parent == NULL)
-			parent = statistics_enter(root, rel);
+			parent = estimate_enter(root, rel);
 		parent->is_outdated |= shard->facts != NULL;
 	}
 }
@@ -279,7 +281,7 @@ shards_to_ask_about(PlannerInfo *root)
 	for (int i = 1; i < root->simple_rel_array_size; i++)
 	{
 		RelOptInfo *rel = root->simple_rel_array[i];
-		Estimate *estimate = rel && rel->fdwroutine ? statistics_find(root, rel) : NULL;
+		Estimate *estimate = rel && rel->fdwroutine ? estimate_find(root, rel) : NULL;
 
 		if (estimate == NULL || estimate->is_decided)
 			continue;

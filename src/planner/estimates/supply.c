@@ -11,94 +11,27 @@
 #include "foreign/fdwapi.h"
 #include "optimizer/plancat.h"
 #include "parser/parsetree.h"
-#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
 
 #include "base/compat.h"
-#include "planner/planner.h"
-#include "planner/estimates/estimates.h"
-
-/* All that get_relation_stats_hook is told. */
-typedef struct EstimateKey
-{
-	PlannerInfo *root;
-	RangeTblEntry *rte;
-} EstimateKey;
-
-typedef struct EstimateEntry
-{
-	EstimateKey key;
-	Estimate estimate;
-} EstimateEntry;
+#include "planner/core/candidate.h"
+#include "planner/core/scope.h"
+#include "planner/core/shards.h"
+#include "planner/estimates/choose.h"
+#include "planner/estimates/estimate.h"
+#include "planner/estimates/supply.h"
 
 static get_relation_info_hook_type next_info_hook;
 static get_relation_stats_hook_type next_stats_hook;
 
-/* An entry goes with its planner's memory. */
-static HTAB *estimates = NULL;
-
-static Estimate *
-find_by_entry(PlannerInfo *root, RangeTblEntry *rte)
-{
-	EstimateKey key = {root, rte};
-	EstimateEntry *entry =
-		estimates ? hash_search(estimates, &key, HASH_FIND, NULL) : NULL;
-
-	return entry ? &entry->estimate : NULL;
-}
-
-Estimate *
-statistics_find(PlannerInfo *root, RelOptInfo *rel)
-{
-	return find_by_entry(root, planner_rt_fetch(rel->relid, root));
-}
-
-static void
-remove_entry(void *key)
-{
-	(void) hash_search(estimates, key, HASH_REMOVE, NULL);
-}
-
-Estimate *
-statistics_enter(PlannerInfo *root, RelOptInfo *rel)
-{
-	EstimateKey *key = MemoryContextAlloc(root->planner_cxt, sizeof(EstimateKey));
-	MemoryContextCallback *callback =
-		MemoryContextAlloc(root->planner_cxt, sizeof(MemoryContextCallback));
-	EstimateEntry *entry;
-
-	if (estimates == NULL)
-	{
-		HASHCTL control = {.keysize = sizeof(EstimateKey),
-						   .entrysize = sizeof(EstimateEntry)};
-
-		estimates =
-			hash_create("join_opt estimates", 64, &control, HASH_ELEM | HASH_BLOBS);
-	}
-	*key = (EstimateKey){root, planner_rt_fetch(rel->relid, root)};
-	*callback = (MemoryContextCallback){remove_entry, key};
-	MemoryContextRegisterResetCallback(root->planner_cxt, callback);
-	entry = hash_search(estimates, key, HASH_ENTER, NULL);
-	entry->estimate = (Estimate){root, rel, key->rte};
-	return &entry->estimate;
-}
-
-EstimateSource
-statistics_source(PlannerInfo *root, RelOptInfo *shard)
-{
-	Estimate *estimate = statistics_find(root, shard);
-
-	return estimate ? estimate->source : ESTIMATE_MISSING;
-}
-
 static void
 on_foreign_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
-	Estimate *estimate = statistics_find(root, rel);
+	Estimate *estimate = estimate_find(root, rel);
 
-	if (!estimate->is_decided && planner_may_distribute(root))
+	if (!estimate->is_decided && scope_may_distribute(root))
 		statistics_choose(root);
 	estimate->estimate_size(root, rel, table);
 }
@@ -114,7 +47,7 @@ on_relation_info(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 		return;
 
 	/* The routine is this relation's own copy. */
-	estimate = statistics_enter(root, rel);
+	estimate = estimate_enter(root, rel);
 	estimate->source = rel->tuples >= 0 ? ESTIMATE_STATISTICS : ESTIMATE_MISSING;
 	estimate->estimate_size = rel->fdwroutine->GetForeignRelSize;
 	rel->fdwroutine->GetForeignRelSize = on_foreign_size;
@@ -138,7 +71,7 @@ summarize(PlannerInfo *root, RelOptInfo *rel, AttrNumber column)
 
 	if (!rte->inh)
 	{
-		const Summary *summary = summary_from_worker(statistics_find(root, rel), column);
+		const Summary *summary = summary_from_worker(estimate_find(root, rel), column);
 
 		return (SummaryPart){summary ? summary
 									 : summary_from_catalog(rte->relid, column, false),
@@ -211,7 +144,7 @@ static bool
 on_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column,
 					 VariableStatData *data)
 {
-	HeapTuple tuple = find_tuple(find_by_entry(root, rte), column);
+	HeapTuple tuple = find_tuple(estimate_find_by_entry(root, rte), column);
 
 	if (tuple == NULL)
 		return next_stats_hook && next_stats_hook(root, rte, column, data);

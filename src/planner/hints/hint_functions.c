@@ -15,7 +15,10 @@
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
-#include "planner/hints/hint.h"
+#include "planner/core/attempt.h"
+#include "planner/hints/hint_functions.h"
+#include "planner/hints/hint_parse.h"
+#include "planner/hints/hint_scan.h"
 #include "remote/handshake.h"
 
 static needs_fmgr_hook_type next_needs_fmgr_hook;
@@ -47,7 +50,7 @@ has_hints(Oid function)
 
 	if (next_needs_fmgr_hook && next_needs_fmgr_hook(function))
 		return true;
-	if (!join_opt_settings.enabled || !planning_is_under_way())
+	if (!join_opt_settings.enabled || !attempt_is_under_way())
 		return false;
 	source = inlinable_source(function);
 	return source != NULL && strstr(source, "/*+") != NULL &&

@@ -10,7 +10,13 @@
 #include "utils/memutils.h"
 
 #include "base/compat.h"
+#include "planner/core/attempt.h"
+#include "planner/core/candidate.h"
+#include "planner/core/join_request.h"
 #include "planner/hints/hint.h"
+#include "planner/hints/hint_join.h"
+#include "planner/hints/hint_names.h"
+#include "planner/hints/hints.h"
 
 static const JoinMethod methods[] = {
 	[HINT_REPLICATE_NL] = METHOD_NESTED_LOOP,
@@ -22,7 +28,7 @@ static const JoinMethod methods[] = {
 JoinHints
 hint_join_find(const JoinRequest *request)
 {
-	HintOutcome *outcome = planning_hints();
+	HintOutcome *outcome = attempt_hints();
 	JoinHints hints = {0};
 	ListCell *cell;
 
@@ -41,7 +47,7 @@ hint_join_find(const JoinRequest *request)
 void
 hint_join_refuse(const Bitmapset *targets, const char *problem)
 {
-	HintOutcome *outcome = planning_hints();
+	HintOutcome *outcome = attempt_hints();
 
 	foreach_member (id, targets)
 		if (problem != NULL && outcome->problems[id] == NULL)
@@ -61,7 +67,7 @@ note_rivals(HintOutcome *outcome, int id, const Bitmapset *rivals)
 void
 hint_join_restrict(JoinHints *hints, const char *problems[][2])
 {
-	HintOutcome *outcome = planning_hints();
+	HintOutcome *outcome = attempt_hints();
 
 	for (int side = 0; side < 2; side++)
 		foreach_member (id, hints->sides[side])
@@ -84,7 +90,7 @@ of_kind(const Bitmapset *targets, HintKind kind)
 	Bitmapset *result = NULL;
 
 	foreach_member (id, targets)
-		if (hint_target(planning_hints(), id)->kind == kind)
+		if (hint_target(attempt_hints(), id)->kind == kind)
 			result = bms_add_member(result, id);
 	return result;
 }
@@ -122,10 +128,10 @@ hint_join_follow(const JoinHints *hints, Candidate *join)
 
 	if (followed == NULL)
 		return false;
-	target = hint_target(planning_hints(), bms_next_member(followed, -1));
+	target = hint_target(attempt_hints(), bms_next_member(followed, -1));
 	join->hint = target->label;
 	join->method = methods[target->kind];
 	join->hints = bms_union(join->hints, followed);
-	join->deviations -= hints_weight(planning_hints(), followed);
+	join->deviations -= hints_weight(attempt_hints(), followed);
 	return true;
 }

@@ -16,6 +16,7 @@
 
 #include "base/compat.h"
 #include "planner/hints/hint.h"
+#include "planner/hints/hint_names.h"
 
 /* From the best to the worst. */
 typedef enum Match

@@ -5,10 +5,12 @@
  */
 #include "postgres.h"
 
+#include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
 #include "parser/scansup.h"
 
 #include "planner/hints/hint.h"
+#include "planner/hints/hint_parse.h"
 
 /* Of a bad hint, in its warning. */
 #define MAX_QUOTED_BYTES 60

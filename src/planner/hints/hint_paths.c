@@ -10,7 +10,13 @@
 
 #include "optimizer/paths.h"
 
-#include "planner/hints/hint.h"
+#include "planner/core/attempt.h"
+#include "planner/core/candidate.h"
+#include "planner/core/candidates.h"
+#include "planner/core/join_request.h"
+#include "planner/core/path_tree.h"
+#include "planner/hints/hint_paths.h"
+#include "planner/hints/hints.h"
 
 Bitmapset *
 hint_paths_followed(Path *path)
@@ -20,7 +26,7 @@ hint_paths_followed(Path *path)
 	List *inputs;
 	ListCell *cell;
 
-	if (planning_hints() == NULL || path == NULL)
+	if (attempt_hints() == NULL || path == NULL)
 		return NULL;
 	candidate = path_candidate(path);
 	if (candidate != NULL)
@@ -36,7 +42,7 @@ hint_paths_followed(Path *path)
 int64
 hint_paths_weight(Path *path)
 {
-	return hints_weight(planning_hints(), hint_paths_followed(path));
+	return hints_weight(attempt_hints(), hint_paths_followed(path));
 }
 
 void
@@ -106,10 +112,10 @@ hint_paths_sift(const JoinRequest *request)
 	RelCandidates *entry = candidates_of(rel);
 	int64 weight;
 
-	if (planning_hints() == NULL || entry->is_rebuilding)
+	if (attempt_hints() == NULL || entry->is_rebuilding)
 		return;
 	weight = hints_weight(
-		planning_hints(),
+		attempt_hints(),
 		bms_union(hint_paths_followed(request->sides[0]->cheapest_total_path),
 				  hint_paths_followed(request->sides[1]->cheapest_total_path)));
 	if (weight > entry->hinted_weight && rebuild_paths(request, weight))

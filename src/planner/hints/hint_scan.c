@@ -7,10 +7,12 @@
  */
 #include "postgres.h"
 
+#include "lib/stringinfo.h"
 #include "parser/parser.h"
 #include "parser/scansup.h"
 
 #include "planner/hints/hint.h"
+#include "planner/hints/hint_scan.h"
 
 typedef struct Scanner
 {

@@ -7,7 +7,12 @@
 #include "commands/extension.h"
 
 #include "base/compat.h"
+#include "planner/core/candidate.h"
 #include "planner/hints/hint.h"
+#include "planner/hints/hint_names.h"
+#include "planner/hints/hint_parse.h"
+#include "planner/hints/hint_scan.h"
+#include "planner/hints/hints.h"
 #include "remote/handshake.h"
 
 /* Room for more joins than a statement has, between one priority and the next. */
@@ -40,6 +45,16 @@ hints_start(const StatementHints *statement)
 	outcome->problems = palloc0(list_length(statement->targets) * sizeof(char *));
 	outcome->rivals = palloc0(list_length(statement->targets) * sizeof(Bitmapset *));
 	return outcome;
+}
+
+void
+hints_note_followed(HintOutcome *outcome, List *candidates)
+{
+	ListCell *cell;
+
+	foreach (cell, candidates)
+		outcome->followed =
+			bms_add_members(outcome->followed, ((Candidate *) lfirst(cell))->hints);
 }
 
 int64

@@ -28,8 +28,9 @@
 #include "base/compat.h"
 #include "deparse/failure.h"
 #include "deparse/shippable.h"
-#include "planner/planner.h"
+#include "planner/rewrite/decorrelate.h"
 #include "planner/rewrite/sublinks.h"
+#include "planner/search/partial.h"
 
 /* Where an expression stands in a query. */
 typedef enum Position

@@ -13,10 +13,16 @@
 
 #include "base/compat.h"
 #include "deparse/translate.h"
+#include "planner/core/candidate.h"
+#include "planner/core/candidates.h"
 #include "planner/core/columns.h"
 #include "planner/core/cost.h"
-#include "planner/planner.h"
+#include "planner/core/gathering.h"
 #include "planner/core/workers.h"
+#include "planner/search/aggregate.h"
+#include "planner/search/grouping.h"
+#include "planner/search/path.h"
+#include "planner/search/reduce.h"
 
 typedef struct GroupedQuery
 {
@@ -133,7 +139,7 @@ consider_gathering(GroupedQuery *query, Gathering gathering)
 		clauselist_selectivity(query->root, query->having, 0, JOIN_INNER, NULL));
 	if (best == NULL || gathering.candidate->deviations < best->deviations ||
 		(gathering.candidate->deviations == best->deviations &&
-		 path_cost(&gathering) < path_cost(&query->best)))
+		 gathering_cost(&gathering) < gathering_cost(&query->best)))
 		query->best = gathering;
 }
 
@@ -176,7 +182,7 @@ finish_on_workers(GroupedQuery *query, Candidate *input, const Grouping *groupin
 	else if (workers_check(kept) != NULL)
 		return;
 	candidates_add(query->rel, kept);
-	consider_gathering(query, path_gather(kept, query->target));
+	consider_gathering(query, gathering_for_target(kept, query->target));
 }
 
 static void

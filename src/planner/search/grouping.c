@@ -14,10 +14,14 @@
 
 #include "base/compat.h"
 #include "deparse/failure.h"
+#include "planner/core/candidate.h"
 #include "planner/core/columns.h"
 #include "planner/core/cost.h"
-#include "planner/planner.h"
+#include "planner/core/movement.h"
+#include "planner/core/placement.h"
 #include "planner/core/workers.h"
+#include "planner/search/grouping.h"
+#include "planner/search/partial.h"
 
 static Oid
 equality_of(Oid type)
@@ -149,7 +153,7 @@ grouping_first_step(Candidate *input, const Grouping *grouping, List **finals)
 			 expr_may_fail((Node *) split.distinct)) ||
 			candidate_check(list_make1(split.distinct), input->columns, &unused) != NULL)
 			return NULL;
-		input = candidate_regroup(input, list_make1(split.distinct));
+		input = movement_regroup(input, list_make1(split.distinct));
 	}
 	return grouping_partial(input, grouping->keys, split.partials, grouping->groups);
 }
@@ -182,7 +186,7 @@ last_step(Candidate *input, const Grouping *grouping)
 
 	if (input == NULL || candidate_check(keys, input->columns, &unused) != NULL)
 		return NULL;
-	aggregate = make_aggregate(candidate_regroup(input, keys), grouping);
+	aggregate = make_aggregate(movement_regroup(input, keys), grouping);
 	if (aggregate != NULL)
 	{
 		placement_restrict(&aggregate->placement, keys);

@@ -18,11 +18,23 @@
 
 #include "base/compat.h"
 #include "deparse/translate.h"
+#include "planner/core/attempt.h"
+#include "planner/core/candidate.h"
+#include "planner/core/candidates.h"
 #include "planner/core/columns.h"
 #include "planner/core/cost.h"
-#include "planner/hints/hint.h"
-#include "planner/planner.h"
+#include "planner/core/join_request.h"
+#include "planner/core/movement.h"
+#include "planner/core/path_tree.h"
+#include "planner/core/placement.h"
 #include "planner/core/workers.h"
+#include "planner/hints/hint.h"
+#include "planner/hints/hint_join.h"
+#include "planner/hints/hint_paths.h"
+#include "planner/hints/hints.h"
+#include "planner/search/join.h"
+#include "planner/search/local.h"
+#include "planner/search/reduce.h"
 
 #define OUTER 0
 #define INNER 1
@@ -391,9 +403,9 @@ try_broadcast(JoinShape *shape, Candidate *const *sides, int copied)
 		/* Copying this side instead does the same with less. */
 		if (!hinted && !is_preserved(shape->request->type, 1 - copied))
 			return;
-		stays = moved[1 - copied] = candidate_scatter(stays, workers);
+		stays = moved[1 - copied] = movement_scatter(stays, workers);
 	}
-	moved[copied] = candidate_broadcast(sides[copied], stays->placement.workers);
+	moved[copied] = movement_broadcast(sides[copied], stays->placement.workers);
 	add_join(shape, moved, STRATEGY_BROADCAST,
 			 stays->placement.keys ? stays->placement.partitioning : NULL);
 }
@@ -423,7 +435,7 @@ try_shuffle_one(JoinShape *shape, Candidate *const *sides, int sent)
 		if (!partitioning_accepts(target->partitioning, i, exprType(list_nth(keys, i))))
 			return;
 	partitioning = partitioning_complete(target);
-	moved[sent] = candidate_shuffle(sides[sent], keys, partitioning, target->workers);
+	moved[sent] = movement_shuffle(sides[sent], keys, partitioning, target->workers);
 	add_join(shape, moved, STRATEGY_SHUFFLE, partitioning);
 }
 
@@ -440,8 +452,8 @@ shuffle_both(JoinShape *shape, Candidate *const *sides)
 	Candidate *moved[2];
 
 	for (int side = 0; side < 2; side++)
-		moved[side] = candidate_shuffle(sides[side], side_of_keys(shape->hash_keys, side),
-										partitioning, workers);
+		moved[side] = movement_shuffle(sides[side], side_of_keys(shape->hash_keys, side),
+									   partitioning, workers);
 	add_join(shape, moved, STRATEGY_SHUFFLE, partitioning);
 }
 
@@ -489,7 +501,7 @@ try_single_worker(JoinShape *shape, Candidate *const *sides)
 
 	for (int side = 0; side < 2; side++)
 		if (!bms_equal(sides[side]->placement.workers, worker))
-			moved[side] = candidate_scatter(sides[side], worker);
+			moved[side] = movement_scatter(sides[side], worker);
 	if (moved[OUTER] != sides[OUTER] || moved[INNER] != sides[INNER])
 		add_join(shape, moved, STRATEGY_SHUFFLE, NULL);
 }
@@ -518,7 +530,7 @@ is_hopeless(const JoinShape *shape, Candidate *const *sides)
 	Candidate least = {.cost = sides[OUTER]->cost + sides[INNER]->cost,
 					   .deviations = sides[OUTER]->deviations + sides[INNER]->deviations};
 
-	least.deviations -= hints_weight(planning_hints(), shape->hints.all);
+	least.deviations -= hints_weight(attempt_hints(), shape->hints.all);
 	return candidates_rule_out(shape->entry, &least);
 }
 
@@ -537,7 +549,7 @@ input_candidates(PlannerInfo *root, RelOptInfo *rel)
 		const Candidate *gathered = path_candidate(rel->cheapest_total_path);
 
 		entry->local =
-			candidate_local(root, rel->cheapest_total_path, &entry->local_problem);
+			local_candidate(root, rel->cheapest_total_path, &entry->local_problem);
 		MemoryContextSwitchTo(caller);
 
 		/* Gathering the result of joins is no deviation, as long as they ran as told. */
@@ -627,7 +639,7 @@ join_add_candidates(const JoinRequest *request)
 	JoinHints hints;
 	const char *problem;
 
-	planning_note_join_search(request->root);
+	attempt_note_join_search(request->root);
 	hint_paths_sift(request);
 
 	/* The hook sees each join from both sides; once is enough. */

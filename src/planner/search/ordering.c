@@ -16,10 +16,17 @@
 
 #include "base/compat.h"
 #include "deparse/translate.h"
+#include "planner/core/candidate.h"
+#include "planner/core/candidates.h"
 #include "planner/core/columns.h"
 #include "planner/core/cost.h"
-#include "planner/planner.h"
+#include "planner/core/gathering.h"
+#include "planner/core/movement.h"
 #include "planner/core/workers.h"
+#include "planner/search/grouping.h"
+#include "planner/search/ordering.h"
+#include "planner/search/path.h"
+#include "planner/steps/levels.h"
 
 static bool
 add_sort_key(Candidate *sort, SortGroupClause *clause)
@@ -53,7 +60,7 @@ make_sorted(CandidateKind kind, Candidate *input, List *key_clauses, List *order
 		candidate_check(exprs, input->columns, &needs))
 		return NULL;
 	if (kind == CANDIDATE_WINDOW || keys != NIL)
-		input = candidate_regroup(input, keys);
+		input = movement_regroup(input, keys);
 	sort = candidate_make(kind, list_make1(input));
 	sort->keys = keys;
 	needs_add(&sort->needs, &needs);
@@ -212,7 +219,7 @@ gather_top_rows(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, Candid
 	*top = inputs ? top_of_each_worker(root, linitial(inputs)) : NULL;
 	if (*top == NULL)
 		return NULL;
-	gathering = path_gather(*top, target);
+	gathering = gathering_for_target(*top, target);
 	return path_make(output, target, &gathering);
 }
 
@@ -244,7 +251,7 @@ limit_on_one_worker(PlannerInfo *root, Candidate *input, double rows)
 		(IsA(root->parse->limitCount, Const) &&
 		 DatumGetInt64(((Const *) root->parse->limitCount)->constvalue) == 0))
 		return NULL;
-	limited = make_sorted(CANDIDATE_SORT, candidate_regroup(top, NIL), NIL,
+	limited = make_sorted(CANDIDATE_SORT, movement_regroup(top, NIL), NIL,
 						  root->parse->sortClause);
 	limited->limit = root->parse->limitCount;
 	limited->offset = root->parse->limitOffset;

@@ -9,7 +9,13 @@
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 
-#include "planner/planner.h"
+#include "planner/core/attempt.h"
+#include "planner/core/candidate.h"
+#include "planner/core/candidates.h"
+#include "planner/core/placement.h"
+#include "planner/search/decisions.h"
+#include "planner/search/outline.h"
+#include "protocol/stage_plan.h"
 
 typedef struct Outline
 {

@@ -18,7 +18,7 @@
 
 #include "base/compat.h"
 #include "planner/core/columns.h"
-#include "planner/planner.h"
+#include "planner/search/partial.h"
 
 static FormData_pg_aggregate
 aggregate_form(Oid function)

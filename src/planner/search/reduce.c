@@ -12,9 +12,14 @@
 
 #include "base/compat.h"
 #include "deparse/failure.h"
+#include "planner/core/candidate.h"
 #include "planner/core/columns.h"
 #include "planner/core/cost.h"
-#include "planner/planner.h"
+#include "planner/core/movement.h"
+#include "planner/core/placement.h"
+#include "planner/search/grouping.h"
+#include "planner/search/partial.h"
+#include "planner/search/reduce.h"
 
 /* A reduction must promise this factor, as its estimate is the least reliable kind. */
 #define MIN_REDUCTION 3
@@ -138,9 +143,9 @@ push_below_exchange(Candidate *exchange, List *needed, const Push *push)
 	if (reduced == NULL)
 		return NULL;
 	if (exchange->kind == CANDIDATE_BROADCAST)
-		return candidate_broadcast(reduced, target->workers);
-	return candidate_shuffle(reduced, exchange->keys, target->partitioning,
-							 target->workers);
+		return movement_broadcast(reduced, target->workers);
+	return movement_shuffle(reduced, exchange->keys, target->partitioning,
+							target->workers);
 }
 
 /*

@@ -8,9 +8,17 @@
 #include "optimizer/pathnode.h"
 
 #include "base/compat.h"
+#include "planner/core/candidate.h"
+#include "planner/core/candidates.h"
 #include "planner/core/cost.h"
-#include "planner/planner.h"
+#include "planner/core/movement.h"
+#include "planner/core/placement.h"
+#include "planner/core/shards.h"
 #include "planner/core/workers.h"
+#include "planner/search/grouping.h"
+#include "planner/search/local.h"
+#include "planner/search/set_operation.h"
+#include "planner/search/subquery.h"
 
 static Candidate *
 best_on_workers(RelOptInfo *rel)
@@ -31,8 +39,8 @@ branch_candidate(PlannerInfo *root, RelOptInfo *rel, Bitmapset *workers)
 		return best_on_workers(rel);
 	if (rel->cheapest_total_path->param_info != NULL)
 		return NULL;
-	local = candidate_local(root, rel->cheapest_total_path, &problem);
-	return problem ? NULL : candidate_scatter(local, workers);
+	local = local_candidate(root, rel->cheapest_total_path, &problem);
+	return problem ? NULL : movement_scatter(local, workers);
 }
 
 static Bitmapset *
@@ -124,7 +132,7 @@ compare_branches(const SetOperationStmt *operation, Candidate *both)
 			keys, cost_choose_buckets(candidate_bytes(both), nworkers), workers);
 		foreach (cell, both->inputs)
 			moved = lappend(moved,
-							candidate_shuffle(lfirst(cell), keys, partitioning, workers));
+							movement_shuffle(lfirst(cell), keys, partitioning, workers));
 		needs = both->needs;
 		both = candidate_append(moved);
 		needs_add(&both->needs, &needs);

@@ -18,9 +18,16 @@
 #include "base/compat.h"
 #include "deparse/failure.h"
 #include "deparse/translate.h"
+#include "planner/core/candidate.h"
+#include "planner/core/candidates.h"
 #include "planner/core/columns.h"
-#include "planner/planner.h"
+#include "planner/core/gathering.h"
+#include "planner/core/placement.h"
+#include "planner/core/scope.h"
 #include "planner/core/workers.h"
+#include "planner/search/path.h"
+#include "planner/search/subquery.h"
+#include "protocol/stage_plan.h"
 
 /* How much dearer a CTE's plan may be for the chance that its rows need not move. */
 #define SHARING_ALLOWANCE 1.2
@@ -235,7 +242,7 @@ subquery_add_cte_candidate(PlannerInfo *root, RelOptInfo *rel)
 	candidates_of(rel)->reason = "a CTE is finished on the coordinator";
 	if (inner->shared == NULL ||
 		!scan_is_shared(list_nth(root->glob->subplans, plan - 1)) ||
-		rel->lateral_relids != NULL || planner_rechecks_rows(root) ||
+		rel->lateral_relids != NULL || scope_rechecks_rows(root) ||
 		!collect_vars(rel, &vars))
 		return;
 

@@ -14,7 +14,9 @@
 
 #include "base/compat.h"
 #include "planner/core/columns.h"
-#include "planner/planner.h"
+#include "planner/core/gathering.h"
+#include "planner/steps/combine.h"
+#include "protocol/stage_plan.h"
 
 static List *
 references(List *columns, int varno)

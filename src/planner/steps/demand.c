@@ -17,8 +17,12 @@
 
 #include "base/compat.h"
 #include "deparse/failure.h"
-#include "planner/steps/builder.h"
+#include "planner/core/candidate.h"
 #include "planner/core/columns.h"
+#include "planner/core/placement.h"
+#include "planner/steps/builder.h"
+#include "planner/steps/demand.h"
+#include "planner/steps/levels.h"
 
 #define FILTER_COST_RATIO 100
 /* More may be spent on one that skips the coordinator, or has this much fewer rows. */

@@ -14,10 +14,15 @@
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
-#include "planner/steps/builder.h"
+#include "planner/core/candidate.h"
 #include "planner/core/columns.h"
-#include "planner/core/cost.h"
+#include "planner/core/movement.h"
+#include "planner/core/placement.h"
 #include "planner/core/workers.h"
+#include "planner/steps/builder.h"
+#include "planner/steps/demand.h"
+#include "planner/steps/join_steps.h"
+#include "planner/steps/levels.h"
 
 /* A broadcast is seldom shuffled after all, and its buckets make its blocks smaller. */
 #define BROADCAST_BUCKETS_PER_WORKER 4
@@ -98,7 +103,7 @@ pair_sides(const Candidate *join)
 	for (int side = 0; side < 2; side++)
 	{
 		pairing.is_added[side] = !is_exchange(sides[side]);
-		pairing.exchanges[side] = candidate_shuffle(
+		pairing.exchanges[side] = movement_shuffle(
 			pairing.is_added[side] ? sides[side] : linitial(sides[side]->inputs),
 			join_keys_side(pairing.keys, side), partitioning, workers);
 		if (!pairing.is_added[side])
@@ -269,6 +274,6 @@ builder_restoring_shuffle(Candidate *join)
 
 	if (join->strategy != STRATEGY_BROADCAST || !builder_may_switch(join) || keys == NIL)
 		return NULL;
-	return candidate_shuffle(join, keys, partitioning_complete(placement),
-							 placement->workers);
+	return movement_shuffle(join, keys, partitioning_complete(placement),
+							placement->workers);
 }

@@ -14,8 +14,10 @@
 #include "optimizer/tlist.h"
 
 #include "base/compat.h"
-#include "planner/steps/builder.h"
+#include "planner/core/candidate.h"
 #include "planner/core/columns.h"
+#include "planner/steps/builder.h"
+#include "planner/steps/levels.h"
 
 #define private_list(scan, member)                                                       \
 	(*(List **) &lfirst(list_nth_cell((scan)->custom_private, member)))

@@ -14,8 +14,14 @@
 
 #include "base/compat.h"
 #include "deparse/sql_text.h"
-#include "planner/steps/builder.h"
+#include "planner/core/candidate.h"
 #include "planner/core/columns.h"
+#include "planner/core/placement.h"
+#include "planner/steps/builder.h"
+#include "planner/steps/join_reason.h"
+#include "planner/steps/join_steps.h"
+#include "planner/steps/levels.h"
+#include "planner/steps/select_steps.h"
 
 /* An input, and which of its columns have been asked for so far. */
 typedef struct Source
@@ -197,7 +203,7 @@ finish_join(const Select *select)
 
 	step->label = pstrdup(join_labels[type]);
 
-	step->reason = decisions_reason(select->candidate);
+	step->reason = join_reason(select->candidate);
 }
 
 static const char *
@@ -301,7 +307,8 @@ finish_single(const Select *select)
 	}
 }
 
-/* A condition that reads no row is a bare parameter, which the executor can test first. */
+/* A condition that reads no row is a bare parameter, which the executor can test first.
+ */
 static void
 add_gates(Step *step, List *conditions)
 {

@@ -14,9 +14,13 @@
 #include "base/compat.h"
 #include "base/names.h"
 #include "deparse/sql_text.h"
-#include "planner/steps/builder.h"
+#include "planner/core/candidate.h"
 #include "planner/core/columns.h"
 #include "planner/core/workers.h"
+#include "planner/steps/builder.h"
+#include "planner/steps/demand.h"
+#include "planner/steps/levels.h"
+#include "planner/steps/shard_steps.h"
 
 /* What is the same for all shards. */
 typedef struct ShardQuery

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "base/names.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -14,11 +13,21 @@
 #include "utils/selfuncs.h"
 
 #include "base/compat.h"
+#include "base/names.h"
 #include "deparse/sql_text.h"
 #include "exchange/column.h"
-#include "planner/steps/builder.h"
+#include "planner/core/candidate.h"
 #include "planner/core/columns.h"
+#include "planner/core/placement.h"
 #include "planner/core/workers.h"
+#include "planner/steps/builder.h"
+#include "planner/steps/demand.h"
+#include "planner/steps/join_steps.h"
+#include "planner/steps/levels.h"
+#include "planner/steps/select_steps.h"
+#include "planner/steps/shard_steps.h"
+#include "planner/steps/steps.h"
+#include "planner/steps/twins.h"
 
 int
 builder_worker(Builder *builder, int number)

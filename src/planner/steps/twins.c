@@ -8,7 +8,9 @@
  */
 #include "postgres.h"
 
+#include "planner/core/candidate.h"
 #include "planner/steps/builder.h"
+#include "planner/steps/twins.h"
 
 typedef struct Broadcast
 {

@@ -7,7 +7,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "base/plan_tree.h"
-#include "planner/stock/stock.h"
+#include "planner/stock/stock_async.h"
 
 static bool
 uses_connections(List *nodes)

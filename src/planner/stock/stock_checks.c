@@ -15,12 +15,12 @@
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
+#include "base/text_modes.h"
 #include "deparse/failure.h"
 #include "deparse/translate.h"
-#include "base/text_modes.h"
-#include "planner/planner.h"
-#include "planner/stock/stock.h"
+#include "planner/core/shards.h"
 #include "planner/core/workers.h"
+#include "planner/stock/stock_checks.h"
 
 static bool
 worker_meets(PlannerInfo *root, RelOptInfo *shard, const Needs *needs)

@@ -15,8 +15,10 @@
 #include "utils/typcache.h"
 
 #include "base/compat.h"
-#include "planner/planner.h"
-#include "planner/stock/stock.h"
+#include "planner/core/attempt.h"
+#include "planner/core/shards.h"
+#include "planner/stock/stock_checks.h"
+#include "planner/stock/stock_paths.h"
 
 typedef struct GuardedRoutine
 {
@@ -232,7 +234,7 @@ stock_restrict_rewritten(RelOptInfo *rel)
 {
 	ListCell *cell;
 
-	if (!planning_is_rewritten() || !shards_is_remote(rel))
+	if (!attempt_is_rewritten() || !shards_is_remote(rel))
 		return;
 
 	/*

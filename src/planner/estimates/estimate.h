@@ -1,11 +1,12 @@
 /*
- * estimates.h
- *	  Gives the planner the workers' statistics where the coordinator's will not do.
+ * estimate.h
+ *	  What the workers' statistics say of one table of a query.
  */
-#ifndef JOIN_OPT_ESTIMATES_H
-#define JOIN_OPT_ESTIMATES_H
+#ifndef JOIN_OPT_PLANNER_ESTIMATES_ESTIMATE_H
+#define JOIN_OPT_PLANNER_ESTIMATES_ESTIMATE_H
 
 #include "planner/core/candidate.h"
+#include "planner/estimates/text_columns.h"
 #include "statistics/fetch.h"
 
 /* A foreign table, or a parent of shards, in a query that is being planned. */
@@ -27,21 +28,15 @@ typedef struct Estimate
 	HeapTuple *tuples; /* the statistics made so far, by attribute number */
 } Estimate;
 
-/* supply.c */
-extern void statistics_init(void);
-extern EstimateSource statistics_source(PlannerInfo *root, RelOptInfo *shard);
-extern Estimate *statistics_find(PlannerInfo *root, RelOptInfo *rel);
-extern Estimate *statistics_enter(PlannerInfo *root, RelOptInfo *rel);
+extern EstimateSource estimate_source(PlannerInfo *root, RelOptInfo *shard);
+extern Estimate *estimate_find(PlannerInfo *root, RelOptInfo *rel);
+extern Estimate *estimate_find_by_entry(PlannerInfo *root, RangeTblEntry *rte);
+extern Estimate *estimate_enter(PlannerInfo *root, RelOptInfo *rel);
 
 /*
  * text_columns.c: takes Workers whose tables are shards.  Does each collatable column
  * have the declared type and collation on its worker?  False if that cannot be found out.
  */
 extern bool statistics_text_is_as_declared(List *workers);
-
-/* choose.c: decides for all foreign tables of a query level */
-extern void statistics_choose(PlannerInfo *root);
-extern bool statistics_are_stale(double recorded, double actual);
-extern bool statistics_may_read(PlannerInfo *root, RelOptInfo *rel, AttrNumber column);
 
 #endif

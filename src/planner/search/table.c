@@ -1,5 +1,5 @@
 /*
- * shards.c
+ * table.c
  *	  The candidate that reads a table where its shards are.
  *
  * The planner has expanded and pruned the partitions, and their servers and bounds say
@@ -8,23 +8,26 @@
 #include "postgres.h"
 
 #include "foreign/foreign.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "parser/parsetree.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 
-#include "catalog/workers.h"
 #include "base/compat.h"
 #include "deparse/failure.h"
 #include "deparse/translate.h"
+#include "planner/core/candidate.h"
+#include "planner/core/candidates.h"
 #include "planner/core/columns.h"
 #include "planner/core/cost.h"
-#include "planner/planner.h"
+#include "planner/core/movement.h"
+#include "planner/core/placement.h"
+#include "planner/core/shards.h"
 #include "planner/core/workers.h"
-#include "planner/estimates/estimates.h"
+#include "planner/estimates/estimate.h"
+#include "planner/search/local.h"
+#include "planner/search/table.h"
 
 /* The live leaves of a table. */
 typedef struct Leaves
@@ -39,49 +42,11 @@ typedef struct Leaves
 	Oid stranger; /* a server that holds one, and is not a worker */
 } Leaves;
 
-bool
-shards_is_remote(RelOptInfo *rel)
-{
-	return OidIsValid(rel->serverid) && control_is_postgres_fdw(rel->serverid);
-}
-
-bool
-shards_is_on_worker(RelOptInfo *rel)
-{
-	return shards_is_remote(rel) && catalog_is_worker(rel->serverid);
-}
-
 /* The leaves are those whose paths were repriced, which saves asking the catalogs. */
 static bool
 is_shard(RelOptInfo *rel)
 {
 	return candidates_peek(rel) != NULL && candidates_peek(rel)->repriced;
-}
-
-/* A partition is planned as part of its table, a branch of a UNION ALL by itself. */
-bool
-shards_is_whole_table(PlannerInfo *root, RelOptInfo *rel)
-{
-	return rel->reloptkind == RELOPT_BASEREL ||
-		   planner_rt_fetch(root->append_rel_array[rel->relid]->parent_relid, root)
-				   ->rtekind != RTE_RELATION;
-}
-
-List *
-shards_live_children(PlannerInfo *root, RelOptInfo *rel)
-{
-	List *children = NIL;
-	ListCell *cell;
-
-	foreach (cell, root->append_rel_list)
-	{
-		AppendRelInfo *link = lfirst(cell);
-		RelOptInfo *child = root->simple_rel_array[link->child_relid];
-
-		if (link->parent_relid == rel->relid && child != NULL && !IS_DUMMY_REL(child))
-			children = lappend(children, child);
-	}
-	return children;
 }
 
 static void
@@ -100,7 +65,7 @@ collect_leaves(Leaves *leaves, RelOptInfo *rel)
 	else if (is_shard(rel))
 	{
 		Shard *shard = palloc(sizeof(Shard));
-		EstimateSource source = statistics_source(leaves->root, rel);
+		EstimateSource source = estimate_source(leaves->root, rel);
 
 		*shard = (Shard){rte->relid, workers_number(leaves->root, rel)};
 		leaves->shards = lappend(leaves->shards, shard);
@@ -187,43 +152,6 @@ place(PlannerInfo *root, RelOptInfo *rel, int local_worker)
 	return result;
 }
 
-/* PostgreSQL checks the table that the query names, and not its partitions. */
-bool
-shards_may_read(PlannerInfo *root, RelOptInfo *rel)
-{
-	Oid user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
-	RangeTblEntry *rte;
-
-	while (!shards_is_whole_table(root, rel))
-		rel = find_base_rel(root, (int) root->append_rel_array[rel->relid]->parent_relid);
-	rte = planner_rt_fetch(rel->relid, root);
-	return pg_class_aclcheck(rte->relid, user, ACL_SELECT) == ACLCHECK_OK ||
-		   pg_attribute_aclcheck_all(rte->relid, user, ACL_SELECT, ACLMASK_ANY) ==
-			   ACLCHECK_OK;
-}
-
-const char *
-shards_check_context(PlannerInfo *root, RelOptInfo *rel)
-{
-	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
-
-	if (planner_rechecks_rows(root))
-		return "the statement updates, deletes or locks rows";
-	if (rel->lateral_relids != NULL)
-		return "it has a lateral reference";
-	if (rte->tablesample != NULL)
-		return "it is sampled";
-
-	/* The worker's planner would not keep the policy ahead of the user's conditions. */
-	if (rte->securityQuals != NIL)
-		return "it has row security";
-
-	/* The executor will refuse; until then, connect to no server for this user. */
-	if (!shards_may_read(root, rel))
-		return "the user may not read it";
-	return NULL;
-}
-
 static Var *
 resolve_table_column(Node *expr, void *unused)
 {
@@ -286,9 +214,9 @@ add_local_partitions(Candidate *remote, RelOptInfo *rel, List *paths, int worker
 	Path *append = (Path *) create_append_path(remote->root, rel, paths, NIL, NIL, NULL,
 											   0, false, -1);
 	const char *checked_already;
-	Candidate *local = candidate_local(remote->root, append, &checked_already);
+	Candidate *local = local_candidate(remote->root, append, &checked_already);
 	Candidate *both = candidate_append(
-		list_make2(remote, candidate_scatter(local, bms_make_singleton(worker))));
+		list_make2(remote, movement_scatter(local, bms_make_singleton(worker))));
 
 	both->placement = remote->placement;
 	return both;
@@ -340,7 +268,7 @@ make_candidate(PlannerInfo *root, RelOptInfo *rel, Candidate **candidate)
 }
 
 void
-shards_add_candidates(PlannerInfo *root, RelOptInfo *rel)
+table_add_candidates(PlannerInfo *root, RelOptInfo *rel)
 {
 	Candidate *candidate = NULL;
 	const char *problem = make_candidate(root, rel, &candidate);

@@ -1,0 +1,91 @@
+/*
+ * shards.c
+ *	  Recognizes shards and their tables among the relations of a query.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "optimizer/pathnode.h"
+#include "parser/parsetree.h"
+#include "utils/acl.h"
+
+#include "base/compat.h"
+#include "catalog/workers.h"
+#include "planner/core/scope.h"
+#include "planner/core/shards.h"
+#include "remote/control.h"
+
+bool
+shards_is_remote(RelOptInfo *rel)
+{
+	return OidIsValid(rel->serverid) && control_is_postgres_fdw(rel->serverid);
+}
+
+bool
+shards_is_on_worker(RelOptInfo *rel)
+{
+	return shards_is_remote(rel) && catalog_is_worker(rel->serverid);
+}
+
+/* A partition is planned as part of its table, a branch of a UNION ALL by itself. */
+bool
+shards_is_whole_table(PlannerInfo *root, RelOptInfo *rel)
+{
+	return rel->reloptkind == RELOPT_BASEREL ||
+		   planner_rt_fetch(root->append_rel_array[rel->relid]->parent_relid, root)
+				   ->rtekind != RTE_RELATION;
+}
+
+List *
+shards_live_children(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *children = NIL;
+	ListCell *cell;
+
+	foreach (cell, root->append_rel_list)
+	{
+		AppendRelInfo *link = lfirst(cell);
+		RelOptInfo *child = root->simple_rel_array[link->child_relid];
+
+		if (link->parent_relid == rel->relid && child != NULL && !IS_DUMMY_REL(child))
+			children = lappend(children, child);
+	}
+	return children;
+}
+
+/* PostgreSQL checks the table that the query names, and not its partitions. */
+bool
+shards_may_read(PlannerInfo *root, RelOptInfo *rel)
+{
+	Oid user = OidIsValid(rel->userid) ? rel->userid : GetUserId();
+	RangeTblEntry *rte;
+
+	while (!shards_is_whole_table(root, rel))
+		rel = find_base_rel(root, (int) root->append_rel_array[rel->relid]->parent_relid);
+	rte = planner_rt_fetch(rel->relid, root);
+	return pg_class_aclcheck(rte->relid, user, ACL_SELECT) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck_all(rte->relid, user, ACL_SELECT, ACLMASK_ANY) ==
+			   ACLCHECK_OK;
+}
+
+const char *
+shards_check_context(PlannerInfo *root, RelOptInfo *rel)
+{
+	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
+
+	if (scope_rechecks_rows(root))
+		return "the statement updates, deletes or locks rows";
+	if (rel->lateral_relids != NULL)
+		return "it has a lateral reference";
+	if (rte->tablesample != NULL)
+		return "it is sampled";
+
+	/* The worker's planner would not keep the policy ahead of the user's conditions. */
+	if (rte->securityQuals != NIL)
+		return "it has row security";
+
+	/* The executor will refuse; until then, connect to no server for this user. */
+	if (!shards_may_read(root, rel))
+		return "the user may not read it";
+	return NULL;
+}

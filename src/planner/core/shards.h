@@ -1,0 +1,19 @@
+/*
+ * shards.h
+ *	  Questions about the tables of a query and their shards.
+ */
+#ifndef JOIN_OPT_PLANNER_CORE_SHARDS_H
+#define JOIN_OPT_PLANNER_CORE_SHARDS_H
+
+#include "nodes/pathnodes.h"
+
+extern bool shards_is_remote(RelOptInfo *rel); /* on any postgres_fdw server */
+extern bool shards_is_on_worker(RelOptInfo *rel);
+extern bool shards_is_whole_table(PlannerInfo *root, RelOptInfo *rel);
+extern bool shards_may_read(PlannerInfo *root, RelOptInfo *rel);
+extern List *shards_live_children(PlannerInfo *root, RelOptInfo *rel);
+
+/* Why this query must read the table the stock way, or NULL. */
+extern const char *shards_check_context(PlannerInfo *root, RelOptInfo *rel);
+
+#endif

@@ -1,0 +1,20 @@
+/*
+ * planning.h
+ *	  Plans a whole statement.
+ */
+#ifndef JOIN_OPT_PLANNER_PLANNING_H
+#define JOIN_OPT_PLANNER_PLANNING_H
+
+#include "nodes/params.h"
+#include "nodes/plannodes.h"
+
+#include "planner/core/attempt.h"
+
+extern void planning_init(void);
+
+/* Instead of being logged and counted, the decisions go into the report. */
+extern PlannedStmt *planning_with_report(Query *query, const char *text, int options,
+										 ParamListInfo parameters,
+										 PlanningReport *report);
+
+#endif

@@ -1,0 +1,32 @@
+/*
+ * grouping.h
+ *	  The ways to group a candidate.  Each returns NULL where it would not be right.
+ */
+#ifndef JOIN_OPT_PLANNER_SEARCH_GROUPING_H
+#define JOIN_OPT_PLANNER_SEARCH_GROUPING_H
+
+#include "planner/core/candidate.h"
+
+/* What a query computes for each group. */
+typedef struct Grouping
+{
+	List *keys;		   /* first those of GROUP BY, then columns that depend on them */
+	List *clauses;	   /* the SortGroupClauses of the former */
+	List *sets;		   /* lists of positions in the keys; NIL without GROUPING SETS */
+	List *columns;	   /* as the plan above names them */
+	List *definitions; /* from the keys and the input's columns */
+	double groups;
+} Grouping;
+
+extern Candidate *grouping_partial(Candidate *input, List *keys, List *partials,
+								   double groups);
+
+/* Groups in part, and sets *finals to the definitions for the second step. */
+extern Candidate *grouping_first_step(Candidate *input, const Grouping *grouping,
+									  List **finals);
+extern Candidate *grouping_on_workers(Candidate *input, const Grouping *grouping);
+
+/* Do the workers find two values equal exactly when this clause does? */
+extern bool grouping_is_exact(List *keys, List *clauses, Needs *needs);
+
+#endif

@@ -1,0 +1,19 @@
+/*
+ * path.h
+ *	  Offers PostgreSQL our candidates as paths.
+ */
+#ifndef JOIN_OPT_PLANNER_SEARCH_PATH_H
+#define JOIN_OPT_PLANNER_SEARCH_PATH_H
+
+#include "planner/core/candidate.h"
+#include "planner/core/gathering.h"
+
+extern Path *path_make(RelOptInfo *rel, PathTarget *target, const Gathering *gathering);
+
+/*
+ * Adds a path over the candidate if it is the cheapest, or a hint or setting forces it.
+ */
+extern bool path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate);
+extern void path_offer_best(RelOptInfo *rel, PathTarget *target);
+
+#endif

@@ -1,0 +1,20 @@
+/*
+ * steps.h
+ *	  Turns a candidate into a stage plan.
+ */
+#ifndef JOIN_OPT_PLANNER_STEPS_STEPS_H
+#define JOIN_OPT_PLANNER_STEPS_STEPS_H
+
+#include "nodes/plannodes.h"
+
+#include "planner/core/candidate.h"
+#include "protocol/stage_plan.h"
+
+/*
+ * The scan's custom_plans are those of steps_local_paths().  This gives it its
+ * custom_exprs, and the first members of its custom_private.
+ */
+extern StagePlan *steps_build(CustomScan *scan, Candidate *candidate, List *columns,
+							  bool is_shared);
+
+#endif
