@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -21,8 +22,11 @@ from .settings import draw_settings, draw_worker_settings
 from .shrink import shrink
 from .trial import IN_SET_UP, Outcome, Trial, Verdict, run_trial
 
-# The workers' settings change after this many queries, since that takes new sessions.
-_SESSION = 90
+# The workers' settings change only after this many draws, since that takes new
+# sessions, whose empty caches cost as much as ten queries.
+_SESSION = 150
+
+_PROGRESS_SECONDS = 60
 
 # Each skip is a query that the generator should not have written.  A run fails if
 # they are more than this share of its queries, and more than a few.
@@ -62,9 +66,12 @@ class Tally:
         return self.verdicts.total() - self.verdicts[Verdict.DISCARDED] + self.ignored
 
     @property
+    def skips(self) -> int:
+        return sum(count for verdict, count in self.verdicts.items() if verdict.is_skip)
+
+    @property
     def skips_too_many(self) -> bool:
-        skips = sum(count for v, count in self.verdicts.items() if v.is_skip)
-        return skips > max(_FEW_SKIPS, _SKIP_SHARE * self.queries)
+        return self.skips > max(_FEW_SKIPS, _SKIP_SHARE * self.queries)
 
     @property
     def passed(self) -> bool:
@@ -73,6 +80,10 @@ class Tally:
     def share(self, least: Reach) -> float:
         reached = sum(count for reach, count in self.reaches.items() if reach >= least)
         return reached / max(1, self.reaches.total())
+
+    def progress(self) -> str:
+        failed = len(self.failures)
+        return f"{self.queries} queries, {self.skips} skipped, {failed} failed"
 
     def summary(self) -> str:
         lines = [
@@ -92,7 +103,7 @@ class Tally:
 def trials_of(seed: int, lab: Lab, first: int = 0) -> Iterator[Trial]:
     """Each has dice of its own, so that it does not depend on those before it."""
     schema = draw_schema(Dice(seed))
-    links_at = Dice(f"{seed} connect").choice([0, 0, _SESSION, 2 * _SESSION])
+    links_at = Dice(f"{seed} connect").choice([0, 0, _SESSION, _SESSION])
     plain = Dice(f"{seed} plain").choice([0] * 14 + [1, MAX_WORKERS])
     for number in itertools.count(first):
         dice = Dice(f"{seed} {number}")
@@ -185,7 +196,8 @@ def _run_seed(lab: Lab, options: Options, seed: int, tally: Tally) -> None:
         # An internal error's text tells its cause.  Any other failure may be a new bug.
         if not re.search(rf"{WRONG_ANSWER}|no error|signal|^2[123]", outcome.kind):
             tally.reported.add(outcome.kind)
-        tally.failures.append(f"{name}: {outcome.kind}: {_text(trial)[:300]}")
+        place = f"query {tally.queries} of its job"
+        tally.failures.append(f"{name} ({place}): {outcome.kind}: {_text(trial)[:300]}")
         if _has_enough(options, tally):
             return
 
@@ -194,7 +206,7 @@ def run_seeds(
     installation: Installation, options: Options, seeds: Iterable[int]
 ) -> Tally:
     """On a cluster of its own, so that a crash disturbs no other job."""
-    tally = Tally()
+    tally, shown = Tally(), time.monotonic()
     with (
         running_cluster(installation, MAX_WORKERS, SERVER_OPTIONS) as cluster,
         closing(Lab(cluster)) as lab,
@@ -203,4 +215,7 @@ def run_seeds(
             if _has_enough(options, tally):
                 break
             _run_seed(lab, options, seed, tally)
+            if time.monotonic() - shown > _PROGRESS_SECONDS:
+                shown = time.monotonic()
+                print(f"up to seed {seed} in this job: {tally.progress()}", flush=True)
     return tally

@@ -10,6 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import psycopg2
 
@@ -97,6 +98,7 @@ class Routine:
     any_order: bool = False  # an aggregate that does not depend on its rows' order
 
 
+@cache
 def _values(type_: Type) -> list[str]:
     values = [*type_.values, "NULL"]
     if type_.series and type_ is not SMALL:

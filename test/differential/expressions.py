@@ -14,7 +14,7 @@ from .schema import Schema
 from .sql import Sql, fill, frozen, listed, sql
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Expr:
     sql: Sql
     type: Type

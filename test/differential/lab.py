@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,9 @@ SERVER_OPTIONS = ServerOptions(
     conf=[
         "autovacuum = off",  # statistics decide plans, and a seed should repeat them
         "jit = off",
+        "wal_level = minimal",
+        "max_wal_senders = 0",
+        "full_page_writes = off",
         "log_min_error_statement = panic",
         "TimeZone = UTC",
     ]
@@ -30,6 +34,9 @@ SERVER_SETUP = "ALTER SERVER {} OPTIONS (ADD batch_size '500', ADD extensions ''
 _CRASH = re.compile(r"(terminated by signal \d+|TRAP:|PANIC:).*")
 _DAMAGE = re.compile(r"(runtime error:|WARNING: .*(leak|not closed|problem in)).*")
 _RECOVERY_SECONDS = 120
+
+# Autovacuum is off, so the dropped tables of this many schemas are cleared by hand.
+_LOADS_PER_VACUUM = 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class Lab:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._schema: Schema | None = None
+        self._loads: Counter[str] = Counter()  # by the name of the database
         self._log_sizes = {server: 0 for server in cluster.servers}
         # A database's collation is fixed, so the schemas with other ones get a second.
         self._workers: dict[str, Workers] = {}  # by the name of the database
@@ -81,9 +89,11 @@ class Lab:
         return database
 
     def _open_sessions(self) -> None:
-        connect = self._database.connect
-        self.subject = connect(options="-c search_path=spread,public")
-        self.oracle = connect(options="-c search_path=plain,public")
+        self.oracle = self._database.connect(options="-c search_path=plain,public")
+        self._open_subject()
+
+    def _open_subject(self) -> None:
+        self.subject = self._database.connect(options="-c search_path=spread,public")
         self.subject.execute("LOAD 'join_opt'; LOAD 'auto_explain'")
 
     def _reconnect(self) -> None:
@@ -100,14 +110,18 @@ class Lab:
         if workers != self._workers[self._database.name]:
             self._change_workers(workers)
         if self.subject.connection.closed:
-            self._open_sessions()
+            self._open_subject()
 
     def _load(self, schema: Schema, workers: Workers) -> None:
         if schema.other_collations != (self._database.name == "unlike"):
             self._database.close()
             self._database = self._open_database(schema.other_collations)
+            self._open_sessions()
         database, scripts = self._database, scripts_of(schema)
         database.everywhere("DROP SCHEMA IF EXISTS plain, spread CASCADE")
+        self._loads[database.name] += 1
+        if self._loads[database.name] % _LOADS_PER_VACUUM == 0:
+            database.everywhere("VACUUM")
         # The rows must not depend on the settings that the last schema left.
         self._change_workers(replace(workers, settings={}))
         for number, worker in enumerate(database.workers):
@@ -125,9 +139,8 @@ class Lab:
             statements += database_settings(name, wanted.settings)
             for worker in database.workers:
                 worker.execute(";".join(statements))
-            # New sessions get new connections to the workers, and so their settings.
+            # A new session gets new connections to the workers, and so their settings.
             self.subject.close()
-            self.oracle.close()
         if (wanted.linked, wanted.plain) != (now.linked, now.plain):
             if now.linked:
                 coordinator.execute("SELECT join_opt.disconnect_workers()")

@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 
-@dataclass(frozen=True)
+# No node is ever changed.  The class is not frozen only because a query has hundreds of
+# nodes, and a frozen one takes several times as long to make.
+@dataclass(slots=True)
 class Sql:
     parts: tuple["str | Sql", ...] = ()
     simpler: tuple["Sql", ...] = ()
     separator: str = ""  # makes it a list, any of whose parts can be left out
+    text: str = field(init=False)
 
-    @cached_property
-    def text(self) -> str:
-        return self.separator.join(
-            part if isinstance(part, str) else part.text for part in self.parts
+    def __post_init__(self) -> None:
+        self.text = self.separator.join(
+            [part if isinstance(part, str) else part.text for part in self.parts]
         )
 
     def or_else(self, *simpler: "str | Sql") -> "Sql":

@@ -59,6 +59,8 @@ class SubqueryMaker(SourceMaker):
         kind = dice.weighted({"join": 6, "either": 1.5, "scalar": 2.5})
         if kind == "scalar":
             value = self._scalar(outer)
+            if value.type.can is Can.CARRY:
+                return sql(value.sql, " IS NOT NULL")
             kin = [c for c in outer.columns if c.type.family == value.type.family]
             other = dice.choice(kin) if kin else make.constant(value.type)
             return sql(other.sql, f" {make.operator(value.type)} ", value.sql)

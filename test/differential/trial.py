@@ -21,6 +21,7 @@ IN_SET_UP = "in set-up: "
 _ORACLE = {"join_opt.enabled": "off", "statement_timeout": "3s"}
 _SUBJECT = {**PLAN_AS_NOTICE, "statement_timeout": "60s"}  # only a hang should reach it
 _TIMED_OUT = "57014"
+_NO_PLAN = ("0A000", "XX000")  # PostgreSQL's planner gave up, so no answer is known
 _BROADCAST_LIMIT = "join_opt.max_broadcast_size"
 
 
@@ -94,7 +95,7 @@ def _judged(
 ) -> Verdict:
     """A difference is a failure, unless PostgreSQL by itself shows the answer open."""
     query, errors = trial.query, _errors([actual, expected])
-    if not all(error.is_about_data for error in errors):
+    if isinstance(actual, Error) and not actual.is_about_data:
         return Verdict.FAILED
     for other in _plain_results(lab, trial, number):
         if errors and not difference(query, actual, other):
@@ -120,16 +121,20 @@ def _compare(lab: Lab, trial: Trial) -> Outcome:
     query = trial.query
     expected = run(lab.oracle, query, {**for_oracle(trial.settings), **_ORACLE})
     for error in _errors(expected):
-        if not error.is_about_data:
-            slow = error.sqlstate == _TIMED_OUT
-            verdict = Verdict.TOO_SLOW if slow else Verdict.INVALID
-            return Outcome(verdict, None, error.kind, error.message)
+        if error.sqlstate == _TIMED_OUT:
+            return Outcome(Verdict.TOO_SLOW, None, error.kind, error.message)
+        if error.sqlstate in _NO_PLAN:
+            return Outcome(Verdict.INVALID, None, error.kind, error.message)
     if trial.needs_rows and _agreement(expected) is Verdict.BOTH_EMPTY:
         return Outcome(Verdict.DISCARDED)
 
     actual = _run_subject(lab, trial)
     reach = reach_in(lab.subject.take_notices())
     outcome = Outcome(_agreement(expected), reach)
+    for error in _errors(expected):
+        if not error.is_about_data:
+            # The errors are still compared, but such a query tests little else.
+            outcome = Outcome(Verdict.INVALID, None, error.kind, error.message)
     for number, (ours, right) in enumerate(zip(actual, expected)):
         if found := difference(query, ours, right):
             verdict = _judged(lab, trial, number, ours, right)
