@@ -12,6 +12,7 @@
 
 #include "nodes/plannodes.h"
 
+#include "base/join_rules.h"
 #include "remote/control.h"
 
 typedef enum StepKind
@@ -34,14 +35,6 @@ typedef enum StepKind
 /* In place of a bucket's worker. */
 #define BUCKET_STAYS (-1) /* with each producer */
 #define BUCKET_EVERYWHERE (-2)
-
-/* Do the unmatched rows of this side, 0 for outer or 1 for inner, reach the result? */
-#define join_preserves(type, side)                                                       \
-	((type) == JOIN_FULL || ((side) == 0 && ((type) == JOIN_LEFT || (type) == JOIN_ANTI)))
-
-/* A copy of the side on each worker would repeat those, and a semi join's matches. */
-#define join_may_copy(type, side)                                                        \
-	((type) == JOIN_INNER || ((side) == 1 && (type) != JOIN_FULL))
 
 /* The most that is planned to go to or from a worker without the extension. */
 #define PLAIN_INPUT_BYTES (4.0 * 1024 * 1024)

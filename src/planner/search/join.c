@@ -4,8 +4,9 @@
  *
  * Every strategy ends with each worker joining what it has.  That is right if every
  * matching pair of rows meets on exactly one worker, and a row of a preserved side
- * meets all of its matches on one worker.  Equal placement by the join keys gives
- * both.  So does a copy of a whole side on each worker, unless that side is preserved.
+ * meets all of its matches on one worker, as must an outer row of a semi join.  Equal
+ * placement by the join keys gives both.  So does a copy of a whole side on each worker,
+ * where base/join_rules.c allows one.
  */
 #include "postgres.h"
 
@@ -17,6 +18,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
+#include "base/join_rules.h"
 #include "deparse/translate.h"
 #include "planner/core/attempt.h"
 #include "planner/core/candidate.h"
@@ -35,6 +37,7 @@
 #include "planner/search/join.h"
 #include "planner/search/local.h"
 #include "planner/search/reduce.h"
+#include "protocol/stage_plan.h"
 
 #define OUTER 0
 #define INNER 1
@@ -58,18 +61,6 @@ typedef struct JoinShape
 	Cost per_pair;
 	const char *problem; /* with the last strategy that was refused */
 } JoinShape;
-
-static bool
-is_preserved(JoinType type, int side)
-{
-	return type == JOIN_FULL || (side == OUTER && type != JOIN_INNER);
-}
-
-static bool
-is_padded(JoinType type, int side)
-{
-	return type == JOIN_FULL || (side == INNER && type == JOIN_LEFT);
-}
 
 static JoinKey *
 make_join_key(const JoinRequest *request, RestrictInfo *clause)
@@ -243,7 +234,7 @@ analyze_join(JoinShape *shape)
 	problem = check_new_columns(shape, available);
 	if (problem != NULL)
 		return psprintf("a column cannot be shipped: %s", problem);
-	if (request->type == JOIN_SEMI || request->type == JOIN_ANTI)
+	if (!join_shows(request->type, INNER))
 		return hide_inner_columns(shape, outer, inner);
 	return NULL;
 }
@@ -265,7 +256,7 @@ static void
 set_result_keys(const JoinShape *shape, Candidate *const *sides, Placement *placement)
 {
 	JoinType type = shape->request->type;
-	int nsides = type == JOIN_SEMI || type == JOIN_ANTI ? 1 : 2;
+	int nsides = join_shows(type, INNER) ? 2 : 1;
 
 	placement->padded =
 		list_concat_copy(sides[OUTER]->placement.padded, sides[INNER]->placement.padded);
@@ -282,16 +273,16 @@ set_result_keys(const JoinShape *shape, Candidate *const *sides, Placement *plac
 
 			foreach (cell, own)
 				alternatives =
-					add_key(placement, alternatives, lfirst(cell), is_padded(type, side));
+					add_key(placement, alternatives, lfirst(cell), join_pads(type, side));
 			foreach (cell, shape->keys)
 			{
 				JoinKey *key = lfirst(cell);
 
-				if (nsides == 2 && !is_preserved(type, 1 - side) &&
+				if (nsides == 2 && !join_preserves(type, 1 - side) &&
 					placement_has_key(own, key->sides[side]) &&
 					op_in_opfamily(key->operator, placement->partitioning->families[i]))
 					alternatives = add_key(placement, alternatives, key->sides[1 - side],
-										   is_padded(type, 1 - side));
+										   join_pads(type, 1 - side));
 			}
 		}
 		placement->keys = lappend(placement->keys, alternatives);
@@ -302,9 +293,9 @@ set_result_keys(const JoinShape *shape, Candidate *const *sides, Placement *plac
 static Bitmapset *
 result_workers(JoinType type, Bitmapset *outer, Bitmapset *inner)
 {
-	if (type == JOIN_FULL)
+	if (join_preserves(type, INNER))
 		return bms_union(outer, inner);
-	if ((type == JOIN_INNER || type == JOIN_SEMI) && bms_overlap(outer, inner))
+	if (!join_preserves(type, OUTER) && bms_overlap(outer, inner))
 		return bms_intersect(outer, inner);
 	return outer;
 }
@@ -393,7 +384,7 @@ try_broadcast(JoinShape *shape, Candidate *const *sides, int copied)
 	Candidate *stays = sides[1 - copied];
 	bool hinted = hint_join_copies(&shape->hints, copied);
 
-	if (is_preserved(shape->request->type, copied) ||
+	if (!join_may_copy(shape->request->type, copied) ||
 		(!hinted && !may_broadcast(shape, sides[copied])))
 		return;
 	if (candidate_is_local(stays))
@@ -401,7 +392,7 @@ try_broadcast(JoinShape *shape, Candidate *const *sides, int copied)
 		Bitmapset *workers = sides[copied]->placement.workers;
 
 		/* Copying this side instead does the same with less. */
-		if (!hinted && !is_preserved(shape->request->type, 1 - copied))
+		if (!hinted && join_may_copy(shape->request->type, 1 - copied))
 			return;
 		stays = moved[1 - copied] = movement_scatter(stays, workers);
 	}
@@ -481,8 +472,7 @@ try_shuffle_both(JoinShape *shape, Candidate *const *sides)
 
 	if (shape->hash_keys == NIL)
 		return;
-	if ((!is_preserved(shape->request->type, large) ||
-		 shape->request->type == JOIN_SEMI) &&
+	if (!join_preserves(shape->request->type, large) &&
 		!is_better_left_in_place(shape, sides, large))
 		reduced[large] = reduce_by_lookup(sides, large, linitial(shape->hash_keys));
 	shuffle_both(shape, reduced);
@@ -573,7 +563,7 @@ drop_illegal_hints(JoinShape *shape)
 		if (type == JOIN_FULL)
 			problems[HINT_BROADCAST][side] = problems[HINT_REPLICATE_NL][side] =
 				"neither side of a full join can be copied";
-		else if (is_preserved(type, side))
+		else if (!join_may_copy(type, side))
 			problems[HINT_BROADCAST][side] =
 				type == JOIN_LEFT
 					? "the preserved side of an outer join cannot be copied"
@@ -615,7 +605,7 @@ add_candidates(const JoinRequest *request, JoinHints hints)
 		return problem;
 	if (hints.all != NULL)
 		drop_illegal_hints(&shape);
-	if (request->type == JOIN_SEMI || request->type == JOIN_ANTI)
+	if (!join_shows(request->type, INNER))
 		inners = reduce_to_distinct(inners, shape.conditions);
 
 	foreach (outer, outers)
@@ -648,8 +638,7 @@ join_add_candidates(const JoinRequest *request)
 		return;
 
 	/* The others mirror these, or make a side unique first. */
-	if (type != JOIN_INNER && type != JOIN_LEFT && type != JOIN_FULL &&
-		type != JOIN_SEMI && type != JOIN_ANTI)
+	if (!join_is_known(type))
 		return;
 
 	hints = hint_join_find(request);

@@ -9,6 +9,7 @@
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 
+#include "base/join_rules.h"
 #include "planner/core/attempt.h"
 #include "planner/core/candidate.h"
 #include "planner/core/candidates.h"

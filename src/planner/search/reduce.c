@@ -11,6 +11,7 @@
 #include "utils/selfuncs.h"
 
 #include "base/compat.h"
+#include "base/join_rules.h"
 #include "deparse/failure.h"
 #include "planner/core/candidate.h"
 #include "planner/core/columns.h"
@@ -156,15 +157,15 @@ static Candidate *
 push_into_side(Candidate *join, int index, List *needed, const Push *push)
 {
 	Candidate *side = list_nth(join->inputs, index);
-	bool padded =
-		join->join_type == JOIN_FULL || (index == 1 && join->join_type != JOIN_INNER);
 	List *definitions = candidate_definitions(join, needed);
 	List *reads = list_make3(definitions, join->conditions, join->filters);
 	Candidate *reduced;
 	Candidate *result;
 
-	if (!columns_compute(side->columns, (Node *) push->arguments) ||
-		(padded && (!push->ignore_padded_rows || join->definitions != NIL)))
+	if (!join_shows(join->join_type, index) ||
+		!columns_compute(side->columns, (Node *) push->arguments) ||
+		(join_pads(join->join_type, index) &&
+		 (!push->ignore_padded_rows || join->definitions != NIL)))
 		return NULL;
 	reduced = push_down(side, columns_add_used(NIL, (Node *) reads, side->columns), push);
 	if (reduced == NULL)
