@@ -79,7 +79,7 @@ def main() -> None:
     suite = star_suite(arguments.scale)
     print("Building join_opt")
     with ExitStack() as cleanup:
-        installation = cleanup.enter_context(private_installation())
+        installation = cleanup.enter_context(private_installation(assertions=False))
         data = cleanup.enter_context(scratch_directory())
         print(
             f"Starting a coordinator and {WORKERS} workers,"

@@ -66,7 +66,10 @@ def _parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = _parse_arguments()
     print("Building join_opt")
-    with private_installation() as installation, scratch_directory() as scratch:
+    with (
+        private_installation(assertions=False) as installation,
+        scratch_directory() as scratch,
+    ):
         data = (arguments.data or scratch).resolve()
         data.mkdir(parents=True, exist_ok=True)
         run = Run(arguments, installation, data)

@@ -16,6 +16,9 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 _SOURCES = ("Makefile", "*.control", "sql/*/*.sql", "src/**/*.[ch]")
 
+# Makes Assert() check its condition, whether or not the server was built to.
+ASSERTION_CFLAGS = "-include base/assertions.h"
+
 # An installed join_opt must not stand in for ours; the rest no server reads.
 _NOT_COPIED = shutil.ignore_patterns(
     "join_opt*", "*.a", "*-conda-*", "bitcode", "doc", "gcc", "man", "terminfo"
@@ -115,20 +118,29 @@ def _install_extension(pg_config: str, cflags: str, builds: Path, root: Path) ->
         print(run_quietly(command, env=environment), end="")
 
 
+def with_assertions() -> dict[str, str]:
+    """An environment in which the benchmark shares the tests' build."""
+    cflags = os.environ.get("JOIN_OPT_CFLAGS", "")
+    return {**os.environ, "JOIN_OPT_CFLAGS": f"{cflags} {ASSERTION_CFLAGS}"}
+
+
 @contextmanager
 def private_installation(
-    pg_config: str | None = None, cflags: str | None = None
+    pg_config: str | None = None, cflags: str | None = None, assertions: bool = True
 ) -> Iterator[Installation]:
     """A temporary copy of PostgreSQL, with this tree's join_opt installed.
 
     The defaults come from PG_CONFIG and JOIN_OPT_CFLAGS.  Objects are kept
     under JOIN_OPT_BUILD_DIR, if that is set, so that the next build is quick.
+    Only what measures time should go without assertions.
     """
     pg_config = pg_config or _default_pg_config()
     if os.sep in pg_config:
         pg_config = os.path.abspath(pg_config)
     if cflags is None:
         cflags = os.environ.get("JOIN_OPT_CFLAGS", "")
+    if assertions:
+        cflags = f"{cflags} {ASSERTION_CFLAGS}"
 
     with scratch_directory() as scratch:
         builds = Path(os.environ.get("JOIN_OPT_BUILD_DIR") or scratch / "build")

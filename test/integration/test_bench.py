@@ -18,7 +18,7 @@ from bench.targets import star_verdicts
 from bench.tpch import QUERIES
 from bench.verdict import print_targets
 from harness import by_hash, explain
-from harness.installation import REPOSITORY
+from harness.installation import REPOSITORY, with_assertions
 
 SELF_JOIN = "SELECT count(*) FROM t a JOIN t b USING (k)"
 
@@ -92,7 +92,9 @@ def test_targets_are_judged(capsys, seconds, faults, verdict):
 def test_star_workloads_agree_and_take_their_strategies():
     command = [REPOSITORY / "test/run", "bench", "star", "--scale=0.01"]
     command += ["--conf=shared_buffers=64MB"]
-    run = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    run = subprocess.run(
+        command, stdout=subprocess.PIPE, text=True, env=with_assertions()
+    )
     assert run.returncode == 0, run.stdout
     assert (
         run.stdout.count("same answer") == 2 * run.stdout.count("answer to match") > 0
@@ -155,7 +157,9 @@ def test_a_link_that_cannot_be_made_is_not_measured(installation, monkeypatch):
 def test_the_studies_give_right_answers():
     command = [REPOSITORY / "test/run", "bench", "--scale=0.01", "--runs=1"]
     command += ["--conf=shared_buffers=64MB", *STAR_STUDIES, *CLUSTER_STUDIES]
-    run = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    run = subprocess.run(
+        command, stdout=subprocess.PIPE, text=True, env=with_assertions()
+    )
     assert run.returncode == 0, run.stdout
     for study in (
         "filters:",
