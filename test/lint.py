@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import lint_layers
 import lint_sql
 from harness import running_cluster
 from harness.installation import REPOSITORY, configured, private_installation
@@ -35,6 +36,12 @@ def _passes(command: list[str]) -> bool:
         print(error)
         return False
     return True
+
+
+def _has_none(findings: list[str]) -> bool:
+    for finding in findings:
+        print(finding)
+    return not findings
 
 
 def _python_tool(*arguments: str) -> bool:
@@ -76,15 +83,14 @@ def sql_functions() -> bool:
             findings = lint_sql.findings(session, sorted(Path("sql").glob("*/*.sql")))
     except RuntimeError as error:
         findings = [str(error)]
-    for finding in findings:
-        print(finding)
-    return not findings
+    return _has_none(findings)
 
 
 CHECKS: dict[str, Callable[[], bool]] = {
     "clang-format": lambda: _passes(
         ["clang-format", "--dry-run", "--Werror", *_files("*.c", "*.h")]
     ),
+    "layers": lambda: _has_none(lint_layers.findings(Path("src"))),
     "clang-tidy": clang_tidy,
     "warnings": compiler_warnings,
     "sql": sql_functions,
