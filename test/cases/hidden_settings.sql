@@ -25,3 +25,5 @@ SELECT name, id FROM visits ORDER BY name, id; -- stock: one table
 SELECT min(name), max(name) FROM visits;
 SELECT name, count(*) FROM visits GROUP BY name ORDER BY name LIMIT 2;
 SELECT count(*) FROM visits a JOIN visits b ON a.u = b.u AND a.name < b.name;
+SET timezone = 'America/New_York';
+SELECT v.id, count(*) OVER (PARTITION BY u ORDER BY at RANGE interval '5 months' PRECEDING) FROM visits v JOIN guests USING (u);

@@ -15,6 +15,7 @@
 #include "utils/typcache.h"
 
 #include "base/compat.h"
+#include "deparse/call.h"
 #include "deparse/translate.h"
 #include "planner/core/candidate.h"
 #include "planner/core/candidates.h"
@@ -82,7 +83,8 @@ add_window(Candidate *input, WindowClause *clause, List *functions)
 	foreach (cell, exprs)
 		if (lfirst(cell) == NULL)
 			exprs = foreach_delete_current(exprs, cell);
-	if (window == NULL || candidate_check(exprs, input->columns, &window->needs) != NULL)
+	if (window == NULL || !call_frame_is_shippable(clause, &window->needs) ||
+		candidate_check(exprs, input->columns, &window->needs) != NULL)
 		return NULL;
 	window->window = clause;
 	window->columns = list_concat_copy(input->columns, functions);
