@@ -273,6 +273,39 @@ compat_eclass_members(EquivalenceClass *class, Relids partitions)
 #define compat_named_shared_memory(name, size, initialize) NULL
 #endif
 
+/* 18 moved an Append's pruning steps into the statement; these are its
+ * PartitionPruneInfos. */
+static inline List *
+compat_prune_infos(const PlannedStmt *statement, List *appends)
+{
+#if PG_VERSION_NUM >= 180000
+	return statement->partPruneInfos;
+#else
+	List *infos = NIL;
+	ListCell *cell;
+
+	foreach (cell, appends)
+	{
+		PartitionPruneInfo *info = IsA(lfirst(cell), Append)
+									   ? ((Append *) lfirst(cell))->part_prune_info
+									   : lfirst_node(MergeAppend, cell)->part_prune_info;
+
+		if (info != NULL)
+			infos = lappend(infos, info);
+	}
+	return infos;
+#endif
+}
+
+/* 18 refuses to open a table that pruning at the start has not declared as kept. */
+static inline void
+compat_keep_all_tables(PlannedStmt *statement)
+{
+#if PG_VERSION_NUM >= 180000
+	statement->unprunableRelids = bms_add_range(NULL, 1, list_length(statement->rtable));
+#endif
+}
+
 #define foreach_member(member, set)                                                      \
 	for (int member = -1; (member = bms_next_member(set, member)) >= 0;)
 

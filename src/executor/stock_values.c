@@ -23,6 +23,7 @@
 #include "catalog/workers.h"
 #include "base/compat.h"
 #include "base/text_modes.h"
+#include "executor/stock_pruning.h"
 #include "executor/stock_values.h"
 #include "base/settings.h"
 
@@ -123,15 +124,18 @@ static void
 on_executor_start(QueryDesc *query, int flags)
 {
 	const PlannedStmt *statement = query->plannedstmt;
+	bool is_remote = join_opt_settings.enabled && has_foreign_table(statement->rtable);
 	ListCell *cell;
 
+	if (is_remote)
+		stock_pruning_postpone_failures(query);
 	(next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
 	if ((flags & EXEC_FLAG_EXPLAIN_ONLY) || !join_opt_settings.enabled)
 		return;
 	check_write(statement->planTree, statement->rtable);
 	foreach (cell, statement->subplans)
 		check_write(lfirst(cell), statement->rtable);
-	if (has_foreign_table(statement->rtable))
+	if (is_remote)
 		stock_values_protect_reads(query);
 }
 

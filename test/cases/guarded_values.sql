@@ -19,3 +19,6 @@ EXECUTE joined(0);
 EXECUTE joined(2);
 PREPARE scanned(int) AS SELECT id FROM events WHERE id > 0 OR u > 100 / $1;
 EXECUTE scanned(0); -- stock: one table
+PREPARE pruned(int) AS SELECT id, CASE WHEN $1 <> 0 THEN (SELECT max(u) FROM events WHERE id = 100 / $1) END, CASE WHEN $1 <> 0 THEN EXISTS (SELECT FROM events e WHERE e.id = 100 / $1 AND e.u = p.u) END FROM people p;
+EXECUTE pruned(0); -- stock: a subplan
+EXECUTE pruned(3); -- stock: a subplan
