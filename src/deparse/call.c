@@ -297,3 +297,19 @@ call_ignores_collation(Node *call)
 		   !(IsA(call, Aggref) && ((Aggref *) call)->aggorder != NIL) &&
 		   !check_functions_in_node(call, depends_on_collation, NULL);
 }
+
+static bool
+has_collated_call(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (OidIsValid(exprInputCollation(node)) && !call_ignores_collation(node))
+		return true;
+	return expression_tree_walker(node, has_collated_call, NULL);
+}
+
+bool
+expr_depends_on_collation(Node *expr)
+{
+	return has_collated_call(expr, NULL);
+}

@@ -21,6 +21,9 @@ extern bool call_frame_is_shippable(const WindowClause *window, Needs *needs);
 /* Is its result the same under every deterministic collation? */
 extern bool call_ignores_collation(Node *call);
 
+/* Does the expression order, fold or match text by the rules of a collation? */
+extern bool expr_depends_on_collation(Node *expr);
+
 /* Is the text of the type's values the same under all settings? */
 extern bool type_prints_alike(Oid type);
 

@@ -1,7 +1,8 @@
 """A worker that is not set up as the coordinator is.
 
-The answer is always the stock system's, and a query falls back only if it depends on
-the difference.  Tables l and r have two shards each: _0 on w1, and _1 on the odd w2.
+The answer is always that of ordinary tables with the declared columns, and a query
+falls back only if it depends on the difference.  Tables l and r have two shards each: _0
+on w1, and _1 on the odd w2.
 """
 
 import psycopg2
@@ -42,28 +43,25 @@ def on_odd_shards(db, statement):
         db.workers[1].execute(statement.format(shard))
 
 
-def run(db, query, strategy):
+def run(db, query, strategy, is_readable=True):
     """Check the answer; return how much ran on the workers, and the notices."""
     session = db.coordinator
     session.set({"join_opt.strategy": strategy, "join_opt.log_decisions": "on"})
-    if query is RANK_V:
-        # postgres_fdw would have each shard sort by its own collation, and merge them
-        # by the declared one.  Sorting the fetched rows gives the right answer.
-        fetched = "WITH l AS MATERIALIZED (TABLE l), r AS MATERIALIZED (TABLE r)"
-        with session.settings({"join_opt.enabled": "off"}):
-            expected = fetch_answer(session, fetched + query)
-        assert fetch_answer(session, query).difference(expected) is None
-    else:
-        assert assert_same_answer(session, query, ordered=query is TOP_V).rows
+    # With the whole tables fetched first, no worker computes any part of the answer.
+    fetched = "WITH l AS MATERIALIZED (TABLE l), r AS MATERIALIZED (TABLE r)"
+    with session.settings({"join_opt.enabled": "off"}):
+        expected = fetch_answer(session, (fetched if is_readable else "") + query)
+    actual = fetch_answer(session, query)
+    assert actual.rows and not actual.difference(expected, "ORDER BY 1" in query), query
     session.take_notices()
     reach = reach_of(explain(session, query, options=""))
     return reach, "".join(session.take_notices())
 
 
-def assert_distributed(db, *queries):
+def assert_distributed(db, *queries, is_readable=True):
     for query in queries:
         for strategy in STRATEGIES:
-            assert run(db, query, strategy) == (Reach.WHOLLY, ""), query
+            assert run(db, query, strategy, is_readable) == (Reach.WHOLLY, ""), query
 
 
 def assert_falls_back(db, reason, *queries):
@@ -161,7 +159,26 @@ def test_remote_column_collation(db, collation):
     db.workers[1].execute(BLIND)
     on_odd_shards(db, f"ALTER TABLE {{}} ALTER v TYPE text COLLATE {collation}")
     assert_distributed(db, *EVERY_SHAPE, UPPER_V, RANK_V)
-    assert_distributed(db, f"{CARRY_V} WHERE l.v < 'b'", f"{CARRY_V} WHERE l.v = 'b'")
+    assert_distributed(db, f"{CARRY_V} WHERE l.v < 'b'", f"{CARRY_V} WHERE l.v = 'z'")
+
+    # An equality filter goes to the remote column and its indexes, in every plan.
+    for strategy in STRATEGIES:
+        db.coordinator.set({"join_opt.strategy": strategy})
+        assert assert_same_answer(db.coordinator, f"{CARRY_V} WHERE l.v = 'b'").rows
+
+    # Nor is postgres_fdw left to order, group or join by the remote collation.
+    for query, fetched in [
+        ("SELECT v FROM {l} ORDER BY 1", "l"),
+        ("SELECT id FROM {l} WHERE v < 'b'", "l"),
+        ("SELECT v, count(*) FROM {l} GROUP BY v", "l_1"),
+        ("SELECT min(v), count(DISTINCT v) FROM {l}", "l_1"),
+        ("SELECT a.id, b.id FROM {l} a JOIN {l} b USING (v)", "l_1"),
+    ]:
+        db.coordinator.set({"join_opt.strategy": "auto"})
+        whole = f"WITH whole AS MATERIALIZED (TABLE {fetched}) "
+        expected = fetch_answer(db.coordinator, whole + query.format(l="whole"))
+        actual = fetch_answer(db.coordinator, query.format(l=fetched))
+        assert not actual.difference(expected, "ORDER BY" in query), query
 
 
 @pytest.mark.icu
@@ -223,7 +240,7 @@ def test_value_that_does_not_fit(db, declared, remote, sqlstate):
     create_tables(db, declared, "n % 9")
     on_odd_shards(db, f"ALTER TABLE {{}} ALTER v TYPE {remote}")
     assert_same_error(db, CARRY_V, sqlstate)
-    assert_distributed(db, JOIN_ON_K)
+    assert_distributed(db, JOIN_ON_K, is_readable=False)
 
 
 def test_remote_enum_declared_as_text(db):
@@ -293,7 +310,7 @@ def test_view_as_shard(db, definition):
 def test_missing_remote_column(db):
     create_tables(db)
     on_odd_shards(db, "ALTER TABLE {} DROP v")
-    assert_distributed(db, JOIN_ON_K)
+    assert_distributed(db, JOIN_ON_K, is_readable=False)
     assert_same_error(db, CARRY_V, "42703")
 
 

@@ -15,6 +15,7 @@
 #include "utils/builtins.h"
 
 #include "base/compat.h"
+#include "deparse/call.h"
 #include "deparse/failure.h"
 #include "deparse/translate.h"
 #include "planner/core/candidate.h"
@@ -26,6 +27,7 @@
 #include "planner/core/shards.h"
 #include "planner/core/workers.h"
 #include "planner/estimates/estimate.h"
+#include "planner/estimates/text_columns.h"
 #include "planner/search/local.h"
 #include "planner/search/table.h"
 
@@ -158,10 +160,29 @@ resolve_table_column(Node *expr, void *unused)
 	return IsA(expr, Var) ? copyObject((Var *) expr) : NULL;
 }
 
+static bool
+has_text_as_declared(const Candidate *scan)
+{
+	List *shards = NIL;
+	ListCell *cell;
+
+	foreach (cell, scan->shards)
+	{
+		Shard *shard = lfirst(cell);
+		Worker *worker = palloc(sizeof(Worker));
+
+		*worker = workers_get(shard->worker);
+		worker->table = shard->table;
+		shards = lappend(shards, worker);
+	}
+	return statistics_text_is_as_declared(shards);
+}
+
 /*
- * A filter that postgres_fdw would send is evaluated as it would be there, by the remote
- * columns' types and collations.  Any other is applied to the columns as declared.  So is
- * one that can fail and follows such a filter, which may be there to guard it.
+ * A filter that postgres_fdw would send is applied to the remote columns, so that it can
+ * use their indexes.  Any other is applied to the columns as declared.  So is one that
+ * would go by a wrong collation, and one that can fail and follows such a filter, which
+ * may be there to guard it.
  */
 static List *
 take_stock_filters(Candidate *scan, List *clauses)
@@ -178,7 +199,8 @@ take_stock_filters(Candidate *scan, List *clauses)
 
 		if (as_stock)
 			translate_operand(&translator, filter);
-		if (as_stock && translator.problem == NULL)
+		if (as_stock && translator.problem == NULL &&
+			(!expr_depends_on_collation(filter) || has_text_as_declared(scan)))
 		{
 			scan->filters = lappend(scan->filters, filter);
 			needs_add(&scan->needs, &translator.needs);

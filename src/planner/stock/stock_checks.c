@@ -2,9 +2,9 @@
  * stock_checks.c
  *	  Decides what postgres_fdw may leave to a worker.
  *
- * These checks come on top of postgres_fdw's own, so they may allow what it refuses. They
- * ask the worker about itself only where the answer depends on it, which for a comparison
- * of numbers or an equality of text it does not.
+ * These checks come on top of postgres_fdw's own, so they may allow what it refuses.
+ * They ask the worker about itself only where the answer depends on it.  A filter that
+ * compares numbers, or tests text for equality, thus costs no question.
  */
 #include "postgres.h"
 
@@ -16,10 +16,12 @@
 
 #include "base/compat.h"
 #include "base/text_modes.h"
+#include "deparse/call.h"
 #include "deparse/failure.h"
 #include "deparse/translate.h"
 #include "planner/core/shards.h"
 #include "planner/core/workers.h"
+#include "planner/estimates/text_columns.h"
 #include "planner/stock/stock_checks.h"
 
 static bool
@@ -31,6 +33,38 @@ worker_meets(PlannerInfo *root, RelOptInfo *shard, const Needs *needs)
 		return true;
 	worker = bms_make_singleton(workers_number(root, shard));
 	return shards_may_read(root, shard) && workers_check_needs(worker, needs) == NULL;
+}
+
+/* The worker goes by its own columns' collations, whatever the foreign table declares. */
+static bool
+reads_text_as_declared(PlannerInfo *root, Node *exprs)
+{
+	List *columns =
+		pull_var_clause(exprs, PVC_RECURSE_AGGREGATES | PVC_RECURSE_WINDOWFUNCS |
+								   PVC_RECURSE_PLACEHOLDERS);
+	Relids tables = NULL;
+	List *shards = NIL;
+	ListCell *cell;
+
+	foreach (cell, columns)
+		if (OidIsValid(lfirst_node(Var, cell)->varcollid))
+			tables = bms_add_member(tables, lfirst_node(Var, cell)->varno);
+	foreach_member (table, tables)
+	{
+		RelOptInfo *rel = root->simple_rel_array[table];
+		Worker *worker;
+
+		/* Another table's column reaches the worker as a parameter, if at all. */
+		if (rel == NULL || !shards_is_on_worker(rel))
+			continue;
+		if (!shards_may_read(root, rel))
+			return false;
+		worker = palloc(sizeof(Worker));
+		*worker = workers_get(workers_number(root, rel));
+		worker->table = root->simple_rte_array[table]->relid;
+		shards = lappend(shards, worker);
+	}
+	return shards == NIL || statistics_text_is_as_declared(shards);
 }
 
 static bool
@@ -142,7 +176,15 @@ stock_may_compute(PlannerInfo *root, RelOptInfo *shard, Node *expr)
 {
 	Needs needs = {0};
 
-	return can_compute(root, expr, &needs) && worker_meets(root, shard, &needs);
+	return can_compute(root, expr, &needs) && worker_meets(root, shard, &needs) &&
+		   (!expr_depends_on_collation(expr) || reads_text_as_declared(root, expr));
+}
+
+bool
+stock_may_join(PlannerInfo *root, RelOptInfo *shard, Node *condition)
+{
+	return stock_may_compute(root, shard, condition) &&
+		   reads_text_as_declared(root, condition);
 }
 
 static bool
@@ -215,7 +257,8 @@ can_sort(PlannerInfo *root, const PathKey *key, const EquivalenceMember *member,
 		   sort_is_shippable(
 			   exprType((Node *) member->em_expr), key->pk_eclass->ec_collation,
 			   get_opfamily_member(key->pk_opfamily, type, type, BTLessStrategyNumber),
-			   needs);
+			   needs) &&
+		   reads_text_as_declared(root, (Node *) member->em_expr);
 }
 
 /* postgres_fdw may sort by any of a key's expressions that the relation can compute. */
@@ -306,7 +349,9 @@ stock_may_group(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *grouped, Node 
 	foreach (cell, list_concat_copy(grouped->reltarget->exprs, (List *) having))
 		if (!can_compute_result(root, lfirst(cell), &needs))
 			return false;
-	return worker_meets(root, shard, &needs);
+	return worker_meets(root, shard, &needs) &&
+		   reads_text_as_declared(root,
+								  (Node *) list_make2(grouped->reltarget->exprs, having));
 }
 
 /* PostgreSQL evaluates these up front as well. */

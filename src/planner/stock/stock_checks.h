@@ -8,6 +8,7 @@
 #include "nodes/pathnodes.h"
 
 extern bool stock_may_compute(PlannerInfo *root, RelOptInfo *shard, Node *expr);
+extern bool stock_may_join(PlannerInfo *root, RelOptInfo *shard, Node *condition);
 extern bool stock_may_sort(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *rel,
 						   List *pathkeys);
 extern bool stock_may_group(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *grouped,

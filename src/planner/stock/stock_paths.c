@@ -152,7 +152,7 @@ on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo 
 	{
 		Node *condition = (Node *) lfirst_node(RestrictInfo, cell)->clause;
 
-		if (!stock_may_compute(root, guard_of(rel)->shard, condition))
+		if (!stock_may_join(root, guard_of(rel)->shard, condition))
 			return;
 	}
 	guard_of(rel)->stock.GetForeignJoinPaths(root, rel, outer, inner, type, extra);
