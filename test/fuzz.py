@@ -5,7 +5,6 @@ ordinary role.  A damaged block gets a new checksum, or the decoder would never 
 """
 
 import argparse
-import base64
 import random
 import re
 import struct
@@ -122,6 +121,18 @@ def _merge_request(encoding_and_version: bytes) -> Request:
     return Request(encoding_and_version + start + slices + bytes(8), [])
 
 
+def _sent_requests(traffic: bytes) -> Iterator[bytes]:
+    """The parameters of the Bind that follows each Parse of a call."""
+    for parse in re.finditer(rb"P(.{4})\0SELECT join_opt.answer\(", traffic, re.S):
+        bind = parse.start() + 1 + int.from_bytes(parse[1], "big")
+        (count,) = struct.unpack_from(">H", traffic, bind + 7)
+        start = bind + 11 + 2 * count
+        for _ in range(count):
+            (size,) = struct.unpack_from(">I", traffic, start)
+            yield traffic[start + 4 : start + 4 + size]
+            start += 4 + size
+
+
 def _record(db: Database) -> list[Request]:
     values = ", ".join(f"CASE WHEN n % 9 > 0 THEN {v} END" for v in _COLUMNS.values())
     rows = f"SELECT n, {values} FROM generate_series(1, 40) n"
@@ -146,8 +157,8 @@ def _record(db: Database) -> list[Request]:
             (SELECT n, md5(n::text) FROM generate_series(1, 9000) n) r
             ON n > l.id * 220"""
         )
-    found = set(re.findall(rb"AAAABgAAAA[A-Za-z0-9+/]+=*", b"".join(proxy.sent)))
-    requests = [Request.of(base64.b64decode(m)[:20000]) for m in sorted(found)]
+    found = set(_sent_requests(b"".join(proxy.sent)))
+    requests = [Request.of(message[:20000]) for message in sorted(found)]
     return [*requests, _merge_request(requests[0].message[:8])]
 
 
@@ -173,7 +184,7 @@ Call = tuple[str, list[object]]
 
 
 def _serve(message: bytearray) -> Call:
-    return "SELECT join_opt.serve('w1', %s)", [base64.b64encode(message).decode()]
+    return "SELECT join_opt.answer(%s)", [bytes(message)]
 
 
 def _block_call(rng: random.Random, requests: list[Request]) -> Call:
@@ -218,6 +229,7 @@ def _function_call(rng: random.Random, _requests: list[Request]) -> Call:
         (f"at_most_one({number()})", []),
         (f"analyze_shard({number()})", []),
         ("exchange()", []),
+        ("answer(%s)", [ticket]),
         ("serve(%s, %s)", [ticket.hex(), ticket.hex()]),
     ]
     call, arguments = rng.choice(calls)

@@ -1,8 +1,12 @@
 -- Internal: what one server calls on another
 
--- VOLATILE, or it would run when its cursor is declared, one worker after another.
+-- Answers the greeting, by which two releases learn whether they speak the same protocol.
 CREATE OR REPLACE FUNCTION serve(server text, request text) RETURNS text
 AS 'MODULE_PATHNAME', 'join_opt_serve' LANGUAGE C STRICT VOLATILE;
+
+-- Carries out any request of that protocol.
+CREATE OR REPLACE FUNCTION answer(request bytea) RETURNS bytea
+AS 'MODULE_PATHNAME', 'join_opt_answer' LANGUAGE C STRICT VOLATILE;
 
 CREATE OR REPLACE FUNCTION analyze_shard(shard regclass) RETURNS void
 AS 'MODULE_PATHNAME', 'join_opt_analyze_shard' LANGUAGE C STRICT VOLATILE;

@@ -113,7 +113,7 @@ greet(void *argument)
 	if (member->is_plain)
 		return;
 	control_call(list_make1(call));
-	control_execute(list_make1(&question));
+	round_run(list_make1(&question));
 	member->hello = call->reply.hello;
 	handshake_describe_self(&self);
 

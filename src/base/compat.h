@@ -17,7 +17,7 @@
 #include "utils/resowner.h"
 #include "utils/wait_event.h"
 
-/* remote/control.c relies on postgres_fdw's private plan layout. */
+/* remote/borrow.c relies on postgres_fdw's private plan layout. */
 #if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
 #error "join_opt supports PostgreSQL 15 to 18"
 #endif
@@ -143,15 +143,6 @@ compat_waive_privileges(PlannedStmt *plan)
 #else
 	foreach (cell, plan->rtable)
 		lfirst_node(RangeTblEntry, cell)->requiredPerms = 0;
-#endif
-}
-
-/* In 18 an Append that prunes nothing says so with -1. */
-static inline void
-compat_set_no_pruning(Append *append)
-{
-#if PG_VERSION_NUM >= 180000
-	append->part_prune_index = -1;
 #endif
 }
 

@@ -25,7 +25,6 @@
 
 /* Twice what is planned, so that a near miss of the estimate changes nothing. */
 #define MAX_INPUT_BYTES (2 * PLAIN_INPUT_BYTES)
-#define FETCH_ROWS 10000
 
 /* The parameters of the worker's statement. */
 typedef struct Arguments
@@ -166,8 +165,7 @@ make_statement(PlainStage *stage)
 							 .arguments = arguments.values,
 							 .receive = text_rows_receive,
 							 .owner = stage->rows,
-							 .ncolumns = columns->natts,
-							 .fetch_size = FETCH_ROWS};
+							 .ncolumns = columns->natts};
 	stage->run->state->coordinator_bytes += sql.len;
 	foreach (cell, arguments.values)
 		stage->run->state->coordinator_bytes += lfirst(cell) ? VARSIZE(lfirst(cell)) : 0;

@@ -125,5 +125,5 @@ plain_settings_switch(List *stages, bool back)
 		statement->sql = sql.data;
 		statements = lappend(statements, statement);
 	}
-	control_execute(statements);
+	round_run(statements);
 }

@@ -23,6 +23,7 @@
 #include "base/text_modes.h"
 #include "executor/stock_values.h"
 #include "remote/borrow.h"
+#include "remote/control.h"
 #include "remote/question.h"
 
 /* Two locales that print the sample alike are alike, and only one need exist here. */

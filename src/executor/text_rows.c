@@ -138,7 +138,7 @@ flush_rows(TextRows *rows)
 }
 
 void
-text_rows_receive(void *owner, const Datum *values, const bool *isnull)
+text_rows_receive(void *owner, const Bytes *values)
 {
 	TextRows *rows = owner;
 	MemoryContext caller = MemoryContextSwitchTo(rows->values);
@@ -146,11 +146,12 @@ text_rows_receive(void *owner, const Datum *values, const bool *isnull)
 
 	for (int i = 0; i < batch->ncolumns; i++)
 	{
-		batch->columns[i].isnull[batch->nrows] = isnull[i];
+		bool isnull = values[i].data == NULL;
+
+		batch->columns[i].isnull[batch->nrows] = isnull;
 		batch->columns[i].values[batch->nrows] =
-			isnull[i] ? 0 : CStringGetDatum(TextDatumGetCString(values[i]));
-		rows->batch_bytes +=
-			isnull[i] ? VARHDRSZ : VARSIZE_ANY(DatumGetPointer(values[i]));
+			isnull ? 0 : CStringGetDatum(pstrdup(values[i].data));
+		rows->batch_bytes += VARHDRSZ + values[i].size;
 	}
 	MemoryContextSwitchTo(caller);
 	rows->batch_bytes += ROW_OVERHEAD;

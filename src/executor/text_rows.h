@@ -15,7 +15,7 @@ extern List *text_rows_as_arrays(BlockReader *reader, TupleDesc columns);
 
 /* Reads the rows that a RowReceiver is given, for a writer. */
 extern TextRows *text_rows_create(BlockWriter *writer, TupleDesc columns);
-extern void text_rows_receive(void *owner, const Datum *values, const bool *isnull);
+extern void text_rows_receive(void *owner, const Bytes *values);
 
 /* Finishes the writer, and returns about the bytes that arrived. */
 extern int64 text_rows_finish(TextRows *rows, List **buckets, KeySummary *keys);

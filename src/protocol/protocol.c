@@ -251,6 +251,32 @@ reply_wire(Wire *wire, void *object)
 	}
 }
 
+Bytes
+request_pack(Request *request)
+{
+	return wire_pack(request_wire, request);
+}
+
+void
+request_unpack(Bytes message, Request *request)
+{
+	memset(request, 0, sizeof(Request));
+	wire_unpack(message, request_wire, request);
+}
+
+Bytes
+reply_pack(Reply *reply)
+{
+	return wire_pack(reply_wire, reply);
+}
+
+void
+reply_unpack(Bytes message, Reply *reply)
+{
+	memset(reply, 0, sizeof(Reply));
+	wire_unpack(message, reply_wire, reply);
+}
+
 static text *
 to_text(WireFunction function, void *object)
 {

@@ -197,7 +197,13 @@ extern int64 extents_size(const List *extents);
 
 extern void column_estimate_wire(Wire *wire, void *object);
 
-/* Messages travel as base64, since postgres_fdw passes only text. */
+/* An unpacked message points into the bytes. */
+extern Bytes request_pack(Request *request);
+extern void request_unpack(Bytes message, Request *request);
+extern Bytes reply_pack(Reply *reply);
+extern void reply_unpack(Bytes message, Reply *reply);
+
+/* The handshake's greeting travels as base64, which all releases understand. */
 extern text *request_to_text(Request *request);
 extern void request_from_text(const text *message, Request *request);
 extern text *reply_to_text(Reply *reply);

@@ -3,8 +3,9 @@
  *	  Gets at postgres_fdw's connections, and follows what is done on them.
  *
  * postgres_fdw exports no way to its connections, but a foreign scan that has begun holds
- * one in its private state.  This is the one file that knows the layout of that state,
- * and the statements with which postgres_fdw opens a remote transaction.
+ * one in its private state.  This is the one file that knows the layout of that state
+ * and of the scan's plan, and the statements with which postgres_fdw opens a remote
+ * transaction.
  *
  * A server cannot be asked whether its transaction has a snapshot, since asking takes
  * one.  So we watch the results that arrive on a connection, whoever sent the statement.
@@ -36,7 +37,7 @@ typedef struct ScanStateHead
 /* A connection's instance data points here while its transaction is unused. */
 static char unused_mark;
 
-/* These are valid while a scan begins. */
+/* These three are valid only during begin_scan(). */
 static emit_log_hook_type next_log_hook;
 static int own_log_level;
 static bool saw_start;
@@ -75,13 +76,35 @@ on_log_message(ErrorData *message)
 		next_log_hook(message);
 }
 
+/* Makes a plan for a scan of the worker's table, with no columns, that is never run. */
+static Plan *
+make_scan(const Worker *worker, EState *estate)
+{
+	ForeignScan *scan = makeNode(ForeignScan);
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_RELATION;
+	rte->relid = worker->table;
+	rte->eref = makeAlias("worker", NIL);
+	scan->operation = CMD_SELECT;
+	scan->fs_server = worker->server;
+	scan->fs_relids = bms_make_singleton(1);
+	compat_set_foreign_relation(scan, rte, worker->user);
+
+	/* The members are the SQL, the columns to fetch, the fetch size and a description. */
+	scan->fdw_private = list_make4(makeString(pstrdup("never sent")), NIL, makeInteger(1),
+								   makeString("join_opt"));
+	ExecInitRangeTable(estate, list_make1(rte), NIL, NULL);
+	return &scan->scan.plan;
+}
+
 /*
  * A connection can be watched only once we have it, and getting it starts a transaction
  * unless there is one.  The one sign of which it was is a debug message, so we listen for
  * that, and keep it out of the log.
  */
 static ForeignScanState *
-begin_scan(Statement *statement, EState *estate)
+begin_scan(Plan *plan, EState *estate)
 {
 	ForeignScanState *volatile scan = NULL;
 
@@ -92,7 +115,7 @@ begin_scan(Statement *statement, EState *estate)
 	emit_log_hook = on_log_message;
 	PG_TRY();
 	{
-		scan = control_begin_scan(statement, estate);
+		scan = castNode(ForeignScanState, ExecInitNode(plan, estate, 0));
 	}
 	PG_FINALLY();
 	{
@@ -125,7 +148,7 @@ borrow_connection(const Worker *worker)
 {
 	EState *estate = CreateExecutorState();
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	ForeignScanState *scan = begin_scan(&(Statement){worker, "never sent"}, estate);
+	ForeignScanState *scan = begin_scan(make_scan(worker, estate), estate);
 	PGconn *connection = state_of(scan)->connection;
 
 	ExecEndNode(&scan->ss.ps);

@@ -7,12 +7,14 @@
 
 #include "funcapi.h"
 #include "libpq-fe.h"
+#include "nodes/execnodes.h"
 
-#include "remote/control.h"
+#include "protocol/worker.h"
 
 /*
- * The connection is idle, in a transaction with a savepoint for each of ours.  Borrow it
- * afresh for each round and leave it so; an abort cancels what is running on it.
+ * The connection is idle, in a transaction with a savepoint for each of ours.  To get it
+ * there, postgres_fdw may have to connect, to send commands, or to collect the rows of a
+ * fetch that an asynchronous scan has pending.  So borrow it afresh for each round.
  */
 extern PGconn *borrow_connection(const Worker *worker);
 
@@ -21,7 +23,7 @@ extern bool borrow_is_unused(const PGconn *connection);
 
 /*
  * SQL that replaces the remote transaction with a new one, which postgres_fdw cannot tell
- * from its own.  Only for one that was unused before the borrower's own statements.
+ * from its own.  The old one must have been unused before the borrower's own statements.
  */
 extern char *borrow_restart_sql(void);
 

@@ -90,8 +90,10 @@ connection_adopt(Connection *connection, PGconn *conn)
 	(void) PQsetnonblocking(conn, true);
 }
 
-/* Sends what the socket takes.  A server that cannot send stops receiving, so we read
- * too. */
+/*
+ * Sends what the socket takes.  A server that cannot send stops receiving, so we read
+ * too.
+ */
 static void
 flush(Connection *connection, ConnectionState state)
 {
@@ -245,7 +247,8 @@ serve_sockets(List *busy, const char *wait_name, bool may_sleep)
 		return;
 	}
 
-	/* The caller may have been busy elsewhere, so only a look after the deadline counts.
+	/*
+	 * The caller may have been busy elsewhere, so only a look after the deadline counts.
 	 */
 	foreach (cell, busy)
 	{
@@ -309,7 +312,7 @@ complete_message(Connection *connection)
 	connection->silence_limit_ms = GIVE_BACK_SILENCE_MS;
 	connection->outcome = EVENT_NONE;
 	flush(connection, STATE_SENDING);
-	event = connection_await(connection, "JoinOptControl");
+	event = connection_await(connection, CONTROL_WAIT_NAME);
 	RESUME_INTERRUPTS();
 	if (event == EVENT_TIMED_OUT)
 	{

@@ -22,6 +22,9 @@
 #include "libpq-fe.h"
 #include "nodes/pg_list.h"
 
+/* The wait event of the connections that we adopt from postgres_fdw. */
+#define CONTROL_WAIT_NAME "JoinOptControl"
+
 typedef enum ConnectionState
 {
 	STATE_IDLE,
@@ -72,7 +75,8 @@ extern void connection_adopt(Connection *connection, PGconn *conn);
  */
 extern void connection_give_back(Connection *connection);
 
-/* Follows a PQsendQuery(), PQsendQueryParams() or PQputCopyEnd(), with what it returned.
+/*
+ * Follows a PQsendQuery(), PQsendQueryParams() or PQputCopyEnd(), with what it returned.
  */
 extern void connection_expect_results(Connection *connection, int was_queued);
 

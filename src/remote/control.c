@@ -1,29 +1,38 @@
 /*
  * control.c
- *	  Runs our SQL through postgres_fdw, as an asynchronous Append of ForeignScans.
+ *	  The control channel: the protocol's requests and replies, sent in rounds.
  *
- * postgres_fdw does not export its connections, so a plan is the only way in.  This
- * is the one file that knows the layout of that plan's fdw_private.
+ * All of a round's requests to one worker are the binary parameters of one statement,
+ * which calls join_opt.answer() for each and returns a row for each reply.
  *
- * Each round is initialized afresh.  postgres_fdw then opens its savepoints up to the
- * current level, so an abort at that level cancels the round, and the workers drop
- * what it spooled.
+ * Nobody asks a worker beforehand whether it is still as the session knows it.  The
+ * statement has that as its condition, so a worker that has changed returns no rows, and
+ * one without the extension raises an error.  Only then is the handshake made again.
+ *
+ * That error aborts the remote transaction.  Nothing is lost if the statement was the
+ * first in it, since we can start another.  If the user's own statements came first, we
+ * cannot take the risk, and do ask beforehand, once in that transaction.
  */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
-#include "catalog/pg_type.h"
 #include "foreign/foreign.h"
-#include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
 #include "base/compat.h"
+#include "remote/borrow.h"
 #include "remote/control.h"
+#include "remote/handshake.h"
 
-/* With more than the one row there is, postgres_fdw sees the end without asking. */
-#define FETCH_SIZE 2
+/* A round's calls to one worker. */
+typedef struct Bundle
+{
+	Statement statement;
+	List *calls;
+	int nreplies;
+	int64 bytes;
+	uint64 revision;  /* of the worker's facts, before the round */
+	bool may_restart; /* its statement is the first in the remote transaction */
+} Bundle;
 
 bool
 control_is_postgres_fdw(Oid server)
@@ -38,24 +47,12 @@ control_is_postgres_fdw(Oid server)
 	return module != NULL && strcmp(function, "postgres_fdw_handler") == 0;
 }
 
-char *
-worker_name(const Worker *worker)
-{
-	return GetForeignServer(worker->server)->servername;
-}
-
-Oid
-worker_user(const Worker *worker)
-{
-	return OidIsValid(worker->user) ? worker->user : GetUserId();
-}
-
-/* Of a scan that PostgreSQL planned; any of its tables leads to the server. */
 Worker
 control_worker_of_scan(const ForeignScanState *scan)
 {
 	const ForeignScan *plan = (ForeignScan *) scan->ss.ps.plan;
 
+	/* Any of the scan's tables leads to the server. */
 	foreach_member (relation, plan->fs_relids)
 	{
 		RangeTblEntry *rte = exec_rt_fetch(relation, scan->ss.ps.state);
@@ -65,154 +62,6 @@ control_worker_of_scan(const ForeignScanState *scan)
 							rte->relid};
 	}
 	elog(ERROR, "a foreign scan has no table");
-}
-
-static Expr *
-text_constant(text *value)
-{
-	return (Expr *) makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1,
-							  PointerGetDatum(value), value == NULL, false);
-}
-
-/* Its rows are ncolumns of text, then the statement's position. */
-static ForeignScan *
-make_scan(const Statement *statement, int position, int ncolumns, RangeTblEntry *rte)
-{
-	ForeignScan *scan = makeNode(ForeignScan);
-	Const *tag = makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
-						   Int32GetDatum(position), false, true);
-	List *fetched = NIL;
-	ListCell *cell;
-
-	rte->rtekind = RTE_RELATION;
-	rte->relid = statement->worker->table;
-	rte->eref = makeAlias("worker", NIL);
-
-	scan->scan.plan.async_capable = true;
-	for (int i = 0; i < ncolumns; i++)
-	{
-		AttrNumber column = (AttrNumber) (i + 1);
-		Var *value = makeVar(INDEX_VAR, column, TEXTOID, -1, DEFAULT_COLLATION_OID, 0);
-
-		scan->scan.plan.targetlist =
-			lappend(scan->scan.plan.targetlist,
-					makeTargetEntry((Expr *) value, column, NULL, false));
-		scan->fdw_scan_tlist =
-			lappend(scan->fdw_scan_tlist,
-					makeTargetEntry(text_constant(NULL), column, NULL, false));
-		if (column <= Max(statement->ncolumns, 1))
-			fetched = lappend_int(fetched, column);
-	}
-	scan->scan.plan.targetlist =
-		lappend(scan->scan.plan.targetlist,
-				makeTargetEntry((Expr *) tag, (AttrNumber) (ncolumns + 1), NULL, false));
-	scan->operation = CMD_SELECT;
-	scan->fs_server = statement->worker->server;
-	scan->fs_relids = bms_make_singleton(position + 1);
-	compat_set_foreign_relation(scan, rte, statement->worker->user);
-
-	if (statement->argument != NULL)
-		scan->fdw_exprs = list_make1(text_constant(statement->argument));
-	foreach (cell, statement->arguments)
-		scan->fdw_exprs = lappend(scan->fdw_exprs, text_constant(lfirst(cell)));
-	scan->fdw_private = list_make4(makeString(pstrdup(statement->sql)), fetched,
-								   makeInteger(Max(statement->fetch_size, FETCH_SIZE)),
-								   makeString("join_opt"));
-	return scan;
-}
-
-static PlanState *
-start_round(List *statements, EState *estate)
-{
-	Append *append = makeNode(Append);
-	List *rtable = NIL;
-	int ncolumns = 1;
-	ListCell *cell;
-
-	foreach (cell, statements)
-		ncolumns = Max(ncolumns, ((Statement *) lfirst(cell))->ncolumns);
-
-	foreach (cell, statements)
-	{
-		RangeTblEntry *rte = makeNode(RangeTblEntry);
-		ForeignScan *scan =
-			make_scan(lfirst(cell), foreach_current_index(cell), ncolumns, rte);
-
-		rtable = lappend(rtable, rte);
-		append->appendplans = lappend(append->appendplans, scan);
-		append->plan.targetlist = scan->scan.plan.targetlist;
-	}
-	append->nasyncplans = list_length(statements);
-	append->first_partial_plan = list_length(statements);
-	compat_set_no_pruning(append);
-	ExecInitRangeTable(estate, rtable, NIL, NULL);
-	return ExecInitNode((Plan *) append, estate, 0);
-}
-
-ForeignScanState *
-control_begin_scan(Statement *statement, EState *estate)
-{
-	AppendState *round =
-		castNode(AppendState, start_round(list_make1(statement), estate));
-
-	return castNode(ForeignScanState, round->appendplans[0]);
-}
-
-static void
-name_server(void *worker)
-{
-	errcontext("closing a cursor on server \"%s\"", worker_name(worker));
-}
-
-/* postgres_fdw's error would quote only its own CLOSE, which names no server. */
-static void
-end_round(AppendState *round, List *statements)
-{
-	ErrorContextCallback context = {error_context_stack, name_server};
-	ListCell *cell;
-
-	foreach (cell, statements)
-	{
-		context.arg = unconstify(Worker *, ((Statement *) lfirst(cell))->worker);
-		error_context_stack = &context;
-		ExecEndNode(round->appendplans[foreach_current_index(cell)]);
-	}
-	error_context_stack = context.previous;
-}
-
-void
-control_execute(List *statements)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	EState *estate;
-	PlanState *round;
-
-	if (statements == NIL)
-		return;
-	estate = CreateExecutorState();
-	MemoryContextSwitchTo(estate->es_query_cxt);
-	round = start_round(statements, estate);
-	for (;;)
-	{
-		TupleTableSlot *slot = ExecProcNode(round);
-		Statement *statement;
-
-		if (TupIsNull(slot))
-			break;
-		slot_getallattrs(slot);
-		statement =
-			list_nth(statements, DatumGetInt32(slot->tts_values[slot->tts_nvalid - 1]));
-		MemoryContextSwitchTo(caller);
-		if (statement->receive != NULL)
-			statement->receive(statement->owner, slot->tts_values, slot->tts_isnull);
-		else if (!slot->tts_isnull[0])
-			statement->result = DatumGetTextPCopy(slot->tts_values[0]);
-		MemoryContextSwitchTo(estate->es_query_cxt);
-	}
-	end_round(castNode(AppendState, round), statements);
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	MemoryContextSwitchTo(caller);
-	FreeExecutorState(estate);
 }
 
 Call *
@@ -226,51 +75,247 @@ control_new_call(const Worker *worker, RequestKind kind, void *owner)
 	return call;
 }
 
-int64
-control_call(List *calls)
+static List *
+add_to_bundle(List *bundles, Call *call)
 {
-	return control_call_beside(calls, NIL);
+	Bundle *bundle;
+	ListCell *cell;
+
+	foreach (cell, bundles)
+	{
+		bundle = lfirst(cell);
+		if (worker_is_same(bundle->statement.worker, call->worker))
+		{
+			bundle->calls = lappend(bundle->calls, call);
+			return bundles;
+		}
+	}
+	bundle = palloc(sizeof(Bundle));
+	*bundle = (Bundle){.statement.worker = call->worker,
+					   .calls = list_make1(call),
+					   .revision = handshake_revision(call->worker)};
+	return lappend(bundles, bundle);
 }
 
-Statement *
-control_statement_of_call(Call *call)
+static List *
+workers_of(List *bundles)
 {
-	Statement *statement = palloc0(sizeof(Statement));
+	List *workers = NIL;
+	ListCell *cell;
 
-	/* postgres_fdw quotes the SQL in its errors, so even a lost connection is named. */
-	statement->worker = call->worker;
-	statement->sql = psprintf("SELECT join_opt.serve(%s, $1)",
-							  quote_literal_cstr(worker_name(call->worker)));
-	statement->argument = request_to_text(&call->request);
-	return statement;
+	foreach (cell, bundles)
+		workers = lappend(
+			workers, unconstify(Worker *, ((Bundle *) lfirst(cell))->statement.worker));
+	return workers;
 }
 
-void
-control_read_reply(Call *call, const Statement *statement)
+/* Makes sure of the workers whose remote transactions could not be started again. */
+static void
+confirm_where_used(List *bundles)
 {
-	wire_require(statement->result != NULL);
-	reply_from_text(statement->result, &call->reply);
+	List *connections = NIL;
+	List *used = NIL;
+	ListCell *cell;
+
+	foreach (cell, bundles)
+	{
+		Bundle *bundle = lfirst(cell);
+		PGconn *connection = borrow_connection(bundle->statement.worker);
+
+		bundle->may_restart =
+			borrow_is_unused(connection) && !list_member_ptr(connections, connection);
+		if (!bundle->may_restart)
+			used = lappend(used, bundle);
+		connections = lappend(connections, connection);
+	}
+	handshake_confirm(workers_of(used));
+}
+
+static void
+receive_reply(void *owner, const Bytes *values)
+{
+	Bundle *bundle = owner;
+	int size = values[0].size;
+	Call *call;
+
+	wire_require(values[0].data != NULL && bundle->nreplies < list_length(bundle->calls));
+	call = list_nth(bundle->calls, bundle->nreplies++);
+
+	/* The reply points into its bytes, which must therefore outlast the row. */
+	reply_unpack((Bytes){memcpy(palloc(size), values[0].data, size), size}, &call->reply);
 	wire_require(call->reply.kind == call->request.kind);
+	bundle->bytes += size;
+}
+
+/* A stage can raise these errors too.  The handshake tells the two cases apart. */
+static bool
+may_mean_no_extension(const RemoteError *error)
+{
+	return error->sqlstate == ERRCODE_UNDEFINED_FUNCTION ||
+		   error->sqlstate == ERRCODE_UNDEFINED_SCHEMA ||
+		   error->sqlstate == ERRCODE_INSUFFICIENT_PRIVILEGE;
+}
+
+/*
+ * OFFSET keeps the worker's planner from taking the requests for constants.  It could
+ * otherwise call somebody else's immutable function of that name before the condition had
+ * been checked.
+ */
+static Statement *
+write_statement(Bundle *bundle)
+{
+	const Worker *worker = bundle->statement.worker;
+	List *requests = NIL;
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "SELECT join_opt.answer(request) FROM (VALUES ");
+	foreach (cell, bundle->calls)
+	{
+		Bytes packed = request_pack(&((Call *) lfirst(cell))->request);
+
+		appendStringInfo(&sql, "%s($%d)", requests != NIL ? ", " : "",
+						 list_length(requests) + 1);
+		requests = lappend(requests, cstring_to_text_with_len(packed.data, packed.size));
+		bundle->bytes += packed.size;
+		pfree(unconstify(char *, packed.data));
+	}
+	appendStringInfo(&sql, " OFFSET 0) requests(request) WHERE %s",
+					 handshake_condition(worker));
+
+	bundle->statement = (Statement){.worker = worker,
+									.sql = sql.data,
+									.form = FORM_BINARY,
+									.arguments = requests,
+									.receive = receive_reply,
+									.owner = bundle,
+									.ncolumns = 1};
+	if (bundle->may_restart)
+	{
+		bundle->statement.forgives = may_mean_no_extension;
+		bundle->statement.undo_sql = borrow_restart_sql();
+	}
+	return &bundle->statement;
+}
+
+static bool
+has_changed(const Bundle *bundle)
+{
+	const Worker *worker = bundle->statement.worker;
+
+	return handshake_facts(worker)->problem != NULL ||
+		   handshake_revision(worker) != bundle->revision;
+}
+
+static void
+refuse(const Bundle *bundle)
+{
+	const Worker *worker = bundle->statement.worker;
+	const char *problem = handshake_facts(worker)->problem;
+	ListCell *cell;
+
+	foreach (cell, bundle->calls)
+	{
+		Call *call = lfirst(cell);
+
+		if (!call->may_be_refused)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("server \"%s\" has changed while it was in use",
+						   worker_name(worker)),
+					problem ? errdetail("It %s.", problem) : 0,
+					errhint("Run the statement again."));
+		call->was_refused = true;
+	}
+}
+
+/* Returns the bundles that their workers did not answer. */
+static List *
+send_bundles(List *bundles, List *others)
+{
+	List *statements = NIL;
+	List *sent = NIL;
+	ListCell *cell;
+
+	foreach (cell, bundles)
+	{
+		if (has_changed(lfirst(cell)))
+		{
+			refuse(lfirst(cell));
+			continue;
+		}
+		statements = lappend(statements, write_statement(lfirst(cell)));
+		sent = lappend(sent, lfirst(cell));
+	}
+	round_run(list_concat(statements, others));
+
+	foreach (cell, sent)
+	{
+		Bundle *bundle = lfirst(cell);
+
+		list_free_deep(bundle->statement.arguments);
+
+		/*
+		 * A worker that has answered once has the extension, so the error is a stage's.
+		 */
+		if (bundle->statement.error != NULL && bundle->nreplies > 0)
+			remote_error_raise(bundle->statement.error,
+							   worker_name(bundle->statement.worker), NAME_IN_CONTEXT);
+		if (bundle->statement.error != NULL || bundle->nreplies == 0)
+			continue;
+		wire_require(bundle->nreplies == list_length(bundle->calls));
+		handshake_note_confirmed(bundle->statement.worker);
+		sent = foreach_delete_current(sent, cell);
+	}
+	return sent;
+}
+
+/* A worker that has only restarted, or has the extension anew, gets its calls again. */
+static void
+send_again(List *bundles)
+{
+	ListCell *cell;
+
+	handshake_repeat(workers_of(bundles));
+	foreach (cell, bundles)
+	{
+		Bundle *bundle = lfirst(cell);
+
+		bundle->may_restart = false;
+		if (bundle->statement.error != NULL && !has_changed(bundle))
+			remote_error_raise(bundle->statement.error,
+							   worker_name(bundle->statement.worker), NAME_IN_CONTEXT);
+	}
+	bundles = send_bundles(bundles, NIL);
+	foreach (cell, bundles)
+		refuse(lfirst(cell));
 }
 
 int64
 control_call_beside(List *calls, List *others)
 {
-	List *statements = NIL;
+	List *bundles = NIL;
+	List *unanswered;
 	int64 bytes = 0;
 	ListCell *cell;
-	ListCell *other;
 
 	foreach (cell, calls)
-		statements = lappend(statements, control_statement_of_call(lfirst(cell)));
-	control_execute(list_concat_copy(statements, others));
+		bundles = add_to_bundle(bundles, lfirst(cell));
 
-	forboth (cell, calls, other, statements)
-	{
-		Statement *statement = lfirst(other);
+	/* A cached plan may outlive what the session knew of the workers. */
+	handshake_meet(workers_of(bundles));
+	confirm_where_used(bundles);
+	unanswered = send_bundles(bundles, others);
+	if (unanswered != NIL)
+		send_again(unanswered);
 
-		control_read_reply(lfirst(cell), statement);
-		bytes += VARSIZE(statement->argument) + VARSIZE(statement->result);
-	}
+	foreach (cell, bundles)
+		bytes += ((Bundle *) lfirst(cell))->bytes;
 	return bytes;
+}
+
+int64
+control_call(List *calls)
+{
+	return control_call_beside(calls, NIL);
 }

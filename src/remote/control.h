@@ -1,9 +1,6 @@
 /*
  * control.h
- *	  The control channel: statements on postgres_fdw's own connections.
- *
- * Because it is the connection that stock plans use, a stage sees exactly what they
- * would see, as the same remote user, and no transaction code of ours exists.
+ *	  The control channel: the protocol's requests and replies, sent in rounds.
  */
 #ifndef JOIN_OPT_CONTROL_H
 #define JOIN_OPT_CONTROL_H
@@ -11,26 +8,7 @@
 #include "nodes/execnodes.h"
 
 #include "protocol/protocol.h"
-#include "protocol/worker.h"
-
-/* Takes a row's columns as text datums, which last until it returns. */
-typedef void (*RowReceiver)(void *owner, const Datum *values, const bool *isnull);
-
-typedef struct Statement
-{
-	const Worker *worker;
-	const char *sql; /* returns one text value, unless there is a receiver */
-	text *argument;	 /* $1, or NULL */
-	text *result;	 /* NULL if there is no row, or the value is NULL */
-	bool was_denied; /* question_ask() sets this in place of raising 42501 */
-
-	/* For any number of rows, fetch_size at a time. */
-	List *arguments; /* of text or NULL, in place of the one above */
-	RowReceiver receive;
-	void *owner;
-	int ncolumns;
-	int fetch_size;
-} Statement;
+#include "remote/round.h"
 
 typedef struct Call
 {
@@ -38,28 +16,30 @@ typedef struct Call
 	Request request;
 	Reply reply;
 	void *owner; /* for the caller */
+
+	/*
+	 * A worker may no longer be what the session knew when it planned: it has lost the
+	 * extension, or came back as another version.  The request is then not carried out.
+	 * That is an error, unless the caller says that it can do without the worker.
+	 */
+	bool may_be_refused;
+	bool was_refused;
 } Call;
 
-/* Both run a round: all at once, one for each worker, and wait for all of them. */
-extern void control_execute(List *statements);
+extern Call *control_new_call(const Worker *worker, RequestKind kind, void *owner);
 
-/* Returns the bytes sent and received. */
+/*
+ * Makes all the calls in one round trip, and returns the bytes sent and received.  A
+ * worker that gets several carries them out in the list's order.
+ */
 extern int64 control_call(List *calls);
 
-/* The same, with statements for other workers in the same round. */
+/* The same, with Statements for other workers in the same round. */
 extern int64 control_call_beside(List *calls, List *others);
 
-/* The two halves of a call, for sending it another way. */
-extern Statement *control_statement_of_call(Call *call);
-extern void control_read_reply(Call *call, const Statement *statement);
-
-/* Begins a foreign scan of the statement, which connects and sends nothing of it. */
-extern ForeignScanState *control_begin_scan(Statement *statement, EState *estate);
-
-extern Call *control_new_call(const Worker *worker, RequestKind kind, void *owner);
 extern bool control_is_postgres_fdw(Oid server);
+
+/* The worker that a scan of postgres_fdw reads from. */
 extern Worker control_worker_of_scan(const ForeignScanState *scan);
-extern char *worker_name(const Worker *worker);
-extern Oid worker_user(const Worker *worker);
 
 #endif

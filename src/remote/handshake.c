@@ -2,8 +2,14 @@
  * handshake.c
  *	  The session's knowledge of its workers.
  *
- * The first round works on any server, and reads no catalog table.  Where it finds the
- * extension, a second round asks the library itself; a plain worker is asked in SQL.
+ * The first round, the probe, works on any server and reads no catalog table.  Where it
+ * finds the extension, a second round greets the library itself; a plain worker is asked
+ * in SQL instead.  The greeting is text and goes to join_opt.serve(), because every
+ * release must be able to tell every other one its protocol version.
+ *
+ * What a session learns stays true until the worker restarts, or its extension is
+ * dropped.  The statements that rely on it check that themselves, with
+ * handshake_condition().
  */
 #include "postgres.h"
 
@@ -26,23 +32,31 @@
 #include "remote/locale.h"
 #include "remote/question.h"
 
+#define START_TIME_SQL "extract(epoch FROM pg_postmaster_start_time())"
+
 /*
- * Returns the OID of serve(), 0 if the user may not call it, or "none"; and then the time
- * that the server started.  Any change to those may come with other facts.  Only a
- * superuser can have written a function in C, so no other role's code is taken for ours.
+ * The probe returns the OID of serve(), 0 if the user may not call us, or "none"; and
+ * then the time that the server started.  Any change to those may come with other facts.
+ * Only a superuser can have written a function in C, so no other role's code is taken for
+ * ours.
  */
-#define PROBE_SQL                                                                          \
-	"SELECT concat_ws(' ', CASE WHEN NOT has_schema_privilege(home, 'USAGE') THEN '0' "    \
-	"ELSE coalesce((SELECT CASE WHEN has_function_privilege(serve, 'EXECUTE') "            \
-	"THEN serve ELSE 0 END::text FROM CAST(to_regprocedure('join_opt.serve(text, text)') " \
-	"AS oid) serve WHERE strpos(replace(pg_get_functiondef(serve), '\"', ''), "            \
-	"E'CREATE OR REPLACE FUNCTION join_opt.serve(server text, request text)\\n "           \
-	"RETURNS text\\n LANGUAGE c\\n') = 1), 'none') END, "                                  \
-	"extract(epoch FROM pg_postmaster_start_time())) FROM to_regnamespace('join_opt') home"
+#define PROBE_SQL                                                                        \
+	"SELECT concat_ws(' ', CASE WHEN NOT has_schema_privilege(home, 'USAGE') THEN '0' "  \
+	"ELSE coalesce((SELECT CASE WHEN has_function_privilege(serve, 'EXECUTE') "          \
+	"AND has_function_privilege(to_regprocedure('join_opt.answer(bytea)'), 'EXECUTE') "  \
+	"IS NOT FALSE THEN serve ELSE 0 END::text "                                          \
+	"FROM CAST(to_regprocedure('join_opt.serve(text, text)') AS oid) serve "             \
+	"WHERE strpos(replace(pg_get_functiondef(serve), '\"', ''), "                        \
+	"E'CREATE OR REPLACE FUNCTION join_opt.serve(server text, request text)\\n "         \
+	"RETURNS text\\n LANGUAGE c\\n') = 1), 'none') END, " START_TIME_SQL ") "            \
+	"FROM to_regnamespace('join_opt') home"
 
 #define PLAIN_FACTS_SQL                                                                  \
 	"SELECT concat_ws(' ', current_setting('server_version_num')::int / 10000, "         \
 	"pg_char_to_encoding(getdatabaseencoding()))"
+
+/* After so long a plain worker is probed again, as it may have got the extension. */
+#define PLAIN_LIFE_MS 10000
 
 #define OLDEST_VERSION 13
 #define NOT_ALLOWED "does not let the mapped user call join_opt"
@@ -56,11 +70,16 @@ typedef struct WorkerKey
 typedef struct KnownWorker
 {
 	WorkerKey key;
-	uint64 generation;	   /* valid while it is the current one */
-	uint64 transaction;	   /* in which it was last probed */
+	uint64 generation;	/* the entry is valid while this is the current one */
+	uint64 transaction; /* the last one in which it was confirmed */
+	TimestampTz probed;
 	char installation[64]; /* the probe's answer */
 	WorkerFacts facts;
 	bool is_questioned; /* the facts are those of a plain worker */
+	bool had_extension; /* at any time in this session */
+
+	WorkerFacts settled; /* the facts as the last whole handshake left them */
+	uint64 revision;
 } KnownWorker;
 
 static HTAB *known_workers = NULL;
@@ -119,6 +138,43 @@ handshake_facts(const Worker *worker)
 	return &find_worker(worker)->facts;
 }
 
+uint64
+handshake_revision(const Worker *worker)
+{
+	return find_worker(worker)->revision;
+}
+
+char *
+handshake_condition(const Worker *worker)
+{
+	const KnownWorker *known = find_worker(worker);
+	const char *start_time = strchr(known->installation, ' ');
+
+	if (known->facts.problem == NULL)
+		return psprintf("concat_ws(' ', 'join_opt.serve(text, text)'::regprocedure::oid, "
+						"%s) = %s",
+						START_TIME_SQL, quote_literal_cstr(known->installation));
+
+	/* The probe has no answer if the mapped user may not call one of its functions. */
+	if (start_time == NULL)
+		return pstrdup("true");
+	return psprintf("%s::text = %s", START_TIME_SQL, quote_literal_cstr(start_time + 1));
+}
+
+void
+handshake_note_confirmed(const Worker *worker)
+{
+	find_worker(worker)->transaction = transaction;
+}
+
+static bool
+is_confirmed(const Worker *worker)
+{
+	const KnownWorker *known = find_worker(worker);
+
+	return known->generation == generation && known->transaction == transaction;
+}
+
 void
 handshake_describe_self(Hello *hello)
 {
@@ -140,47 +196,6 @@ handshake_describe_self(Hello *hello)
 	hello->sealing_key = secret_sealing_key();
 }
 
-static void
-greet(List *calls, uint64 as_of)
-{
-	List *statements = NIL;
-	Hello self;
-	ListCell *cell;
-	ListCell *statement;
-
-	if (calls == NIL)
-		return;
-	foreach (cell, calls)
-		statements = lappend(statements, control_statement_of_call(lfirst(cell)));
-	question_ask(statements);
-	handshake_describe_self(&self);
-	forboth (cell, calls, statement, statements)
-	{
-		Call *call = lfirst(cell);
-		KnownWorker *known = call->owner;
-		Hello *hello = &call->reply.hello;
-
-		known->generation = as_of;
-		if (((Statement *) lfirst(statement))->was_denied)
-		{
-			known->facts.problem = NOT_ALLOWED;
-			continue;
-		}
-		control_read_reply(call, lfirst(statement));
-		if (hello->protocol != PROTOCOL_VERSION)
-			known->facts.problem = "has another version of join_opt";
-		else if (hello->platform != self.platform)
-			known->facts.problem = "has another byte order or word size";
-		else
-			known->facts = (WorkerFacts){
-				.major_version = hello->major_version,
-				.same_encoding = hello->encoding == self.encoding,
-				.same_collation = strcmp(hello->collation, self.collation) == 0,
-				.sealing_key = hello->sealing_key,
-			};
-	}
-}
-
 static Statement *
 new_statement(const Worker *worker, const char *sql)
 {
@@ -195,6 +210,57 @@ static char *
 answer_of(const Statement *statement)
 {
 	return statement->result ? text_to_cstring(statement->result) : "";
+}
+
+static Statement *
+new_greeting(const Worker *worker)
+{
+	Statement *greeting =
+		new_statement(worker, psprintf("SELECT join_opt.serve(%s, $1)",
+									   quote_literal_cstr(worker_name(worker))));
+
+	greeting->argument = request_to_text(&(Request){.kind = REQUEST_HELLO});
+	return greeting;
+}
+
+static void
+greet(List *greetings, uint64 as_of)
+{
+	Hello self;
+	ListCell *cell;
+
+	if (greetings == NIL)
+		return;
+	question_ask(greetings);
+	handshake_describe_self(&self);
+	foreach (cell, greetings)
+	{
+		Statement *greeting = lfirst(cell);
+		KnownWorker *known = find_worker(greeting->worker);
+		Reply reply;
+		const Hello *hello = &reply.hello;
+
+		if (!greeting->was_denied)
+		{
+			wire_require(greeting->result != NULL);
+			reply_from_text(greeting->result, &reply);
+			wire_require(reply.kind == REQUEST_HELLO);
+		}
+		known->generation = as_of;
+		if (greeting->was_denied)
+			known->facts.problem = NOT_ALLOWED;
+		else if (hello->protocol != PROTOCOL_VERSION)
+			known->facts.problem = "has another version of join_opt";
+		else if (hello->platform != self.platform)
+			known->facts.problem = "has another byte order or word size";
+		else
+			known->facts = (WorkerFacts){
+				.major_version = hello->major_version,
+				.same_encoding = hello->encoding == self.encoding,
+				.same_collation = strcmp(hello->collation, self.collation) == 0,
+				.sealing_key = hello->sealing_key,
+			};
+	}
 }
 
 /* A collation that the mapped user may not look up counts as another one. */
@@ -232,8 +298,28 @@ question_plain(List *statements, uint64 as_of)
 	}
 }
 
+/* Plans that were made for other facts must not be used again. */
 static void
-probe(List *workers, bool confirm)
+settle_facts(KnownWorker *known)
+{
+	const WorkerFacts *now = &known->facts;
+	const WorkerFacts *before = &known->settled;
+
+	if (before->major_version != 0 &&
+		((now->problem == NULL) != (before->problem == NULL) ||
+		 now->major_version != before->major_version ||
+		 now->same_encoding != before->same_encoding ||
+		 now->same_collation != before->same_collation))
+	{
+		known->revision++;
+		ResetPlanCache();
+	}
+	known->settled = *now;
+	known->had_extension |= now->problem == NULL;
+}
+
+static void
+probe(List *workers)
 {
 	uint64 as_of = generation;
 	List *statements = NIL;
@@ -242,15 +328,7 @@ probe(List *workers, bool confirm)
 	ListCell *cell;
 
 	foreach (cell, workers)
-	{
-		KnownWorker *known = find_worker(lfirst(cell));
-
-		/* A problem may have been mended since, so it is not remembered for long. */
-		if (known->generation == as_of &&
-			(known->transaction == transaction || (!confirm && !known->facts.problem)))
-			continue;
 		statements = lappend(statements, new_statement(lfirst(cell), PROBE_SQL));
-	}
 	question_ask(statements);
 
 	foreach (cell, statements)
@@ -262,6 +340,7 @@ probe(List *workers, bool confirm)
 			known->generation == as_of && strcmp(known->installation, installation) == 0;
 
 		known->transaction = transaction;
+		known->probed = GetCurrentTimestamp();
 		known->is_questioned &= is_unchanged;
 
 		/* Should a later round fail, the worker must be asked again. */
@@ -274,8 +353,7 @@ probe(List *workers, bool confirm)
 		else if (!is_unchanged || known->facts.problem)
 		{
 			known->generation = 0;
-			greetings = lappend(
-				greetings, control_new_call(statement->worker, REQUEST_HELLO, known));
+			greetings = lappend(greetings, new_greeting(statement->worker));
 		}
 		strlcpy(known->installation, installation, sizeof(known->installation));
 	}
@@ -292,16 +370,57 @@ probe(List *workers, bool confirm)
 		questions = lappend(questions, new_statement(statement->worker, PLAIN_FACTS_SQL));
 	}
 	question_plain(questions, as_of);
+
+	foreach (cell, workers)
+		settle_facts(find_worker(lfirst(cell)));
+}
+
+/*
+ * No statement of ours would notice that a plain worker has got the extension, so we look
+ * from time to time.  One that has lost it is likely to be amid an upgrade or a repair,
+ * and is looked at in each transaction.
+ */
+static bool
+is_known(const Worker *worker)
+{
+	const KnownWorker *known = find_worker(worker);
+
+	if (known->generation != generation)
+		return false;
+	if (known->facts.problem == NULL || known->transaction == transaction)
+		return true;
+	return !known->had_extension &&
+		   !TimestampDifferenceExceeds(known->probed, GetCurrentTimestamp(),
+									   PLAIN_LIFE_MS);
+}
+
+static void
+probe_unless(List *workers, bool (*needs_none)(const Worker *worker))
+{
+	List *doubtful = NIL;
+	ListCell *cell;
+
+	foreach (cell, workers)
+		if (!needs_none(lfirst(cell)))
+			doubtful = lappend(doubtful, lfirst(cell));
+	if (doubtful != NIL)
+		probe(doubtful);
 }
 
 void
 handshake_meet(List *workers)
 {
-	probe(workers, false);
+	probe_unless(workers, is_known);
 }
 
 void
 handshake_confirm(List *workers)
 {
-	probe(workers, true);
+	probe_unless(workers, is_confirmed);
+}
+
+void
+handshake_repeat(List *workers)
+{
+	probe(workers);
 }

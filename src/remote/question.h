@@ -5,10 +5,10 @@
 #ifndef JOIN_OPT_QUESTION_H
 #define JOIN_OPT_QUESTION_H
 
-#include "remote/control.h"
+#include "remote/round.h"
 
 /*
- * As control_execute(), for read-only statements of one value.  They see the
+ * As round_run(), for read-only statements of one value.  They see the
  * transaction's writes, but do not take its snapshot on a worker.  One that needs a
  * privilege which the mapped user lacks has no result, and was_denied is set.
  */

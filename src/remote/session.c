@@ -6,6 +6,7 @@
 
 #include "commands/defrem.h"
 #include "common/base64.h"
+#include "common/sha2.h"
 #include "foreign/foreign.h"
 #include "libpq/libpq-be.h"
 #include "mb/pg_wchar.h"
@@ -14,9 +15,9 @@
 #include "utils/memutils.h"
 
 #include "base/compat.h"
-#include "remote/control.h"
 #include "remote/error.h"
 #include "remote/link.h"
+#include "remote/round.h"
 #include "remote/session.h"
 
 #define CONNECT_LIMIT_MS 10000
@@ -137,7 +138,8 @@ append_scram_key(StringInfo string, const char *keyword, const uint8 *key)
 	link_append_keyword(string, keyword, encoded);
 }
 
-/* Logs in with the keys that this session's client proved to have, as postgres_fdw does.
+/*
+ * Logs in with the keys that this session's client proved to have, as postgres_fdw does.
  */
 static void
 pass_scram_through(StringInfo string, List *server_options, List *user_options)

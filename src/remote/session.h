@@ -32,7 +32,7 @@ extern void session_end_rows(Session *session);
 /* Returns the number of rows that the COPY stored. */
 extern int64 session_finish_rows(Session *session);
 
-/* As control_execute(), for statements of one value on open sessions. */
+/* As round_run(), for statements of one value on open sessions. */
 extern void session_execute(List *statements);
 
 #endif

@@ -275,7 +275,7 @@ ask(const char *sql, List *questions, int nfields, bool writes)
 			statements = lappend(statements, &inquiry->statement);
 	}
 	if (writes)
-		control_execute(statements);
+		round_run(statements);
 	else if (inquiries != NIL)
 		((Inquiry *) linitial(inquiries))->first->execute(statements);
 

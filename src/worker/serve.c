@@ -1,8 +1,8 @@
 /*
  * serve.c
- *	  join_opt.serve(): the worker's end of the control channel.
+ *	  The worker's end of the control channel: join_opt.answer() and join_opt.serve().
  *
- * Any role may call it, and gains nothing by that: a stage is a SELECT run with the
+ * Any role may call them, and gains nothing by that: a stage is a SELECT run with the
  * caller's rights, and the spools that it can name are its own.
  */
 #include "postgres.h"
@@ -20,17 +20,12 @@
 
 #define CLIENT_CHECK_MS 1000
 
+PG_FUNCTION_INFO_V1(join_opt_answer);
 PG_FUNCTION_INFO_V1(join_opt_serve);
 
 static bool serving = false;
 
-static void
-name_server(void *arg)
-{
-	errcontext("join_opt on server \"%s\"", (const char *) arg);
-}
-
-/* Otherwise a stage would run on after its coordinator was killed. */
+/* Makes this backend check its socket, so that a stage ends if its coordinator dies. */
 static void
 watch_client(void)
 {
@@ -132,20 +127,20 @@ answer(Request *request, Reply *reply)
 		held_release(lfirst_int(cell));
 }
 
-/* serve(server text, request text) returns text */
+/* answer(request bytea) returns bytea */
 Datum
-join_opt_serve(PG_FUNCTION_ARGS)
+join_opt_answer(PG_FUNCTION_ARGS)
 {
-	ErrorContextCallback context = {error_context_stack, name_server,
-									text_to_cstring(PG_GETARG_TEXT_PP(0))};
+	bytea *message = PG_GETARG_BYTEA_P(0);
 	int settings = NewGUCNestLevel();
 	Request request;
 	Reply reply = {0};
+	Bytes packed;
 
 	/* A call from within a stage could release the spools that the stage is reading. */
 	wire_require(!serving);
-	error_context_stack = &context;
-	request_from_text(PG_GETARG_TEXT_PP(1), &request);
+	request_unpack((Bytes){VARDATA(message), (int) (VARSIZE(message) - VARHDRSZ)},
+				   &request);
 	serving = true;
 	PG_TRY();
 	{
@@ -156,7 +151,25 @@ join_opt_serve(PG_FUNCTION_ARGS)
 		serving = false;
 	}
 	PG_END_TRY();
-	error_context_stack = context.previous;
 	AtEOXact_GUC(true, settings);
+	packed = reply_pack(&reply);
+	PG_RETURN_BYTEA_P(cstring_to_text_with_len(packed.data, packed.size));
+}
+
+/*
+ * serve(server text, request text) returns text
+ *
+ * This answers only the greeting.  A coordinator of any release sends that first, so the
+ * function's name and arguments must never change.
+ */
+Datum
+join_opt_serve(PG_FUNCTION_ARGS)
+{
+	Request request;
+	Reply reply = {.kind = REQUEST_HELLO};
+
+	request_from_text(PG_GETARG_TEXT_PP(1), &request);
+	wire_require(request.kind == REQUEST_HELLO);
+	handshake_describe_self(&reply.hello);
 	PG_RETURN_TEXT_P(reply_to_text(&reply));
 }

@@ -43,6 +43,7 @@ def pairs(make_module_database):
         "TABLE a_0",
         "TABLE pg_user_mappings",
         "SELECT join_opt.serve('w1', '')",
+        "SELECT join_opt.answer('')",
         "COPY a_0 TO STDOUT",
         "CREATE TEMP TABLE t ()",
         "DO $$ BEGIN END $$",
