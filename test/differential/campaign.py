@@ -117,7 +117,10 @@ def trials_of(seed: int, lab: Lab, first: int = 0) -> Iterator[Trial]:
             settings["plan_cache_mode"] = "force_generic_plan"
         session = Dice(f"{seed} workers {number // _SESSION}")
         workers = Workers(draw_worker_settings(session), number >= links_at, plain)
-        yield Trial(schema, query, settings, workers, explain_options, needs_rows)
+        advised = dice.chance(0.01)
+        yield Trial(
+            schema, query, settings, workers, explain_options, needs_rows, advised
+        )
 
 
 def _text(trial: Trial) -> str:

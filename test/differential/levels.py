@@ -31,6 +31,9 @@ _CUTS = [
     " LIMIT 0",
 ]
 
+# These need no order, since they keep every row.  The planner cannot know that.
+_NO_CUTS = [" LIMIT 9999999", " LIMIT 9999999", " OFFSET 0", " LIMIT ALL"]
+
 
 @dataclass(frozen=True)
 class _Steps:
@@ -98,7 +101,11 @@ class LevelMaker(GuardedMaker):
             return self._distinct(select, steps)
         if steps.distinct:
             return self._distinct_on(select, rows, steps)
-        return self._sorted(select, rows, steps) if steps.sorted else _headed(select)
+        if steps.sorted:
+            return self._sorted(select, rows, steps)
+        if dice.chance(0.05):
+            select = replace(select, sql=sql(tail, optional(dice.choice(_NO_CUTS))))
+        return _headed(select)
 
     def _items(self, source: Source, rows: Rows, calls: list[Expr]) -> list[Expr]:
         dice, make, scope = self.dice, self.make, rows.scope

@@ -12,7 +12,7 @@ from .levels import LevelMaker
 from .schema import Schema
 from .sources import Select, select_list
 from .sql import NOTHING, Sql, listed, optional, sql
-from .summaries import groups
+from .summaries import catalog_aggregate, groups
 
 _SET_OPERATIONS = {
     "UNION ALL": 5,
@@ -44,7 +44,10 @@ class _QueryMaker(LevelMaker):
         dice = self.dice
         tables = dice.weighted({1: 17, 2: 46, 3: 22, 4: 9, 5: 4, 6: 2})
         self.spare_tables -= tables
-        select = self._select(tables, outermost=True)
+        if tables <= 2 and dice.chance(0.2):
+            select = self._lone_aggregate(tables)
+        else:
+            select = self._select(tables, outermost=True)
         body = select.sql.or_else(*self.subqueries)
         if self.ctes:
             body = sql(optional("WITH ", listed(self.ctes), " "), body)
@@ -64,6 +67,21 @@ class _QueryMaker(LevelMaker):
             self.make.generic_plan,
             self.wants_no_rows,
         )
+
+    def _lone_aggregate(self, tables: int) -> Select:
+        """A query with one of the catalog's aggregates, and little else.
+
+        An aggregate is split, or runs in a batch node, only if all of its neighbours
+        can too.  Among others, most aggregates would seldom get that far.
+        """
+        dice, make, source = self.dice, self.make, self._source(tables)
+        keys = [make.column(source.columns, groups) for _ in range(dice.randint(0, 1))]
+        items = [key.canonical() for key in keys]
+        items.append(catalog_aggregate(make, source.columns))
+        where = self._where(self._conditions(source) if dice.chance(0.3) else [])
+        group_by = sql(" GROUP BY ", keys[0].sql) if keys else NOTHING
+        body = sql("SELECT ", select_list(items), " FROM ", source.sql, where, group_by)
+        return Select(body, items, source.rows)
 
     def _argument(self, type_: Type) -> str:
         null = type_ is not COUNT and self.dice.chance(0.08)

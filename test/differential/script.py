@@ -64,4 +64,6 @@ def script_of(trial: Trial, comment: str) -> str:
         lines += _ended(setup + statements) + ["DEALLOCATE ALL; DISCARD TEMP;"]
     lines += _ended(setup)
     lines.append(f"EXPLAIN ({trial.explain_options or 'VERBOSE'}) {statements[0]};")
+    if trial.advised and not trial.query.parameters:
+        lines.append(f"SELECT * FROM join_opt.advise($query${statements[0]}$query$);")
     return "\n".join(lines) + "\n"

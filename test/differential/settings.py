@@ -70,6 +70,10 @@ _CHEAP_PARALLELISM = {
 }
 
 
+# A dear plan whose join order was limited is planned again without the limit.
+_WIDE_SEARCH = {"join_collapse_limit": "2", "cpu_tuple_cost": "1000"}
+
+
 def _without(*methods: str) -> dict[str, str]:
     return {f"enable_{method}": "off" for method in methods}
 
@@ -113,6 +117,8 @@ def draw_settings(dice: Dice, join_opt: Choices, rows: int) -> dict[str, str]:
         settings |= _draw(dice, choices, share)
     if dice.chance(0.02):
         settings |= _CHEAP_PARALLELISM
+    if dice.chance(0.02):
+        settings |= _WIDE_SEARCH
     # Last, so that a build with another setting gives a seed the same ones above.
     settings |= _draw(dice, join_opt, 0.3)
     if rows > _NESTED_LOOP_ROWS:

@@ -119,6 +119,21 @@ class SourceMaker(ABC):
         self.named.append((name, select))
         return self._aliased(sql(name), select)
 
+    def _recursion(self) -> Source:
+        """A CTE that runs a join again for each of a few steps."""
+        name = f"r{len(self.aliases)}"
+        source = self._source(1 + self._take_tables(1))
+        start, step = (self.make.of_type(source.columns, SMALL).sql for _ in range(2))
+        body = fill(
+            f"(WITH RECURSIVE {name} (c0) AS (VALUES (1), (3) UNION"
+            f" SELECT ({{1}} + 1) % 6 FROM {name}, {{2}} WHERE {{0}} = {name}.c0)"
+            f" TABLE {name})",
+            start,
+            step,
+            source.sql,
+        )
+        return self._aliased(body, Select(body, [Expr(NOTHING, SMALL)], 6))
+
     def _local_rows(self) -> Source:
         if self.dice.chance(0.4):
             series = sql("(SELECT generate_series(0, 6) AS c0)")
@@ -141,6 +156,8 @@ class SourceMaker(ABC):
             return self._aliased(sql(name), select)
         if dice.chance(0.025):
             return self._local_rows()
+        if dice.chance(0.005):
+            return self._recursion()
         return self._table(dice.choice(self.schema.tables))
 
     def _join(self, tables: int) -> Source:

@@ -51,7 +51,8 @@ class SubqueryMaker(SourceMaker):
         if kind == "having":
             tail = sql(tail, optional(f" HAVING count(*) {dice.choice('<=>')} 1"))
         elif dice.chance(0.3):
-            value = self.make.derive([value], value)
+            around = outer.columns if outer.rows <= FEW_ROWS else ()
+            value = self.make.derive([value, *around], value)
         return replace(value, sql=sql("(SELECT ", value.sql, tail, ")"))
 
     def _predicate(self, outer: Source) -> Sql:

@@ -84,7 +84,9 @@ def _settled(type_: Type, template: str) -> str:
     return type_.canonical.replace("{0}", template)
 
 
-def _from_catalog(make: Expressions, scope: Scope, suffix: Sql, over: Sql) -> Expr:
+def catalog_aggregate(
+    make: Expressions, scope: Scope, suffix: Sql = NOTHING, over: Sql = NOTHING
+) -> Expr:
     dice, routine = make.dice, make.catalog.aggregate(make.dice)
     # A window function can have no ORDER BY of its own.
     while over.text and not (routine.any_order and routine.signature.kind == "n"):
@@ -110,7 +112,7 @@ def aggregate(
     if kind == "count":
         return Expr(count, INT8)
     if kind == "catalog":
-        found = _from_catalog(make, scope, suffix, over)
+        found = catalog_aggregate(make, scope, suffix, over)
         return replace(found, sql=found.sql.or_else(count))
     value = make.value(scope)
     template, type_ = dice.choice(_operations(value.type, over is not NOTHING))

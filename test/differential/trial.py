@@ -33,6 +33,7 @@ class Trial:
     workers: Workers
     explain_options: str  # if any, it is also run under EXPLAIN
     needs_rows: bool  # it is drawn again if its right answer is empty
+    advised: bool = False  # it is also given to advise()
 
 
 class Verdict(Enum):
@@ -110,10 +111,13 @@ def _judged(
 def _explain_fault(lab: Lab, trial: Trial) -> Difference | None:
     try:
         statement = statements_of(trial.query)[1][0]
-        explain(lab.subject, statement, options=trial.explain_options)
+        if trial.explain_options:
+            explain(lab.subject, statement, options=trial.explain_options)
+        if trial.advised and not trial.query.parameters:
+            lab.subject.execute("SELECT FROM join_opt.advise(%s)", [statement])
     except psycopg2.Error as raised:
         error = Error.of(raised)
-        return Difference(f"in EXPLAIN: {error.kind}", error.message)
+        return Difference(f"in EXPLAIN or advise(): {error.kind}", error.message)
     return None
 
 
@@ -141,7 +145,7 @@ def _compare(lab: Lab, trial: Trial) -> Outcome:
             outcome = Outcome(verdict, None, found.kind, found.detail)
             if verdict is Verdict.FAILED:
                 return outcome
-    if trial.explain_options and not _errors(actual):
+    if (trial.explain_options or trial.advised) and not _errors(actual):
         if found := _explain_fault(lab, trial):
             return Outcome(Verdict.FAILED, None, found.kind, found.detail)
     return outcome

@@ -44,21 +44,42 @@ _ROW_FRAMES = [
 ]
 
 
+_DURATIONS = ["'1 day'", "'24 hours'", "'1 month'", "'0'"]
+
+# The offsets of a RANGE frame, by the type of a column.  Adding one cannot overflow.
+_OFFSETS = {
+    **dict.fromkeys(["int2", "int4", "int8"], ["0", "1", "3::int8"]),
+    **dict.fromkeys(["numeric", "float4", "float8"], ["0", "0.5", "2"]),
+    **dict.fromkeys(["timestamp", "timestamptz", "timestamp(0)"], _DURATIONS),
+    **dict.fromkeys(["interval", "time", "timetz"], _DURATIONS),
+}
+
+
 def _over(partition: list[Expr], order: Sql) -> Sql:
     by = optional("PARTITION BY ", listed(key.sql for key in partition))
     return sql(" OVER (", by if partition else NOTHING, order, ")")
 
 
+def _range_frame(make: Expressions, rows: Rows) -> Sql:
+    dice = make.dice
+    columns = [c for c in rows.scope if c.stored and c.type.name in _OFFSETS]
+    if columns and dice.chance(0.7):
+        key = dice.choice(columns)
+        offset = dice.choice(_OFFSETS[key.type.name])
+    else:
+        key, offset = make.of_type(rows.scope, SMALL), make.count(2)
+    frame = dice.choice(["{0} PRECEDING", "BETWEEN {0} PRECEDING AND {0} FOLLOWING"])
+    order = sql(" ORDER BY ", frozen(key.sql), direction(dice))
+    return optional(order, " RANGE ", frame.format(offset))
+
+
 def _among_peers(make: Expressions, rows: Rows, partition: list[Expr]) -> Expr:
     dice, order = make.dice, NOTHING
-    if dice.chance(0.6):
+    if dice.chance(0.5):
         key = rows.key(make).sql
         order = optional(" ORDER BY ", key, direction(dice), dice.choice(_PEER_FRAMES))
-    elif dice.chance(0.4):
-        key, offset = make.of_type(rows.scope, SMALL).sql, make.count(2)
-        order = optional(
-            " ORDER BY ", key, direction(dice), f" RANGE {offset} PRECEDING"
-        )
+    elif dice.chance(0.6):
+        order = _range_frame(make, rows)
     over = _over(partition, order)
     if dice.chance(0.4):
         template, type_ = dice.choice(_RANKS)
