@@ -14,7 +14,7 @@
 #include "base/counters.h"
 #include "base/settings.h"
 #include "batch/rewrite.h"
-#include "executor/run.h"
+#include "executor/scan.h"
 #include "planner/estimates/supply.h"
 #include "planner/hooks.h"
 #include "stage/stage.h"

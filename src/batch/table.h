@@ -84,10 +84,6 @@ extern void batch_table_reset(BatchTable *table);
 /* Makes an empty table keep what it is given in shared memory. */
 extern void batch_table_share(BatchTable *table, dsa_area *area);
 
-/* Once it is indexed, the area owns it, and any process can attach an empty table. */
-extern dsa_pointer batch_table_publish(BatchTable *table);
-extern void batch_table_attach(BatchTable *table, dsa_area *area, dsa_pointer pointer);
-
 /*
  * Hashes are always indexed by position in the batch.  A table is filled either by
  * appending and then indexing once, or by inserting.  An empty one takes any row.

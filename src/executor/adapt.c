@@ -1,162 +1,174 @@
 /*
  * adapt.c
- *	  Produces a join's inputs, the smaller first, and decides again from their true
- *	  sizes.
+ *	  Produces a join's inputs, the smaller first, and decides its strategy again from
+ *	  their true sizes.
  *
- * The planner gave both sides an exchange by the join key, and left dormant the one that
- * its strategy does not need.  A dormant exchange is just its input's SQL.  So changing
- * the strategy is waking one, or putting one to sleep, and no row is produced twice.
+ * The planner gave both sides of a paired join an exchange by the join key, and made
+ * optional the one that its strategy does not need.  A bypassed exchange is just its
+ * input's SQL, and a broadcast is written in the same buckets as a shuffle.  So to change
+ * the strategy we only change the route of the side that has been produced, and bypass
+ * the other side's exchange or cease to.
  */
 #include "postgres.h"
 
-#include "executor/run.h"
+#include "executor/adapt.h"
+#include "executor/balance.h"
+#include "executor/output.h"
+#include "executor/schedule.h"
 
 /*
- * A side that stays in place is worth a stage of its own for its keys if it is this much
- * smaller.
+ * A side that is in place needs no stage of its own.  It gets one, for the sake of its
+ * keys or its size, if it has at most so many rows and the other has so many times more.
  */
-#define WAKE_RATIO 4
-#define WAKE_MAX_ROWS 300000
+#define MEASURE_MAX_ROWS 300000
+#define MEASURE_RATIO 4
 
-static Step *
-side_of(const Step *join, int side)
+static bool
+is_in_place(const Step *side)
 {
-	return list_nth(join->inputs, side);
+	return step_is_exchange(side) && step_exchange(side)->role == EXCHANGE_ROLE_IN_PLACE;
 }
 
-static double
-threshold(void)
+static bool
+is_produced(const Run *run, const Step *exchange)
 {
-	int kilobytes = join_opt_settings.adaptive_broadcast_threshold;
+	return run_exchange(run, exchange)->state == EXCHANGE_PRODUCED;
+}
 
-	return 1024.0 * (kilobytes >= 0 ? kilobytes : join_opt_settings.broadcast_threshold);
+/* Do the settings allow a broadcast of this size? */
+static bool
+fits_broadcast(const Run *run, const Step *exchange, BucketSize size)
+{
+	int threshold = join_opt_settings.adaptive_broadcast_threshold >= 0
+						? join_opt_settings.adaptive_broadcast_threshold
+						: join_opt_settings.broadcast_threshold;
+
+	return size.raw_bytes <= threshold * INT64CONST(1024) &&
+		   run_other_broadcast_bytes(run, exchange) + size.raw_bytes <=
+			   join_opt_settings.max_broadcast_size * INT64CONST(1024);
 }
 
 static void
-change_strategy(Step *join, Strategy strategy, const Step *side, BucketSize size)
+change_strategy(Run *run, const Step *join, Strategy strategy, int side, BucketSize size)
 {
-	join->planned_strategy = join->strategy;
-	join->strategy = strategy;
-	join->reason = psprintf("%s; but %s turned out to be %s", join->reason, side->name,
-							settings_format_size((double) size.raw_bytes));
+	JoinRun *decided = run_join(run, join);
+
+	Assert(step_join(join)->may_switch && decided->surprise == NULL);
+	decided->strategy = strategy;
+	decided->surprise = step_input(join, side);
+	decided->surprise_bytes = size.raw_bytes;
+	run_exchange(run, decided->surprise)->route.kind =
+		strategy == STRATEGY_BROADCAST ? STEP_BROADCAST : STEP_SHUFFLE;
 }
 
 static bool
-fits_broadcast(Run *run, BucketSize size)
+should_broadcast(const Run *run, const Step *join, int side, BucketSize size)
 {
-	return (double) (run->broadcast_bytes + size.raw_bytes) <=
-		   join_opt_settings.max_broadcast_size * 1024.0;
-}
-
-/* The other side then joins where it is made, which must be where the join runs. */
-static bool
-should_broadcast(Run *run, const Step *join, int side, BucketSize size)
-{
-	const Step *other = side_of(join, 1 - side);
-	const Step *source = linitial(other->inputs);
+	const JoinPart *planned = step_join(join);
+	const Step *other = step_input(join, 1 - side);
 	double copies = list_length(join->workers) - 1;
-	double other_bytes =
-		run_step(run, other)->is_prepared
-			? (double) outputs_size(run_step(run, other)->outputs).raw_bytes
-			: other->bytes;
+	double other_bytes;
 
-	return join->may_switch && !join->keeps_placement &&
-		   join_may_copy(join->join_type, side) && !other->stays &&
-		   source->kind != STEP_LOCAL &&
-		   list_difference_int(source->workers, join->workers) == NIL &&
-		   (double) size.raw_bytes <= threshold() && fits_broadcast(run, size) &&
+	if (!planned->may_switch || planned->keeps_placement ||
+		run_join(run, join)->surprise != NULL || !join_may_copy(planned->type, side))
+		return false;
+
+	/* The other side would be joined where it is made, so the join must run there. */
+	if (is_in_place(other) || step_input(other, 0)->kind == STEP_LOCAL ||
+		list_difference_int(step_input(other, 0)->workers, join->workers) != NIL)
+		return false;
+
+	other_bytes = is_produced(run, other)
+					  ? (double) outputs_size(run_exchange(run, other)->outputs).raw_bytes
+					  : other->bytes;
+	return fits_broadcast(run, step_input(join, side), size) &&
 		   (double) size.raw_bytes * copies < other_bytes;
 }
 
-static void
-switch_to_broadcast(Run *run, Step *join, int side, BucketSize size)
+static BucketSize
+produce_shuffled_side(Run *run, const Step *join, int side)
 {
-	Step *other = side_of(join, 1 - side);
+	const Step *other = step_input(join, 1 - side);
+	BucketSize size = schedule_produce(run, step_input(join, side));
 
-	change_strategy(join, STRATEGY_BROADCAST, side_of(join, side), size);
-	side_of(join, side)->kind = STEP_BROADCAST;
-	run->broadcast_bytes += size.raw_bytes;
-	if (run_step(run, other)->is_prepared)
-		balance_leave_in_place(other);
+	if (!should_broadcast(run, join, side, size))
+		return size;
+	change_strategy(run, join, STRATEGY_BROADCAST, side, size);
+	if (is_produced(run, other))
+		balance_leave_in_place(run, other);
 	else
-		other->is_dormant = true;
+		run_set_state(run, other, EXCHANGE_BYPASSED);
+	return size;
 }
 
 static BucketSize
-fill_broadcast_side(Run *run, Step *join, int side)
+produce_broadcast_side(Run *run, const Step *join, int side)
 {
-	Step *exchange = side_of(join, side);
+	const Step *exchange = step_input(join, side);
 	BucketSize size;
 
-	if (!join->may_switch)
-		return schedule_fill_broadcast(run, exchange);
+	if (!step_join(join)->may_switch)
+		return schedule_produce_broadcast(run, exchange);
 
-	size = schedule_fill(run, exchange, 0);
-	if (fits_broadcast(run, size) && (double) size.raw_bytes <= threshold())
-	{
-		run->broadcast_bytes += size.raw_bytes;
+	size = schedule_produce(run, exchange);
+	if (fits_broadcast(run, exchange, size))
 		return size;
-	}
-	change_strategy(join, STRATEGY_SHUFFLE, exchange, size);
-	exchange->kind = STEP_SHUFFLE;
-	side_of(join, 1 - side)->is_dormant = false;
-	join->keeps_placement = false;
+	change_strategy(run, join, STRATEGY_SHUFFLE, side, size);
+	run_set_state(run, step_input(join, 1 - side), EXCHANGE_WAITING);
 	return size;
 }
 
 /* Returns false if the join can have no rows. */
 static bool
-prepare_side(Run *run, Step *join, int side)
+prepare_side(Run *run, const Step *join, int side)
 {
-	Step *exchange = side_of(join, side);
+	const Step *input = step_input(join, side);
 	BucketSize size;
 
-	if (!step_is_read(exchange) || exchange->kind == STEP_SHARED || exchange->restores)
+	if (!run_cuts_at(run, input) || input->kind == STEP_SHARED)
 	{
-		schedule_prepare(run, exchange);
+		schedule_prepare(run, input);
 		return true;
 	}
-
-	if (exchange->kind == STEP_BROADCAST)
-		size = fill_broadcast_side(run, join, side);
-	else
-	{
-		size = schedule_fill(run, exchange, 0);
-		if (join->is_paired && join->planned_strategy == STRATEGY_AUTO &&
-			should_broadcast(run, join, side, size))
-			switch_to_broadcast(run, join, side, size);
-	}
+	size = input->kind == STEP_BROADCAST ? produce_broadcast_side(run, join, side)
+										 : produce_shuffled_side(run, join, side);
 	return size.rows > 0 || !join_opt_settings.adaptive ||
-		   join_preserves(join->join_type, 1 - side);
+		   join_preserves(step_join(join)->type, 1 - side);
 }
 
 static bool
-is_worth_waking(const Step *join, const Step *small, const Step *large)
+is_worth_measuring(const Step *join, const Step *small, const Step *large)
 {
-	bool wants_keys =
-		small->output.keys.filter_bytes > 0 || small->output.keys.probes != NIL;
+	const KeySpec *keys = &step_exchange(small)->output.keys;
 
-	return small->stays && (wants_keys || join->may_switch) &&
-		   small->rows <= WAKE_MAX_ROWS && small->rows * WAKE_RATIO <= large->rows;
+	return (keys->filter_bytes > 0 || keys->probes != NIL ||
+			step_join(join)->may_switch) &&
+		   small->rows <= MEASURE_MAX_ROWS && small->rows * MEASURE_RATIO <= large->rows;
 }
 
 void
-adapt_join(Run *run, Step *join)
+adapt_join(Run *run, const Step *join)
 {
-	int first = join->first_side;
-	Step *small = side_of(join, first);
+	const JoinPart *planned = step_join(join);
+	JoinRun *decided = run_join(run, join);
+	int first = planned->first_side;
+	const Step *small = step_input(join, first);
 
-	if (is_worth_waking(join, small, side_of(join, 1 - first)))
-		small->is_dormant = false;
-	else if (small->stays)
+	if (is_in_place(small) &&
+		is_worth_measuring(join, small, step_input(join, 1 - first)))
+		run_set_state(run, small, EXCHANGE_WAITING);
+	else if (is_in_place(small))
 		first = 1 - first;
 
-	/* Whatever else is below an empty join never runs, and reads as empty. */
-	join->is_empty =
-		!prepare_side(run, join, first) || !prepare_side(run, join, 1 - first);
-	if (join->is_empty)
-		join->reason = psprintf("%s; ended early, as a side had no rows", join->reason);
-	else if (join->is_paired && join->strategy == STRATEGY_SHUFFLE &&
-			 !join->keeps_placement)
+	if (!prepare_side(run, join, first) || !prepare_side(run, join, 1 - first))
+	{
+		decided->ended_early = true;
+		run_set_empty(run, join);
+		return;
+	}
+
+	/* If a broadcast became a shuffle, an exchange above restores the placement. */
+	if (planned->is_paired && decided->strategy == STRATEGY_SHUFFLE &&
+		(!planned->keeps_placement || decided->surprise != NULL))
 		balance_buckets(run, join);
 }

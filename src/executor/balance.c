@@ -10,7 +10,9 @@
 
 #include "utils/float.h"
 
-#include "executor/run.h"
+#include "executor/balance.h"
+#include "executor/output.h"
+#include "executor/schedule.h"
 
 /* How far past an even share a worker may go to keep rows that it already has. */
 #define LOCALITY_ALLOWANCE 1.05
@@ -29,29 +31,44 @@ typedef struct BucketGroup
 typedef struct Balance
 {
 	Run *run;
-	Step *join;
-	Step *sides[2];
-	int nbuckets; /* that slots lead to */
+	const Step *join;
+	const Step *sides[2];
+	int nbuckets; /* without the one for NULL keys */
 	double *load; /* rows, by worker */
 } Balance;
 
 static List *
 outputs_of(const Balance *balance, int side)
 {
-	return run_step(balance->run, balance->sides[side])->outputs;
+	return run_exchange(balance->run, balance->sides[side])->outputs;
+}
+
+/* Returns where each of a side's buckets is to go. */
+static List *
+places_of(const Balance *balance, int side)
+{
+	return run_exchange(balance->run, balance->sides[side])->route.bucket_workers;
 }
 
 static void
-send_bucket(Step *exchange, int bucket, int where)
+send_bucket(Balance *balance, int side, int bucket, int where)
 {
-	lfirst_int(list_nth_cell(exchange->bucket_workers, bucket)) = where;
+	lfirst_int(list_nth_cell(places_of(balance, side), bucket)) = where;
+}
+
+static bool
+is_in_place(const Balance *balance, int side)
+{
+	return step_exchange(balance->sides[side])->role == EXCHANGE_ROLE_IN_PLACE;
 }
 
 void
-balance_leave_in_place(Step *exchange)
+balance_leave_in_place(Run *run, const Step *exchange)
 {
-	for (int bucket = 0; bucket < list_length(exchange->bucket_workers); bucket++)
-		send_bucket(exchange, bucket, BUCKET_STAYS);
+	ListCell *cell;
+
+	foreach (cell, run_exchange(run, exchange)->route.bucket_workers)
+		lfirst_int(cell) = BUCKET_IN_PLACE;
 }
 
 static int
@@ -61,7 +78,7 @@ compare_sizes(const void *a, const void *b)
 		   (*(const int64 *) a < *(const int64 *) b);
 }
 
-/* The size above which a bucket of this side is hot, and can be split. */
+/* Returns the size above which a bucket of this side is hot, and can be split. */
 static double
 hot_limit(const Balance *balance, int side)
 {
@@ -70,8 +87,8 @@ hot_limit(const Balance *balance, int side)
 	int median = (balance->nbuckets - 1) / 2;
 
 	if (!join_opt_settings.skew_join ||
-		!join_may_copy(balance->join->join_type, 1 - side) ||
-		balance->sides[side]->stays || list_length(outputs) < 2)
+		!join_may_copy(step_join(balance->join)->type, 1 - side) ||
+		is_in_place(balance, side) || list_length(outputs) < 2)
 		return get_float8_infinity();
 	for (int bucket = 0; bucket < balance->nbuckets; bucket++)
 		sizes[bucket] = outputs_bucket_size(outputs, bucket).raw_bytes;
@@ -98,10 +115,13 @@ split_hot_buckets(Balance *balance)
 			continue;
 
 		/* A side that was to stay in place must be written out, to copy a part of it. */
-		if (balance->sides[1 - hot]->is_dormant)
-			schedule_fill(balance->run, balance->sides[1 - hot], 0);
-		send_bucket(balance->sides[hot], bucket, BUCKET_STAYS);
-		send_bucket(balance->sides[1 - hot], bucket, BUCKET_EVERYWHERE);
+		if (!run_cuts_at(balance->run, balance->sides[1 - hot]))
+		{
+			run_set_state(balance->run, balance->sides[1 - hot], EXCHANGE_WAITING);
+			(void) schedule_produce(balance->run, balance->sides[1 - hot]);
+		}
+		send_bucket(balance, hot, bucket, BUCKET_IN_PLACE);
+		send_bucket(balance, 1 - hot, bucket, BUCKET_EVERYWHERE);
 		run_stats(balance->run, balance->join)->skewed_buckets++;
 	}
 }
@@ -112,7 +132,7 @@ weigh_bucket(Balance *balance, int bucket, BucketGroup *group)
 {
 	for (int side = 0; side < 2; side++)
 	{
-		List *places = balance->sides[side]->bucket_workers;
+		List *places = places_of(balance, side);
 		List *outputs = bucket < list_length(places) ? outputs_of(balance, side) : NIL;
 		ListCell *cell;
 
@@ -122,7 +142,7 @@ weigh_bucket(Balance *balance, int bucket, BucketGroup *group)
 			BucketSize *size = output_bucket(output, bucket);
 			bool on_worker = output->worker != COORDINATOR;
 
-			if (list_nth_int(places, bucket) == BUCKET_STAYS && on_worker)
+			if (list_nth_int(places, bucket) == BUCKET_IN_PLACE && on_worker)
 				balance->load[output->worker] += (double) size->rows;
 			if (list_nth_int(places, bucket) < 0)
 				continue;
@@ -145,11 +165,11 @@ merge_small_buckets(Balance *balance)
 	List *groups = NIL;
 	BucketGroup *group = NULL;
 
-	/* One further, for the NULL keys that a side may have set apart. */
+	/* The loop goes one further, for the NULL keys that a side may have set apart. */
 	for (int bucket = 0; bucket <= balance->nbuckets; bucket++)
 	{
 		bool movable = bucket < balance->nbuckets &&
-					   list_nth_int(balance->sides[0]->bucket_workers, bucket) >= 0;
+					   list_nth_int(places_of(balance, 0), bucket) >= 0;
 		double bytes = !movable
 						   ? 0
 						   : (double) (outputs_bucket_size(outputs_of(balance, 0), bucket)
@@ -180,7 +200,7 @@ compare_groups(const ListCell *a, const ListCell *b)
 	return (one->rows < other->rows) - (one->rows > other->rows);
 }
 
-/* Of the workers with room, the one that has most of it; else the least loaded. */
+/* Chooses the worker with room that has most of the group, else the least loaded. */
 static int
 choose_worker(const Balance *balance, const BucketGroup *group, double capacity)
 {
@@ -220,21 +240,21 @@ assign_buckets(Balance *balance)
 		balance->load[worker] += group->rows;
 		foreach (bucket, group->buckets)
 			for (int side = 0; side < 2; side++)
-				send_bucket(balance->sides[side], lfirst_int(bucket), worker);
+				send_bucket(balance, side, lfirst_int(bucket), worker);
 	}
 	run_stats(balance->run, balance->join)->merged_buckets = list_length(groups);
 }
 
 void
-balance_buckets(Run *run, Step *join)
+balance_buckets(Run *run, const Step *join)
 {
 	Balance balance = {run, join, {linitial(join->inputs), lsecond(join->inputs)}};
-	const OutputSpec *spec = &balance.sides[0]->output;
+	const OutputSpec *spec = &step_exchange(balance.sides[0])->output;
 
 	balance.nbuckets = spec->routing.nbuckets - (spec->keys.nulls == NULL_KEYS_APART);
 	balance.load = palloc0(run_nworkers(run) * sizeof(double));
 	split_hot_buckets(&balance);
-	if (join_opt_settings.adaptive && !balance.sides[0]->stays &&
-		!balance.sides[1]->stays)
+	if (join_opt_settings.adaptive && !is_in_place(&balance, 0) &&
+		!is_in_place(&balance, 1))
 		assign_buckets(&balance);
 }

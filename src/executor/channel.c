@@ -6,7 +6,8 @@
 
 #include "utils/memutils.h"
 
-#include "executor/run.h"
+#include "executor/channel.h"
+#include "executor/release.h"
 #include "remote/transfer.h"
 
 Call *
@@ -14,8 +15,7 @@ channel_new_call(Run *run, int worker, RequestKind kind, void *owner)
 {
 	Call *call = control_new_call(run_worker(run, worker), kind, owner);
 
-	call->request.release = run->to_release[worker];
-	run->to_release[worker] = NIL;
+	call->request.release = release_take(run, worker);
 	return call;
 }
 
@@ -23,25 +23,6 @@ void
 channel_call(Run *run, List *calls)
 {
 	run->state->coordinator_bytes += control_call(calls);
-}
-
-void
-channel_release_later(Run *run, int worker, int spool)
-{
-	if (spool != 0)
-		run->to_release[worker] = list_append_unique_int(run->to_release[worker], spool);
-}
-
-void
-channel_release_all(Run *run)
-{
-	List *calls = NIL;
-
-	outputs_release(run, run->kept);
-	for (int worker = 0; worker < run_nworkers(run); worker++)
-		if (run->to_release[worker] != NIL)
-			calls = lappend(calls, channel_new_call(run, worker, REQUEST_RELEASE, NULL));
-	channel_call(run, calls);
 }
 
 /* Copies one chunk of each unfinished transfer; false if there was none. */

@@ -4,7 +4,11 @@
  */
 #include "postgres.h"
 
-#include "executor/run.h"
+#include "executor/deliver.h"
+#include "executor/limits.h"
+#include "executor/move.h"
+#include "executor/output.h"
+#include "executor/release.h"
 
 static StageInput *
 reuse_inputs(Run *run, const Step *exchange, const StageInput *delivered)
@@ -27,19 +31,26 @@ deliver(void *argument)
 	Delivery *delivery = argument;
 	Run *run = delivery->run;
 	const Step *exchange = delivery->exchange;
-	StepRun *shared = exchange->twin != 0 ? &run->steps[exchange->twin] : NULL;
+	ExchangeRun *progress = run_exchange(run, exchange);
+	int reuse_id = step_exchange(exchange)->reuse_id;
+	ExchangeRun *shared = NULL;
 	instr_time start;
 
+	/* A skipped exchange delivers no rows, so another must not reuse its inputs. */
+	if (reuse_id != 0 && progress->route.kind == STEP_BROADCAST &&
+		progress->state == EXCHANGE_PRODUCED)
+		shared = run_exchange_by_id(run, reuse_id);
+
 	INSTR_TIME_SET_CURRENT(start);
-	if (shared != NULL && shared->delivered != NULL && exchange->kind == STEP_BROADCAST)
-		delivery->inputs = reuse_inputs(run, exchange, shared->delivered);
+	if (shared != NULL && shared->reusable_inputs != NULL)
+		delivery->inputs = reuse_inputs(run, exchange, shared->reusable_inputs);
 	else
-		delivery->inputs = move_to_workers(
-			run, exchange, &run_step(run, exchange)->outputs, delivery->workers,
-			exchange->kind == STEP_SHUFFLE && exchange->twin == 0);
-	if (shared != NULL && exchange->kind == STEP_BROADCAST &&
+		delivery->inputs =
+			move_to_workers(run, &progress->route, &progress->outputs, delivery->workers,
+							progress->route.kind == STEP_SHUFFLE && reuse_id == 0);
+	if (shared != NULL &&
 		list_difference_int(exchange->workers, delivery->workers) == NIL)
-		shared->delivered = delivery->inputs;
+		shared->reusable_inputs = delivery->inputs;
 	run_add_time(run, delivery->exchange, start);
 }
 
@@ -51,45 +62,28 @@ deliver_inputs(Run *run, List *members, List *workers)
 	ListCell *cell;
 
 	foreach (cell, members)
-		if (step_is_read((Step *) lfirst(cell)) &&
-			((Step *) lfirst(cell))->kind == STEP_BROADCAST)
+		if (run_kind(run, lfirst(cell)) == STEP_BROADCAST)
 			broadcast_bytes +=
-				outputs_size(run_step(run, (Step *) lfirst(cell))->outputs).raw_bytes;
+				outputs_size(run_exchange(run, (const Step *) lfirst(cell))->outputs)
+					.raw_bytes;
 	limits_check_broadcast_size(broadcast_bytes);
 
 	foreach (cell, members)
 	{
-		Step *step = lfirst(cell);
+		const Step *step = lfirst(cell);
 		Delivery *delivery = palloc(sizeof(Delivery));
 
-		if (!step_is_read(step))
+		if (!run_cuts_at(run, step))
 			continue;
 		*delivery = (Delivery){run, step, workers};
-		if (step->kind == STEP_BROADCAST)
-			limits_run_broadcast(deliver, delivery, &run_step(run, step)->broadcast_ms);
+		if (run_kind(run, step) == STEP_BROADCAST)
+			limits_run_broadcast(deliver, delivery,
+								 &run_exchange(run, step)->broadcast_ms);
 		else
 			deliver(delivery);
 		deliveries = lappend(deliveries, delivery);
 	}
 	return deliveries;
-}
-
-/* What another stage may read as well stays until the end of the run. */
-void
-deliver_release_input(Run *run, const StageInput *input, int worker, bool is_needed_again)
-{
-	ListCell *cell;
-
-	foreach (cell, input->extents)
-	{
-		Output *holder = output_create(worker, NIL);
-
-		holder->spool.id = ((Extent *) lfirst(cell))->spool;
-		if (is_needed_again)
-			run->kept = lappend(run->kept, holder);
-		else
-			outputs_release(run, list_make1(holder));
-	}
 }
 
 bool
@@ -114,6 +108,7 @@ deliver_again(List *deliveries, List *workers)
 	{
 		Delivery *delivery = lfirst(cell);
 		Run *run = delivery->run;
+		ExchangeRun *progress = run_exchange(run, delivery->exchange);
 		List *lacking = NIL;
 		StageInput *inputs;
 		ListCell *worker;
@@ -127,13 +122,12 @@ deliver_again(List *deliveries, List *workers)
 			lacking = lappend_int(lacking, lfirst_int(worker));
 			run_stats(run, delivery->exchange)->worker_rows[lfirst_int(worker)] -=
 				input->rows;
-			deliver_release_input(run, input, lfirst_int(worker), true);
+			release_input(run, input, lfirst_int(worker), RELEASE_AT_END);
 		}
 		if (lacking == NIL)
 			continue;
 		inputs =
-			move_to_workers(run, delivery->exchange,
-							&run_step(run, delivery->exchange)->outputs, lacking, false);
+			move_to_workers(run, &progress->route, &progress->outputs, lacking, false);
 		foreach (worker, lacking)
 			delivery->inputs[lfirst_int(worker)] = inputs[lfirst_int(worker)];
 	}
@@ -158,23 +152,22 @@ deliver_release(Run *run, List *deliveries, List *filters, List *workers)
 	{
 		Delivery *delivery = lfirst(cell);
 		const Step *exchange = delivery->exchange;
+		ReleaseTime when =
+			step_exchange(exchange)->reuse_id != 0 ? RELEASE_AT_END : RELEASE_SOON;
 
 		if (exchange->kind == STEP_SHARED)
 			continue;
-		if (exchange->twin != 0)
-			run->kept = list_concat(run->kept, run_step(run, exchange)->outputs);
-		else
-			outputs_release(run, run_step(run, exchange)->outputs);
+		release_outputs(run, run_exchange(run, exchange)->outputs, when);
 		foreach (worker, workers)
 		{
 			StageInput *input = &delivery->inputs[lfirst_int(worker)];
 
-			deliver_release_input(run, input, lfirst_int(worker), exchange->twin != 0);
+			release_input(run, input, lfirst_int(worker), when);
 			count_pulled_bytes(run, input);
 		}
 	}
 	foreach (cell, filters)
 		foreach (worker, workers)
-			deliver_release_input(run, (StageInput *) lfirst(cell) + lfirst_int(worker),
-								  lfirst_int(worker), true);
+			release_input(run, (StageInput *) lfirst(cell) + lfirst_int(worker),
+						  lfirst_int(worker), RELEASE_AT_END);
 }

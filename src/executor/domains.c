@@ -30,7 +30,7 @@ typedef struct DomainCheck
 static bool
 has_empty_groups(const Step *step)
 {
-	bool found = step->always_has_row || step->kind == STEP_SHARED;
+	bool found = step_always_has_row(step) || step->kind == STEP_SHARED;
 	ListCell *cell;
 
 	foreach (cell, step->inputs)

@@ -1,11 +1,16 @@
 /*
  * explain.c
  *	  Shows the tree of steps in EXPLAIN, in every format.
+ *
+ * The tree is shown as the last run left it, or as planned if there was none.  The
+ * figures are sums over all runs.
  */
 #include "postgres.h"
 
 #include "base/compat.h"
-#include "executor/run.h"
+#include "executor/explain.h"
+#include "executor/stage_text.h"
+#include "remote/control.h"
 
 static const char *const strategy_names[] = {
 	[STRATEGY_BROADCAST] = "Broadcast",
@@ -25,46 +30,61 @@ static const char *const transport_names[] = {
 	[TRANSPORT_REUSED] = "Reused",
 };
 
-static void explain_step(JoinOptState *state, Step *step, ExplainState *es,
+static void explain_step(const Run *run, const Step *step, ExplainState *es,
 						 const char *key);
 
-/* NULL for a step that is not shown. */
+/* Returns NULL for a step that is not shown. */
 static const char *
-label_of(const Step *step)
+label_of(const Run *run, const Step *step)
 {
-	if (step->is_dormant)
+	if (step_is_exchange(step) && !run_cuts_at(run, step))
 		return NULL;
-	if (step->kind == STEP_SHUFFLE)
-		return step->stays ? "Spool" : "Shuffle";
-	if (step->kind == STEP_BROADCAST)
+	if (run_kind(run, step) == STEP_SHUFFLE)
+		return step_exchange(step)->role == EXCHANGE_ROLE_IN_PLACE ? "Spool" : "Shuffle";
+	if (run_kind(run, step) == STEP_BROADCAST)
 		return "Broadcast";
-	return step->label;
+	return step->description.label;
 }
 
 static List *
-server_names(JoinOptState *state, List *workers)
+server_names(const Run *run, List *workers)
 {
 	List *names = NIL;
 	ListCell *cell;
 
 	foreach (cell, workers)
-		names =
-			lappend(names, worker_name(list_nth(state->plan->workers, lfirst_int(cell))));
+		names = lappend(names, worker_name(run_worker(run, lfirst_int(cell))));
 	return names;
 }
 
-/* Workers plan for themselves, so they may have chosen differently. */
-static void
-explain_join(const Step *step, const StepStats *stats, ExplainState *es)
+static const char *
+reason_of(const Step *join, const JoinRun *decided)
 {
+	const char *reason = join->description.reason;
+
+	if (decided->surprise != NULL)
+		reason = psprintf("%s; but %s turned out to be %s", reason,
+						  decided->surprise->description.tables,
+						  settings_format_size((double) decided->surprise_bytes));
+	if (decided->ended_early)
+		reason = psprintf("%s; ended early, as a side had no rows", reason);
+	return reason;
+}
+
+static void
+explain_join(const Run *run, const Step *step, ExplainState *es)
+{
+	const JoinRun *decided = run_join(run, step);
+	const StepStats *stats = run_stats(run, step);
 	StringInfoData methods;
 
-	ExplainPropertyText("Join Strategy", strategy_names[step->strategy], es);
-	if (step->planned_strategy != STRATEGY_AUTO)
-		ExplainPropertyText("Planned Strategy", strategy_names[step->planned_strategy],
+	ExplainPropertyText("Join Strategy", strategy_names[decided->strategy], es);
+	if (decided->strategy != step_join(step)->strategy)
+		ExplainPropertyText("Planned Strategy", strategy_names[step_join(step)->strategy],
 							es);
-	ExplainPropertyText("Reason", step->reason, es);
+	ExplainPropertyText("Reason", reason_of(step, decided), es);
 
+	/* Each worker plans for itself, so they may have chosen different methods. */
 	initStringInfo(&methods);
 	for (int method = METHOD_HASH; method <= METHOD_NESTED_LOOP; method++)
 		if (stats->methods & (1 << method))
@@ -72,7 +92,7 @@ explain_join(const Step *step, const StepStats *stats, ExplainState *es)
 							 method_names[method]);
 	if (methods.len > 0)
 		ExplainPropertyText("Join Method", methods.data, es);
-	if (es->analyze && step->strategy == STRATEGY_SHUFFLE)
+	if (es->analyze && decided->strategy == STRATEGY_SHUFFLE)
 		ExplainPropertyInteger("Skewed Partitions", NULL, stats->skewed_buckets, es);
 	if (stats->merged_buckets > 0)
 		ExplainPropertyInteger("Merged Partitions", NULL, stats->merged_buckets, es);
@@ -81,8 +101,8 @@ explain_join(const Step *step, const StepStats *stats, ExplainState *es)
 static void
 explain_moved_rows(const Step *step, const StepStats *stats, ExplainState *es)
 {
-	List *workers = step->kind == STEP_GATHER ? ((Step *) linitial(step->inputs))->workers
-											  : step->workers;
+	List *workers =
+		step->kind == STEP_GATHER ? step_input(step, 0)->workers : step->workers;
 	int64 least = PG_INT64_MAX;
 	int64 most = 0;
 	ListCell *cell;
@@ -102,47 +122,49 @@ explain_moved_rows(const Step *step, const StepStats *stats, ExplainState *es)
 	if (stats->was_filtered)
 		ExplainPropertyInteger("Rows Removed by Runtime Filter", NULL, stats->removed,
 							   es);
-	if (step->key_parameter != 0)
+	if (step_exchange(step)->key_parameter != 0)
 		ExplainPropertyInteger("Lookup Keys", NULL, stats->lookup_keys, es);
 	if (stats->relay_reason != NULL)
 		ExplainPropertyText("Relay Reason", stats->relay_reason, es);
 }
 
 static void
-explain_exchange(JoinOptState *state, const Step *step, ExplainState *es)
+explain_exchange(const Run *run, const Step *step, ExplainState *es)
 {
 	const Step *top = linitial(step->inputs);
 
-	if (step->kind == STEP_SHUFFLE)
-		ExplainPropertyInteger("Buckets", NULL,
-							   step->output.routing.nbuckets -
-								   (step->output.keys.nulls == NULL_KEYS_APART),
-							   es);
-	if (es->analyze && state->stats[step->id].ran)
-		explain_moved_rows(step, &state->stats[step->id], es);
+	if (run_kind(run, step) == STEP_SHUFFLE)
+		ExplainPropertyInteger(
+			"Buckets", NULL,
+			step_exchange(step)->output.routing.nbuckets -
+				(step_exchange(step)->output.keys.nulls == NULL_KEYS_APART),
+			es);
+	if (es->analyze && run_stats(run, step)->ran)
+		explain_moved_rows(step, run_stats(run, step), es);
 
 	/* The others' statements differ only in the shards that they name. */
 	if (es->verbose && top->kind != STEP_LOCAL)
-		ExplainPropertyText("Remote SQL", step_sql(top, linitial_int(top->workers)), es);
+		ExplainPropertyText("Remote SQL",
+							stage_text(run, top, linitial_int(top->workers)), es);
 }
 
 static void
-explain_heading(const Step *step, ExplainState *es)
+explain_heading(const Run *run, const Step *step, ExplainState *es)
 {
 	if (es->format != EXPLAIN_FORMAT_TEXT)
 	{
-		ExplainPropertyText("Step", label_of(step), es);
-		if (step->detail != NULL)
-			ExplainPropertyText("Source", step->detail, es);
+		ExplainPropertyText("Step", label_of(run, step), es);
+		if (step->description.detail != NULL)
+			ExplainPropertyText("Source", step->description.detail, es);
 		if (es->costs)
 			ExplainPropertyFloat("Estimated Rows", NULL, step->rows, 0, es);
 		return;
 	}
 
 	appendStringInfoSpaces(es->str, es->indent * 2);
-	appendStringInfo(es->str, "->  %s", label_of(step));
-	if (step->detail != NULL)
-		appendStringInfo(es->str, " on %s", step->detail);
+	appendStringInfo(es->str, "->  %s", label_of(run, step));
+	if (step->description.detail != NULL)
+		appendStringInfo(es->str, " on %s", step->description.detail);
 	if (es->costs)
 		appendStringInfo(es->str, "  (rows=%.0f)", step->rows);
 	appendStringInfoChar(es->str, '\n');
@@ -150,45 +172,45 @@ explain_heading(const Step *step, ExplainState *es)
 }
 
 static void
-explain_inputs(JoinOptState *state, const Step *step, ExplainState *es)
+explain_inputs(const Run *run, const Step *step, ExplainState *es)
 {
 	ListCell *cell;
 
 	foreach (cell, step->inputs)
 	{
-		Step *input = lfirst(cell);
+		const Step *input = lfirst(cell);
 
-		if (label_of(input) == NULL)
-			explain_inputs(state, input, es);
+		if (label_of(run, input) == NULL)
+			explain_inputs(run, input, es);
 		else
-			explain_step(state, input, es, NULL);
+			explain_step(run, input, es, NULL);
 	}
 }
 
 static void
-explain_step(JoinOptState *state, Step *step, ExplainState *es, const char *key)
+explain_step(const Run *run, const Step *step, ExplainState *es, const char *key)
 {
 	int indent = es->indent;
 
 	ExplainOpenGroup(key ? "Distributed-Plan" : "Input", key, true, es);
-	explain_heading(step, es);
+	explain_heading(run, step, es);
 	if (step->kind == STEP_JOIN)
-		explain_join(step, &state->stats[step->id], es);
+		explain_join(run, step, es);
 	else if (step_is_exchange(step) && step->kind != STEP_SHARED)
-		explain_exchange(state, step, es);
+		explain_exchange(run, step, es);
 	else if (step->kind == STEP_SHARDS)
 	{
-		ExplainPropertyInteger("Shards", NULL, list_length(step->shards), es);
-		if (state->stats[step->id].was_filtered)
-			ExplainPropertyInteger("Shards Pruned", NULL, state->stats[step->id].removed,
+		ExplainPropertyInteger("Shards", NULL, list_length(run_shards(run, step)), es);
+		if (run_stats(run, step)->was_filtered)
+			ExplainPropertyInteger("Shards Pruned", NULL, run_stats(run, step)->removed,
 								   es);
-		ExplainPropertyList("Servers", server_names(state, step->workers), es);
+		ExplainPropertyList("Servers", server_names(run, step->workers), es);
 	}
 
 	if (step->inputs != NIL)
 	{
 		ExplainOpenGroup("Inputs", "Inputs", false, es);
-		explain_inputs(state, step, es);
+		explain_inputs(run, step, es);
 		ExplainCloseGroup("Inputs", "Inputs", false, es);
 	}
 	ExplainCloseGroup(key ? "Distributed-Plan" : "Input", key, true, es);
@@ -227,6 +249,7 @@ void
 explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 {
 	JoinOptState *state = (JoinOptState *) node;
+	const Run *run = state->last_run ? state->last_run : run_create(state);
 
 	if (es->analyze)
 	{
@@ -235,5 +258,5 @@ explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 		ExplainPropertyInteger("Coordinator Bytes", NULL, state->coordinator_bytes, es);
 		explain_usage(state, es);
 	}
-	explain_step(state, &state->plan->root, es, "Distributed Plan");
+	explain_step(run, &state->plan->root, es, "Distributed Plan");
 }

@@ -6,7 +6,12 @@
 #include "postgres.h"
 
 #include "exchange/slices.h"
-#include "executor/run.h"
+#include "executor/channel.h"
+#include "executor/filters.h"
+#include "executor/move.h"
+#include "executor/output.h"
+#include "executor/parameters.h"
+#include "executor/release.h"
 
 static bool
 was_hit(List *summaries, int index)
@@ -25,19 +30,20 @@ was_hit(List *summaries, int index)
 }
 
 static void
-prune_shards(Run *run, Step *step, int source, List *summaries)
+prune_shards(Run *run, const Step *step, int source, List *summaries)
 {
 	ListCell *cell;
 
 	foreach (cell, step->inputs)
 		prune_shards(run, lfirst(cell), source, summaries);
-	if (step->pruned_by != source)
+	if (step->kind != STEP_SHARDS || step_shards(step)->pruned_by != source)
 		return;
 	run_stats(run, step)->was_filtered = true;
-	foreach (cell, step->shards)
+	foreach (cell, run_step(run, step)->as.shards)
 		if (!was_hit(summaries, ((ShardSelect *) lfirst(cell))->hit_index))
 		{
-			step->shards = foreach_delete_current(step->shards, cell);
+			run_step(run, step)->as.shards =
+				foreach_delete_current(run_step(run, step)->as.shards, cell);
 			run_stats(run, step)->removed++;
 		}
 }
@@ -82,7 +88,7 @@ large_part(const Output *output, int nslices)
 }
 
 static void
-learn_filter(Run *run, StepRun *progress)
+learn_filter(Run *run, ExchangeRun *progress)
 {
 	List *small = NIL;
 	List *large = NIL;
@@ -100,7 +106,7 @@ learn_filter(Run *run, StepRun *progress)
 		else
 			small = lappend(small, &output->keys.filter);
 	}
-	run->kept = list_concat(run->kept, large);
+	release_outputs(run, large, RELEASE_AT_END);
 	if (large == NIL)
 		progress->filter = keys_merge_filters(small);
 	if (small != NIL)
@@ -115,9 +121,8 @@ learn_filter(Run *run, StepRun *progress)
 	}
 
 	/* The coordinator filters the rows of a plain worker, and does not have the parts. */
-	foreach (cell, run->state->plan->workers)
-		if (((Worker *) lfirst(cell))->is_plain)
-			return;
+	if (run_has_plain_worker(run))
+		return;
 	progress->filter_parts = large;
 	progress->filter_slices = NIL;
 }
@@ -125,7 +130,7 @@ learn_filter(Run *run, StepRun *progress)
 void
 filters_learn(Run *run, const Step *exchange)
 {
-	StepRun *progress = run_step(run, exchange);
+	ExchangeRun *progress = run_exchange(run, exchange);
 	List *summaries = NIL;
 	ListCell *cell;
 
@@ -136,13 +141,13 @@ filters_learn(Run *run, const Step *exchange)
 		summaries = lappend(summaries, &output->keys);
 		run_stats(run, exchange)->removed += output->keys.rows_removed;
 	}
-	if (exchange->output.keys.filter_bytes > 0)
+	if (step_exchange(exchange)->output.keys.filter_bytes > 0)
 		learn_filter(run, progress);
-	if (exchange->output.keys.probes != NIL)
+	if (step_exchange(exchange)->output.keys.probes != NIL)
 		prune_shards(run, &run->state->plan->root, exchange->id, summaries);
-	if (exchange->key_parameter != 0)
+	if (step_exchange(exchange)->key_parameter != 0)
 		parameters_set_keys(run, exchange, progress->outputs);
-	if (exchange->range_parameter != 0)
+	if (step_exchange(exchange)->range_parameter != 0)
 	{
 		KeyRange range = key_range_empty();
 
@@ -158,7 +163,7 @@ merge_slices(Run *run, List *parts)
 {
 	const Output *first = linitial(parts);
 	int nslices = list_length(first->buckets);
-	Step spread = {.kind = STEP_SHUFFLE};
+	Route spread = {.kind = STEP_SHUFFLE};
 	StageInput *inputs;
 	List *calls = NIL;
 	List *merged = NIL;
@@ -178,7 +183,7 @@ merge_slices(Run *run, List *parts)
 			control_new_call(run_worker(run, lfirst_int(worker)), REQUEST_MERGE, NULL);
 
 		call->request.slices = inputs[lfirst_int(worker)];
-		deliver_release_input(run, &call->request.slices, lfirst_int(worker), true);
+		release_input(run, &call->request.slices, lfirst_int(worker), RELEASE_AT_END);
 		calls = lappend(calls, call);
 	}
 	channel_call(run, calls);
@@ -187,7 +192,7 @@ merge_slices(Run *run, List *parts)
 		merged = lappend(merged, slices_output(lfirst_int(worker),
 											   ((Call *) lfirst(cell))->reply.spool, 1,
 											   first->large_filter_size / nslices));
-	run->kept = list_concat(run->kept, merged);
+	release_outputs(run, merged, RELEASE_AT_END);
 	return merged;
 }
 
@@ -197,16 +202,15 @@ filters_deliver(Run *run, const Step *exchange, List *workers)
 	List *inputs = NIL;
 	ListCell *cell;
 
-	foreach (cell, exchange->output.keys.filters)
+	foreach (cell, step_exchange(exchange)->output.keys.filters)
 	{
 		int source = ((KeyFilter *) lfirst(cell))->source;
-		StepRun *progress = &run->steps[source];
+		ExchangeRun *progress = run_exchange_by_id(run, source);
 		ListCell *worker;
 
-		/* Step 0 is none of the plan's, so EXPLAIN does not take these for its rows. */
-		Step copy = {.kind = STEP_SHUFFLE,
-					 .workers = workers,
-					 .bucket_workers = list_make1_int(BUCKET_EVERYWHERE)};
+		Route copy = {.kind = STEP_SHUFFLE,
+					  .workers = workers,
+					  .bucket_workers = list_make1_int(BUCKET_EVERYWHERE)};
 
 		if (progress->filter_parts == NIL)
 			continue;

@@ -8,7 +8,7 @@
 
 #include "nodes/extensible.h"
 
-#include "executor/run.h"
+#include "executor/inputs.h"
 
 void
 inputs_begin(CustomScanState *node, EState *estate, int eflags)

@@ -9,7 +9,9 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
-#include "executor/run.h"
+#include "base/counters.h"
+#include "base/settings.h"
+#include "executor/limits.h"
 
 #define SHUFFLE_HINT                                                                      \
 	"or avoid the broadcast: ANALYZE the tables, lower join_opt.broadcast_threshold, or " \

@@ -11,7 +11,10 @@
 #include "miscadmin.h"
 
 #include "base/compat.h"
-#include "executor/run.h"
+#include "executor/channel.h"
+#include "executor/move.h"
+#include "executor/output.h"
+#include "executor/seed.h"
 #include "remote/handshake.h"
 #include "remote/link.h"
 #include "remote/transfer.h"
@@ -27,17 +30,23 @@ typedef struct Share
 typedef struct Move
 {
 	Run *run;
-	const Step *exchange;
+	const Route *route;
 	StageInput *inputs; /* by worker */
 	bool overlaps;		/* pulls are left to the stage, which runs meanwhile */
 	List *pulled;		/* of Share */
 	List *sent;			/* likewise, by the coordinator */
 } Move;
 
+static StepStats *
+stats_of(const Move *move)
+{
+	return &move->run->state->stats[move->route->step];
+}
+
 static void
 note_transport(Move *move, Transport transport, const char *reason)
 {
-	StepStats *stats = run_stats(move->run, move->exchange);
+	StepStats *stats = stats_of(move);
 
 	stats->transport = Max(stats->transport, transport);
 	if (reason != NULL && stats->relay_reason == NULL)
@@ -55,20 +64,20 @@ whole_part(int spool, int part, int64 size)
 }
 
 static bool
-goes_to(const Step *exchange, const Output *output, int bucket, int consumer)
+goes_to(const Route *route, const Output *output, int bucket, int consumer)
 {
 	int place = BUCKET_EVERYWHERE;
 
-	if (exchange->kind == STEP_SHUFFLE)
-		place = list_nth_int(exchange->bucket_workers, bucket);
-	else if (exchange->kind == STEP_SHARED)
-		place = BUCKET_STAYS;
+	if (route->kind == STEP_SHUFFLE)
+		place = list_nth_int(route->bucket_workers, bucket);
+	else if (route->kind == STEP_SHARED)
+		place = BUCKET_IN_PLACE;
 
 	/* Rows that could stay, but were not made on a consumer, go to the first. */
-	if (place == BUCKET_STAYS)
-		place = list_member_int(exchange->workers, output->worker)
+	if (place == BUCKET_IN_PLACE)
+		place = list_member_int(route->workers, output->worker)
 					? output->worker
-					: linitial_int(exchange->workers);
+					: linitial_int(route->workers);
 	return place == consumer || place == BUCKET_EVERYWHERE;
 }
 
@@ -85,7 +94,7 @@ find_share(Move *move, Output *output, int consumer, int64 *rows)
 	{
 		BucketSize *size = output_bucket(output, bucket);
 
-		if (size->rows == 0 || !goes_to(move->exchange, output, bucket, consumer))
+		if (size->rows == 0 || !goes_to(move->route, output, bucket, consumer))
 			continue;
 		share->extents = lappend(
 			share->extents, whole_part(output->spool.id, bucket, size->stored_bytes));
@@ -100,7 +109,7 @@ sort_shares(Move *move, List *outputs, int consumer)
 	StageInput *input = &move->inputs[consumer];
 	ListCell *cell;
 
-	input->step = move->exchange->id;
+	input->step = move->route->step;
 	foreach (cell, outputs)
 	{
 		Output *output = lfirst(cell);
@@ -118,7 +127,7 @@ sort_shares(Move *move, List *outputs, int consumer)
 			note_transport(move, TRANSPORT_DIRECT, NULL);
 		}
 	}
-	run_stats(move->run, move->exchange)->worker_rows[consumer] += input->rows;
+	stats_of(move)->worker_rows[consumer] += input->rows;
 }
 
 static Call *
@@ -179,7 +188,7 @@ pull_shares(Move *move, List *consumers)
 		return;
 
 	/* A cached plan may outlive what the session knew of the workers. */
-	handshake_meet(move->run->state->plan->workers);
+	handshake_meet(move->run->workers);
 	foreach (cell, consumers)
 	{
 		Call *call = make_pull_call(move, lfirst_int(cell));
@@ -363,7 +372,7 @@ seed_if_large(Move *move, List **outputs, List *workers)
 	Output *output = *outputs ? linitial(*outputs) : NULL;
 	char *failure;
 
-	if (move->exchange->kind != STEP_BROADCAST || output == NULL ||
+	if (move->route->kind != STEP_BROADCAST || output == NULL ||
 		output->worker != COORDINATOR || run_worker(move->run, worker)->is_plain ||
 		outputs_size(*outputs).stored_bytes <= (int64) INLINE_BYTES)
 		return;
@@ -372,11 +381,10 @@ seed_if_large(Move *move, List **outputs, List *workers)
 }
 
 StageInput *
-move_to_workers(Run *run, const Step *exchange, List **produced, List *workers,
+move_to_workers(Run *run, const Route *route, List **produced, List *workers,
 				bool overlaps)
 {
-	Move move = {run, exchange, palloc0(run_nworkers(run) * sizeof(StageInput)),
-				 overlaps};
+	Move move = {run, route, palloc0(run_nworkers(run) * sizeof(StageInput)), overlaps};
 	List *outputs;
 	ListCell *cell;
 
@@ -386,7 +394,7 @@ move_to_workers(Run *run, const Step *exchange, List **produced, List *workers,
 	/* A stage may also run where this input has no rows to give. */
 	foreach (cell, workers)
 		sort_shares(&move,
-					list_member_int(exchange->workers, lfirst_int(cell)) ? outputs : NIL,
+					list_member_int(route->workers, lfirst_int(cell)) ? outputs : NIL,
 					lfirst_int(cell));
 	pull_shares(&move, workers);
 	download_shares(&move, outputs);
@@ -396,15 +404,15 @@ move_to_workers(Run *run, const Step *exchange, List **produced, List *workers,
 }
 
 List *
-move_to_coordinator(Run *run, const Step *exchange, List *outputs)
+move_to_coordinator(Run *run, const Route *route, List *outputs)
 {
-	Move move = {run, exchange};
+	Move move = {run, route};
 	ListCell *cell;
 
 	foreach (cell, outputs)
 	{
 		Output *output = lfirst(cell);
-		int64 *rows = &run_stats(run, exchange)->worker_rows[output->worker];
+		int64 *rows = &stats_of(&move)->worker_rows[output->worker];
 
 		move.sent = lappend(move.sent, find_share(&move, output, COORDINATOR, rows));
 	}

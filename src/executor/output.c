@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "executor/run.h"
+#include "executor/output.h"
 
 Output *
 output_create(int worker, List *buckets)
@@ -25,6 +25,33 @@ output_of_spool(int worker, const Spool *spool, const StageReport *report)
 	output->keys = report->keys;
 	for (int bucket = 0; bucket < spool->nparts; bucket++)
 		output->segments[bucket] = list_make1(spool_segment(spool, bucket));
+	return output;
+}
+
+Output *
+output_of_reply(int worker, const Reply *reply, int nbuckets)
+{
+	Output *output = output_create(worker, reply->stage.buckets);
+	int64 offset = 0;
+
+	wire_require(list_length(output->buckets) == nbuckets);
+	output->keys = reply->stage.keys;
+	output->large_filter = reply->stage.filter;
+	output->large_filter_size = reply->stage.filter_size;
+	output->spool = reply->spool;
+	if (output->spool.id != 0)
+		return output;
+
+	for (int bucket = 0; bucket < nbuckets; bucket++)
+	{
+		Segment *segment = palloc0(sizeof(Segment));
+
+		segment->size = output_bucket(output, bucket)->stored_bytes;
+		wire_require(segment->size <= reply->stage.blocks.size - offset);
+		segment->data = reply->stage.blocks.data + offset;
+		offset += segment->size;
+		output->segments[bucket] = list_make1(segment);
+	}
 	return output;
 }
 
@@ -53,14 +80,4 @@ outputs_size(List *outputs)
 			bucket_size_add(&total, lfirst(bucket));
 	}
 	return total;
-}
-
-void
-outputs_release(Run *run, List *outputs)
-{
-	ListCell *cell;
-
-	foreach (cell, outputs)
-		channel_release_later(run, ((Output *) lfirst(cell))->worker,
-							  ((Output *) lfirst(cell))->spool.id);
 }

@@ -18,12 +18,13 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "base/subtransaction.h"
+#include "base/text_modes.h"
 #include "deparse/shippable.h"
 #include "exchange/column.h"
-#include "base/text_modes.h"
-#include "executor/run.h"
+#include "executor/output.h"
+#include "executor/parameters.h"
 #include "executor/stage_text.h"
-#include "base/subtransaction.h"
 #include "stage/stage.h"
 
 /* Past this, a list of keys costs more to send and search than it saves. */
@@ -50,8 +51,10 @@ as_text(Datum value, Oid type)
 	return text;
 }
 
-/* Finds the output of a subquery or a column of an outer row; with an EState, only the
- * output of a subquery that has not run. */
+/*
+ * Does it read the output of a subquery or a column of an outer row?  Given an EState,
+ * this looks only for the output of a subquery that has not run.
+ */
 static bool
 reads_plan_value(Node *node, void *estate)
 {
@@ -76,8 +79,7 @@ evaluate(JoinOptState *state, ExprState *expr, StageParameter *parameter)
 																 : PARAMETER_ESTIMATED;
 }
 
-/* The attempt has its own ExprState, as an error may leave a function's cache unusable.
- */
+/* This makes its own ExprState, as an error may leave a function's cache unusable. */
 static void
 attempt_evaluation(void *argument)
 {
@@ -139,7 +141,9 @@ parameters_require(Run *run, int number)
 	return parameter;
 }
 
-/* A pending parameter costs a stage its parallel plan, so those of other stages are NULL.
+/*
+ * A stage with a pending parameter cannot use parallel processes, so the pending ones
+ * that the statement does not mention are sent as NULL.
  */
 List *
 parameters_of_stage(const Run *run, const char *sql)
@@ -164,34 +168,50 @@ parameters_of_stage(const Run *run, const char *sql)
 	return parameters;
 }
 
+static bool
+is_true(const StageParameter *parameter)
+{
+	return parameter->value != NULL && strcmp(parameter->value, "t") == 0;
+}
+
 bool
 parameters_open_gates(Run *run, const Step *step)
 {
 	ListCell *cell;
 
 	foreach (cell, step->gates)
-	{
-		const char *value = parameters_require(run, lfirst_int(cell))->value;
-
-		if (value == NULL || strcmp(value, "t") != 0)
+		if (!is_true(parameters_require(run, lfirst_int(cell))))
 			return false;
-	}
+	return true;
+}
+
+bool
+parameters_gates_are_open(const Run *run, const Step *step)
+{
+	ListCell *cell;
+
+	/* A pending parameter has no value. */
+	foreach (cell, step->gates)
+		if (!is_true(list_nth(run->parameters, lfirst_int(cell) - 1)))
+			return false;
 	return true;
 }
 
 void
 parameters_set_keys(Run *run, const Step *exchange, List *outputs)
 {
-	StageParameter *parameter = list_nth(run->parameters, exchange->key_parameter - 1);
-	int column = ((RoutingKey *) linitial(exchange->output.routing.keys))->column;
-	Oid type = list_nth_int(exchange->column_types, column);
+	StageParameter *parameter =
+		list_nth(run->parameters, step_exchange(exchange)->key_parameter - 1);
+	int column =
+		((RoutingKey *) linitial(step_exchange(exchange)->output.routing.keys))->column;
+	Oid type = list_nth_int(step_exchange(exchange)->column_types, column);
 	ArrayBuildState *keys = initArrayResult(type, CurrentMemoryContext, false);
 	BucketSize total = outputs_size(outputs);
 	List *segments = NIL;
 	BlockReader *reader;
 	ListCell *cell;
 
-	/* Left NULL, the parameter keeps every row. */
+	/* If we return early, the parameter is NULL, and the lookup keeps every row. */
 	parameter->use = PARAMETER_CONSTANT;
 	foreach (cell, outputs)
 	{
@@ -205,8 +225,9 @@ parameters_set_keys(Run *run, const Step *exchange, List *outputs)
 	if (total.rows > MAX_LOOKUP_KEYS || total.raw_bytes > (int64) CONTROL_CHUNK_BYTES)
 		return;
 
-	reader = reader_create(segments, step_columns(exchange, exchange->output.ncolumns),
-						   total.rows);
+	reader = reader_create(
+		segments, step_columns(exchange, step_exchange(exchange)->output.ncolumns),
+		total.rows);
 	for (Batch *batch; (batch = reader_next(reader)) != NULL;)
 		for (int row = 0; row < batch->nrows; row++)
 			if (!batch->columns[column].isnull[row])
@@ -220,7 +241,8 @@ parameters_set_keys(Run *run, const Step *exchange, List *outputs)
 void
 parameters_set_range(Run *run, const Step *exchange, const KeyRange *range)
 {
-	StageParameter *parameter = list_nth(run->parameters, exchange->range_parameter - 1);
+	StageParameter *parameter =
+		list_nth(run->parameters, step_exchange(exchange)->range_parameter - 1);
 	StringInfoData array;
 
 	if (range->least > range->greatest)

@@ -15,12 +15,14 @@
 #include "utils/guc.h"
 
 #include "base/compat.h"
-#include "exchange/column.h"
-#include "executor/run.h"
-#include "executor/stage_text.h"
-#include "executor/text_rows.h"
-#include "remote/question.h"
 #include "base/subtransaction.h"
+#include "exchange/column.h"
+#include "exchange/text_rows.h"
+#include "executor/parameters.h"
+#include "executor/plain.h"
+#include "executor/plain_settings.h"
+#include "executor/stage_text.h"
+#include "remote/question.h"
 #include "stage/stage.h"
 
 /* Twice what is planned, so that a near miss of the estimate changes nothing. */
@@ -33,7 +35,7 @@ typedef struct Arguments
 	List *values;
 } Arguments;
 
-static Step *
+static const Step *
 top_of(const PlainStage *stage)
 {
 	return linitial(stage->exchange->inputs);
@@ -54,7 +56,8 @@ has_small_inputs(const PlainStage *stage)
 	foreach (cell, stage->request.inputs)
 	{
 		const StageInput *input = lfirst(cell);
-		BucketSize all = outputs_size(stage->run->steps[input->step].outputs);
+		BucketSize all =
+			outputs_size(run_exchange_by_id(stage->run, input->step)->outputs);
 
 		bytes +=
 			(double) all.raw_bytes * (double) input->rows / (double) Max(all.rows, 1);
@@ -67,7 +70,7 @@ static Statement *
 make_check(const PlainStage *stage)
 {
 	Statement *check = palloc0(sizeof(Statement));
-	List *members = step_stage_members(top_of(stage));
+	List *members = run_stage_members(stage->run, top_of(stage));
 	StringInfoData sql;
 	ListCell *cell;
 	ListCell *shard;
@@ -75,7 +78,7 @@ make_check(const PlainStage *stage)
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "SELECT %s WHERE true", plain_settings_question());
 	foreach (cell, members)
-		foreach (shard, ((Step *) lfirst(cell))->shards)
+		foreach (shard, run_shards(stage->run, lfirst(cell)))
 			if (((ShardSelect *) lfirst(shard))->worker == stage->worker)
 				appendStringInfoString(&sql,
 									   ((ShardSelect *) lfirst(shard))->type_checks);
@@ -89,7 +92,7 @@ static char *
 read_arrays(const Step *exchange, void *owner)
 {
 	Arguments *arguments = owner;
-	TupleDesc columns = step_columns(exchange, exchange->output.ncolumns);
+	TupleDesc columns = step_columns(exchange, step_exchange(exchange)->output.ncolumns);
 	StringInfoData casts;
 	StringInfoData arrays;
 	StringInfoData names;
@@ -131,8 +134,8 @@ static Statement *
 make_statement(PlainStage *stage)
 {
 	Statement *statement = palloc0(sizeof(Statement));
-	TupleDesc columns =
-		step_columns(stage->exchange, list_length(stage->exchange->column_types));
+	TupleDesc columns = step_columns(
+		stage->exchange, list_length(step_exchange(stage->exchange)->column_types));
 	Arguments arguments = {stage};
 	int modes = column_set_text_modes();
 	char *select;
@@ -152,8 +155,8 @@ make_statement(PlainStage *stage)
 		appendStringInfo(&sql, ", $%d::%s", list_length(arguments.values),
 						 parameter->type);
 	}
-	select = step_sql_as(top_of(stage),
-						 &(SqlVariant){stage->worker, false, read_arrays, &arguments});
+	select = stage_text_as(stage->run, top_of(stage),
+						   &(SqlVariant){stage->worker, false, read_arrays, &arguments});
 	appendStringInfo(&sql, "), stage AS MATERIALIZED (%s) TABLE stage",
 					 stage_text_for_plain_worker(select, stage->request.parameters));
 	AtEOXact_GUC(true, modes);
@@ -320,7 +323,7 @@ plain_finish(PlainStage *stage)
 	else
 	{
 		stage->request.sql =
-			step_sql_as(top_of(stage), &(SqlVariant){stage->worker, true});
+			stage_text_as(stage->run, top_of(stage), &(SqlVariant){stage->worker, true});
 		stage->request.reader = worker_user(worker_of(stage));
 		stage->request.evaluate_parameter = evaluate_parameter;
 		stage->request.owner = stage->run;

@@ -11,7 +11,7 @@
 #include "utils/builtins.h"
 
 #include "base/text_modes.h"
-#include "executor/run.h"
+#include "executor/plain_settings.h"
 
 typedef struct Setting
 {
@@ -49,7 +49,7 @@ moves_money(const PlainStage *stage, const Statement *statement)
 	for (int i = 0; i < result->natts; i++)
 		if (text_modes_type_has_money(TupleDescAttr(result, i)->atttypid))
 			return true;
-	foreach (cell, stage->exchange->column_types)
+	foreach (cell, step_exchange(stage->exchange)->column_types)
 		if (text_modes_type_has_money(lfirst_int(cell)))
 			return true;
 	return strstr(statement->sql, "::money") != NULL;

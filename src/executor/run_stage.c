@@ -1,64 +1,96 @@
 /*
  * run_stage.c
- *	  Runs one stage, whose inputs have been produced: on the workers, or the coordinator.
+ *	  Runs stages whose inputs have been produced, on the workers or the coordinator.
+ *
+ * A worker may give its stage up, because a pull failed or a row reached a pending
+ * parameter.  It is then given what it lacked, and runs the stage again in another round.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
-#include "executor/run.h"
-#include "stage/stage.h"
+#include "executor/channel.h"
+#include "executor/deliver.h"
+#include "executor/filters.h"
+#include "executor/output.h"
+#include "executor/parameters.h"
+#include "executor/plain.h"
+#include "executor/run_stage.h"
+#include "executor/stage_text.h"
+#include "stage/declared.h"
 
 /* A stage on the workers. */
 typedef struct Stage
 {
 	Run *run;
-	const Step *exchange;
+	StageJob *job;
+	const Step *top;
 	List *members;
+	List *workers;
 	List *deliveries;
 	List *filters; /* as filters_deliver() returns them */
 	StageRequest common;
-	Output **outputs; /* by worker */
-	List *relayed;	  /* the workers whose pulls failed */
+	bool may_repeat;  /* a worker might give it up */
+	Output **outputs; /* by worker; NULL while that one has not finished */
+	List *relayed;	  /* the workers whose pulls have ever failed */
+	List *lacking;	  /* those whose pulls failed in this round */
 } Stage;
 
+/* One worker's part of a stage. */
+typedef struct Task
+{
+	Stage *stage;
+	int worker;
+	Call *call;		   /* it has either this, */
+	PlainStage *plain; /* or this */
+} Task;
+
+/* Completes the plan's spec with the settings, and the runtime filters known by now. */
 static OutputSpec
 output_spec(Run *run, const Step *exchange, int nproducers)
 {
-	OutputSpec spec = exchange->output;
+	OutputSpec spec = step_exchange(exchange)->output;
 	ListCell *cell;
 
 	spec.compression = join_opt_settings.compression;
 	spec.keys.nwriters = nproducers;
+	spec.keys.filters = list_copy(spec.keys.filters);
 	foreach (cell, spec.keys.filters)
 	{
-		KeyFilter *filter = lfirst(cell);
+		KeyFilter *filter = palloc(sizeof(KeyFilter));
 
-		filter->bits = run->steps[filter->source].filter;
+		*filter = *(const KeyFilter *) lfirst(cell);
+		filter->bits = run_exchange_by_id(run, filter->source)->filter;
 		run_stats(run, exchange)->was_filtered |= filter->bits.size > 0;
+		lfirst(cell) = filter;
 	}
 	return spec;
 }
 
-List *
-stage_run_local(Run *run, const Step *exchange, int64 limit)
+void
+stage_run_local(Run *run, StageJob *job)
 {
-	LocalInput *input = &run->state->locals[((Step *) linitial(exchange->inputs))->id];
-	OutputSpec spec = output_spec(run, exchange, 1);
+	LocalInput *input = &run->state->locals[step_input(job->exchange, 0)->id];
+	OutputSpec spec = output_spec(run, job->exchange, 1);
 	Spool *spool = spool_create(spec.routing.nbuckets, work_mem * INT64CONST(1024));
 	BlockWriter *writer = writer_create(&spec, ExecGetResultType(input->plan), spool);
-	MemoryContext caller = MemoryContextSwitchTo(input->plan->state->es_query_cxt);
 	StageReport report = {0};
+	MemoryContext caller;
+	instr_time start;
+
+	INSTR_TIME_SET_CURRENT(start);
 
 	/* A plan's nodes keep what they allocate across rescans, which reset our context. */
+	caller = MemoryContextSwitchTo(input->plan->state->es_query_cxt);
 	if (input->source == NULL)
 		input->source = batch_source_create(input->plan);
 	batch_source_reset(input->source);
-	writer_drain(writer, input->source, limit);
+	writer_drain(writer, input->source, job->limit);
 	MemoryContextSwitchTo(caller);
 
 	report.buckets = writer_finish(writer, &report.keys);
-	return list_make1(output_of_spool(COORDINATOR, spool, &report));
+	job->outputs = list_make1(output_of_spool(COORDINATOR, spool, &report));
+	run_add_time(run, job->exchange, start);
 }
 
 static StageRequest
@@ -73,15 +105,15 @@ make_request(const Stage *stage, int worker)
 	foreach (cell, stage->filters)
 		request.filter_inputs =
 			lappend(request.filter_inputs, (StageInput *) lfirst(cell) + worker);
-	request.sql = step_sql(linitial(stage->exchange->inputs), worker);
+	request.sql = stage_text(stage->run, stage->top, worker);
 	request.parameters = parameters_of_stage(stage->run, request.sql);
 	return request;
 }
 
 static bool
-feeds_any(Step *side, List *steps)
+feeds_any(const Run *run, const Step *side, List *steps)
 {
-	List *members = step_stage_members(side);
+	List *members = run_stage_members(run, side);
 	ListCell *cell;
 
 	foreach (cell, members)
@@ -92,7 +124,7 @@ feeds_any(Step *side, List *steps)
 
 /* Our join is the lowest of the worker's that has a part of each of its sides. */
 static void
-record_join_method(Run *run, Step *join, List *reports)
+record_join_method(Run *run, const Step *join, List *reports)
 {
 	ListCell *cell;
 
@@ -101,8 +133,8 @@ record_join_method(Run *run, Step *join, List *reports)
 		JoinReport *report = lfirst(cell);
 
 		for (int side = 0; side < 2; side++)
-			if (feeds_any(list_nth(join->inputs, side), report->outer_steps) &&
-				feeds_any(list_nth(join->inputs, 1 - side), report->inner_steps))
+			if (feeds_any(run, step_input(join, side), report->outer_steps) &&
+				feeds_any(run, step_input(join, 1 - side), report->inner_steps))
 			{
 				run_stats(run, join)->methods |= 1 << report->method;
 				return;
@@ -110,43 +142,15 @@ record_join_method(Run *run, Step *join, List *reports)
 	}
 }
 
-static Output *
-take_reply(Run *run, const Step *exchange, int worker, const Reply *reply)
-{
-	Output *output = output_create(worker, reply->stage.buckets);
-	int64 offset = 0;
-
-	wire_require(list_length(output->buckets) == exchange->output.routing.nbuckets);
-
-	output->keys = reply->stage.keys;
-	output->large_filter = reply->stage.filter;
-	output->large_filter_size = reply->stage.filter_size;
-	output->spool = reply->spool;
-	if (output->spool.id != 0)
-		return output;
-
-	for (int bucket = 0; bucket < list_length(output->buckets); bucket++)
-	{
-		Segment *segment = palloc0(sizeof(Segment));
-
-		segment->size = output_bucket(output, bucket)->stored_bytes;
-		wire_require(segment->size <= reply->stage.blocks.size - offset);
-		segment->data = reply->stage.blocks.data + offset;
-		offset += segment->size;
-		output->segments[bucket] = list_make1(segment);
-	}
-	return output;
-}
-
-/* Those that can have rows, and always at least one. */
+/* Returns the workers that can have rows, and always at least one. */
 static List *
-choose_workers(const Step *top)
+choose_workers(const Run *run, const Step *top)
 {
 	List *workers = NIL;
 	ListCell *cell;
 
 	foreach (cell, top->workers)
-		if (step_may_have_rows(top, lfirst_int(cell)))
+		if (run_may_have_rows(run, top, lfirst_int(cell)))
 			workers = lappend_int(workers, lfirst_int(cell));
 	return workers ? workers : list_make1_int(linitial_int(top->workers));
 }
@@ -164,116 +168,191 @@ take_report(const Stage *stage, int worker, const StageReport *report)
 			record_join_method(stage->run, lfirst(cell), report->joins);
 }
 
-/* Returns the workers that gave up, once what they lacked has been provided. */
-static List *
-run_round(Stage *stage, List *workers)
+/* Delivers a stage's inputs, and makes the part of its request that all workers share. */
+static Stage *
+start_stage(Run *run, StageJob *job)
 {
-	Run *run = stage->run;
-	List *calls = NIL;
-	List *plain = NIL;
-	List *lacking = NIL;
-	List *again = NIL;
+	Stage *stage = palloc(sizeof(Stage));
+	const Step *top = step_input(job->exchange, 0);
 	ListCell *cell;
 
-	foreach (cell, workers)
+	*stage =
+		(Stage){run, job, top, run_stage_members(run, top), choose_workers(run, top)};
+	stage->deliveries = deliver_inputs(run, stage->members, stage->workers);
+	stage->filters = filters_deliver(run, job->exchange, stage->workers);
+	stage->outputs = palloc0(run_nworkers(run) * sizeof(Output *));
+	stage->common = (StageRequest){
+		.input_modes = declared_describe_modes(),
+		.output = output_spec(run, job->exchange, list_length(stage->workers)),
+		.output_limit = job->limit,
+		.join_method = join_opt_settings.join_method,
+		.batch_execution = join_opt_settings.batch_execution,
+		.report_joins = run->state->css.ss.ps.instrument != NULL};
+	foreach (cell, stage->members)
 	{
-		int worker = lfirst_int(cell);
-		PlainStage *part = palloc(sizeof(PlainStage));
+		const Step *step = lfirst(cell);
 
-		*part = (PlainStage){run, stage->exchange, worker, make_request(stage, worker)};
-		if (run_worker(run, worker)->is_plain)
-			plain = lappend(plain, part);
+		/* This fails for an input that has not been produced. */
+		if (run_cuts_at(run, step) && run_exchange(run, step)->state != EXCHANGE_SKIPPED)
+			run_set_state(run, step, EXCHANGE_CONSUMED);
+		stage->common.estimates = list_concat(stage->common.estimates, step->estimates);
+		if (step->kind == STEP_JOIN && step_join(step)->method != METHOD_AUTO)
+			stage->common.join_method = step_join(step)->method;
+	}
+	stage->may_repeat =
+		deliver_leaves_pulls(stage->deliveries) || parameters_any_pending(run);
+	return stage;
+}
+
+static Task *
+make_task(Stage *stage, int worker)
+{
+	Task *task = palloc(sizeof(Task));
+
+	*task = (Task){stage, worker};
+	if (run_worker(stage->run, worker)->is_plain)
+	{
+		task->plain = palloc(sizeof(PlainStage));
+		*task->plain = (PlainStage){stage->run, stage->job->exchange, worker,
+									make_request(stage, worker)};
+	}
+	else
+	{
+		task->call = channel_new_call(stage->run, worker, REQUEST_RUN, task);
+		task->call->request.stage = make_request(stage, worker);
+	}
+	return task;
+}
+
+/* Makes a Task for each worker that has not finished the stage. */
+static List *
+make_tasks(Stage *stage)
+{
+	List *tasks = NIL;
+	ListCell *cell;
+
+	foreach (cell, stage->workers)
+		if (stage->outputs[lfirst_int(cell)] == NULL)
+			tasks = lappend(tasks, make_task(stage, lfirst_int(cell)));
+	return tasks;
+}
+
+/* Each retry has one thing less to give up for, so there is an end to them. */
+static void
+take_reply(Stage *stage, int worker, const Call *call)
+{
+	const StageReport *report = &call->reply.stage;
+
+	if (report->lacks_input)
+	{
+		wire_require(!list_member_int(stage->relayed, worker));
+		stage->relayed = lappend_int(stage->relayed, worker);
+		stage->lacking = lappend_int(stage->lacking, worker);
+	}
+	else if (report->reached_parameter != 0)
+	{
+		List *sent = call->request.stage.parameters;
+
+		wire_require(
+			report->reached_parameter <= list_length(sent) &&
+			((StageParameter *) list_nth(sent, report->reached_parameter - 1))->use ==
+				PARAMETER_PENDING);
+		(void) parameters_require(stage->run, report->reached_parameter);
+	}
+	else
+		stage->outputs[worker] =
+			output_of_reply(worker, &call->reply, stage->common.output.routing.nbuckets);
+	take_report(stage, worker, report);
+}
+
+static void
+run_round(Run *run, List *tasks)
+{
+	List *calls = NIL;
+	List *plain = NIL;
+	ListCell *cell;
+
+	foreach (cell, tasks)
+	{
+		Task *task = lfirst(cell);
+
+		if (task->plain != NULL)
+			plain = lappend(plain, task->plain);
 		else
-		{
-			calls =
-				lappend(calls, channel_new_call(run, worker, REQUEST_RUN, &part->worker));
-			((Call *) llast(calls))->request.stage = part->request;
-		}
+			calls = lappend(calls, task->call);
 	}
 	plain_run(run, plain, calls);
 
-	foreach (cell, plain)
+	foreach (cell, tasks)
 	{
-		PlainStage *part = lfirst(cell);
+		Task *task = lfirst(cell);
 
-		stage->outputs[part->worker] = plain_finish(part);
-		take_report(stage, part->worker, &part->report);
-	}
-	foreach (cell, calls)
-	{
-		Call *call = lfirst(cell);
-		int worker = *(int *) call->owner;
-		const StageReport *report = &call->reply.stage;
-
-		/* Each retry has one thing less to give up for, so there is an end to them. */
-		if (report->lacks_input)
+		if (task->plain != NULL)
 		{
-			wire_require(!list_member_int(stage->relayed, worker));
-			lacking = lappend_int(lacking, worker);
-		}
-		else if (report->reached_parameter != 0)
-		{
-			List *sent = call->request.stage.parameters;
-
-			wire_require(
-				report->reached_parameter <= list_length(sent) &&
-				((StageParameter *) list_nth(sent, report->reached_parameter - 1))->use ==
-					PARAMETER_PENDING);
-			(void) parameters_require(run, report->reached_parameter);
-			again = lappend_int(again, worker);
+			task->stage->outputs[task->worker] = plain_finish(task->plain);
+			take_report(task->stage, task->worker, &task->plain->report);
 		}
 		else
-			stage->outputs[worker] =
-				take_reply(run, stage->exchange, worker, &call->reply);
-		take_report(stage, worker, report);
+			take_reply(task->stage, task->worker, task->call);
 	}
-	deliver_again(stage->deliveries, lacking);
-	stage->relayed = list_concat(stage->relayed, lacking);
-	return list_concat(again, lacking);
 }
 
-List *
-stage_run_on_workers(Run *run, const Step *exchange, int64 limit)
+static void
+release_inputs(const Stage *stage)
 {
-	List *workers = choose_workers(linitial(exchange->inputs));
-	Stage stage = {run, exchange, step_stage_members(linitial(exchange->inputs))};
-	List *outputs = NIL;
-	bool may_repeat;
+	deliver_release(stage->run, stage->deliveries, stage->filters, stage->workers);
+}
+
+static void
+finish_stage(Stage *stage)
+{
+	ListCell *cell;
+
+	if (stage->may_repeat)
+		release_inputs(stage);
+	foreach (cell, stage->workers)
+		stage->job->outputs =
+			lappend(stage->job->outputs, stage->outputs[lfirst_int(cell)]);
+}
+
+void
+stage_run_on_workers(Run *run, List *jobs)
+{
+	List *stages = NIL;
+	List *tasks = NIL;
 	instr_time start;
 	ListCell *cell;
 
-	stage.deliveries = deliver_inputs(run, stage.members, workers);
-	stage.filters = filters_deliver(run, exchange, workers);
-	stage.outputs = palloc(run_nworkers(run) * sizeof(Output *));
-	stage.common =
-		(StageRequest){.input_modes = declared_describe_modes(),
-					   .output = output_spec(run, exchange, list_length(workers)),
-					   .output_limit = limit,
-					   .join_method = join_opt_settings.join_method,
-					   .batch_execution = join_opt_settings.batch_execution,
-					   .report_joins = run->state->css.ss.ps.instrument != NULL};
-	foreach (cell, stage.members)
-	{
-		Step *step = lfirst(cell);
+	foreach (cell, jobs)
+		stages = lappend(stages, start_stage(run, lfirst(cell)));
 
-		stage.common.estimates = list_concat(stage.common.estimates, step->estimates);
-		if (step->method != METHOD_AUTO)
-			stage.common.join_method = step->method;
-	}
-
-	/* If the stage is sure to run once, its request can carry the release of the inputs.
+	/*
+	 * If a stage is sure to run once, its own requests can release its inputs.  A worker
+	 * serves a round's requests in order, so no earlier one may carry that release.
 	 */
-	may_repeat = deliver_leaves_pulls(stage.deliveries) || parameters_any_pending(run);
-	if (!may_repeat)
-		deliver_release(run, stage.deliveries, stage.filters, workers);
 	INSTR_TIME_SET_CURRENT(start);
-	for (List *unfinished = workers; unfinished != NIL;)
-		unfinished = run_round(&stage, unfinished);
-	run_add_time(run, exchange, start);
-	if (may_repeat)
-		deliver_release(run, stage.deliveries, stage.filters, workers);
+	foreach (cell, stages)
+	{
+		if (!((Stage *) lfirst(cell))->may_repeat)
+			release_inputs(lfirst(cell));
+		tasks = list_concat(tasks, make_tasks(lfirst(cell)));
+	}
+	while (tasks != NIL)
+	{
+		run_round(run, tasks);
+		tasks = NIL;
+		foreach (cell, stages)
+		{
+			Stage *stage = lfirst(cell);
 
-	foreach (cell, workers)
-		outputs = lappend(outputs, stage.outputs[lfirst_int(cell)]);
-	return outputs;
+			deliver_again(stage->deliveries, stage->lacking);
+			stage->lacking = NIL;
+			tasks = list_concat(tasks, make_tasks(stage));
+		}
+	}
+	foreach (cell, stages)
+	{
+		run_add_time(run, ((Stage *) lfirst(cell))->job->exchange, start);
+		finish_stage(lfirst(cell));
+	}
 }

@@ -2,9 +2,14 @@
  * scan.c
  *	  The coordinator's custom scan.
  *
- * Its first call runs all stages and brings their result here.  From then on the
- * workers' connections are idle and hold nothing for us, so cursors, savepoints,
- * rescans and other scans on those connections need no care.
+ * When it is first asked for a row, the scan runs all stages and brings their whole
+ * result here, into work_mem or a temporary file.  No statement of ours is then in
+ * progress on any connection, so cursors, savepoints and other scans can use them freely.
+ * A rescan reads the result again, unless a parameter has changed.
+ *
+ * The workers may still hold spools after that: small ones that are only waiting to be
+ * dropped (see release.c), and the result of a shared plan.  That is the plan of a
+ * materialized CTE, whose rows other scans read on the workers until this one ends.
  */
 #include "postgres.h"
 
@@ -16,7 +21,10 @@
 
 #include "base/compat.h"
 #include "executor/domains.h"
-#include "executor/run.h"
+#include "executor/explain.h"
+#include "executor/inputs.h"
+#include "executor/scan.h"
+#include "executor/schedule.h"
 #include "executor/stock_values.h"
 
 #define GATHERED_NAME "JoinOptGathered"
@@ -103,7 +111,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 
 	state->user = GetUserId();
 	state->subtransaction = GetCurrentSubTransactionId();
-	state->plan = state->planned = schedule_unpack_plan(state);
+	state->plan = stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
 	state->parameters = palloc0(state->plan->nparameters * sizeof(ExprState *));
 	state->run_context = AllocSetContextCreate(estate->es_query_cxt, "join_opt run",
 											   ALLOCSET_DEFAULT_SIZES);
@@ -151,7 +159,7 @@ rescan(CustomScanState *node)
 	else if (state->reader != NULL)
 	{
 		state->reader = NULL;
-		state->plan = state->planned;
+		state->last_run = NULL;
 		MemoryContextReset(state->run_context);
 	}
 
@@ -200,7 +208,7 @@ exec_gathered(CustomScanState *node)
 	return next_gathered_row(((GatheredState *) node)->owner, node->ss.ss_ScanTupleSlot);
 }
 
-/* Its owner has all the state. */
+/* The node has nothing to end or to reset, since its owner has all the state. */
 static void
 leave_gathered(CustomScanState *node)
 {

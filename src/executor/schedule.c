@@ -2,8 +2,13 @@
  * schedule.c
  *	  Runs a plan's stages, inputs first.
  *
- * A stage starts only when its inputs lie complete on its workers, so no worker ever
- * waits for another, and nothing can deadlock.
+ * To produce an exchange, we prepare the stage below it, which produces the exchanges
+ * that this stage reads, and then run the stage.  Each exchange thus has its turn in a
+ * walk of the tree, and whatever is decided in that turn knows the true sizes of all that
+ * came before.  At a join, adapt.c chooses the order of the walk.
+ *
+ * Rows stay with their producers until the stage that reads them is about to run, or is
+ * running.  run_state.h has the states of an exchange, and why nothing can deadlock.
  */
 #include "postgres.h"
 
@@ -12,50 +17,34 @@
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 
-#include "executor/run.h"
+#include "executor/adapt.h"
+#include "executor/filters.h"
+#include "executor/limits.h"
+#include "executor/move.h"
+#include "executor/output.h"
+#include "executor/parameters.h"
+#include "executor/release.h"
+#include "executor/run_stage.h"
+#include "executor/schedule.h"
+#include "executor/tally.h"
 #include "remote/handshake.h"
 
-typedef struct Filling
+typedef struct Production
 {
 	Run *run;
-	Step *exchange;
-	int64 limit;
-} Filling;
+	StageJob job;
+} Production;
 
-void
-run_add_time(Run *run, const Step *step, instr_time start)
+static const Route *
+route_of_result(const Run *run)
 {
-	instr_time now;
-
-	INSTR_TIME_SET_CURRENT(now);
-	INSTR_TIME_SUBTRACT(now, start);
-	run_stats(run, step)->milliseconds += INSTR_TIME_GET_MILLISEC(now);
+	return &run_exchange(run, &run->state->plan->root)->route;
 }
 
-static Run
-start_run(JoinOptState *state)
-{
-	return (Run){.state = state,
-				 .steps = palloc0((state->plan->nsteps + 1) * sizeof(StepRun)),
-				 .to_release =
-					 palloc0(list_length(state->plan->workers) * sizeof(List *))};
-}
-
-StagePlan *
-schedule_unpack_plan(const JoinOptState *state)
-{
-	CustomScan *scan = (CustomScan *) state->css.ss.ps.plan;
-	StagePlan *plan =
-		stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
-	ListCell *cell;
-
-	foreach (cell, plan->workers)
-		if (!OidIsValid(((Worker *) lfirst(cell))->user))
-			((Worker *) lfirst(cell))->user = state->user;
-	return plan;
-}
-
-/* A cursor outlives a savepoint that it is read in, and the workers' spools do not. */
+/*
+ * Keeps the result of a shared plan for its readers.  A cursor outlives a savepoint that
+ * it is read in, and the workers' spools do not, so in that case the rows come here.
+ */
 static void
 keep_outputs(Run *run, List *outputs)
 {
@@ -64,110 +53,105 @@ keep_outputs(Run *run, List *outputs)
 
 	if (IsSubTransaction() && GetCurrentSubTransactionId() != state->subtransaction)
 	{
-		(void) move_to_coordinator(run, &state->plan->root, outputs);
-		outputs_release(run, outputs);
+		(void) move_to_coordinator(run, route_of_result(run), outputs);
+		release_outputs(run, outputs, RELEASE_SOON);
 		foreach (cell, outputs)
 			((Output *) lfirst(cell))->spool.id = 0;
 	}
 	state->kept_outputs = outputs;
 }
 
-/* Runs all stages of a plan but the gather, unless it is shared and has run. */
+/* Runs all stages, and leaves the result with the last one's workers. */
 static List *
 produce_result(Run *run)
 {
 	JoinOptState *state = run->state;
+	const Step *root = &state->plan->root;
 
+	/* A shared plan runs once, for its first reader. */
 	if (state->kept_outputs != NIL)
 		return state->kept_outputs;
 
-	/* Adapting changes the plan, so each run has its own. */
-	state->plan = schedule_unpack_plan(state);
+	state->last_run = run;
 	parameters_start(run);
-	schedule_fill(run, &state->plan->root, 0);
+	(void) schedule_produce(run, root);
 	if (state->plan->is_shared)
 	{
-		keep_outputs(run, run_step(run, &state->plan->root)->outputs);
+		keep_outputs(run, run_exchange(run, root)->outputs);
 		tally_run(run);
 	}
-	return run_step(run, &state->plan->root)->outputs;
+	return run_exchange(run, root)->outputs;
 }
 
-/* The outputs of a CTE's plan, with its workers numbered as in ours. */
+/* Returns the outputs of a CTE's plan, with its workers numbered as in ours. */
 static List *
 borrow_outputs(Run *run, const Step *step)
 {
-	JoinOptState *cte =
-		list_nth(run->state->css.ss.ps.state->es_subplanstates, step->cte_plan - 1);
+	JoinOptState *cte = list_nth(run->state->css.ss.ps.state->es_subplanstates,
+								 step_exchange(step)->cte_plan - 1);
 	MemoryContext caller = MemoryContextSwitchTo(cte->run_context);
-	Run cte_run = start_run(cte);
-	List *outputs = produce_result(&cte_run);
+	Run *cte_run = run_create(cte);
+	List *outputs = produce_result(cte_run);
 	List *borrowed = NIL;
 	ListCell *cell;
 
-	channel_release_all(&cte_run);
+	release_finish(cte_run);
 	MemoryContextSwitchTo(caller);
 	foreach (cell, outputs)
 	{
 		Output *output = memcpy(palloc(sizeof(Output)), lfirst(cell), sizeof(Output));
-		const Worker *holder = run_worker(&cte_run, output->worker);
+		const Worker *producer = run_worker(cte_run, output->worker);
 
 		output->worker = 0;
-		while (run_worker(run, output->worker)->server != holder->server ||
-			   run_worker(run, output->worker)->user != holder->user)
+		while (run_worker(run, output->worker)->server != producer->server ||
+			   run_worker(run, output->worker)->user != producer->user)
 			output->worker++;
 		borrowed = lappend(borrowed, output);
 	}
 	return borrowed;
 }
 
+/* Sets the job's outputs, and runs its stage only if the rows are not there yet. */
 static void
-produce(void *argument)
+obtain_outputs(void *argument)
 {
-	Filling *filling = argument;
-	Run *run = filling->run;
-	Step *exchange = filling->exchange;
-	List **outputs = &run_step(run, exchange)->outputs;
-	int64 broadcast_bytes = run->broadcast_bytes;
-	instr_time start;
+	Run *run = ((Production *) argument)->run;
+	StageJob *job = &((Production *) argument)->job;
+	const Step *exchange = job->exchange;
+	int reuse_id = step_exchange(exchange)->reuse_id;
 
-	INSTR_TIME_SET_CURRENT(start);
 	if (exchange->kind == STEP_SHARED)
-		*outputs = borrow_outputs(run, exchange);
-	else if (exchange->twin != 0 && run->steps[exchange->twin].twin_outputs != NIL)
-		*outputs = run->steps[exchange->twin].twin_outputs;
-	else if (((Step *) linitial(exchange->inputs))->kind == STEP_LOCAL)
-	{
-		*outputs = stage_run_local(run, exchange, filling->limit);
-		run_add_time(run, exchange, start);
-	}
+		job->outputs = borrow_outputs(run, exchange);
+	else if (reuse_id != 0 && run_exchange_by_id(run, reuse_id)->reusable_outputs != NIL)
+		job->outputs = run_exchange_by_id(run, reuse_id)->reusable_outputs;
+	else if (step_input(exchange, 0)->kind == STEP_LOCAL)
+		stage_run_local(run, job);
 	else
 	{
-		run->broadcast_bytes = 0;
-		schedule_prepare(run, linitial(exchange->inputs));
-		run->broadcast_bytes = broadcast_bytes;
-		*outputs = stage_run_on_workers(run, exchange, filling->limit);
+		schedule_prepare(run, step_input(exchange, 0));
+		stage_run_on_workers(run, list_make1(job));
 	}
+	if (reuse_id != 0)
+		run_exchange_by_id(run, reuse_id)->reusable_outputs = job->outputs;
 }
 
-BucketSize
-schedule_fill(Run *run, Step *exchange, int64 limit)
+static BucketSize
+produce(Run *run, const Step *exchange, int64 limit)
 {
-	Filling filling = {run, exchange, limit};
+	Production production = {run, {exchange, limit}};
 	StepStats *stats = run_stats(run, exchange);
-	StepRun *progress = run_step(run, exchange);
+	ExchangeRun *progress = run_exchange(run, exchange);
 	BucketSize size;
 
 	check_stack_depth();
-	exchange->is_dormant = false;
-	progress->is_prepared = true;
-	if (exchange->kind == STEP_BROADCAST)
-		limits_run_broadcast(produce, &filling, &progress->broadcast_ms);
+	run_set_state(run, exchange, EXCHANGE_PRODUCING);
+	if (run_kind(run, exchange) == STEP_BROADCAST)
+		limits_run_broadcast(obtain_outputs, &production, &progress->broadcast_ms);
 	else
-		produce(&filling);
+		obtain_outputs(&production);
+	progress->outputs = production.job.outputs;
+	run_set_state(run, exchange, EXCHANGE_PRODUCED);
 
-	if (exchange->twin != 0)
-		run->steps[exchange->twin].twin_outputs = progress->outputs;
 	size = outputs_size(progress->outputs);
 	stats->ran = true;
 	stats->rows += size.rows;
@@ -177,79 +161,95 @@ schedule_fill(Run *run, Step *exchange, int64 limit)
 }
 
 BucketSize
-schedule_fill_broadcast(Run *run, Step *exchange)
+schedule_produce(Run *run, const Step *exchange)
 {
-	int64 room =
-		join_opt_settings.max_broadcast_size * INT64CONST(1024) - run->broadcast_bytes;
-	BucketSize size = schedule_fill(run, exchange, Max(room, 0) + 1);
+	return produce(run, exchange, 0);
+}
+
+BucketSize
+schedule_produce_broadcast(Run *run, const Step *exchange)
+{
+	int64 others = run_other_broadcast_bytes(run, exchange);
+	int64 room = join_opt_settings.max_broadcast_size * INT64CONST(1024) - others;
+	BucketSize size = produce(run, exchange, Max(room, 0) + 1);
 
 	/* A producer that stopped at the limit is past it, so its rows are never used. */
-	run->broadcast_bytes += size.raw_bytes;
-	limits_check_broadcast_size(run->broadcast_bytes);
+	limits_check_broadcast_size(others + size.raw_bytes);
 	return size;
 }
 
+static void
+prepare_exchange(Run *run, const Step *exchange)
+{
+	if (run_exchange(run, exchange)->state == EXCHANGE_BYPASSED)
+	{
+		const Step *input = step_input(exchange, 0);
+
+		schedule_prepare(run, input);
+
+		/* A join that had to leave its place sends its rows back there. */
+		if (step_exchange(exchange)->role != EXCHANGE_ROLE_RESTORING ||
+			run_join(run, input)->strategy != STRATEGY_SHUFFLE)
+			return;
+		run_set_state(run, exchange, EXCHANGE_WAITING);
+	}
+	if (run_kind(run, exchange) == STEP_BROADCAST)
+		(void) schedule_produce_broadcast(run, exchange);
+	else
+		(void) schedule_produce(run, exchange);
+}
+
 void
-schedule_prepare(Run *run, Step *step)
+schedule_prepare(Run *run, const Step *step)
 {
 	ListCell *cell;
 
+	/* We come here again if an exchange above was bypassed, and is needed after all. */
 	if (run_step(run, step)->is_prepared)
 		return;
+	run_step(run, step)->is_prepared = true;
 
-	/* As below PostgreSQL's one-time filter, nothing runs; the inputs read as empty. */
+	/* Nothing runs below a false gate, just as below PostgreSQL's one-time filter. */
 	if (!parameters_open_gates(run, step))
-	{
-		run_step(run, step)->is_prepared = true;
-		step->is_empty = true;
-		return;
-	}
-	if (step->kind == STEP_JOIN)
-	{
-		run_step(run, step)->is_prepared = true;
+		run_set_empty(run, step);
+	else if (step->kind == STEP_JOIN)
 		adapt_join(run, step);
-		return;
-	}
-
-	if (!step_is_read(step))
+	else if (step_is_exchange(step))
+		prepare_exchange(run, step);
+	else
 		foreach (cell, step->inputs)
 			schedule_prepare(run, lfirst(cell));
-
-	/* A join that had to leave its place sends its rows back there. */
-	if (step->restores && ((Step *) linitial(step->inputs))->strategy == STRATEGY_SHUFFLE)
-		step->is_dormant = false;
-	if (step_is_read(step) && step->kind == STEP_BROADCAST)
-		schedule_fill_broadcast(run, step);
-	else if (step_is_read(step))
-		schedule_fill(run, step, 0);
 }
 
 static BlockReader *
 gather(JoinOptState *state)
 {
-	Run run = start_run(state);
-	List *outputs = produce_result(&run);
+	Run *run = run_create(state);
+	List *outputs = produce_result(run);
 	List *segments;
 	instr_time start;
 
 	INSTR_TIME_SET_CURRENT(start);
-	segments = move_to_coordinator(&run, &state->plan->root, outputs);
+	segments = move_to_coordinator(run, route_of_result(run), outputs);
 	if (!state->plan->is_shared)
-		outputs_release(&run, outputs);
-	channel_release_all(&run);
-	run_add_time(&run, &state->plan->root, start);
+		release_outputs(run, outputs, RELEASE_SOON);
+	release_finish(run);
+	run_add_time(run, &state->plan->root, start);
 	if (!state->plan->is_shared)
-		tally_run(&run);
+		tally_run(run);
 	return reader_create(segments, state->gathered_columns, outputs_size(outputs).rows);
 }
 
 void
 schedule_release(JoinOptState *state)
 {
-	Run run = start_run(state);
+	Run *run;
 
-	outputs_release(&run, state->kept_outputs);
-	channel_release_all(&run);
+	if (state->kept_outputs == NIL)
+		return;
+	run = run_create(state);
+	release_outputs(run, state->kept_outputs, RELEASE_SOON);
+	release_finish(run);
 }
 
 BlockReader *

@@ -7,7 +7,9 @@
 #include "postgres.h"
 
 #include "exchange/digest.h"
-#include "executor/run.h"
+#include "executor/channel.h"
+#include "executor/release.h"
+#include "executor/seed.h"
 #include "remote/link.h"
 #include "remote/transfer.h"
 
@@ -70,7 +72,7 @@ seed_broadcast(Run *run, const Output *output, int worker, char **failure)
 	transfer->extents = missing_ranges(open);
 	*failure = channel_transfer(run, list_make1(transfer), list_make1_int(worker));
 
-	channel_release_later(run, worker, open->reply.spool.id);
+	release_spool(run, worker, open->reply.spool.id, total->stored_bytes, RELEASE_SOON);
 	publish = channel_new_call(run, worker, REQUEST_PUBLISH, NULL);
 	publish->request.extent.spool = open->reply.spool.id;
 	channel_call(run, list_make1(publish));

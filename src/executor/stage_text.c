@@ -1,14 +1,16 @@
 /*
  * stage_text.c
- *	  A small scanner for the SQL that we write ourselves.
+ *	  Writes the SQL of a stage, and finds and rewrites its parameters and literals.
  *
- * That SQL has no comments and no dollar quotes.  A quote within a literal or a name is
- * doubled, and a name with a dollar sign is quoted.
+ * The scanner here is small because it reads only SQL that we wrote.  That has no
+ * comments and no dollar quotes, a quote within a literal or a name is doubled, and a
+ * name with a dollar sign is quoted.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "executor/stage_text.h"
-#include "protocol/protocol.h"
 
 /* Reading this setting, which does not exist, raises an error that names it. */
 #define REACHED_SETTING "join_opt.reached_parameter_"
@@ -20,6 +22,68 @@
  */
 #define TRUE_FOR_ESTIMATES "now() IS NOT NULL"
 #define TRUE_AT_RUN_TIME "(0, 0) < (0, 1)"
+
+static void
+append_step(StringInfo sql, const Run *run, const Step *step, const SqlVariant *variant)
+{
+	int worker = variant->worker;
+	int start = sql->len;
+	bool has_no_rows =
+		run_step(run, step)->is_empty ||
+		(step->kind == STEP_SELECT && !list_member_int(step->workers, worker));
+	ListCell *cell;
+
+	check_stack_depth();
+	if (step_is_exchange(step) && !run_cuts_at(run, step))
+	{
+		append_step(sql, run, step_input(step, 0), variant);
+		return;
+	}
+	if (step_is_exchange(step) && variant->read_exchange != NULL)
+	{
+		appendStringInfoString(sql, variant->read_exchange(step, variant->owner));
+		return;
+	}
+	foreach (cell, run_shards(run, step))
+	{
+		const ShardSelect *shard = lfirst(cell);
+
+		if (shard->worker == worker)
+			appendStringInfo(sql, "%s%s", sql->len > start ? " UNION ALL " : "",
+							 variant->stands_in ? shard->stand_in_sql : shard->sql);
+	}
+	if (sql->len > start)
+		return;
+
+	/* Empty inputs would not be enough, since an aggregate yields a row for them. */
+	if (has_no_rows)
+		appendStringInfoString(sql, "SELECT * FROM (");
+	foreach (cell, step->sql)
+	{
+		if (foreach_current_index(cell) > 0)
+			append_step(sql, run, step_input(step, foreach_current_index(cell) - 1),
+						variant);
+		appendStringInfoString(sql, ((String *) lfirst(cell))->sval);
+	}
+	if (has_no_rows)
+		appendStringInfoString(sql, ") no_rows WHERE false");
+}
+
+char *
+stage_text_as(const Run *run, const Step *top, const SqlVariant *variant)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	append_step(&sql, run, top, variant);
+	return sql.data;
+}
+
+char *
+stage_text(const Run *run, const Step *top, int worker)
+{
+	return stage_text_as(run, top, &(SqlVariant){worker});
+}
 
 /* A token is a literal, a quoted name, a parameter, or what lies between those. */
 static const char *

@@ -5,10 +5,11 @@
 #include "postgres.h"
 
 #include "base/counters.h"
-#include "executor/run.h"
+#include "executor/output.h"
+#include "executor/tally.h"
 
 static void
-count_step(Run *run, const Step *step, int64 *count)
+count_step(const Run *run, const Step *step, int64 *count)
 {
 	static const Counter joins[] = {
 		[STRATEGY_BROADCAST] = COUNTER_BROADCAST_JOINS,
@@ -19,15 +20,16 @@ count_step(Run *run, const Step *step, int64 *count)
 
 	if (step->kind == STEP_JOIN)
 	{
-		count[joins[step->strategy]]++;
-		count[COUNTER_SWITCHES] += step->planned_strategy != STRATEGY_AUTO;
+		count[joins[run_join(run, step)->strategy]]++;
+		count[COUNTER_SWITCHES] += run_join(run, step)->surprise != NULL;
 	}
-	else if (step_is_read(step) && step->kind != STEP_SHARED && !step->stays)
+	else if (run_cuts_at(run, step) && step->kind != STEP_SHARED &&
+			 step_exchange(step)->role != EXCHANGE_ROLE_IN_PLACE)
 	{
-		BucketSize size = outputs_size(run_step(run, step)->outputs);
+		BucketSize size = outputs_size(run_exchange(run, step)->outputs);
 
 		count[COUNTER_ROWS_MOVED] += size.rows;
-		if (step->kind == STEP_BROADCAST)
+		if (run_kind(run, step) == STEP_BROADCAST)
 			count[COUNTER_LARGEST_BROADCAST] =
 				Max(count[COUNTER_LARGEST_BROADCAST], size.raw_bytes);
 	}
@@ -36,7 +38,7 @@ count_step(Run *run, const Step *step, int64 *count)
 }
 
 void
-tally_run(Run *run)
+tally_run(const Run *run)
 {
 	JoinOptState *state = run->state;
 	Counts counts = {{[COUNTER_RUNS] = 1}};

@@ -1,10 +1,9 @@
 /*
  * stage_plan.c
- *	  Packs a stage plan into a plan node, and reads a stage's SQL off it.
+ *	  Packs a stage plan into a plan node, which PostgreSQL can copy and cache.
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "nodes/value.h"
 
 #include "protocol/stage_plan.h"
@@ -28,6 +27,54 @@ shard_wire(Wire *wire, void *object)
 }
 
 static void
+shards_wire(Wire *wire, ShardsPart *shards)
+{
+	wire_list(wire, &shards->selects, sizeof(ShardSelect), shard_wire);
+	wire_id(wire, &shards->pruned_by);
+}
+
+static void
+join_wire(Wire *wire, JoinPart *join)
+{
+	wire_enum(wire, &join->type, JOIN_ANTI);
+	wire_enum(wire, &join->strategy, STRATEGY_COLOCATED);
+	wire_enum(wire, &join->method, METHOD_NESTED_LOOP);
+	wire_id(wire, &join->first_side);
+	wire_bool(wire, &join->is_paired);
+	wire_bool(wire, &join->keeps_placement);
+	wire_bool(wire, &join->may_switch);
+}
+
+static void
+exchange_wire(Wire *wire, ExchangePart *exchange)
+{
+	wire_enum(wire, &exchange->role, EXCHANGE_ROLE_RESTORING);
+
+	/* A CTE's rows are written by its own plan. */
+	wire_id(wire, &exchange->cte_plan);
+	if (exchange->cte_plan != 0)
+		wire_id(wire, &exchange->output.ncolumns);
+	else
+		output_spec_wire(wire, &exchange->output);
+	wire_int_list(wire, &exchange->column_types, 0, PG_INT32_MAX);
+	wire_int_list(wire, &exchange->bucket_workers, BUCKET_IN_PLACE, PG_INT32_MAX);
+	wire_id(wire, &exchange->reuse_id);
+	wire_id(wire, &exchange->range_parameter);
+	wire_id(wire, &exchange->key_parameter);
+	wire_estimate(wire, &exchange->scanned_rows);
+	wire_bool(wire, &exchange->may_fail);
+}
+
+static void
+description_wire(Wire *wire, StepDescription *description)
+{
+	wire_optional_string(wire, &description->label);
+	wire_optional_string(wire, &description->detail);
+	wire_optional_string(wire, &description->tables);
+	wire_optional_string(wire, &description->reason);
+}
+
+static void
 step_wire(Wire *wire, void *object)
 {
 	Step *step = object;
@@ -37,37 +84,19 @@ step_wire(Wire *wire, void *object)
 	wire_list(wire, &step->inputs, sizeof(Step), step_wire);
 	wire_int_list(wire, &step->workers, 0, PG_INT32_MAX);
 	wire_list(wire, &step->sql, sizeof(String), text_wire);
-	wire_list(wire, &step->shards, sizeof(ShardSelect), shard_wire);
-	wire_list(wire, &step->estimates, sizeof(ColumnEstimate), column_estimate_wire);
-	wire_id(wire, &step->cte_plan);
-	wire_id(wire, &step->twin);
-	wire_id(wire, &step->range_parameter);
-	wire_id(wire, &step->key_parameter);
-	wire_int_list(wire, &step->column_types, 0, PG_INT32_MAX);
-	if (step->kind == STEP_SHARED)
-		wire_id(wire, &step->output.ncolumns);
-	else if (step_is_exchange(step))
-		output_spec_wire(wire, &step->output);
-	wire_int_list(wire, &step->bucket_workers, BUCKET_EVERYWHERE, PG_INT32_MAX);
-	wire_bool(wire, &step->is_dormant);
-	wire_bool(wire, &step->stays);
-	wire_bool(wire, &step->restores);
-	wire_id(wire, &step->pruned_by);
-	wire_bool(wire, &step->always_has_row);
 	wire_int_list(wire, &step->gates, 1, PG_INT32_MAX);
-	wire_enum(wire, &step->join_type, JOIN_ANTI);
-	wire_enum(wire, &step->method, METHOD_NESTED_LOOP);
-	wire_id(wire, &step->first_side);
-	wire_bool(wire, &step->is_paired);
-	wire_bool(wire, &step->keeps_placement);
-	wire_bool(wire, &step->may_switch);
-	wire_optional_string(wire, &step->name);
-	wire_estimate(wire, &step->bytes);
-	wire_optional_string(wire, &step->label);
-	wire_optional_string(wire, &step->detail);
 	wire_estimate(wire, &step->rows);
-	wire_enum(wire, &step->strategy, STRATEGY_COLOCATED);
-	wire_optional_string(wire, &step->reason);
+	wire_estimate(wire, &step->bytes);
+	wire_list(wire, &step->estimates, sizeof(ColumnEstimate), column_estimate_wire);
+	if (step->kind == STEP_SHARDS)
+		shards_wire(wire, &step->as.shards);
+	else if (step->kind == STEP_SELECT)
+		wire_bool(wire, &step->as.select.always_has_row);
+	else if (step->kind == STEP_JOIN)
+		join_wire(wire, &step->as.join);
+	else if (step_is_exchange(step))
+		exchange_wire(wire, &step->as.exchange);
+	description_wire(wire, &step->description);
 }
 
 static void
@@ -118,67 +147,6 @@ scan_is_shared(const Plan *plan)
 			   ->is_shared;
 }
 
-static void
-append_sql(StringInfo sql, const Step *step, const SqlVariant *variant)
-{
-	int worker = variant->worker;
-	int start = sql->len;
-	bool elsewhere = step->is_empty || (step->kind == STEP_SELECT &&
-										!list_member_int(step->workers, worker));
-	ListCell *cell;
-
-	check_stack_depth();
-	if (step->is_dormant)
-	{
-		append_sql(sql, linitial(step->inputs), variant);
-		return;
-	}
-	if (step_is_read(step) && variant->read_exchange != NULL)
-	{
-		appendStringInfoString(sql, variant->read_exchange(step, variant->owner));
-		return;
-	}
-	foreach (cell, step->shards)
-	{
-		ShardSelect *shard = lfirst(cell);
-
-		if (shard->worker == worker)
-			appendStringInfo(sql, "%s%s", sql->len > start ? " UNION ALL " : "",
-							 variant->stands_in ? shard->stand_in_sql : shard->sql);
-	}
-	if (sql->len > start)
-		return;
-
-	/* Even with no input, an aggregate would yield a row here. */
-	if (elsewhere)
-		appendStringInfoString(sql, "SELECT * FROM (");
-	foreach (cell, step->sql)
-	{
-		if (foreach_current_index(cell) > 0)
-			append_sql(sql, list_nth(step->inputs, foreach_current_index(cell) - 1),
-					   variant);
-		appendStringInfoString(sql, ((String *) lfirst(cell))->sval);
-	}
-	if (elsewhere)
-		appendStringInfoString(sql, ") no_rows WHERE false");
-}
-
-char *
-step_sql_as(const Step *step, const SqlVariant *variant)
-{
-	StringInfoData sql;
-
-	initStringInfo(&sql);
-	append_sql(&sql, step, variant);
-	return sql.data;
-}
-
-char *
-step_sql(const Step *step, int worker)
-{
-	return step_sql_as(step, &(SqlVariant){worker});
-}
-
 TupleDesc
 step_columns(const Step *exchange, int ncolumns)
 {
@@ -186,42 +154,6 @@ step_columns(const Step *exchange, int ncolumns)
 
 	for (int i = 0; i < ncolumns; i++)
 		TupleDescInitEntry(columns, (AttrNumber) (i + 1), NULL,
-						   list_nth_int(exchange->column_types, i), -1, 0);
+						   list_nth_int(step_exchange(exchange)->column_types, i), -1, 0);
 	return columns;
-}
-
-bool
-step_may_have_rows(const Step *step, int worker)
-{
-	bool any = step->always_has_row || step_is_read(step);
-	ListCell *cell;
-
-	if (step->is_empty || !list_member_int(step->workers, worker))
-		return false;
-	foreach (cell, step->shards)
-		any |= ((ShardSelect *) lfirst(cell))->worker == worker;
-	if (any)
-		return true;
-
-	foreach (cell, step->inputs)
-	{
-		if (step_may_have_rows(lfirst(cell), worker))
-			any = true;
-		else if (step->kind == STEP_JOIN &&
-				 !join_preserves(step->join_type, 1 - foreach_current_index(cell)))
-			return false;
-	}
-	return any;
-}
-
-List *
-step_stage_members(Step *step)
-{
-	List *members = list_make1(step);
-	ListCell *cell;
-
-	if (!step_is_read(step))
-		foreach (cell, step->inputs)
-			members = list_concat(members, step_stage_members(lfirst(cell)));
-	return members;
 }

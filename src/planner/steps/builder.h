@@ -36,8 +36,12 @@ typedef struct Builder
 	List *worker_numbers; /* the planner's, in the order of the plan's workers */
 	List *parameters;
 	List *join_columns;	  /* that some join above compares */
-	List *broadcasts;	  /* see twins.c */
+	List *broadcasts;	  /* see reuse.c */
 	int lookup_parameter; /* for the lookup that is about to be built */
+
+	/* Running totals, from which each exchange learns what lies below it. */
+	double scanned_rows;
+	int fallible_lists; /* of expressions */
 } Builder;
 
 /* These are in steps.c. */
@@ -53,7 +57,7 @@ extern Step *builder_input(Builder *builder, const Candidate *candidate,
 
 /* A broadcast or shuffle, routed by the candidate's partitioning if it has one. */
 extern Step *builder_exchange(Builder *builder, const Candidate *candidate, List *columns,
-							  bool is_dormant);
+							  ExchangeRole role);
 
 /* A step that drops the input's further columns. */
 extern Step *builder_leading_columns(Builder *builder, const Candidate *candidate,

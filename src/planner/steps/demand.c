@@ -78,7 +78,7 @@ static Expr *
 key_on_side(const Candidate *join, int side, Expr *key)
 {
 	bool is_padded =
-		join->join_type == JOIN_FULL || (side == 1 && join->join_type != JOIN_INNER);
+		join_pads(join->join_type, side) || !join_shows(join->join_type, side);
 	ListCell *cell;
 
 	if (!is_padded &&
@@ -221,7 +221,7 @@ demand_filter_exchange(const Demand *demand, Step *exchange, List **produced)
 	foreach (cell, demand->filters)
 	{
 		PendingFilter *pending = lfirst(cell);
-		KeySpec *source = &pending->source->output.keys;
+		KeySpec *source = &pending->source->as.exchange.output.keys;
 		KeyFilter *filter = palloc0(sizeof(KeyFilter));
 		ListCell *key;
 
@@ -229,13 +229,15 @@ demand_filter_exchange(const Demand *demand, Step *exchange, List **produced)
 		foreach (key, pending->keys)
 			filter->columns = lappend_int(
 				filter->columns, columns_add(produced, expr_as_routing_key(lfirst(key))));
-		exchange->output.keys.filters = lappend(exchange->output.keys.filters, filter);
+		exchange->as.exchange.output.keys.filters =
+			lappend(exchange->as.exchange.output.keys.filters, filter);
 
 		/*
-		 * A dormant exchange wakes for a filter from above, to pass it on, but not for
-		 * its own join's.
+		 * An optional exchange will probably be bypassed, so it is no reason to build a
+		 * filter for its own join.  It is one for a filter from a join further up.
 		 */
-		if (!exchange->is_dormant || pending->is_passed_on)
+		if (step_exchange(exchange)->role == EXCHANGE_ROLE_REQUIRED ||
+			pending->is_passed_on)
 			source->filter_bytes = Max(
 				source->filter_bytes, worthwhile_filter_bytes(pending->source, exchange));
 	}
@@ -259,12 +261,13 @@ demand_key_ranges(Builder *builder)
 			!IsA(key, Var) ||
 			!key_range_supports(exprType((Node *) source_key), exprType(key)))
 			continue;
-		if (filter->source->range_parameter == 0)
-			filter->source->range_parameter = builder_add_parameter(
+		if (filter->source->as.exchange.range_parameter == 0)
+			filter->source->as.exchange.range_parameter = builder_add_parameter(
 				builder, (Node *) makeNullConst(INT8ARRAYOID, -1, InvalidOid));
-		filter->source->output.keys.wants_range = true;
+		filter->source->as.exchange.output.keys.wants_range = true;
 		range = palloc(sizeof(NarrowedColumn));
-		*range = (NarrowedColumn){(Var *) key, filter->source->range_parameter};
+		*range =
+			(NarrowedColumn){(Var *) key, filter->source->as.exchange.range_parameter};
 		ranges = lappend(ranges, range);
 	}
 	return ranges;
@@ -287,7 +290,8 @@ source_columns(const PendingFilter *filter, RelOptInfo *rel,
 				join_key_suits(equality, partitioning, key) &&
 				partitioning->collations[key] != DEFAULT_COLLATION_OID)
 				columns = lappend_int(
-					columns, list_nth_int(filter->source->output.keys.columns, i));
+					columns,
+					list_nth_int(filter->source->as.exchange.output.keys.columns, i));
 		}
 	return list_length(columns) == partitioning->nkeys ? columns : NIL;
 }
@@ -317,13 +321,14 @@ add_probe(Step *source, Step *step, const Candidate *scan,
 
 	forboth (cell, probe->keys, other, columns)
 		((RoutingKey *) lfirst(cell))->column = lfirst_int(other);
-	foreach (cell, source->output.keys.probes)
+	foreach (cell, source->as.exchange.output.keys.probes)
 		first_hit += ((Routing *) lfirst(cell))->nbuckets;
-	source->output.keys.probes = lappend(source->output.keys.probes, probe);
-	step->pruned_by = source->id;
+	source->as.exchange.output.keys.probes =
+		lappend(source->as.exchange.output.keys.probes, probe);
+	step->as.shards.pruned_by = source->id;
 
 	/* The shards are in the order of the partitions. */
-	forboth (cell, scan->shards, other, step->shards)
+	forboth (cell, scan->shards, other, step->as.shards.selects)
 	{
 		ShardSelect *select = lfirst(other);
 
@@ -358,7 +363,7 @@ demand_prune_shards(const Demand *demand, Step *step, const Candidate *scan)
 		PendingFilter *filter = lfirst(cell);
 		List *columns = by_partition ? source_columns(filter, rel, by_partition) : NIL;
 
-		if (columns != NIL && step->pruned_by == 0)
+		if (columns != NIL && step->as.shards.pruned_by == 0)
 			add_probe(filter->source, step, scan, by_partition, columns);
 	}
 }

@@ -4,7 +4,7 @@
  *	  other.
  *
  * Both sides get an exchange by the join key, with the same buckets.  The one that the
- * planned strategy does not need is dormant.  The side that is expected to be smaller is
+ * planned strategy does not need is optional.  The side that is expected to be smaller is
  * built and run first, and its keys then filter the other.
  */
 #include "postgres.h"
@@ -140,28 +140,37 @@ lookup_side(const Candidate *join)
 	return -1;
 }
 
+static ExchangeRole
+role_of(const JoinPart *join, bool is_added)
+{
+	if (!is_added)
+		return EXCHANGE_ROLE_REQUIRED;
+	return join->strategy == STRATEGY_SHUFFLE ? EXCHANGE_ROLE_IN_PLACE
+											  : EXCHANGE_ROLE_SPARE;
+}
+
+/* Tells a paired join's exchange which columns are its keys, and what to do with NULLs.
+ */
 static void
-finish_exchange(Step *join, Step *exchange, int side, bool is_added)
+finish_exchange(const JoinPart *join, ExchangePart *exchange, int side)
 {
 	OutputSpec *output = &exchange->output;
 	ListCell *cell;
 
-	exchange->is_dormant = is_added;
-	exchange->stays = is_added && join->strategy == STRATEGY_SHUFFLE;
 	foreach (cell, output->routing.keys)
 		output->keys.columns =
 			lappend_int(output->keys.columns, ((RoutingKey *) lfirst(cell))->column);
-	if (exchange->stays)
+	if (exchange->role == EXCHANGE_ROLE_IN_PLACE)
 		foreach (cell, exchange->bucket_workers)
-			lfirst_int(cell) = BUCKET_STAYS;
+			lfirst_int(cell) = BUCKET_IN_PLACE;
 
-	if (!join_preserves(join->join_type, side))
+	if (!join_preserves(join->type, side))
 		output->keys.nulls = NULL_KEYS_DROPPED;
 	else if (!join->keeps_placement && output->routing.nbuckets < ROUTING_MAX_BUCKETS)
 	{
 		output->keys.nulls = NULL_KEYS_APART;
 		output->routing.nbuckets++;
-		exchange->bucket_workers = lappend_int(exchange->bucket_workers, BUCKET_STAYS);
+		exchange->bucket_workers = lappend_int(exchange->bucket_workers, BUCKET_IN_PLACE);
 	}
 }
 
@@ -170,14 +179,15 @@ send_key_list(Builder *builder, Step *source, Node *key)
 {
 	Oid type = get_array_type(type_on_worker(exprType(key)));
 
-	source->key_parameter =
+	source->as.exchange.key_parameter =
 		builder_add_parameter(builder, (Node *) makeNullConst(type, -1, InvalidOid));
-	builder->lookup_parameter = source->key_parameter;
+	builder->lookup_parameter = source->as.exchange.key_parameter;
 }
 
 void
 builder_join_inputs(Builder *builder, Step *step, const Candidate *join, List **columns)
 {
+	JoinPart *part = &step->as.join;
 	Pairing pairing = pair_sides(join);
 	Demand above = builder->demand;
 	int looked_up = lookup_side(join);
@@ -192,37 +202,37 @@ builder_join_inputs(Builder *builder, Step *step, const Candidate *join, List **
 	}
 
 	step->kind = STEP_JOIN;
-	step->join_type = join->join_type;
-	step->strategy = join->strategy;
-	step->method = join->method;
-	step->first_side = first_side(join, looked_up, kept);
-	step->is_paired = pairing.keys != NIL;
-	step->keeps_placement = above.placement;
-	step->may_switch = step->is_paired && builder_may_switch(join) &&
+	part->type = join->join_type;
+	part->strategy = join->strategy;
+	part->method = join->method;
+	part->first_side = first_side(join, looked_up, kept);
+	part->is_paired = pairing.keys != NIL;
+	part->keeps_placement = above.placement;
+	part->may_switch = part->is_paired && builder_may_switch(join) &&
 					   (!above.placement || above.is_restored);
 
 	for (int turn = 0; turn < 2; turn++)
 	{
-		int side = turn == 0 ? step->first_side : 1 - step->first_side;
+		int side = turn == 0 ? part->first_side : 1 - part->first_side;
 		const Candidate *input =
-			step->is_paired ? pairing.exchanges[side] : list_nth(join->inputs, side);
+			part->is_paired ? pairing.exchanges[side] : list_nth(join->inputs, side);
 
 		/* A broadcast leaves the other side where it is, wherever that may be. */
 		builder->demand =
 			(Demand){above.placement || join->strategy != STRATEGY_BROADCAST};
 		builder->demand.filters = filters[side];
-		if (turn == 1 && step->is_paired && !join_preserves(join->join_type, side))
+		if (turn == 1 && part->is_paired && !join_preserves(join->join_type, side))
 			builder->demand.filters = demand_add_filter(
 				builder->demand.filters, steps[1 - side], pairing.keys, side);
 
 		/* A lookup reads its keys from the blocks. */
 		if (turn == 0 && looked_up >= 0)
 			columns_add(&columns[side], linitial(input->keys));
-		if (step->is_paired)
+		if (part->is_paired)
 		{
-			steps[side] =
-				builder_exchange(builder, input, columns[side], pairing.is_added[side]);
-			finish_exchange(step, steps[side], side, pairing.is_added[side]);
+			steps[side] = builder_exchange(builder, input, columns[side],
+										   role_of(part, pairing.is_added[side]));
+			finish_exchange(part, &steps[side]->as.exchange, side);
 			steps[side]->rows *= kept[side];
 		}
 		else

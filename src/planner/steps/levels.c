@@ -14,6 +14,7 @@
 #include "optimizer/tlist.h"
 
 #include "base/compat.h"
+#include "deparse/failure.h"
 #include "planner/core/candidate.h"
 #include "planner/core/columns.h"
 #include "planner/steps/builder.h"
@@ -62,8 +63,8 @@ builder_local(Builder *builder, const Candidate *candidate, List *exprs)
 											  (Node *) exprs, outputs, outputs)),
 										  false);
 	lfirst_int(list_nth_cell(private_list(scan, SCAN_PRIVATE_STEPS), index)) = step->id;
-	step->label = "Coordinator Input";
-	step->detail = candidate_name(candidate);
+	step->description.label = "Coordinator Input";
+	step->description.detail = candidate_name(candidate);
 	return step;
 }
 
@@ -92,42 +93,44 @@ builder_translate(Builder *builder, Translator *translator, List *exprs)
 						 lfirst(cell) ? translate_value(translator, lfirst(cell)) : NULL);
 	if (translator->problem != NULL)
 		elog(ERROR, "join_opt planned what it cannot ship: %s", translator->problem);
+	builder->fallible_lists += expr_may_fail((Node *) exprs);
 	for_each_from (cell, translator->parameters, builder->plan->nparameters)
 		builder_add_parameter(builder, lfirst(cell));
 	return result;
 }
 
 static Plan *
-plan_holder(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
-			List *clauses, List *local_plans)
+plan_subquery_node(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
+				   List *clauses, List *local_plans)
 {
-	CustomScan *holder = makeNode(CustomScan);
+	CustomScan *node = makeNode(CustomScan);
 
-	holder->methods = &join_opt_subquery_methods;
-	holder->custom_plans = local_plans;
-	return &holder->scan.plan;
+	node->methods = &join_opt_subquery_methods;
+	node->custom_plans = local_plans;
+	return &node->scan.plan;
 }
 
-static const CustomPathMethods holder_methods = {JOIN_OPT_SUBQUERY_NAME, plan_holder};
+static const CustomPathMethods subquery_node_methods = {JOIN_OPT_SUBQUERY_NAME,
+														plan_subquery_node};
 
 static CustomScan *
-make_holder(PlannerInfo *subroot, const Candidate *inner)
+make_subquery_node(PlannerInfo *subroot, const Candidate *inner)
 {
 	CustomPath *path = makeNode(CustomPath);
 	List *targets = subroot->processed_tlist;
-	Plan *holder;
+	Plan *node;
 
 	path->path.pathtype = T_CustomScan;
 	path->path.parent = fetch_upper_rel(subroot, UPPERREL_FINAL, NULL);
 	path->path.pathtarget = create_empty_pathtarget();
-	path->methods = &holder_methods;
+	path->methods = &subquery_node_methods;
 	path->custom_paths = steps_local_paths(inner);
 
-	/* create_plan() expects the query's columns, and the holder has none. */
+	/* create_plan() expects the query's columns, and this node has none. */
 	subroot->processed_tlist = NIL;
-	holder = create_plan(subroot, &path->path);
+	node = create_plan(subroot, &path->path);
 	subroot->processed_tlist = targets;
-	return castNode(CustomScan, holder);
+	return castNode(CustomScan, node);
 }
 
 Step *
@@ -135,7 +138,7 @@ builder_subquery(Builder *builder, const Candidate *candidate, List *columns)
 {
 	Candidate *inner = linitial(candidate->inputs);
 	SubqueryScan *boundary = makeNode(SubqueryScan);
-	CustomScan *holder = make_holder(candidate->subroot, inner);
+	CustomScan *node = make_subquery_node(candidate->subroot, inner);
 	Level outer = builder->level;
 	List *join_columns = builder->join_columns;
 	List *definitions = candidate_definitions(candidate, columns);
@@ -143,12 +146,12 @@ builder_subquery(Builder *builder, const Candidate *candidate, List *columns)
 
 	/* With no columns on either side, set_plan_references() drops this node again. */
 	boundary->scan.scanrelid = candidate->relation;
-	boundary->subplan = &holder->scan.plan;
+	boundary->subplan = &node->scan.plan;
 	outer.scan->custom_plans = lappend(outer.scan->custom_plans, boundary);
 	private_list(outer.scan, SCAN_PRIVATE_STEPS) =
 		lappend_int(private_list(outer.scan, SCAN_PRIVATE_STEPS), 0);
 
-	builder->level = builder_start_level(holder, inner);
+	builder->level = builder_start_level(node, inner);
 	builder->join_columns = candidate_definitions(
 		candidate, columns_add_used(NIL, (Node *) join_columns, candidate->columns));
 	step = builder_input(builder, candidate, inner, definitions);

@@ -4,7 +4,7 @@
  *
  * Each input is a subquery, which the worker's planner flattens.  That nesting is what
  * keeps a filter or an expression on the right side of an outer join.  The input also
- * computes whatever is grouped or sorted by, so those clauses name plain columns.
+ * computes whatever is grouped or sorted by, so those clauses name bare columns.
  */
 #include "postgres.h"
 
@@ -184,7 +184,7 @@ finish_join(const Select *select)
 	JoinType type = select->candidate->join_type;
 	Step *step = select->step;
 
-	if (type == JOIN_SEMI || type == JOIN_ANTI)
+	if (!join_shows(type, 1))
 	{
 		add_text(step, psprintf(") %s WHERE %sEXISTS (SELECT FROM (", alias(select, 0),
 								type == JOIN_ANTI ? "NOT " : ""));
@@ -201,9 +201,9 @@ finish_join(const Select *select)
 								clause(select, "WHERE", select->filters, " AND ")));
 	}
 
-	step->label = pstrdup(join_labels[type]);
+	step->description.label = pstrdup(join_labels[type]);
 
-	step->reason = join_reason(select->candidate);
+	step->description.reason = join_reason(select->candidate);
 }
 
 static const char *
@@ -283,26 +283,26 @@ finish_single(const Select *select)
 	switch (candidate->kind)
 	{
 		case CANDIDATE_AGGREGATE:
-			select->step->label =
+			select->step->description.label =
 				candidate->is_partial ? "Partial Aggregate" : "Aggregate";
-			select->step->always_has_row =
+			select->step->as.select.always_has_row =
 				!candidate->is_partial &&
 				(candidate->keys == NIL || candidate->grouping_sets != NIL);
 			return group_by(select);
 		case CANDIDATE_WINDOW:
-			select->step->label = "Window";
+			select->step->description.label = "Window";
 			return "";
 		case CANDIDATE_SORT:
-			select->step->label = select->keys		 ? "Distinct On"
-								  : select->order	 ? "Top Rows"
-								  : candidate->limit ? "Limit"
-													 : NULL;
+			select->step->description.label = select->keys		 ? "Distinct On"
+											  : select->order	 ? "Top Rows"
+											  : candidate->limit ? "Limit"
+																 : NULL;
 			return psprintf(
 				"%s%s%s", order_by(select, select->keys),
 				clause(select, "LIMIT", list_make1(linitial(select->bounds)), ""),
 				clause(select, "OFFSET", list_make1(lsecond(select->bounds)), ""));
 		default:
-			select->step->label = candidate->lookup ? "Lookup" : NULL;
+			select->step->description.label = candidate->lookup ? "Lookup" : NULL;
 			return clause(select, "WHERE", select->filters, " AND ");
 	}
 }
@@ -389,11 +389,11 @@ builder_append(Builder *builder, const Candidate *candidate, List *columns)
 							   builder_input(builder, candidate, lfirst(cell), columns));
 	}
 	add_text(step, ")");
-	step->label = "Append";
+	step->description.label = "Append";
 	if (candidate_compares_rows(candidate))
 	{
-		step->label = "Set Operation";
-		step->detail = pstrdup(candidate->set_operator);
+		step->description.label = "Set Operation";
+		step->description.detail = pstrdup(candidate->set_operator);
 	}
 	return step;
 }

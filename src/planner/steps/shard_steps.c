@@ -6,6 +6,7 @@
 
 #include "access/table.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/pathnode.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -16,11 +17,15 @@
 #include "deparse/sql_text.h"
 #include "planner/core/candidate.h"
 #include "planner/core/columns.h"
+#include "planner/core/shards.h"
 #include "planner/core/workers.h"
 #include "planner/steps/builder.h"
 #include "planner/steps/demand.h"
 #include "planner/steps/levels.h"
 #include "planner/steps/shard_steps.h"
+
+/* A table of unknown size must not pass for a small one. */
+#define UNKNOWN_TABLE_ROWS 1e9
 
 /* What is the same for all shards. */
 typedef struct ShardQuery
@@ -32,7 +37,7 @@ typedef struct ShardQuery
 	List *filtered;	 /* the columns that they read */
 	List *ranges;	 /* of NarrowedColumn */
 	Bitmapset *used; /* attribute numbers */
-	bool is_plain;	 /* is to be written for a worker without the extension */
+	bool is_plain;	 /* is to be written for a plain worker */
 } ShardQuery;
 
 static Var *
@@ -46,7 +51,8 @@ resolve_filter_column(Node *expr, void *query)
 }
 
 /*
- * By attribute number; partitions may order their columns differently, but not name them.
+ * Returns the names that a shard's columns have on its worker, by the table's attribute
+ * numbers.  A partition may order its columns differently, so they are found by name.
  */
 static char **
 remote_names(const ShardQuery *query, Oid shard)
@@ -221,12 +227,25 @@ add_shards(Builder *builder, Step *step, ShardQuery *query, List *shards)
 							   sql_shard_name(shard->table), query->alias);
 		if (is_plain)
 			add_stand_in(select, *query, shard->table, names);
-		step->shards = lappend(step->shards, select);
+		step->as.shards.selects = lappend(step->as.shards.selects, select);
 
-		/* A table that this plan locks and depends on. */
+		/* The worker is reached through a table that this plan locks and depends on. */
 		((Worker *) list_nth(builder->plan->workers, select->worker))->table =
 			shard->table;
 	}
+}
+
+/* Counts the rows that the shards of a relation hold, whatever its filters keep. */
+static double
+count_stored_rows(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *children = shards_live_children(root, rel);
+	double rows = children == NIL ? Max(rel->tuples, rel->rows) : 0;
+	ListCell *cell;
+
+	foreach (cell, children)
+		rows += count_stored_rows(root, lfirst(cell));
+	return rows;
 }
 
 Step *
@@ -252,12 +271,18 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 	demand_prune_shards(&builder->demand, step, candidate);
 	step->sql = list_make1(makeString(no_rows_sql(columns, is_filtered)));
 	builder_estimate(builder, step, candidate, columns);
+	builder->scanned_rows +=
+		candidate->source == ESTIMATE_MISSING
+			? UNKNOWN_TABLE_ROWS
+			: count_stored_rows(
+				  candidate->root,
+				  find_base_rel(candidate->root, (int) candidate->relation));
 
-	step->label = "Shard Scan";
-	step->detail = pstrdup(quote_identifier(RelationGetRelationName(table)));
+	step->description.label = "Shard Scan";
+	step->description.detail = pstrdup(quote_identifier(RelationGetRelationName(table)));
 	if (strcmp(RelationGetRelationName(table), rte->eref->aliasname) != 0)
-		step->detail =
-			psprintf("%s %s", step->detail, quote_identifier(rte->eref->aliasname));
+		step->description.detail = psprintf("%s %s", step->description.detail,
+											quote_identifier(rte->eref->aliasname));
 	table_close(table, NoLock);
 	if (!is_filtered)
 		return step;

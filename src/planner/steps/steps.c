@@ -24,10 +24,10 @@
 #include "planner/steps/demand.h"
 #include "planner/steps/join_steps.h"
 #include "planner/steps/levels.h"
+#include "planner/steps/reuse.h"
 #include "planner/steps/select_steps.h"
 #include "planner/steps/shard_steps.h"
 #include "planner/steps/steps.h"
-#include "planner/steps/twins.h"
 
 int
 builder_worker(Builder *builder, int number)
@@ -128,13 +128,13 @@ exchange_sql(const Step *step, List *columns)
 static void
 set_shuffle(Builder *builder, Step *step, const Candidate *shuffle, List **produced)
 {
-	Routing *routing = &step->output.routing;
+	Routing *routing = &step->as.exchange.output.routing;
 	List *owners = partitioning_to_routing(shuffle->placement.partitioning, routing);
 	ListCell *cell;
 
 	foreach (cell, owners)
-		step->bucket_workers =
-			lappend_int(step->bucket_workers, builder_worker(builder, lfirst_int(cell)));
+		step->as.exchange.bucket_workers = lappend_int(
+			step->as.exchange.bucket_workers, builder_worker(builder, lfirst_int(cell)));
 	foreach (cell, shuffle->keys)
 	{
 		RoutingKey *key = list_nth(routing->keys, foreach_current_index(cell));
@@ -150,48 +150,53 @@ fill_exchange(Builder *builder, Step *step, const Candidate *candidate, List *co
 {
 	const Candidate *input =
 		step->kind == STEP_GATHER ? candidate : linitial(candidate->inputs);
+	ExchangePart *exchange = &step->as.exchange;
 	Demand above = builder->demand;
+	double scanned_rows = builder->scanned_rows;
+	int fallible_lists = builder->fallible_lists;
 	List *produced;
 
 	/* A row must have a column. */
 	if (columns == NIL)
 		columns = list_make1(makeBoolConst(true, false));
 	produced = list_copy(columns);
-	step->output.ncolumns = list_length(columns);
+	exchange->output.ncolumns = list_length(columns);
 	if (step->kind != STEP_GATHER && candidate->placement.partitioning != NULL)
 		set_shuffle(builder, step, candidate, &produced);
 	else
-		step->output.routing =
+		exchange->output.routing =
 			(Routing){.nbuckets = 1, .slot_buckets = list_make1_int(0)};
-	if (!step->restores)
+	if (exchange->role != EXCHANGE_ROLE_RESTORING)
 		demand_filter_exchange(&above, step, &produced);
 
-	step->column_types = types_on_workers(produced);
-	step->name = candidate_name(input);
+	exchange->column_types = types_on_workers(produced);
+	step->description.tables = candidate_name(input);
 	step->sql = list_make1(makeString(exchange_sql(step, columns)));
 	if (step->kind != STEP_GATHER)
 	{
 		builder_estimate(builder, step, candidate, columns);
 		builder->demand = demand_through(&above, candidate);
-		if (!step->is_dormant)
+		if (exchange->role == EXCHANGE_ROLE_REQUIRED)
 			demand_cross_exchange(&builder->demand);
-		builder->demand.is_restored = step->restores;
+		builder->demand.is_restored = exchange->role == EXCHANGE_ROLE_RESTORING;
 	}
 	if (step->kind == STEP_BROADCAST && builder->demand.filters == NIL)
-		twins_note(builder, step, input, produced);
+		reuse_note(builder, step, input, produced);
 	step->inputs = list_make1(builder_build(builder, input, produced));
 	builder->demand = above;
+	exchange->scanned_rows = builder->scanned_rows - scanned_rows;
+	exchange->may_fail = builder->fallible_lists > fallible_lists;
 }
 
 Step *
 builder_exchange(Builder *builder, const Candidate *candidate, List *columns,
-				 bool is_dormant)
+				 ExchangeRole role)
 {
 	Step *step = builder_new_step(
 		builder, candidate->kind == CANDIDATE_BROADCAST ? STEP_BROADCAST : STEP_SHUFFLE,
 		candidate);
 
-	step->is_dormant = is_dormant;
+	step->as.exchange.role = role;
 	fill_exchange(builder, step, candidate, columns);
 	return step;
 }
@@ -225,7 +230,7 @@ build_join(Builder *builder, Candidate *join, List *columns)
 	if (shuffle == NULL)
 		return builder_select(builder, join, columns);
 	step = builder_new_step(builder, STEP_SHUFFLE, shuffle);
-	step->is_dormant = step->restores = true;
+	step->as.exchange.role = EXCHANGE_ROLE_RESTORING;
 	fill_exchange(builder, step, shuffle, columns ? columns : shuffle->keys);
 	return builder_leading_columns(builder, join, step, list_length(columns), "");
 }
@@ -237,15 +242,14 @@ build_shared(Builder *builder, const Candidate *candidate)
 	RangeTblEntry *rte = candidate->root->simple_rte_array[candidate->relation];
 	Step *step = builder_new_step(builder, STEP_SHARED, candidate);
 
-	step->cte_plan = candidate->cte_plan;
-	step->column_types = types_on_workers(candidate->columns);
-	step->output.ncolumns = list_length(candidate->columns);
-	step->label = "CTE Scan";
-	step->detail = candidate_name(candidate);
+	step->as.exchange.cte_plan = candidate->cte_plan;
+	step->as.exchange.column_types = types_on_workers(candidate->columns);
+	step->as.exchange.output.ncolumns = list_length(candidate->columns);
+	step->description.label = "CTE Scan";
+	step->description.detail = candidate_name(candidate);
 	step->sql = list_make1(makeString(exchange_sql(step, candidate->columns)));
-	/*
-	 * Columns that the CTE only sorted or grouped by come last, and have no statistics.
-	 */
+
+	/* Columns that the CTE only sorts or groups by come last, and have no statistics. */
 	builder_estimate(
 		builder, step, candidate,
 		list_truncate(list_copy(candidate->columns), list_length(rte->eref->colnames)));
@@ -286,7 +290,7 @@ builder_build(Builder *builder, const Candidate *candidate, List *exprs)
 			return builder_shards(builder, candidate, exprs);
 		case CANDIDATE_BROADCAST:
 		case CANDIDATE_SHUFFLE:
-			return builder_exchange(builder, candidate, exprs, false);
+			return builder_exchange(builder, candidate, exprs, EXCHANGE_ROLE_REQUIRED);
 		case CANDIDATE_JOIN:
 			return build_join(builder, unconstify(Candidate *, candidate), exprs);
 		case CANDIDATE_APPEND:
@@ -327,11 +331,12 @@ steps_build(CustomScan *scan, Candidate *candidate, List *columns, bool is_share
 	Step *root = builder_new_step(&builder, STEP_GATHER, candidate);
 
 	fill_exchange(&builder, root, candidate, columns);
-	twins_match(&builder);
-	root->label = is_shared ? "Spool" : "Gather";
+	reuse_match(&builder);
+	root->description.label = is_shared ? "Spool" : "Gather";
 	root->workers = NIL;
 	builder.plan->root = *root;
 	builder.plan->is_shared = is_shared;
 	AtEOXact_GUC(true, modes);
+	stage_plan_check(builder.plan);
 	return builder.plan;
 }

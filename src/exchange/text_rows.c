@@ -11,7 +11,7 @@
 
 #include "base/compat.h"
 #include "exchange/column.h"
-#include "executor/text_rows.h"
+#include "exchange/text_rows.h"
 
 /* What the protocol adds to each row. */
 #define ROW_OVERHEAD 7

@@ -1,0 +1,81 @@
+/*
+ * scan_state.h
+ *	  The state of a JoinOpt scan, which lasts over all of its runs.
+ */
+#ifndef JOIN_OPT_EXECUTOR_SCAN_STATE_H
+#define JOIN_OPT_EXECUTOR_SCAN_STATE_H
+
+#include "nodes/execnodes.h"
+
+#include "base/compat.h"
+#include "base/counters.h"
+#include "batch/node.h"
+#include "exchange/reader.h"
+#include "protocol/stage_plan.h"
+
+/* How an exchange's rows travelled, from the least to the most notable. */
+typedef enum Transport
+{
+	TRANSPORT_INLINE,
+	TRANSPORT_DIRECT,
+	TRANSPORT_TEXT, /* to or from a plain worker */
+	TRANSPORT_RELAY,
+	TRANSPORT_REUSED /* a broadcast of the same rows had brought them */
+} Transport;
+
+/* What EXPLAIN ANALYZE shows of a step, summed over all runs. */
+typedef struct StepStats
+{
+	bool ran;
+	int64 rows;
+	int64 bytes;
+	int64 *worker_rows; /* that each received, or in a gather sent */
+	double milliseconds;
+	Transport transport;
+	char *relay_reason;
+	int64 lookup_keys;
+	bool was_filtered;
+	int64 removed; /* rows by a runtime filter, or shards by pruning */
+	int skewed_buckets;
+	int merged_buckets;
+	int methods; /* of a join: a bit for each JoinMethod */
+} StepStats;
+
+/* The coordinator's plan behind a STEP_LOCAL. */
+typedef struct LocalInput
+{
+	PlanState *plan;
+	BatchSource *source; /* made on first use */
+} LocalInput;
+
+typedef struct JoinOptState
+{
+	CustomScanState css;
+	const StagePlan *plan;
+	ExprState **parameters;
+	LocalInput *locals; /* by step id */
+	PlanState *combine;
+	TupleDesc gathered_columns;
+	List *domain_checks;
+
+	/* These are as they were when the executor started.  A cursor is read later. */
+	Oid user;
+	SubTransactionId subtransaction;
+
+	/* The last run and its result, which last until a rescan changes a parameter. */
+	MemoryContext run_context;
+	struct Run *last_run; /* NULL until the stages have run */
+	BlockReader *reader;  /* likewise */
+	List *kept_outputs;	  /* the result of a shared plan, which is on the workers */
+	Batch *batch;
+	int next_row;
+
+	StepStats *stats; /* by step id; those at 0 are of no step, and are never shown */
+	int64 coordinator_bytes;
+	int64 peer_bytes;
+	BatchUsage
+		*usage; /* by worker: the most memory of a stage, and all that it spilled */
+	Counts tallied;
+} JoinOptState;
+
+#endif
