@@ -2,14 +2,14 @@
  * assertions.h
  *	  Makes Assert() check its condition on a server built without --enable-cassert.
  *
- * No source file includes this.  The tests build with "-include base/assertions.h", which
- * reads it ahead of every file; an ordinary build has PostgreSQL's own Assert().
+ * No source file includes this.  The tests build with "-include base/assertions.h",
+ * which reads it ahead of every file; an ordinary build has PostgreSQL's own Assert().
  *
  * Defining USE_ASSERT_CHECKING instead would not be safe.  It changes the layout of some
  * structs, and makes PostgreSQL's headers call functions that such a server lacks.  So
- *only the macro is replaced, and code must not use "#ifdef USE_ASSERT_CHECKING" to guard
- *what an assertion needs.  The assertions in PostgreSQL's inline functions, such as the
- *bounds check of list_nth(), become active as well.
+ * only the macro is replaced, and code must not use "#ifdef USE_ASSERT_CHECKING" to
+ * guard what an assertion needs.  The assertions in PostgreSQL's inline functions, such
+ * as the bounds check of list_nth(), become active as well.
  */
 #ifndef JOIN_OPT_BASE_ASSERTIONS_H
 #define JOIN_OPT_BASE_ASSERTIONS_H

@@ -24,10 +24,13 @@
 
 #define AREA_NAME "join_opt counters"
 
-/* One more database takes the place of the one that was idle longest. */
+/*
+ * When this many databases have counters, the next replaces the one that was idle
+ * longest.
+ */
 #define MAX_DATABASES 32
 
-/* Further reasons are counted together. */
+/* Past this many different reasons, the rest are counted together. */
 #define MAX_REASONS 32
 #define REASON_BYTES 256
 
@@ -121,7 +124,7 @@ start_afresh(DatabaseCounters *counters)
 	*counters = (DatabaseCounters){MyDatabaseId, area->uses, GetCurrentTimestamp()};
 }
 
-/* The caller releases the area's lock. */
+/* Locks the area, and returns this database's counters.  The caller releases the lock. */
 static DatabaseCounters *
 lock_counters(void)
 {
@@ -178,7 +181,10 @@ counters_add_fallback(const char *reason)
 	LWLockRelease(&area->lock);
 }
 
-/* As pg_stat_activity does for the text of a query. */
+/*
+ * A reason quotes names from a query, so it is as private as pg_stat_activity keeps
+ * that.
+ */
 static bool
 may_see(const Reason *reason)
 {
@@ -186,7 +192,7 @@ may_see(const Reason *reason)
 		   has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
 }
 
-/* Those that the user may not see count among the others. */
+/* The reasons that the user may not see are counted as "other reasons". */
 static Datum
 reasons_as_jsonb(const DatabaseCounters *counters)
 {

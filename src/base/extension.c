@@ -19,7 +19,7 @@ extension_open_table(const char *name, LOCKMODE lock)
 	Oid extension = get_extension_oid("join_opt", true);
 	Oid table = get_relname_relid(name, get_namespace_oid("join_opt", true));
 
-	/* Somebody else may have made a table of that name. */
+	/* A table of that name that is no member of the extension may be anybody's. */
 	if (!OidIsValid(extension) || !OidIsValid(table) ||
 		getExtensionOfObject(RelationRelationId, table) != extension)
 		return NULL;

@@ -2,15 +2,15 @@
  * join_rules.c
  *	  The one table of what is legal for each type of join.
  *
- * A distributed join lets each worker join the rows that it has, and adds up the results.
- * When a side is copied to every worker, each pair of rows still meets exactly once.  But
- * each worker now sees only some of the matches of a copied row, while it sees all
- *matches of a row that was not copied.  So a side may be copied exactly if the join never
- *asks of one of its rows whether it has any match at all.
+ * A distributed join lets each worker join the rows that it has, and adds up the
+ * results.  When a side is copied to every worker, each pair of rows still meets exactly
+ * once.  But each worker now sees only some of the matches of a copied row, while it
+ * sees all matches of a row that was not copied.  So a side may be copied exactly if the
+ * join never asks of one of its rows whether it has any match at all.
  *
  * That is a stricter test than "is not preserved", and the semi join is where they
- *differ. The rows of a side that is not preserved may be dropped early if they cannot
- *match, as runtime filters and lookups do, and as a shuffle does with NULL keys.
+ * differ.  The rows of a side that is not preserved may be dropped early if they cannot
+ * match, as runtime filters and lookups do, and as a shuffle does with NULL keys.
  */
 #include "postgres.h"
 

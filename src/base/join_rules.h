@@ -10,7 +10,10 @@
 
 #include "nodes/nodes.h"
 
-/* Inner, left, full, semi and anti.  The others mirror these, or come before them. */
+/*
+ * Is it an inner, left, full, semi or anti join?  PostgreSQL's other types mirror these,
+ * or make a side unique first.
+ */
 extern bool join_is_known(JoinType type);
 
 /* Does a row of this side reach the result when nothing matches it? */

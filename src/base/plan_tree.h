@@ -7,10 +7,13 @@
 
 #include "nodes/plannodes.h"
 
-/* The addresses of the pointers to a plan's children. */
+/*
+ * Returns the addresses of the pointers to a plan's children, so that they can be
+ * replaced.
+ */
 extern List *plan_child_links(Plan *plan);
 
-/* These plans and all nodes below them. */
+/* Returns these plans and all the nodes below them. */
 extern List *plan_nodes(List *plans);
 
 #endif

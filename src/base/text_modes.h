@@ -12,7 +12,7 @@
 
 typedef enum TextModes
 {
-	/* What postgres_fdw sets in each remote session; a pooler may have lost it. */
+	/* postgres_fdw sets these in each remote session, but a pooler may have lost them. */
 	MODES_OF_FDW = 1 << 0,
 
 	MODE_STRINGS = 1 << 1, /* standard_conforming_strings */
@@ -20,7 +20,10 @@ typedef enum TextModes
 	MODE_XML = 1 << 3,
 	MODE_MONEY = 1 << 4,
 
-	/* Under the others, any session reads back what was printed under all of them. */
+	/*
+	 * These are enough for any session to read back what was printed under all the
+	 * modes.
+	 */
 	MODES_FOR_READING = MODE_ARRAY_NULLS | MODE_XML | MODE_MONEY,
 	MODES_ALL = MODES_OF_FDW | MODE_STRINGS | MODES_FOR_READING
 } TextModes;
@@ -28,8 +31,10 @@ typedef enum TextModes
 /* Takes a set of TextModes.  Undo it with AtEOXact_GUC(true, the result). */
 extern int text_modes_set(int wanted);
 
-/* The session's own values of these settings, and a way back to them that is undone
- * alike. */
+/*
+ * The first of these returns the session's own values of the settings.  The second puts
+ * such values back into force, and is undone like text_modes_set().
+ */
 extern List *text_modes_remember(void);
 extern int text_modes_recall(List *values);
 
@@ -42,7 +47,10 @@ extern bool text_modes_type_needs_them(Oid type);
 /* Sets lc_monetary until the current level of settings ends. */
 extern void text_modes_use_money_of(const char *locale);
 
-/* The same amount as text, here and in SQL; equal where money is printed alike. */
+/*
+ * These print one amount of money, here and on a worker.  The texts are equal where both
+ * servers print money alike.
+ */
 extern char *text_modes_money_sample(void);
 #define MONEY_SAMPLE_SQL "(-1234567)::money"
 

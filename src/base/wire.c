@@ -14,7 +14,7 @@
 #include "base/compat.h"
 #include "base/wire.h"
 
-/* Far above any real size, and low enough that sums of sizes cannot overflow. */
+/* This is far above any real size, and low enough that sums of sizes cannot overflow. */
 #define WIRE_MAX_SIZE (INT64CONST(1) << 48)
 
 Bytes

@@ -32,7 +32,7 @@ extern Bytes wire_pack(WireFunction function, void *object);
 /* The object's Bytes members point into the input. */
 extern void wire_unpack(Bytes bytes, WireFunction function, void *object);
 
-/* The same, as a node that a plan can hold. */
+/* These do the same with a bytea constant, which a plan can hold and copy. */
 extern Const *wire_pack_const(WireFunction function, void *object);
 extern void wire_unpack_const(const Const *packed, WireFunction function, void *object);
 

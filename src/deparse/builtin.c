@@ -95,7 +95,7 @@ look_up(Oid function)
 	return facts;
 }
 
-/* Planning asks at every step, and a built-in never changes, so the facts are kept. */
+/* Planning asks this very often, and a built-in never changes, so the facts are kept. */
 const Builtin *
 builtin_facts(Oid function)
 {

@@ -2,8 +2,9 @@
  * failure.c
  *	  Tells the expressions that can raise an error from those that cannot.
  *
- * Whatever is not known to be safe counts as able to fail, which only costs a rewrite.
- * Running out of memory, and values at the limit of their size, do not count.
+ * Whatever is not known to be safe counts as able to fail.  A mistake in that direction
+ * only makes the planner forgo an optimization.  Running out of memory, and values at
+ * the limit of their size, do not count as failures.
  */
 #include "postgres.h"
 
@@ -68,11 +69,14 @@ function_may_fail(Oid function, void *unused)
 	if (function < FirstGenbkiObjectId && get_func_prokind(function) == PROKIND_AGGREGATE)
 		return !is_among(get_func_name(function), aggregates);
 
-	/* An error would tell of the argument, so a leakproof function raises none. */
+	/* A leakproof function raises no error, since an error would reveal its argument. */
 	return !get_func_leakproof(function);
 }
 
-/* Shapes compare by an area, which can overflow, and containers by what is in them. */
+/*
+ * Is this a built-in comparison that cannot fail?  Geometric types are compared by their
+ * area, which can overflow, and arrays and records by their elements, of any type.
+ */
 static bool
 is_safe_comparison(Oid operator)
 {
@@ -127,8 +131,9 @@ is_datetime(Node *node)
 }
 
 /*
- * The planner folds constants before any row is read, so an error in them does not depend
- * on the plan.  A fixed distance from the clock is as good as a constant.
+ * Can the expression's value vary?  If not, we count it as safe: PostgreSQL folds
+ * constants before any row is read, so an error in them does not depend on the plan.  A
+ * fixed distance from now() is as good as a constant.
  */
 static bool
 is_variable(Node *node, void *unused)
@@ -167,7 +172,7 @@ is_deterministic(Oid collation)
 	return !OidIsValid(collation) || get_collation_isdeterministic(collation);
 }
 
-/* The node itself, whatever its arguments do. */
+/* Can this one node fail?  The caller looks at its arguments. */
 static bool
 node_may_fail(Node *node)
 {
@@ -238,7 +243,7 @@ cte_may_fail(const RangeTblEntry *rte, List *queries)
 	{
 		CommonTableExpr *cte = lfirst(cell);
 
-		/* A recursion that its reader would have stopped may not end by itself. */
+		/* A recursive CTE may rely on its reader to stop, and never end if read whole. */
 		if (strcmp(cte->ctename, rte->ctename) == 0)
 			return cte->cterecursive || may_fail(cte->ctequery, around);
 	}

@@ -2,20 +2,21 @@
  * failure.h
  *	  Which expressions can raise an error.
  *
- * One that cannot may be evaluated for rows that the query as written would have skipped.
+ * The planner needs to know before it moves an expression.  One that cannot fail may be
+ * evaluated for rows that the query as written would have skipped.
  */
 #ifndef JOIN_OPT_FAILURE_H
 #define JOIN_OPT_FAILURE_H
 
 #include "nodes/parsenodes.h"
 
-/* For the planner's expressions, whose columns have been computed already. */
+/* Takes an expression of the planner's.  Its columns count as computed already. */
 extern bool expr_may_fail(Node *expr);
 
 /*
- * For an expression or a Query of the parser's, with the queries that it stands in, the
- * innermost first.  There a column of a view or subquery stands for its definition, which
- * the planner will put in its place.
+ * Takes an expression or a Query of the parser's, and the queries around it, the
+ * innermost first.  A column of a view or subquery can fail if its definition can, since
+ * the planner will put the definition in its place.
  */
 extern bool parse_tree_may_fail(Node *node, List *queries);
 

@@ -66,7 +66,7 @@ look_up_class(Oid type)
 	return TYPE_OPAQUE;
 }
 
-/* Planning asks about these at every step, which is too often for the catalogs. */
+/* Planning asks about a type very often, so the commonest ones skip the catalogs. */
 static bool
 is_common(Oid type)
 {
@@ -133,7 +133,7 @@ has_collation_of_column(Node *node, void *collation)
 }
 
 static bool
-stays_local(Node *node, void *unused)
+stock_keeps_here(Node *node, void *unused)
 {
 	Oid collation;
 	TypeClass class;
@@ -144,7 +144,7 @@ stays_local(Node *node, void *unused)
 	{
 		case T_List:
 		case T_CaseWhen:
-			return expression_tree_walker(node, stays_local, NULL);
+			return expression_tree_walker(node, stock_keeps_here, NULL);
 		case T_Var:
 			if (((Var *) node)->varattno <= 0)
 				return true;
@@ -177,13 +177,13 @@ stays_local(Node *node, void *unused)
 	return (OidIsValid(collation) && !has_collation_of_column(node, &collation)) ||
 		   (class != TYPE_NATIVE && class != TYPE_EXTENSION) ||
 		   getBaseType(exprType(node)) != exprType(node) ||
-		   expression_tree_walker(node, stays_local, NULL);
+		   expression_tree_walker(node, stock_keeps_here, NULL);
 }
 
 bool
 stock_ships_filter(Node *filter)
 {
-	return !stays_local(filter, NULL) && !contain_mutable_functions(filter);
+	return !stock_keeps_here(filter, NULL) && !contain_mutable_functions(filter);
 }
 
 void

@@ -37,16 +37,20 @@ typedef struct Needs
 /* A domain counts as its base type. */
 extern TypeClass type_class(Oid type);
 
-/* The type that values have on the workers. */
+/*
+ * Returns the type that values of this one have on the workers: a built-in one, or text.
+ */
 extern Oid type_on_worker(Oid type);
 
-/* The base type of an array's elements; the base type itself if it is no array. */
+/*
+ * Returns the base type of an array's elements, or of the type itself if it is no array.
+ */
 extern Oid type_of_elements(Oid type);
 
 /* Only the hand-assigned OIDs are the same in every version and installation. */
 #define is_built_in(object) ((object) < FirstGenbkiObjectId)
 
-/* Is it built in, or an extension's?  In the second case notes the need. */
+/* Is the object built in, or part of an extension?  An extension is added to *needs. */
 extern bool object_is_shippable(Oid catalog, Oid object, Needs *needs);
 
 /* Would a worker order the type's values as the operator and collation do here? */

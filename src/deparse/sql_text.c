@@ -99,7 +99,7 @@ sql_shard_column(Oid table, const char *name)
 	return remote ? remote : pstrdup(name);
 }
 
-/* The modifier that the column has on the workers. */
+/* Returns the column's type modifier on the workers.  One that becomes text has none. */
 static int32
 typmod_on_worker(Oid type, int32 typmod)
 {
@@ -121,7 +121,9 @@ sql_declared_column(const char *column, Oid type, int32 typmod)
 		default_collation(type));
 }
 
-/* concat() uses the output function, as a cast to text need not. */
+/*
+ * concat() gives the text of the type's output function, which a cast to text need not.
+ */
 char *
 sql_plain_column(const char *column, Oid type)
 {

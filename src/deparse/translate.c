@@ -32,7 +32,10 @@
 
 static Node *translate_node(Node *node, void *context);
 
-/* Returns the node, so that the walk can finish; nobody uses the result. */
+/*
+ * Notes the first problem.  It returns the node only so that the walk can finish: the
+ * result of a translation that has a problem is never used.
+ */
 static Node *
 refuse(Translator *translator, Node *node, const char *problem)
 {
@@ -89,7 +92,10 @@ expr_as_key(Expr *expr)
 	return (Expr *) convert_as_text((Node *) expr, TEXTOID);
 }
 
-/* The mark is a relabeling in a form that the parser never gives one. */
+/*
+ * The key is marked by a RelabelType with COERCE_SQL_SYNTAX, which the parser never
+ * makes.
+ */
 Node *
 expr_as_routing_key(Node *expr)
 {
@@ -131,7 +137,10 @@ make_parameter(Translator *translator, Node *expr)
 	return (Node *) parameter;
 }
 
-/* A column, constant or parameter, in its type on the workers; NULL for all else. */
+/*
+ * Translates a column, a constant, or an expression that becomes a parameter, to its
+ * type on the workers.  Returns NULL for anything else.
+ */
 static Node *
 translate_leaf(Translator *translator, Node *node)
 {
@@ -221,7 +230,10 @@ has_argument_of_collation(Node *node, void *default_too)
 	return OidIsValid(collation) && (default_too || collation != DEFAULT_COLLATION_OID);
 }
 
-/* The call runs under the collation of the shard's column, whatever that is. */
+/*
+ * Notes the needs of a call that is shipped as postgres_fdw would ship it.  Such a call
+ * runs under the collation of the shard's column, whatever that is.
+ */
 static Node *
 note_collation_of_shard(Translator *translator, Node *call)
 {
@@ -306,7 +318,7 @@ untype_literal(Node *column, Node *operand)
 	AtEOXact_GUC(true, modes);
 }
 
-/* OpExpr, DistinctExpr and NullIfExpr, which share a struct. */
+/* Translates an OpExpr, a DistinctExpr or a NullIfExpr, which share one struct. */
 static Node *
 translate_operator(Translator *translator, OpExpr *call)
 {
@@ -323,7 +335,10 @@ translate_operator(Translator *translator, OpExpr *call)
 		return (Node *) call;
 	}
 
-	/* The SQL of the other two cannot name an operator's schema. */
+	/*
+	 * IS DISTINCT FROM and NULLIF cannot name their operator's schema in SQL, so they
+	 * are shipped only with a built-in operator.
+	 */
 	if (!IsA(call, OpExpr) ? !is_built_in(call->opno)
 						   : !object_is_shippable(OperatorRelationId, call->opno, needs))
 		return refuse(
@@ -372,7 +387,7 @@ substitute_case_value(Node *node, void *value)
 	if (IsA(node, CaseTestExpr))
 		return value;
 
-	/* These have a CaseTestExpr of their own, and none of ours. */
+	/* A CaseTestExpr within one of these belongs to it, and not to the CASE around it. */
 	if (IsA(node, CaseExpr) || IsA(node, ArrayCoerceExpr))
 		return node;
 	return expression_tree_mutator(node, substitute_case_value, value);
@@ -418,7 +433,8 @@ translate_text_conversion(Translator *translator, CoerceViaIO *conversion)
 }
 
 /*
- * Its ORDER BY may have a collation that the call does not; one is all that is shipped.
+ * An aggregate's ORDER BY may have another collation than its arguments.  We can name
+ * only one collation for a call, so they must all agree.
  */
 static Node *
 translate_sorting_aggregate(Translator *translator, Aggref *aggregate)
@@ -479,7 +495,7 @@ translate_null_test(Translator *translator, NullTest *original)
 	return (Node *) test;
 }
 
-/* Anything but a leaf. */
+/* Translates a node that translate_leaf() did not take. */
 static Node *
 translate_branch(Translator *translator, Node *node)
 {
@@ -584,7 +600,7 @@ translate_value(Translator *translator, Node *expr)
 	if (result != NULL)
 		return result;
 
-	/* The planner adds these for a COLLATE clause, and to strip a domain. */
+	/* PostgreSQL adds a RelabelType for a COLLATE clause, and to strip a domain. */
 	if (IsA(expr, RelabelType) &&
 		getBaseType(exprType((Node *) ((RelabelType *) expr)->arg)) == exprType(expr))
 		return translate_value(translator, (Node *) ((RelabelType *) expr)->arg);

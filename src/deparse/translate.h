@@ -31,22 +31,25 @@ typedef struct Translator
 	const char *problem; /* the first thing that cannot be shipped */
 } Translator;
 
-/* For a value that is only carried: its type becomes type_on_worker(). */
+/* Translates a value that the workers only carry.  Its type becomes type_on_worker(). */
 extern Node *translate_value(Translator *translator, Node *expr);
 
-/* For a value that is computed with: it keeps its type. */
+/* Translates a value that the workers compute with.  It keeps its type. */
 extern Node *translate_operand(Translator *translator, Node *expr);
 
 /* Does it depend on no row, so that the coordinator can evaluate it up front? */
 extern bool expr_is_row_independent(Node *expr);
 
-/* An enum as its label, by which it is compared on the workers; else unchanged. */
+/*
+ * Converts an enum to its label, by which the workers compare it.  Other keys stay as
+ * is.
+ */
 extern Expr *expr_as_key(Expr *expr);
 
 /* Makes translate_value() keep an extension's type, by which the key is hashed. */
 extern Node *expr_as_routing_key(Node *expr);
 
-/* The type of what translate_value() makes of it. */
+/* Returns the type of what translate_value() makes of the expression. */
 extern Oid expr_type_on_worker(Node *expr);
 
 #endif

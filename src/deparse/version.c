@@ -70,7 +70,7 @@ static const Vetted unique_functions[] = {
 	{17, " timestamp_mi timestamptz_mi interval_pl interval_mi "},
 };
 
-/* Names with many signatures, of which only those on plain types are vetted. */
+/* These names have many signatures, of which only those on basic types are vetted. */
 static const Vetted overloaded_functions[] = {
 	{EVERY_VERSION,
 	 " sum avg min max bool_and bool_or every bit_and bit_or string_agg abs ceil ceiling"
@@ -91,7 +91,7 @@ find_vetted(const char *name, const Vetted *lists, size_t count)
 }
 
 static bool
-is_plain(Oid type)
+is_basic_type(Oid type)
 {
 	switch (type)
 	{
@@ -116,7 +116,10 @@ is_plain(Oid type)
 	}
 }
 
-/* Is it behind =, <>, < or the like?  Indexes outlive upgrades, so these never change. */
+/*
+ * Is the function behind =, <>, < or the like?  Indexes outlive upgrades, so PostgreSQL
+ * never changes the results of these.
+ */
 static bool
 is_comparison(Oid function, const Oid *types, int count)
 {
@@ -144,7 +147,7 @@ version_of_function(Oid function, const Oid *types, int count)
 	if (is_comparison(function, types, count))
 		return EVERY_VERSION;
 	for (int i = 0; i < count; i++)
-		if (!is_plain(types[i]))
+		if (!is_basic_type(types[i]))
 			return find_vetted(name, unique_functions, lengthof(unique_functions));
 	return Min(find_vetted(name, unique_functions, lengthof(unique_functions)),
 			   find_vetted(name, overloaded_functions, lengthof(overloaded_functions)));
@@ -177,7 +180,9 @@ is_odd_scale(Node *typmod)
 	return (bits & 0xffff) > bits >> 16;
 }
 
-/* The overloads and arguments for which a listed name is not what it is otherwise. */
+/*
+ * Some overloads and arguments of a vetted name need a later version than the name does.
+ */
 static int
 version_of_call(Oid function, List *arguments)
 {
@@ -226,15 +231,15 @@ version_note_search(Oid collation, Needs *needs)
 void
 version_note_type(Oid type, Needs *needs)
 {
-	Oid element = is_plain(type) ? type : type_of_elements(type);
+	Oid element = is_basic_type(type) ? type : type_of_elements(type);
 
 	if (element == JSONPATHOID)
 		note(needs, OWN_VERSION_ONLY, TypeRelationId, element);
-	else if (!is_plain(element) && type_is_multirange(element))
+	else if (!is_basic_type(element) && type_is_multirange(element))
 		note(needs, MULTIRANGE_SINCE, TypeRelationId, element);
 }
 
-/* The version that gave the type a value which older ones refuse or misread. */
+/* Returns the version that gave the type a value which older ones refuse or misread. */
 static int
 last_new_value(Oid type)
 {

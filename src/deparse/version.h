@@ -14,7 +14,7 @@
 /* Does a worker of this version meet the alike_since of a Needs? */
 extern bool version_reads_alike(int version, int alike_since);
 
-/* The alike_since of a built-in function, which takes these types. */
+/* Returns the alike_since of a built-in function that takes these types. */
 extern int version_of_function(Oid function, const Oid *types, int count);
 
 /* Each of these raises the version that is needed, if it must. */
@@ -24,7 +24,7 @@ extern void version_note_search(Oid collation, Needs *needs);
 extern void version_note_type(Oid type, Needs *needs);
 extern void version_note_constant(const Const *constant, Needs *needs);
 
-/* For an expression whose values another server computes, and sends to the worker. */
+/* Takes an expression whose values another server computes, and sends to the worker. */
 extern void version_note_arrival(Node *expr, Needs *needs);
 
 #endif

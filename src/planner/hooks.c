@@ -2,8 +2,10 @@
  * hooks.c
  *	  The coordinator's planner hooks.
  *
- * They fill in candidates as PostgreSQL builds each relation, so the join order stays
- * with its search, which sees our plans as ordinary paths.
+ * PostgreSQL calls them as it builds each relation, from the tables upwards, and they
+ * give the relation its candidates.  The best candidate is offered back as an ordinary
+ * path.  So PostgreSQL's own search still chooses the join order, and it does so with
+ * the cost of moving rows included.
  */
 #include "postgres.h"
 
@@ -37,6 +39,7 @@ static set_rel_pathlist_hook_type next_rel_hook;
 static set_join_pathlist_hook_type next_join_hook;
 static create_upper_paths_hook_type next_upper_hook;
 
+/* A join's hook runs for each pair of its sides, but the surcharge is due only once. */
 static void
 reprice_once(RelOptInfo *rel)
 {
@@ -57,7 +60,9 @@ mark_parents_remote(PlannerInfo *root, RelOptInfo *rel)
 	}
 }
 
-/* One on a server that is not a worker is marked only so that the user can be told why.
+/*
+ * A table on a server that is not a worker gets no candidate.  It is still marked as
+ * remote, so that its joins are reported as not distributed, with the reason.
  */
 static void
 on_foreign_table(PlannerInfo *root, RelOptInfo *rel)
@@ -74,7 +79,10 @@ on_foreign_table(PlannerInfo *root, RelOptInfo *rel)
 		reprice_once(rel);
 }
 
-/* Partitions and branches come before their parent. */
+/*
+ * PostgreSQL calls this for the partitions of a table, and for the branches of a UNION
+ * ALL, before it calls it for their parent.
+ */
 static void
 on_base_relation(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 {
@@ -121,15 +129,18 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 		return;
 	join_add_candidates(&request);
 
-	/* Every time, since the stock paths just added may have displaced ours. */
+	/*
+	 * We offer our path again after each pair of sides, because add_path() may have
+	 * dropped it in favour of the stock paths of this pair.
+	 */
 	path_offer_best(rel, rel->reltarget);
 }
 
 static void
-add_upper_candidates(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+add_upper_candidates(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 					 RelOptInfo *output, void *extra)
 {
-	switch (stage)
+	switch (kind)
 	{
 		case UPPERREL_GROUP_AGG:
 			aggregate_add_candidates(root, input, output, extra);
@@ -160,22 +171,26 @@ add_upper_candidates(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *inp
 }
 
 static void
-on_upper_relation(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+on_upper_relation(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 				  RelOptInfo *output, void *extra)
 {
 	RelCandidates *below;
 
 	if (next_upper_hook)
-		next_upper_hook(root, stage, input, output, extra);
+		next_upper_hook(root, kind, input, output, extra);
 	if (!join_opt_settings.enabled || input == NULL || IS_OTHER_REL(output))
 		return;
 
-	/* Set-returning functions are evaluated between the stages, by nodes that we lack. */
+	/*
+	 * PostgreSQL evaluates the set-returning functions of a select list at some point
+	 * after the grouping.  No candidate does that, so with such functions nothing after
+	 * the grouping can run on the workers.
+	 */
 	below = candidates_peek(input);
 	if (below != NULL && below->candidates != NIL && !IS_DUMMY_REL(input) &&
-		(!root->parse->hasTargetSRFs || stage == UPPERREL_GROUP_AGG))
-		add_upper_candidates(root, stage, input, output, extra);
-	if (stage != UPPERREL_FINAL)
+		(!root->parse->hasTargetSRFs || kind == UPPERREL_GROUP_AGG))
+		add_upper_candidates(root, kind, input, output, extra);
+	if (kind != UPPERREL_FINAL)
 		return;
 
 	if (root->parse->setOperations != NULL && root->parent_root != NULL)

@@ -25,7 +25,7 @@
 #include "planner/steps/scan_plan.h"
 #include "planner/stock/stock_async.h"
 
-/* A cheaper plan could not repay a search of all join orders. */
+/* A plan that costs less than this runs in less time than a wider search would take. */
 #define WIDE_SEARCH_COST 100000
 
 typedef struct PlanningArguments
@@ -88,7 +88,7 @@ count_relations(Node *node, void *count)
 	return expression_tree_walker(node, count_relations, count);
 }
 
-/* Hints decide before cost does. */
+/* The attempt that follows more hints is the better one; otherwise cost decides. */
 static bool
 is_better(const Attempt *a, const Attempt *b, bool whatever_cost)
 {
@@ -116,7 +116,9 @@ attempt_in_any_order(Attempt *result, Query *query, const PlanningArguments *arg
 }
 
 /*
- * A copy to plan again, if the collapse limits may matter and are not the user's choice.
+ * Returns a copy of the query that can be planned again with a free join order.  Returns
+ * NULL if the query has too few tables for the collapse limits to matter, or if the user
+ * has set those limits.
  */
 static Query *
 spare_copy(Query *query)
@@ -158,7 +160,7 @@ planning_with_report(Query *query, const char *text, int options,
 	Attempt reordered = {0};
 	Attempt *kept = &written;
 
-	/* Now, since the planner changes the query that it is given. */
+	/* The hints are resolved and the copies made first, as planning changes the query. */
 	if (join_opt_settings.enabled)
 		arguments.hints = hints_read(query, text);
 	if (join_opt_settings.enabled && may_read_shards((Node *) query, NULL))

@@ -12,7 +12,10 @@
 
 extern void planning_init(void);
 
-/* Instead of being logged and counted, the decisions go into the report. */
+/*
+ * Plans as the planner hook does, but puts the fallbacks into the report instead of
+ * logging and counting them.
+ */
 extern PlannedStmt *planning_with_report(Query *query, const char *text, int options,
 										 ParamListInfo parameters,
 										 PlanningReport *report);

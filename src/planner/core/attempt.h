@@ -3,10 +3,10 @@
  *	  What is known about the planning that is in progress.
  *
  * planning.c may plan a statement up to three times, in different forms, and keeps the
- *best plan.  Each of those is an attempt.  PostgreSQL's hooks have no argument that could
- *carry it, so the code under them reaches the current one through these functions.  All
- *of them may be called with no attempt in progress, as when another extension calls
- * standard_planner() itself.
+ * best plan.  Each of those is an attempt.  PostgreSQL's hooks have no argument that
+ * could carry it, so the code under them reaches the current one through these
+ * functions.  All of them may be called with no attempt in progress, as when another
+ * extension calls standard_planner() itself.
  */
 #ifndef JOIN_OPT_PLANNER_CORE_ATTEMPT_H
 #define JOIN_OPT_PLANNER_CORE_ATTEMPT_H
@@ -34,8 +34,7 @@ typedef struct Attempt
 	/* These are the results. */
 	PlannedStmt *plan;
 	bool reads_remote;		/* it reads a table of a worker */
-	bool order_was_limited; /* the collapse limits kept some join orders from being tried
-							 */
+	bool order_was_limited; /* the collapse limits ruled out some join orders */
 	List *scans;			/* our CustomScans in the plan */
 	PlanningReport report;
 } Attempt;

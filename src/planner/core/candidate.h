@@ -2,9 +2,13 @@
  * candidate.h
  *	  Candidates: ways to compute a relation on the workers.
  *
- * They are to us what paths are to PostgreSQL, and are kept in lists of our own since
- * add_path() knows nothing of placement.  A candidate is never changed once made, and
- * lives in the memory context of its relation, so GEQO frees both together.
+ * They are to us what paths are to PostgreSQL.  We keep them in lists of our own,
+ * because add_path() knows nothing of placement and would drop a dearer candidate that
+ * saves a later shuffle.
+ *
+ * Candidates share their inputs, so one must not be changed once it has been added to a
+ * relation.  It lives in the memory context of that relation, so that GEQO frees both
+ * together.
  */
 #ifndef JOIN_OPT_CANDIDATE_H
 #define JOIN_OPT_CANDIDATE_H
@@ -59,7 +63,7 @@ typedef struct Candidate
 	PlannerInfo *root;
 	List *inputs;
 	List *columns;
-	List *definitions; /* of the columns, from the inputs'; NIL if they are themselves */
+	List *definitions; /* compute the columns; NIL if the inputs yield them */
 	List *filters;	   /* applied last: WHERE, or HAVING */
 	Placement placement;
 
@@ -69,13 +73,17 @@ typedef struct Candidate
 	Cost cost;
 	int disabled_nodes;
 
-	/* Of the whole tree. */
+	/* These sum up the candidate and everything below it. */
 	Needs needs;
 	Bitmapset *all_workers;
 	int njoins;
 	Bitmapset *hints; /* the HintTargets that it follows */
 
-	/* From join_opt.strategy, less the weight of those hints.  Fewer beats cheaper. */
+	/*
+	 * How far it strays from what the user asked for: the number of joins that do not
+	 * use the strategy that join_opt.strategy forces, less the weight of the hints that
+	 * it follows.  A candidate with fewer deviations is better, whatever it costs.
+	 */
 	int64 deviations;
 
 	/* CANDIDATE_SHARDS */
@@ -85,7 +93,10 @@ typedef struct Candidate
 	/* CANDIDATE_LOCAL */
 	Path *path;
 
-	/* The routing keys, or those of GROUP BY, PARTITION BY or DISTINCT ON. */
+	/*
+	 * The keys that a shuffle routes by, or those of GROUP BY, PARTITION BY or DISTINCT
+	 * ON.
+	 */
 	List *keys;
 
 	/* CANDIDATE_SELECT: its input and definitions belong to this subquery. */
@@ -116,41 +127,55 @@ typedef struct Candidate
 	List *conditions;
 	List *join_keys;
 	Strategy strategy;
-	bool is_forced;	   /* by a hint or join_opt.strategy: not to be decided again */
+	bool is_forced;	   /* the user chose the strategy, so the executor keeps it */
 	JoinMethod method; /* METHOD_AUTO unless hinted */
-	const char *hint;  /* that it follows, or NULL */
+	const char *hint;  /* the label of the hint that it follows, or NULL */
 
-	/* Conditions left for the coordinator.  Such a candidate can only be gathered. */
+	/*
+	 * Conditions that cannot be shipped, and that the coordinator applies to the
+	 * gathered rows.  A candidate that has any cannot be the input of another.
+	 */
 	List *residual;
 } Candidate;
 
-/* Starts from the first input's columns, size and placement, and all inputs' totals. */
+/*
+ * Makes a candidate with the columns, size and placement of its first input, and with
+ * the costs and needs of all its inputs added up.  The caller changes what differs.
+ */
 extern Candidate *candidate_make(CandidateKind kind, List *inputs);
 
-/* Yields the definitions under the columns' names; NULL if they cannot be shipped. */
+/*
+ * Makes a candidate whose columns are computed by the definitions, from the input's.
+ * Returns NULL if a definition cannot be shipped.
+ */
 extern Candidate *candidate_select(Candidate *input, List *columns, List *definitions);
 
-/* NULL if the filters cannot be shipped. */
+/*
+ * Keeps the input's rows that pass the filters.  Returns NULL if one cannot be shipped.
+ */
 extern Candidate *candidate_filter(Candidate *input, List *filters, double rows);
 
-/* The same rows, in a subquery that a worker's planner does not merge with the rest. */
+/*
+ * Wraps the input in OFFSET 0, so that a worker's planner does not merge it with the
+ * query around it, and cannot move that query's expressions into it.
+ */
 extern Candidate *candidate_fence(Candidate *input);
 
-/* The inputs must have the same columns. */
+/* Makes the UNION ALL of the inputs, which must have the same columns. */
 extern Candidate *candidate_append(List *inputs);
 
-/* How these columns of the candidate are computed from its inputs'. */
+/* Returns the expressions that compute these columns from those of the inputs. */
 extern List *candidate_definitions(const Candidate *candidate, List *columns);
 
 extern bool candidate_is_better(const Candidate *a, const Candidate *b);
 
 /*
- * Why the workers cannot compute these expressions from those columns, or NULL if they
- * can, given what it adds to needs.
+ * Returns why the workers cannot compute these expressions from those columns.  If they
+ * can, it returns NULL, and adds to *needs what the expressions ask of the workers.
  */
 extern const char *candidate_check(List *exprs, List *columns, Needs *needs);
 
-/* The tables in it, for messages. */
+/* These list the tables' aliases, for messages. */
 extern char *candidate_name(const Candidate *candidate);
 extern char *relations_name(PlannerInfo *root, Relids relids);
 

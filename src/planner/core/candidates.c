@@ -13,10 +13,16 @@
 #include "planner/core/cost.h"
 #include "planner/core/placement.h"
 
-/* Planning time grows with the square of this. */
+/*
+ * A join tries each pair of its sides' candidates, so time grows as the square of this.
+ */
 #define MAX_CANDIDATES 4
 
-/* By the address of the RelOptInfo.  An entry goes when that memory does. */
+/*
+ * A RelOptInfo has no field for an extension, so our entries are found by its address.
+ * An entry is removed when the relation's memory is freed, since that address may be
+ * reused.
+ */
 static HTAB *relations = NULL;
 
 static void

@@ -11,12 +11,12 @@
 typedef struct RelCandidates
 {
 	RelOptInfo *rel;
-	bool is_remote; /* reads a postgres_fdw table */
-	bool repriced;
-	List *candidates;
-	Cost ceiling; /* that of the first, shuffled */
-	Candidate *with_residual;
-	Candidate *local;
+	bool is_remote;			  /* it reads a postgres_fdw table */
+	bool repriced;			  /* its stock paths have the costs of cost.c */
+	List *candidates;		  /* the best first; none has a residual */
+	Cost ceiling;			  /* the cost of the best candidate plus a shuffle of it */
+	Candidate *with_residual; /* the best of those that have one */
+	Candidate *local;		  /* sends the rows of its cheapest path to the workers */
 	const char *local_problem;
 	Candidate *shared;	/* of a CTE: what its plan leaves on the workers */
 	const char *reason; /* why it is not computed on the workers */
@@ -27,18 +27,19 @@ typedef struct RelCandidates
 	bool is_rebuilding;
 } RelCandidates;
 
+/* Returns the relation's entry, and makes an empty one if it has none. */
 extern RelCandidates *candidates_of(RelOptInfo *rel);
 
-/* NULL if nothing was noted. */
+/* Like candidates_of(), but returns NULL instead of making a new entry. */
 extern RelCandidates *candidates_peek(RelOptInfo *rel);
 
-/* Keeps it unless another is as good for every use. */
+/* Keeps the candidate, unless the relation has one that is as good for every use. */
 extern void candidates_add(RelOptInfo *rel, Candidate *candidate);
 
 /* Is a candidate of at least this cost so dear that no placement could save it? */
 extern bool candidates_rule_out(const RelCandidates *entry, const Candidate *candidate);
 
-/* The best to gather, or NULL. */
+/* Returns the candidate that is best for gathering, or NULL if the relation has none. */
 extern Candidate *candidates_best(RelOptInfo *rel);
 
 /* Does this relation, or any of these, read a postgres_fdw table? */

@@ -2,18 +2,19 @@
  * columns.h
  *	  Lists of the expressions that a relation yields, and finding one in them.
  *
- * A column is a Var or PlaceHolderVar, or above an aggregation a grouping expression
- * or an Aggref.  Which outer joins may have nulled it does not make it another one.
+ * A column is a Var or PlaceHolderVar, or above an aggregation a grouping expression or
+ * an Aggref.  From PostgreSQL 16 on, a Var also names the outer joins that may have made
+ * it NULL.  We ignore that: Vars that differ only in it are the same column.
  */
 #ifndef JOIN_OPT_COLUMNS_H
 #define JOIN_OPT_COLUMNS_H
 
 #include "nodes/primnodes.h"
 
-/* The position, from 0, or -1. */
+/* Returns the expression's position among the columns, from 0, or -1 if it is missing. */
 extern int columns_find(List *columns, Node *expr);
 
-/* Appends it if it is missing; returns the position. */
+/* Appends the expression if it is missing, and returns its position. */
 extern int columns_add(List **columns, Node *expr);
 
 /* Appends the Vars and PlaceHolderVars that an expression or a list of them reads. */
@@ -28,10 +29,10 @@ extern bool columns_compute(List *columns, Node *expr);
 /* Puts replacements in the place of the columns that an expression reads. */
 extern Node *columns_replace(Node *expr, List *columns, List *replacements);
 
-/* Equality that also sees through binary-compatible casts at the top. */
+/* Are the two equal, apart from binary-compatible casts at the top? */
 extern bool columns_same_value(Expr *a, Expr *b);
 
-/* A guess from the types alone. */
+/* Guesses the bytes of a row from the columns' types alone. */
 extern int columns_width(List *columns);
 
 extern List *columns_to_target_list(List *columns);

@@ -12,9 +12,9 @@ typedef struct Gathering
 	Candidate *candidate;
 	List *columns;	/* of the scan */
 	List *filters;	/* that the scan applies */
-	bool is_shared; /* as a CTE's plan */
+	bool is_shared; /* the scan is a CTE's plan, and leaves its rows on the workers */
 
-	/* If the scan aggregates the gathered rows to get its columns. */
+	/* These are set if the workers aggregate only in part, and the scan combines that. */
 	bool combines;
 	List *definitions;
 	List *group_clauses; /* for the first of the candidate's columns */

@@ -55,6 +55,8 @@ movement_regroup(Candidate *input, List *keys)
 
 	if (placement_groups(&input->placement, keys))
 		return input;
+
+	/* If no key can be hashed, only a single worker is sure to have whole groups. */
 	if (hashable == NIL)
 		return movement_scatter(input, bms_make_singleton(bms_next_member(workers, -1)));
 	return movement_shuffle(input, hashable,

@@ -12,10 +12,13 @@ extern Candidate *movement_broadcast(Candidate *input, Bitmapset *workers);
 extern Candidate *movement_shuffle(Candidate *input, List *keys,
 								   const Partitioning *partitioning, Bitmapset *workers);
 
-/* A coordinator's rows, spread with no key. */
+/* Deals the input's rows to the workers in turn, by no key. */
 extern Candidate *movement_scatter(Candidate *input, Bitmapset *workers);
 
-/* The input itself if rows that agree on the keys are together, or else moved so. */
+/*
+ * Brings the rows that agree on the keys to one worker.  Returns the input itself if
+ * they are together already.
+ */
 extern Candidate *movement_regroup(Candidate *input, List *keys);
 
 #endif

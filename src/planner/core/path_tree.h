@@ -7,11 +7,11 @@
 
 #include "planner/core/candidate.h"
 
-/* NULL for a path that is not ours. */
+/* Returns the candidate that the path gathers, or NULL if the path is not ours. */
 extern const Candidate *path_candidate(Path *path);
 extern List *path_inputs(Path *path);
 
-/* Of those that need no parameter; NULL if there is none. */
+/* Returns the cheapest path that needs no parameter, or NULL if there is none. */
 extern Path *path_cheapest(RelOptInfo *rel);
 
 #endif

@@ -24,7 +24,10 @@
 #define FINE_BUCKETS_PER_WORKER 16
 #define MAX_FINE_BUCKETS 1024
 
-/* The family that the router uses for a type; InvalidOid if it has none. */
+/*
+ * Returns the operator family by which values of the type are routed, or InvalidOid if
+ * they cannot be routed.
+ */
 static Oid
 routing_family(RoutingKind kind, Oid type)
 {
@@ -89,7 +92,7 @@ set_table_key(Partitioning *partitioning, RelOptInfo *rel, int key)
 	if (partitioning->kind != ROUTING_HASH)
 		partitioning->bound_types[key] = type;
 
-	/* Bounds are searched in the order of the collation; a hash ignores it. */
+	/* The order of range and list bounds depends on the collation.  A hash does not. */
 	if (OidIsValid(collation))
 	{
 		if (!get_collation_isdeterministic(collation))
@@ -225,7 +228,7 @@ same_bounds(const Partitioning *a, const Partitioning *b)
 	return true;
 }
 
-/* A slot whose owner is not among the workers has no rows left. */
+/* Returns the slot's owner, or NO_WORKER if the placement has no rows on that worker. */
 static int
 live_owner(const Placement *placement, int slot)
 {
@@ -304,7 +307,10 @@ partitioning_refine(const Partitioning *partitioning, Bitmapset *workers)
 	int nslots = partitioning->nslots;
 	Partitioning *fine;
 
-	/* The user's choice of shuffle_partitions stands. */
+	/*
+	 * Only skew handling and adaptive execution gain from finer buckets.  Nor do we
+	 * override a number of buckets that the user has set with shuffle_partitions.
+	 */
 	if (nslots > MAX_FINE_BUCKETS ||
 		!(join_opt_settings.skew_join || join_opt_settings.adaptive) ||
 		(partitioning->bucket_per_slot && join_opt_settings.shuffle_partitions > 0))
@@ -567,7 +573,7 @@ placement_covers(const Placement *a, const Placement *b)
 	ListCell *mine;
 	ListCell *theirs;
 
-	/* One worker alone is colocated with all else on it. */
+	/* Rows that are all on one worker are colocated with any others on it, by any key. */
 	if (bms_membership(b->workers) == BMS_SINGLETON && !bms_equal(a->workers, b->workers))
 		return false;
 	if (b->partitioning == NULL)

@@ -1,6 +1,11 @@
 /*
  * placement.h
  *	  Where a relation's rows are, as a small value.
+ *
+ * A placement names the workers that have the rows.  If it is known which row is on
+ * which worker, it also has a partitioning: a row's keys select a slot, and each slot is
+ * owned by one worker.  A join or a grouping needs no shuffle if its inputs are placed
+ * by its keys already.
  */
 #ifndef JOIN_OPT_PLACEMENT_H
 #define JOIN_OPT_PLACEMENT_H
@@ -10,7 +15,7 @@
 
 #include "exchange/routing.h"
 
-/* The owner of a slot that holds no rows, as that of a pruned partition. */
+/* This owns a slot that holds no rows, such as the slot of a pruned partition. */
 #define NO_WORKER (-1)
 
 /* A function from keys to workers: the planner's form of a Routing. */
@@ -28,10 +33,14 @@ typedef struct Partitioning
 } Partitioning;
 
 /*
- * With a partitioning, each of its keys has a list of expressions, and a row is on
- * the worker that any choice of them names.  For the padded ones that holds only where
- * they are not NULL, since an outer join pads rows wherever they are.  That is enough
- * for a later join, but not for grouping.
+ * With a partitioning, "keys" has a list of expressions for each of its keys.  There can
+ * be several because a join makes them equal: after a.x = b.y, either one tells where a
+ * row is.
+ *
+ * An outer join pads a row with NULLs on whichever worker that row is.  So the
+ * expressions in "padded" tell where a row is only if they are not NULL.  That is enough
+ * for a later join, in which NULL matches nothing, but not for grouping, where the NULLs
+ * form a group.
  */
 typedef struct Placement
 {
@@ -49,34 +58,44 @@ typedef struct JoinKey
 	int left_side;	/* which of them the operator takes first */
 } JoinKey;
 
-/* The partitioning of a table whose partitions have these owners; NULL if unusable. */
+/*
+ * Returns the partitioning of a table whose partitions have these owners, or NULL if the
+ * workers could not route rows by its bounds.
+ */
 extern Partitioning *partitioning_of_table(RelOptInfo *rel, const int *partition_owners);
 
-/* Those of the expressions that rows can be hashed by, as keys. */
+/* Returns those of the expressions that rows can be hashed by, in their form as keys. */
 extern List *partitioning_hashable_keys(List *exprs);
 
 extern Partitioning *partitioning_by_hash(List *keys, int nbuckets, Bitmapset *workers);
 extern Partitioning *partitioning_in_turn(Bitmapset *workers);
 
-/* One that is right for the rows of both, or NULL. */
+/*
+ * Returns one partitioning that holds for the rows of both placements, or NULL if they
+ * may have equal keys on different workers.
+ */
 extern const Partitioning *partitioning_merge(const Placement *a, const Placement *b);
 
 /* Gives every slot one of the placement's workers, so that any row can be routed. */
 extern const Partitioning *partitioning_complete(const Placement *placement);
 
-/* The same function, with buckets small enough to tell a hot key from the rest. */
+/*
+ * Returns a partitioning that sends each row to the same worker, but in buckets that are
+ * small enough to tell a hot key from the rest.
+ */
 extern const Partitioning *partitioning_refine(const Partitioning *partitioning,
 											   Bitmapset *workers);
 
-/* Fills in all but the key columns; returns each bucket's worker. */
+/* Fills in the routing, except for its key columns.  Returns each bucket's worker. */
 extern List *partitioning_to_routing(const Partitioning *partitioning, Routing *routing);
 
 /* Can values of this type be routed as the given key? */
 extern bool partitioning_accepts(const Partitioning *partitioning, int key, Oid type);
 
 /*
- * For each of the placement's keys, a JoinKey whose given side is that key; NIL if one
- * is missing.  With other, the JoinKey's other side must be the same key of that.
+ * Is this side of a join placed by the join's keys?  If so, returns a JoinKey for each
+ * of the placement's keys, and else NIL.  If "other" is given, the opposite side of each
+ * JoinKey must also be the corresponding key of that placement.
  */
 extern List *placement_match(const Placement *placement, List *join_keys, int side,
 							 const Placement *other);
@@ -85,7 +104,7 @@ extern List *placement_match(const Placement *placement, List *join_keys, int si
 extern bool join_key_suits(const JoinKey *equality, const Partitioning *partitioning,
 						   int key);
 
-/* Those that both sides can be hashed by. */
+/* Returns the JoinKeys by which both sides can be hashed. */
 extern List *join_keys_hashable(List *keys);
 extern List *join_keys_side(List *keys, int side);
 
@@ -94,13 +113,15 @@ extern bool placement_has_key(List *alternatives, Expr *expr);
 /* Drops the keys that cannot be computed from these columns any more. */
 extern void placement_restrict(Placement *placement, List *columns);
 
-/* The same placement, for a relation that yields these expressions under those names. */
+/*
+ * Translates the placement for a relation that yields these expressions under new names.
+ */
 extern Placement placement_rename(const Placement *placement, List *exprs, List *names);
 
 /* Are all rows that agree on these expressions, NULLs included, on one worker? */
 extern bool placement_groups(const Placement *placement, List *exprs);
 
-/* That of the rows of both, whose columns have the same names. */
+/* Returns the placement of a UNION ALL, whose branches have the same columns. */
 extern Placement placement_union(const Placement *a, const Placement *b);
 
 /* Does a serve every join that b does? */

@@ -6,7 +6,7 @@
 
 #include "planner/core/scope.h"
 
-/* A plain scan of one table gains nothing, and is left exactly as it is. */
+/* A query that only scans one table gains nothing from us, and keeps its stock plan. */
 bool
 scope_may_distribute(PlannerInfo *root)
 {
@@ -18,7 +18,10 @@ scope_may_distribute(PlannerInfo *root)
 		   (query->sortClause != NIL && query->limitCount != NULL);
 }
 
-/* After a concurrent update these recheck single rows, which needs the stock plan. */
+/*
+ * When such a statement meets a row that was updated concurrently, PostgreSQL runs the
+ * plan again for that one row (EvalPlanQual).  Our scan cannot do that.
+ */
 bool
 scope_rechecks_rows(PlannerInfo *root)
 {

@@ -27,7 +27,10 @@ shards_is_on_worker(RelOptInfo *rel)
 	return shards_is_remote(rel) && catalog_is_worker(rel->serverid);
 }
 
-/* A partition is planned as part of its table, a branch of a UNION ALL by itself. */
+/*
+ * A partition gets no candidate of its own, as it is planned with its table.  A table
+ * that is a branch of a UNION ALL has a parent too, but is planned by itself.
+ */
 bool
 shards_is_whole_table(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -80,11 +83,17 @@ shards_check_context(PlannerInfo *root, RelOptInfo *rel)
 	if (rte->tablesample != NULL)
 		return "it is sampled";
 
-	/* The worker's planner would not keep the policy ahead of the user's conditions. */
+	/*
+	 * A worker's planner does not know which conditions are the policy's, and might show
+	 * the user's conditions the rows that the policy hides.
+	 */
 	if (rte->securityQuals != NIL)
 		return "it has row security";
 
-	/* The executor will refuse; until then, connect to no server for this user. */
+	/*
+	 * The executor will raise the error.  Until then we must not connect to any server
+	 * on behalf of this user.
+	 */
 	if (!shards_may_read(root, rel))
 		return "the user may not read it";
 	return NULL;

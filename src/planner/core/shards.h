@@ -13,7 +13,7 @@ extern bool shards_is_whole_table(PlannerInfo *root, RelOptInfo *rel);
 extern bool shards_may_read(PlannerInfo *root, RelOptInfo *rel);
 extern List *shards_live_children(PlannerInfo *root, RelOptInfo *rel);
 
-/* Why this query must read the table the stock way, or NULL. */
+/* Returns why this query must read the table the stock way, or NULL if it need not. */
 extern const char *shards_check_context(PlannerInfo *root, RelOptInfo *rel);
 
 #endif

@@ -24,7 +24,11 @@ static List *known_workers = NIL;
 int
 workers_number(PlannerInfo *root, RelOptInfo *shard)
 {
-	/* In a view the user is its owner, who is another worker unless that is us. */
+	/*
+	 * A view's tables are read as the view's owner.  That is another user mapping, and
+	 * so another connection with a number of its own, unless the owner is the current
+	 * user.
+	 */
 	Worker wanted = {shard->serverid,
 					 shard->userid == GetUserId() ? InvalidOid : shard->userid,
 					 planner_rt_fetch(shard->relid, root)->relid};
@@ -192,7 +196,7 @@ check_version(const Worker *worker, const Needs *needs)
 								  getObjectDescription(&needs->newest, false)));
 }
 
-/* The workers must have been met. */
+/* The caller must have called workers_meet() for these workers. */
 static const char *
 check_needs(Bitmapset *workers, const Needs *needs)
 {

@@ -1,6 +1,10 @@
 /*
  * workers.h
  *	  Numbers the workers for the planner, and checks them against a candidate's needs.
+ *
+ * Placements are sets of these numbers.  There is one for each pair of a worker and a
+ * local role, since each role may reach the worker over another connection.  To "meet"
+ * workers is to make sure that the handshake with them has been done.
  */
 #ifndef JOIN_OPT_PLANNER_WORKERS_H
 #define JOIN_OPT_PLANNER_WORKERS_H
@@ -8,15 +12,16 @@
 #include "planner/core/candidate.h"
 #include "remote/control.h"
 
-/* The number of the worker that holds a postgres_fdw table; the same all session. */
+/* Returns the number of the worker that holds a shard.  It lasts for the session. */
 extern int workers_number(PlannerInfo *root, RelOptInfo *shard);
 
-/* Its foreign table is the one last seen, and may be gone by the next query. */
+/*
+ * The result names the shard that was last seen on that worker.  That shard may be
+ * dropped later, so the result must not be kept beyond the plan that it is for.
+ */
 extern Worker workers_get(int number);
 
-/*
- * The number of one that is used without the extension, or -1.  They must have been met.
- */
+/* Returns the number of a plain worker among these, or -1.  They must have been met. */
 extern int workers_find_plain(Bitmapset *workers);
 
 /* Each returns why the workers cannot be used, or NULL. */
@@ -26,7 +31,11 @@ extern const char *workers_check(const Candidate *candidate);
 /* Meets the workers first, unless the needs are empty. */
 extern const char *workers_check_needs(Bitmapset *workers, const Needs *needs);
 
-/* Asks them again, which is worth a round only once a plan is about to use them. */
+/*
+ * Like workers_check(), but first asks the workers whether anything has changed.  That
+ * may take a round trip, so it is done only for a candidate that is about to become a
+ * path.
+ */
 extern const char *workers_confirm(const Candidate *candidate);
 
 #endif

@@ -48,8 +48,9 @@ statistics_are_stale(double recorded, double actual)
 }
 
 /*
- * The parent of a partition or an inheritance child, else NULL.  Translates *column to
- * the parent's number for it, which is 0 if only the child has it.
+ * Returns the parent of a partition or an inheritance child, or NULL for any other
+ * table.  Translates *column to the parent's number for it, which is 0 if only the child
+ * has it.
  */
 static RelOptInfo *
 parent_of(PlannerInfo *root, RelOptInfo *rel, AttrNumber *column)
@@ -66,7 +67,9 @@ parent_of(PlannerInfo *root, RelOptInfo *rel, AttrNumber *column)
 	return find_base_rel(root, (int) link->parent_relid);
 }
 
-/* The table that the query names, whose privileges are the ones that count. */
+/*
+ * Returns the table that the query names, since its privileges are the ones that count.
+ */
 static RelOptInfo *
 named_table(PlannerInfo *root, RelOptInfo *rel, AttrNumber *column)
 {
@@ -114,7 +117,10 @@ is_excluded(PlannerInfo *root, RelOptInfo *rel)
 	return false;
 }
 
-/* NULL if the worker is not to be asked. */
+/*
+ * Returns the shard's entry in the cache of facts, or NULL if its worker must not be
+ * asked.
+ */
 static ShardFacts *
 find_facts(Estimate *estimate, FactsCache *cache)
 {
@@ -138,7 +144,7 @@ find_facts(Estimate *estimate, FactsCache *cache)
 	return facts->size_fetched || !is_excluded(root, rel) ? facts : NULL;
 }
 
-/* For pages whose rows the worker has never counted. */
+/* Guesses how many rows fit a page, for the pages that the worker has never counted. */
 static double
 rows_per_page(const Estimate *estimate)
 {
@@ -152,7 +158,10 @@ rows_per_page(const Estimate *estimate)
 		   (width + MAXALIGN(SizeofHeapTupleHeader) + sizeof(ItemIdData));
 }
 
-/* Returns whether the worker's size was needed. */
+/*
+ * Puts the worker's size in place of the coordinator's, if that is missing or stale.
+ * Returns whether it did.
+ */
 static bool
 take_size(Estimate *estimate)
 {
@@ -193,7 +202,10 @@ enter_parents(const Estimate *shard)
 	}
 }
 
-/* Values matter to filters and joins; for the rest, counts will do. */
+/*
+ * Estimating a filter or a join takes a column's common values.  For the columns that
+ * are only selected or grouped, counts will do.
+ */
 static Detail
 detail_needed(const Estimate *estimate, AttrNumber column, Bitmapset *filtered)
 {
@@ -257,7 +269,7 @@ take_widths(const Estimate *estimate)
 	}
 }
 
-/* Each once, though a query may read a shard twice. */
+/* Lists each shard's facts once, though a query may read a shard twice. */
 static List *
 facts_of(List *estimates)
 {
@@ -272,7 +284,7 @@ facts_of(List *estimates)
 static List *
 shards_to_ask_about(PlannerInfo *root)
 {
-	/* In parallel mode there are no subtransactions to parse values in. */
+	/* The workers' values are parsed in a subtransaction, which parallel mode forbids. */
 	bool may_ask =
 		!IsInParallelMode() && OidIsValid(get_extension_oid(EXTENSION_NAME, true));
 	FactsCache *cache = may_ask ? facts_cache_open() : NULL;

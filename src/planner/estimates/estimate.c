@@ -1,7 +1,6 @@
 /*
  * estimate.c
- *	  Keeps an Estimate for each foreign table, and parent of shards, that is being
- *planned.
+ *	  Keeps an Estimate for each foreign table, and each parent of shards, in a query.
  */
 #include "postgres.h"
 
@@ -11,7 +10,7 @@
 #include "planner/core/candidate.h"
 #include "planner/estimates/estimate.h"
 
-/* All that get_relation_stats_hook is told. */
+/* Entries are found by these two, as get_relation_stats_hook is given no RelOptInfo. */
 typedef struct EstimateKey
 {
 	PlannerInfo *root;
@@ -24,7 +23,7 @@ typedef struct EstimateEntry
 	Estimate estimate;
 } EstimateEntry;
 
-/* An entry goes with its planner's memory. */
+/* An entry is removed when the memory of its planning is freed. */
 static HTAB *estimates = NULL;
 
 Estimate *

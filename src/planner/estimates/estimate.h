@@ -6,7 +6,6 @@
 #define JOIN_OPT_PLANNER_ESTIMATES_ESTIMATE_H
 
 #include "planner/core/candidate.h"
-#include "planner/estimates/text_columns.h"
 #include "statistics/fetch.h"
 
 /* A foreign table, or a parent of shards, in a query that is being planned. */
@@ -16,14 +15,14 @@ typedef struct Estimate
 	RelOptInfo *rel;
 	RangeTblEntry *rte;
 
-	/* A foreign table */
+	/* These are for a foreign table. */
 	bool is_decided;
 	EstimateSource source;
 	ShardFacts *facts; /* if they replace the coordinator's figures */
 	void (*estimate_size)(PlannerInfo *root, RelOptInfo *rel, Oid table);
 
-	/* A parent */
-	bool is_outdated; /* by the facts of a shard */
+	/* This is for a parent. */
+	bool is_outdated; /* the worker's facts replace those of one of its shards */
 
 	HeapTuple *tuples; /* the statistics made so far, by attribute number */
 } Estimate;
@@ -32,11 +31,5 @@ extern EstimateSource estimate_source(PlannerInfo *root, RelOptInfo *shard);
 extern Estimate *estimate_find(PlannerInfo *root, RelOptInfo *rel);
 extern Estimate *estimate_find_by_entry(PlannerInfo *root, RangeTblEntry *rte);
 extern Estimate *estimate_enter(PlannerInfo *root, RelOptInfo *rel);
-
-/*
- * text_columns.c: takes Workers whose tables are shards.  Does each collatable column
- * have the declared type and collation on its worker?  False if that cannot be found out.
- */
-extern bool statistics_text_is_as_declared(List *workers);
 
 #endif

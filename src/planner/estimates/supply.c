@@ -2,9 +2,10 @@
  * supply.c
  *	  The planner hooks that supply the workers' statistics.
  *
+ * We want to ask each worker about all of a query's shards at once.  But
  * get_relation_info_hook sees one table at a time, before the query's other partitions
- * are pruned.  So it only puts us ahead of the wrapper's own size estimate.  By the first
- * of those all shards are known, and can be asked about together.
+ * are pruned.  So that hook only puts a callback of ours ahead of the wrapper's
+ * GetForeignRelSize.  When the first of those callbacks runs, all shards are known.
  */
 #include "postgres.h"
 
@@ -46,7 +47,10 @@ on_relation_info(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 	if (!join_opt_settings.enabled || is_parent || rel->fdwroutine == NULL)
 		return;
 
-	/* The routine is this relation's own copy. */
+	/*
+	 * Each relation has its own copy of the FdwRoutine, so this changes no other
+	 * table's.
+	 */
 	estimate = estimate_enter(root, rel);
 	estimate->source = rel->tuples >= 0 ? ESTIMATE_STATISTICS : ESTIMATE_MISSING;
 	estimate->estimate_size = rel->fdwroutine->GetForeignRelSize;
@@ -102,7 +106,10 @@ make_tuple(const Estimate *estimate, AttrNumber column)
 							  Int16GetDatum(column), BoolGetDatum(true)))
 		return NULL;
 
-	/* Operators that are not leakproof will be shown the values. */
+	/*
+	 * We set acl_ok, which lets PostgreSQL show the values to operators that are not
+	 * leakproof.  So the user must be allowed to read the column.
+	 */
 	if (!statistics_may_read(estimate->root, estimate->rel, column))
 		return NULL;
 	if (rte->inh)
@@ -110,7 +117,7 @@ make_tuple(const Estimate *estimate, AttrNumber column)
 	return summary ? summary_to_tuple(summary, rte->relid, column, rte->inh) : NULL;
 }
 
-/* NULL leaves the column to the catalog. */
+/* Returns the column's statistics, or NULL if PostgreSQL is to read its own catalog. */
 static HeapTuple
 find_tuple(Estimate *estimate, AttrNumber column)
 {
@@ -121,7 +128,7 @@ find_tuple(Estimate *estimate, AttrNumber column)
 		(!estimate->rte->inh && estimate->facts == NULL))
 		return NULL;
 
-	/* Not in the current context, which GEQO resets. */
+	/* The tuple is kept for the whole planning, but GEQO resets the current context. */
 	caller = MemoryContextSwitchTo(estimate->root->planner_cxt);
 	if (estimate->tuples == NULL)
 		estimate->tuples = palloc0((estimate->rel->max_attr + 1) * sizeof(HeapTuple));
@@ -135,6 +142,7 @@ find_tuple(Estimate *estimate, AttrNumber column)
 	return estimate->tuples[column] == &none ? NULL : estimate->tuples[column];
 }
 
+/* PostgreSQL calls this to free the statistics, which find_tuple() keeps for reuse. */
 static void
 keep_tuple(HeapTuple tuple)
 {

@@ -7,8 +7,8 @@
 #include "postgres.h"
 
 #include "catalog/workers.h"
-#include "planner/estimates/estimate.h"
 #include "planner/estimates/text_columns.h"
+#include "statistics/fetch.h"
 
 bool
 statistics_text_is_as_declared(List *workers)

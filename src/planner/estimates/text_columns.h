@@ -7,11 +7,9 @@
 
 #include "nodes/pg_list.h"
 
-#include "planner/estimates/estimate.h"
-
 /*
- * Takes Workers whose tables are shards.  Does each collatable column
- * have the declared type and collation on its worker?  False if that cannot be found out.
+ * Takes Workers whose tables are shards.  Does each collatable column have the declared
+ * type and collation on its worker?  Returns false if that cannot be found out.
  */
 extern bool statistics_text_is_as_declared(List *workers);
 

@@ -42,7 +42,7 @@ typedef struct Hint
 	HintKind kind;
 	List *names;
 
-	/* If it cannot be read, these are all that is set. */
+	/* A hint that cannot be read has only these two fields set. */
 	char *written;
 	const char *problem;
 } Hint;
@@ -61,13 +61,13 @@ typedef struct StatementHints
 	List *targets;
 } StatementHints;
 
-/* What came of a statement's hints in one planning.  Sets are of targets. */
+/* What came of a statement's hints in one attempt.  The sets hold numbers of targets. */
 typedef struct HintOutcome
 {
 	const StatementHints *statement;
 	Bitmapset *followed;
 	const char **problems; /* by target: why a join could not follow it */
-	Bitmapset **rivals;	   /* by target: the others on a join that could */
+	Bitmapset **rivals;	   /* by target: all hints on the joins that could follow it */
 } HintOutcome;
 
 #define hint_target(outcome, id)                                                         \

@@ -2,8 +2,9 @@
  * hint_functions.c
  *	  Keeps a SQL function that has hints from being inlined.
  *
- * An inlined function's text never reaches the planner hook.  PostgreSQL inlines no
- * function that fmgr hooks ask for, and its body is then planned as a statement.
+ * The text of an inlined function never reaches the planner hook, so its hints would be
+ * lost.  PostgreSQL inlines no function for which needs_fmgr_hook returns true, and
+ * plans its body as a statement instead, with its text.
  */
 #include "postgres.h"
 

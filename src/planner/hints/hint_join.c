@@ -2,8 +2,9 @@
  * hint_join.c
  *	  What the hints ask of one join.
  *
- * A hint rules no candidate out.  One that follows it is credited, and so beats any that
- * does not, in every join order; where none can, the plan is that without the hint.
+ * A hint rules no candidate out.  A candidate that follows it gets fewer deviations, and
+ * so beats any that does not, in every join order.  Where no candidate can follow it,
+ * the plan is the same as without the hint.
  */
 #include "postgres.h"
 
@@ -43,7 +44,7 @@ hint_join_find(const JoinRequest *request)
 	return hints;
 }
 
-/* What is noted in the outcome must outlive GEQO's memory. */
+/* The text is copied because GEQO may free it long before the warning is raised. */
 void
 hint_join_refuse(const Bitmapset *targets, const char *problem)
 {

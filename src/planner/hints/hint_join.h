@@ -17,12 +17,21 @@ typedef struct JoinHints
 
 extern JoinHints hint_join_find(const JoinRequest *request);
 
-/* Drops those that this join cannot follow.  Each problem is by HintKind and side. */
+/*
+ * Drops the hints that this join cannot follow. problems[kind][side] says why a hint of
+ * that kind on that side cannot be followed, or is NULL.
+ */
 extern void hint_join_restrict(JoinHints *hints, const char *problems[][2]);
+
+/* Notes why these targets are not followed, unless an earlier problem was noted. */
 extern void hint_join_refuse(const Bitmapset *targets, const char *problem);
+
+/* Does a hint ask for a broadcast of this side? */
 extern bool hint_join_copies(const JoinHints *hints, int side);
 
-/* Credits a join with the best hints that it follows; false if there are none. */
+/*
+ * Credits a join with the best hints that it follows.  Returns false if it follows none.
+ */
 extern bool hint_join_follow(const JoinHints *hints, Candidate *join);
 
 #endif

@@ -43,7 +43,11 @@ typedef struct Walk
 	Bitmapset *entries;
 } Walk;
 
-/* It is kept in a field that this kind of entry does not use; 0 means none. */
+/*
+ * Returns the number that number_entries() gave the entry, or 0.  A RangeTblEntry has no
+ * field for an extension, so the number is kept in one that its kind of entry does not
+ * use.
+ */
 static int
 entry_number(const RangeTblEntry *rte)
 {
@@ -70,7 +74,7 @@ number_entries(Node *node, void *last)
 	return false;
 }
 
-/* Does not look into subqueries. */
+/* Finds the first position in the text of an expression, but not within a subquery. */
 static bool
 find_offset(Node *node, void *offset)
 {
@@ -106,7 +110,10 @@ hint_statement_offset(Query *query)
 {
 	int offset = -1;
 
-	/* The query within an EXPLAIN, a DECLARE or a CREATE TABLE AS has neither. */
+	/*
+	 * The query within EXPLAIN, DECLARE or CREATE TABLE AS has no location and no
+	 * length.
+	 */
 	if (query->stmt_location > 0 || query->stmt_len > 0)
 		return query->stmt_location;
 	find_any_offset((Node *) query, &offset);
@@ -135,7 +142,10 @@ find_select(Node *node, void *context)
 	if (node == NULL || !IsA(node, Query))
 		return expression_tree_walker(node, find_select, context);
 
-	/* The others borrow the places of their first SELECT's columns. */
+	/*
+	 * An INSERT or a set operation has the text positions of its first SELECT's columns,
+	 * and must not be taken for that SELECT.
+	 */
 	offset = query->commandType == CMD_SELECT && query->setOperations == NULL
 				 ? query_offset(query)
 				 : -1;
@@ -191,7 +201,7 @@ collect_entries(Node *node, void *context)
 	return false;
 }
 
-/* The table or view that an entry reads, if any. */
+/* Returns the table or view that an entry reads, or InvalidOid. */
 static Oid
 entry_relation(const RangeTblEntry *rte)
 {

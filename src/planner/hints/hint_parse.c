@@ -12,7 +12,7 @@
 #include "planner/hints/hint.h"
 #include "planner/hints/hint_parse.h"
 
-/* Of a bad hint, in its warning. */
+/* A warning quotes this much of a hint that cannot be read. */
 #define MAX_QUOTED_BYTES 60
 
 static const struct
@@ -98,7 +98,7 @@ read_word(const char **at)
 					   : NULL;
 }
 
-/* NULL if it is empty, or never closed. */
+/* Reads a quoted name.  Returns NULL if it is empty, or if its quote is never closed. */
 static char *
 read_quoted(const char **at)
 {
@@ -154,7 +154,10 @@ read_names(const char *at, Hint *hint)
 	return take(&at, ')') ? NULL : missing_comma;
 }
 
-/* Whatever they hold, so that one bad hint does not spoil the next. */
+/*
+ * Skips a hint's parentheses whatever they hold, so that one bad hint does not spoil the
+ * next.  Returns false if they are not closed.
+ */
 static bool
 skip_arguments(const char **at)
 {
@@ -184,7 +187,7 @@ belongs_to_pg_hint_plan(const char *word)
 	return false;
 }
 
-/* False if it is not for us. */
+/* Reads one hint.  Returns false if it is pg_hint_plan's. */
 static bool
 read_hint(const char **at, Hint *hint)
 {

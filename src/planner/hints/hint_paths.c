@@ -58,14 +58,19 @@ hint_paths_require(RelOptInfo *rel, int64 weight)
 	rel->partial_pathlist = NIL;
 
 	/*
-	 * A partitionwise plan, or one of postgres_fdw's, would not be built on these paths.
+	 * PostgreSQL's partitionwise plans and postgres_fdw's pushed-down ones are not built
+	 * on the remaining paths, and would bypass the hints.  So the relation must qualify
+	 * for neither.
 	 */
 	rel->nparts = 0;
 	rel->serverid = InvalidOid;
 	rel->fdwroutine = NULL;
 }
 
-/* add_path() frees a path that it displaces, though nothing that the path points to. */
+/*
+ * add_path() frees a path that it displaces, so the paths that we may need again are
+ * copied.  It frees nothing that a path points to, so a shallow copy is enough.
+ */
 static List *
 copy_paths(List *paths)
 {
@@ -87,7 +92,10 @@ copy_paths(List *paths)
 	return copies;
 }
 
-/* The paths from these sides may have lost to cheaper ones that follow less. */
+/*
+ * Has PostgreSQL make the paths for this pair of sides again, on an empty list.  The
+ * first time, add_path() may have dropped them for cheaper ones that follow fewer hints.
+ */
 static bool
 rebuild_paths(const JoinRequest *request, int64 weight)
 {

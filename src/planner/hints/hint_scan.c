@@ -146,7 +146,7 @@ scan_token(Scanner *scanner)
 	scanner->at = at;
 }
 
-/* Stops at the semicolon; false if there was nothing but comments. */
+/* Scans up to the next semicolon.  Returns false if there was nothing but comments. */
 static bool
 scan_statement(Scanner *scanner)
 {

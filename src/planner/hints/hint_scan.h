@@ -7,7 +7,10 @@
 
 #include "nodes/pg_list.h"
 
-/* Returns the HintComments of the statement at this offset, or at -1 of the only one. */
+/*
+ * Returns the HintComments of the statement that includes this offset.  With an offset
+ * of -1 the text must hold just one statement, or none of its comments count.
+ */
 extern List *hint_scan(const char *text, int offset);
 
 #endif

@@ -15,7 +15,10 @@
 #include "planner/hints/hints.h"
 #include "remote/handshake.h"
 
-/* Room for more joins than a statement has, between one priority and the next. */
+/*
+ * A hint weighs 2^12 times as much as one of the next lower priority.  No statement has
+ * enough joins for the lower ones to add up to that.
+ */
 #define PRIORITY_BITS 12
 
 StatementHints *
@@ -24,7 +27,10 @@ hints_read(Query *query, const char *text)
 	StatementHints *statement;
 	List *hints;
 
-	/* What a rule adds to a statement comes with that statement's text. */
+	/*
+	 * A query that a rule has added (canSetTag is off) comes with the original
+	 * statement's text, whose hints are not meant for it.
+	 */
 	if (text == NULL || strstr(text, "/*+") == NULL || !query->canSetTag ||
 		!OidIsValid(get_extension_oid(EXTENSION_NAME, true)))
 		return NULL;
@@ -67,7 +73,7 @@ hints_weight(const HintOutcome *outcome, const Bitmapset *targets)
 	return weight;
 }
 
-/* NULL if it is followed. */
+/* Returns why the hint is ignored for this name, or NULL if it is followed. */
 static const char *
 why_ignored(const HintOutcome *outcome, const Hint *hint, const HintName *name)
 {

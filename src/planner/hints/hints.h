@@ -9,11 +9,11 @@
 
 #include "planner/hints/hint.h"
 
-/* NULL if it has none. */
+/* Returns NULL if the statement has no hints. */
 extern StatementHints *hints_read(Query *query, const char *text);
 extern HintOutcome *hints_start(const StatementHints *statement);
 
-/* Takes the candidates of a finished plan. */
+/* Notes the hints that the candidates of a finished plan follow. */
 extern void hints_note_followed(HintOutcome *outcome, List *candidates);
 extern void hints_warn(const HintOutcome *outcome);
 

@@ -68,7 +68,7 @@ add_conjuncts(List *conjuncts, Node *qual)
 	return conjuncts;
 }
 
-/* Returns the column, as the join sees it. */
+/* Adds a column to the subquery, and returns the Var by which the join reads it. */
 static Var *
 add_output(Groups *groups, Expr *expr)
 {
@@ -96,7 +96,10 @@ is_deterministic(Oid collation)
 	return !OidIsValid(collation) || get_collation_isdeterministic(collation);
 }
 
-/* Grouping must find two values equal exactly when they equal the same outer values. */
+/*
+ * Groups the subquery by the inner side of an equality, if it can.  For that, the
+ * grouping must find two values equal exactly when they equal the same outer values.
+ */
 static bool
 add_key(Groups *groups, OpExpr *equality, int inner_side)
 {
@@ -263,7 +266,10 @@ has_immovable_part(Node *node, void *unused)
 		   expression_tree_walker(node, has_immovable_part, NULL);
 }
 
-/* The one row's value is the least of its group, and a second row is an error. */
+/*
+ * Replaces a scalar subquery that has no aggregate.  A group of one row has that row's
+ * value as its min(), and at_most_one() raises PostgreSQL's error for a larger group.
+ */
 static Node *
 single_value(Groups *groups, Expr *value)
 {
@@ -405,7 +411,7 @@ rewrite_queries(Node *node, void *around)
 		return false;
 	query->jointree->quals = rewrite(&rewriter, query->jointree->quals, AT_CONJUNCT);
 
-	/* Above a grouping, the joined columns would not be there. */
+	/* The select list of a grouped query could not read the columns that we join in. */
 	if (!query->hasAggs && query->groupClause == NIL && query->groupingSets == NIL &&
 		query->havingQual == NULL)
 		query->targetList =

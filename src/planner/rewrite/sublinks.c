@@ -67,7 +67,7 @@ may_vary(Node *node, void *unused)
 		   query_tree_walker(query, may_vary, NULL, QTW_EXAMINE_RTES_BEFORE);
 }
 
-/* SELECT * FROM (subquery), to which a condition can be added. */
+/* Makes SELECT * FROM (subquery), to which a condition can be added. */
 static Query *
 wrap(Query *subquery)
 {
@@ -143,9 +143,9 @@ test_boolean(Expr *value, BoolTestType type)
 #define AND(a, b) make_andclause(list_make2(a, b))
 #define OR(a, b) make_orclause(list_make2(a, b))
 
-/* An equality that is NULL exactly when an operand is. */
+/* Is this an equality that is NULL exactly when one of its operands is? */
 static bool
-is_plain_equality(Node *test)
+is_strict_equality(Node *test)
 {
 	OpExpr *call = (OpExpr *) test;
 
@@ -175,8 +175,12 @@ sublink_in_as_exists(SubLink *in, bool negated, bool null_is_false)
 	if (null_is_false && !negated)
 		return (Node *) matches;
 
-	/* Rows of several columns have no shortcut, but can still be an anti join. */
-	if (!is_plain_equality(test))
+	/*
+	 * For any other test, such as one of several columns, we cannot tell cheaply when it
+	 * is NULL.  In WHERE, NOT IN still means that the test is false for every row: an
+	 * anti join.
+	 */
+	if (!is_strict_equality(test))
 		return null_is_false
 				   ? (Node *) make_notclause(exists(
 						 subquery, (Node *) test_boolean((Expr *) test, IS_NOT_FALSE)))
@@ -186,7 +190,10 @@ sublink_in_as_exists(SubLink *in, bool negated, bool null_is_false)
 		exists(subquery, (Node *) is_null(lsecond(((OpExpr *) test)->args))),
 		AND(is_null(linitial(((OpExpr *) in->testexpr)->args)), exists(subquery, NULL)));
 
-	/* As one test: split up, a part would read no column, and gate the whole join. */
+	/*
+	 * IS NOT TRUE keeps "unknown" in one piece.  Under NOT, PostgreSQL would split it,
+	 * and the part that reads no column would become a gate of the whole join.
+	 */
 	if (null_is_false)
 		return (Node *) AND(make_notclause(matches), test_boolean(unknown, IS_NOT_TRUE));
 	matches = OR(matches, AND(makeBoolConst(false, true), unknown));

@@ -7,13 +7,16 @@
 
 #include "nodes/parsenodes.h"
 
-/* Is it no more than SELECT ... FROM ... WHERE, with or without plain aggregates? */
+/*
+ * Is it no more than SELECT ...  FROM ...  WHERE?  It may have aggregates, but no GROUP
+ * BY.
+ */
 extern bool sublink_is_simple(const Query *query);
 
-/* A subquery for the FROM list of a query. */
+/* Makes the range table entry that puts a subquery into a FROM list. */
 extern RangeTblEntry *sublink_make_entry(Query *subquery);
 
-/* x IN (subquery), or its negation, in terms of EXISTS; NULL if it cannot be. */
+/* Rewrites x IN (subquery), or its negation, with EXISTS.  Returns NULL if it cannot. */
 extern Node *sublink_in_as_exists(SubLink *in, bool negated, bool null_is_false);
 
 #endif

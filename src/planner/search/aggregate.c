@@ -42,7 +42,11 @@ add_column(Grouping *grouping, Node *column, Node *definition)
 		grouping->definitions = lappend(grouping->definitions, definition);
 }
 
-/* Under GROUPING SETS, 18 marks a key's Vars as nullable above the grouping. */
+/*
+ * Returns the grouping key that the expression stands for, or NULL.  equal() would not
+ * do: under GROUPING SETS, PostgreSQL 18 marks a key's Vars as nullable above the
+ * grouping.
+ */
 static Node *
 find_key(const Grouping *grouping, Node *node)
 {
@@ -57,7 +61,11 @@ find_key(const Grouping *grouping, Node *node)
 	return NULL;
 }
 
-/* GROUPING() names its keys by reference too, which no rewriting of them changes. */
+/*
+ * The arguments of GROUPING() must be spelled exactly like the keys, but planning may
+ * have rewritten them differently.  So they are taken anew from the keys that it refers
+ * to.
+ */
 static Node *
 define_grouping_function(const Grouping *grouping, GroupingFunc *original)
 {
@@ -115,7 +123,8 @@ positions_in_keys(List *references, List *clauses)
 }
 
 /*
- * Each key must be one column of its own, which is NULL in some sets and not in others.
+ * GROUPING SETS make a key NULL in some sets and not in others.  That works on a worker
+ * only if each key is a column of its own there, and neither a constant nor a duplicate.
  */
 static bool
 keys_suit_sets(const Grouping *grouping)
@@ -154,7 +163,7 @@ combine_on_coordinator(GroupedQuery *query, Candidate *input, const Grouping *gr
 
 	if (grouping->sets != NIL || !grouping_is_hashable(grouping->clauses))
 		return;
-	gathering.candidate = grouping_first_step(input, grouping, &gathering.definitions);
+	gathering.candidate = grouping_first_phase(input, grouping, &gathering.definitions);
 	if (gathering.candidate == NULL)
 		return;
 	gathering.extra_cost = cost_aggregate(gathering.candidate->rows, grouping->groups,
@@ -237,9 +246,10 @@ aggregate_add_candidates(PlannerInfo *root, RelOptInfo *input, RelOptInfo *group
 }
 
 /*
- * Above a grouping or a window, a key may be an aggregate or a window function that has
- * been computed already.  So the keys become plain columns first, or the code that splits
- * a grouping would take those for its own, and compute them again.
+ * Above a grouping or a window, a key of DISTINCT may be an aggregate or a window
+ * function that has been computed already.  So the keys are first replaced by Vars.
+ * Otherwise the code that splits a grouping would take them for its own aggregates, and
+ * compute them again.
  */
 static List *
 select_keys(Grouping *grouping, List *inputs)
@@ -282,8 +292,9 @@ aggregate_add_distinct(PlannerInfo *root, RelOptInfo *input, RelOptInfo *distinc
 		add_column(grouping, lfirst(cell), lfirst(key));
 
 	/*
-	 * The target also has the keys of the steps below that the query does not select.
-	 * They must not tell rows apart, and as ORDER BY cannot name them, nobody reads them.
+	 * The target also has the keys of an earlier grouping or window that the query does
+	 * not select.  They must not tell rows apart, so we yield NULL for them.  Nothing
+	 * reads those NULLs, since with DISTINCT an ORDER BY can name only selected columns.
 	 */
 	foreach (cell, query.target->exprs)
 		if (!columns_compute(shown, lfirst(cell)))

@@ -52,7 +52,7 @@ log_joins(PlannerInfo *root, Path *path)
 void
 decisions_log(PlannerInfo *root, RelOptInfo *final)
 {
-	/* The planner is about to make the same choice. */
+	/* PostgreSQL has not chosen its final path yet, so we choose as it is about to. */
 	set_cheapest(final);
 	log_joins(root, get_cheapest_fractional_path(final, root->tuple_fraction));
 }

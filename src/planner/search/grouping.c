@@ -2,8 +2,10 @@
  * grouping.c
  *	  Groups a candidate's rows on the workers.
  *
- * A first step may split a group further than the query does, as it does when it groups
- * an opaque value by its text, since a second step groups again.  A last step must not.
+ * Rows are grouped in one phase, or in two with a shuffle between them.  A first phase
+ * may split a group further than the query does, as when it groups an opaque value by
+ * its text, since the last phase groups again.  The last phase must form exactly the
+ * query's groups.
  */
 #include "postgres.h"
 
@@ -49,8 +51,11 @@ grouping_is_exact(List *keys, List *clauses, Needs *needs)
 }
 
 /*
- * The keys past those of GROUP BY should depend on them.  But a step above also asks for
- * the columns within a key's expression, though it never reads them.
+ * Do the workers form exactly the query's groups, if they group by all the keys?
+ *
+ * The keys after those of GROUP BY normally depend on them, as columns do on a primary
+ * key.  But for GROUP BY x / 10, a window or sort above also asks for x, though it never
+ * reads it.  Grouping by x as well would split the groups.
  */
 static bool
 splits_no_group(const Grouping *grouping)
@@ -136,7 +141,7 @@ has_filtered_distinct(List *aggregates)
 }
 
 Candidate *
-grouping_first_step(Candidate *input, const Grouping *grouping, List **finals)
+grouping_first_phase(Candidate *input, const Grouping *grouping, List **finals)
 {
 	SplitAggregates split = {.allow_distinct =
 								 grouping->sets == NIL && splits_no_group(grouping)};
@@ -148,7 +153,10 @@ grouping_first_step(Candidate *input, const Grouping *grouping, List **finals)
 	{
 		Needs unused = {0};
 
-		/* Every row is routed by the value, even one that FILTER keeps from it. */
+		/*
+		 * The shuffle computes the DISTINCT argument for every row, even for one that
+		 * the aggregate's FILTER was meant to keep away from it.
+		 */
 		if ((has_filtered_distinct(split.partials) &&
 			 expr_may_fail((Node *) split.distinct)) ||
 			candidate_check(list_make1(split.distinct), input->columns, &unused) != NULL)
@@ -158,7 +166,7 @@ grouping_first_step(Candidate *input, const Grouping *grouping, List **finals)
 	return grouping_partial(input, grouping->keys, split.partials, grouping->groups);
 }
 
-/* The keys that every group has a value of. */
+/* Returns the keys that are in all grouping sets.  Only those can route the rows. */
 static List *
 common_keys(const Grouping *grouping)
 {
@@ -178,7 +186,7 @@ common_keys(const Grouping *grouping)
 }
 
 static Candidate *
-last_step(Candidate *input, const Grouping *grouping)
+last_phase(Candidate *input, const Grouping *grouping)
 {
 	List *keys = common_keys(grouping);
 	Needs unused = {0};
@@ -205,10 +213,11 @@ grouping_on_workers(Candidate *input, const Grouping *grouping)
 
 	if (!splits_no_group(grouping))
 		return NULL;
-	whole = last_step(input, grouping);
+	whole = last_phase(input, grouping);
 	if (placement_groups(&input->placement, common_keys(grouping)))
 		return whole;
-	split = last_step(grouping_first_step(input, grouping, &second.definitions), &second);
+	split =
+		last_phase(grouping_first_phase(input, grouping, &second.definitions), &second);
 	return whole == NULL || (split != NULL && candidate_is_better(split, whole)) ? split
 																				 : whole;
 }

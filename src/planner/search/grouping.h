@@ -21,9 +21,11 @@ typedef struct Grouping
 extern Candidate *grouping_partial(Candidate *input, List *keys, List *partials,
 								   double groups);
 
-/* Groups in part, and sets *finals to the definitions for the second step. */
-extern Candidate *grouping_first_step(Candidate *input, const Grouping *grouping,
-									  List **finals);
+/* Makes the first of two phases, and sets *finals to the definitions for the last. */
+extern Candidate *grouping_first_phase(Candidate *input, const Grouping *grouping,
+									   List **finals);
+
+/* Finishes the groups on the workers, in one phase or two, whichever is cheaper. */
 extern Candidate *grouping_on_workers(Candidate *input, const Grouping *grouping);
 
 /* Do the workers find two values equal exactly when this clause does? */

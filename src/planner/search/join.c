@@ -42,7 +42,7 @@
 #define OUTER 0
 #define INNER 1
 
-/* What is the same for every strategy. */
+/* What we know of a join of two relations, whichever strategy brings them together. */
 typedef struct JoinShape
 {
 	const JoinRequest *request;
@@ -147,8 +147,8 @@ classify_clauses(JoinShape *shape, List *available)
 }
 
 /*
- * A semi join has no inner row to show.  But the planner may use an inner key in place
- * of the outer one that it equals, so that stands in for it.
+ * A semi join has no inner row to show.  But PostgreSQL may ask for an inner key in
+ * place of the outer key that it equals.  Returns that outer key, or NULL.
  */
 static Node *
 stand_in_for(const JoinShape *shape, Node *column)
@@ -166,7 +166,11 @@ stand_in_for(const JoinShape *shape, Node *column)
 	return NULL;
 }
 
-/* In SQL, nothing outside of EXISTS can name the inner side's columns. */
+/*
+ * A semi or anti join is shipped as EXISTS, and in SQL nothing outside of that can name
+ * the inner side's columns.  So those that the join must yield are replaced: by NULL if
+ * the join pads them, and else by an outer column of equal value.
+ */
 static const char *
 hide_inner_columns(JoinShape *shape, List *outer_columns, List *inner_columns)
 {
@@ -197,7 +201,7 @@ hide_inner_columns(JoinShape *shape, List *outer_columns, List *inner_columns)
 	return NULL;
 }
 
-/* Those that are computed here; the inputs' were checked when they were made. */
+/* Checks the columns that the join computes.  Those of its inputs have been checked. */
 static const char *
 check_new_columns(JoinShape *shape, List *available)
 {
@@ -239,7 +243,11 @@ analyze_join(JoinShape *shape)
 	return NULL;
 }
 
-/* Above an outer join, only a strict expression is NULL in the padded rows. */
+/*
+ * Adds one more expression that tells where a row is.  In a padded row, an expression
+ * that is not strict may have a value, and that would name the wrong worker.  So it is
+ * left out.
+ */
 static List *
 add_key(Placement *placement, List *alternatives, Expr *expr, bool padded)
 {
@@ -251,7 +259,10 @@ add_key(Placement *placement, List *alternatives, Expr *expr, bool padded)
 	return lappend(alternatives, expr);
 }
 
-/* The keys of the sides that stay in place, and whatever the join makes equal to them. */
+/*
+ * The result is placed by the keys of each side that was placed by keys, and by whatever
+ * the join makes equal to those.
+ */
 static void
 set_result_keys(const JoinShape *shape, Candidate *const *sides, Placement *placement)
 {
@@ -289,7 +300,9 @@ set_result_keys(const JoinShape *shape, Candidate *const *sides, Placement *plac
 	}
 }
 
-/* Only workers with rows of a preserved side, or else of both, can have a result. */
+/*
+ * A worker can have a result only if it has rows of a preserved side, or of both sides.
+ */
 static Bitmapset *
 result_workers(JoinType type, Bitmapset *outer, Bitmapset *inner)
 {
@@ -364,7 +377,11 @@ try_colocated(JoinShape *shape, Candidate *const *sides)
 static bool
 may_broadcast(JoinShape *shape, const Candidate *side)
 {
-	/* Under a forced shuffle, this is for the joins that cannot be shuffled. */
+	/*
+	 * A forced strategy distributes every join that it can, whatever the size.  Under a
+	 * forced shuffle, a broadcast counts as a deviation, and so wins only where no
+	 * shuffle is legal.
+	 */
 	if (join_opt_settings.strategy != STRATEGY_AUTO)
 		return true;
 	if (side->source == ESTIMATE_MISSING)
@@ -381,35 +398,27 @@ static void
 try_broadcast(JoinShape *shape, Candidate *const *sides, int copied)
 {
 	Candidate *moved[2] = {sides[OUTER], sides[INNER]};
-	Candidate *stays = sides[1 - copied];
+	Candidate *uncopied = sides[1 - copied];
 	bool hinted = hint_join_copies(&shape->hints, copied);
 
 	if (!join_may_copy(shape->request->type, copied) ||
 		(!hinted && !may_broadcast(shape, sides[copied])))
 		return;
-	if (candidate_is_local(stays))
+	if (candidate_is_local(uncopied))
 	{
 		Bitmapset *workers = sides[copied]->placement.workers;
 
-		/* Copying this side instead does the same with less. */
+		/*
+		 * The other side is on the coordinator, and would have to be dealt to the
+		 * workers.  If it may be copied, broadcasting it instead moves only one side.
+		 */
 		if (!hinted && join_may_copy(shape->request->type, 1 - copied))
 			return;
-		stays = moved[1 - copied] = movement_scatter(stays, workers);
+		uncopied = moved[1 - copied] = movement_scatter(uncopied, workers);
 	}
-	moved[copied] = movement_broadcast(sides[copied], stays->placement.workers);
+	moved[copied] = movement_broadcast(sides[copied], uncopied->placement.workers);
 	add_join(shape, moved, STRATEGY_BROADCAST,
-			 stays->placement.keys ? stays->placement.partitioning : NULL);
-}
-
-static List *
-side_of_keys(List *keys, int side)
-{
-	List *exprs = NIL;
-	ListCell *cell;
-
-	foreach (cell, keys)
-		exprs = lappend(exprs, ((JoinKey *) lfirst(cell))->sides[side]);
-	return exprs;
+			 uncopied->placement.keys ? uncopied->placement.partitioning : NULL);
 }
 
 static void
@@ -417,7 +426,8 @@ try_shuffle_one(JoinShape *shape, Candidate *const *sides, int sent)
 {
 	Candidate *moved[2] = {sides[OUTER], sides[INNER]};
 	const Placement *target = &sides[1 - sent]->placement;
-	List *keys = side_of_keys(placement_match(target, shape->keys, 1 - sent, NULL), sent);
+	List *keys =
+		join_keys_side(placement_match(target, shape->keys, 1 - sent, NULL), sent);
 	const Partitioning *partitioning;
 
 	if (keys == NIL)
@@ -439,18 +449,19 @@ shuffle_both(JoinShape *shape, Candidate *const *sides)
 		cost_choose_buckets(candidate_bytes(sides[OUTER]) + candidate_bytes(sides[INNER]),
 							bms_num_members(workers));
 	const Partitioning *partitioning =
-		partitioning_by_hash(side_of_keys(shape->hash_keys, OUTER), nbuckets, workers);
+		partitioning_by_hash(join_keys_side(shape->hash_keys, OUTER), nbuckets, workers);
 	Candidate *moved[2];
 
 	for (int side = 0; side < 2; side++)
-		moved[side] = movement_shuffle(sides[side], side_of_keys(shape->hash_keys, side),
-									   partitioning, workers);
+		moved[side] = movement_shuffle(
+			sides[side], join_keys_side(shape->hash_keys, side), partitioning, workers);
 	add_join(shape, moved, STRATEGY_SHUFFLE, partitioning);
 }
 
 /*
- * A side that is placed by the key can stay, and its workers probe their indexes just as
- * well.  A lookup would move all of it if the other side turned out large.
+ * Is a lookup of this side pointless?  If the side is placed by the join key, the other
+ * side can be sent to it, and its workers use their indexes just as well.  A lookup
+ * would move all of it if the other side turned out to be large.
  */
 static bool
 is_better_left_in_place(const JoinShape *shape, Candidate *const *sides, int side)
@@ -506,14 +517,20 @@ try_strategies(JoinShape *shape, Candidate *const *sides, bool cheapest_pair)
 		try_shuffle_one(shape, sides, side);
 	}
 
-	/* These use neither side's placement, so dearer inputs cannot pay. */
+	/*
+	 * The remaining strategies move both sides, wherever they are.  So they are tried
+	 * only for the cheapest candidate of each side.
+	 */
 	if (cheapest_pair && shape->hash_keys == NIL && shape->request->type == JOIN_FULL)
 		try_single_worker(shape, sides);
 	else if (cheapest_pair)
 		try_shuffle_both(shape, sides);
 }
 
-/* Most pairs of a large join search cost too much before they are joined at all. */
+/*
+ * Do the two inputs alone cost more than the join may?  That is so for most pairs of a
+ * large join search, and saves us from analyzing them.
+ */
 static bool
 is_hopeless(const JoinShape *shape, Candidate *const *sides)
 {
@@ -524,7 +541,10 @@ is_hopeless(const JoinShape *shape, Candidate *const *sides)
 	return candidates_rule_out(shape->entry, &least);
 }
 
-/* What is not on the workers is sent there from the coordinator's best plan for it. */
+/*
+ * Returns a side's candidates.  A side that has none is computed on the coordinator, by
+ * its cheapest path, and its rows are sent to the workers from there.
+ */
 static List *
 input_candidates(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -534,7 +554,7 @@ input_candidates(PlannerInfo *root, RelOptInfo *rel)
 		return entry->candidates;
 	if (entry->local == NULL)
 	{
-		/* Under GEQO the relation outlives the join that asks for it. */
+		/* The candidate is kept with the side, which under GEQO outlives this join. */
 		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(rel));
 		const Candidate *gathered = path_candidate(rel->cheapest_total_path);
 
@@ -542,7 +562,11 @@ input_candidates(PlannerInfo *root, RelOptInfo *rel)
 			local_candidate(root, rel->cheapest_total_path, &entry->local_problem);
 		MemoryContextSwitchTo(caller);
 
-		/* Gathering the result of joins is no deviation, as long as they ran as told. */
+		/*
+		 * If the side's joins run on the workers and are then gathered, they deviate
+		 * only as far as their candidate does.  If they run the stock way, each one
+		 * defies a forced strategy.
+		 */
 		if (gathered != NULL)
 			entry->local->deviations = gathered->deviations;
 		else if (join_opt_settings.strategy != STRATEGY_AUTO && entry->is_remote &&
@@ -632,12 +656,18 @@ join_add_candidates(const JoinRequest *request)
 	attempt_note_join_search(request->root);
 	hint_paths_sift(request);
 
-	/* The hook sees each join from both sides; once is enough. */
+	/*
+	 * PostgreSQL offers a symmetric join with its sides in both orders.  We try to move
+	 * each side anyway, so one order is enough.
+	 */
 	if ((type == JOIN_INNER || type == JOIN_FULL) &&
 		bms_compare(request->sides[OUTER]->relids, request->sides[INNER]->relids) > 0)
 		return;
 
-	/* The others mirror these, or make a side unique first. */
+	/*
+	 * A right join of any kind is also offered the other way round, and one that makes a
+	 * side unique first is also offered as a semi join.
+	 */
 	if (!join_is_known(type))
 		return;
 

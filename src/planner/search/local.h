@@ -7,7 +7,7 @@
 
 #include "planner/core/candidate.h"
 
-/* Sets *problem if its columns cannot be moved. */
+/* Always returns the candidate, but sets *problem if its columns cannot be moved. */
 extern Candidate *local_candidate(PlannerInfo *root, Path *path, const char **problem);
 
 #endif

@@ -33,7 +33,7 @@ collect(Outline *outline, const Candidate *candidate)
 	if (candidate->kind == CANDIDATE_JOIN)
 		outline->joins = lappend(outline->joins, unconstify(Candidate *, candidate));
 
-	/* Rows that come to the coordinator, only to go out again. */
+	/* A local input that reads shards brings rows here only to send them out again. */
 	if (candidate->kind == CANDIDATE_LOCAL)
 	{
 		RelCandidates *entry = candidates_peek(candidate->path->parent);
@@ -47,7 +47,7 @@ collect(Outline *outline, const Candidate *candidate)
 		collect(outline, lfirst(cell));
 }
 
-/* Nothing, unless the join has one key and this side's is a column of a table. */
+/* Writes the side's key, if the join has just one and that is a column of a table. */
 static void
 write_key(StringInfo json, const Candidate *join, int side)
 {

@@ -1,9 +1,11 @@
 /*
  * partial.c
- *	  Splits an aggregate into plain aggregates and an expression that combines them.
+ *	  Splits an aggregate into partial aggregates and an expression that combines them.
  *
- * PostgreSQL's own partial states differ between versions, and their deserialization
- * trusts its input, so only ordinary values cross between servers.
+ * PostgreSQL has partial states of its own, but they differ between versions, and their
+ * deserialization trusts its input.  So our partial aggregates are ordinary ones, such
+ * as the sum and the count for an average, and only ordinary values cross between
+ * servers.
  */
 #include "postgres.h"
 
@@ -53,7 +55,7 @@ set_argument(Aggref *aggregate, Expr *argument)
 	aggregate->aggstar = false;
 }
 
-/* Another aggregate with the model's FILTER.  Numbering is left to whoever runs it. */
+/* Makes a call of another aggregate function, with the model's FILTER and DISTINCT. */
 static Aggref *
 make_aggregate(Aggref *model, Oid function, Expr *argument)
 {
@@ -72,7 +74,10 @@ add_partial(SplitAggregates *split, Aggref *aggregate)
 {
 	Aggref *partial = copyObject(aggregate);
 
-	/* Without their numbers, equal partials of different aggregates are shared. */
+	/*
+	 * PostgreSQL has numbered the query's aggregates.  With the numbers erased, equal
+	 * partial aggregates compare as equal, and are computed only once.
+	 */
 	partial->aggno = -1;
 	partial->aggtransno = -1;
 	columns_add(&split->partials, (Node *) partial);
@@ -119,7 +124,10 @@ split_average(SplitAggregates *split, Aggref *average, Oid sum_function)
 	return call(F_FLOAT8DIV, list_make2(sum, count));
 }
 
-/* min, max, bool_and and the like: their state is a value, and combines like one. */
+/*
+ * Splits min, max, bool_and and the like.  Their state is a value of the input's type,
+ * so the same aggregate also combines the partial results.
+ */
 static Expr *
 split_as_itself(SplitAggregates *split, Aggref *aggregate)
 {
@@ -184,8 +192,9 @@ split_aggregate(SplitAggregates *split, Aggref *aggregate)
 }
 
 /*
- * Sums and counts of distinct values add up if no value is in two parts.  The caller
- * sees to that, which it can for one expression.
+ * Partial sums and counts of distinct values add up only if no value is in two parts.
+ * The caller ensures that by shuffling on the value, which it can do for one expression
+ * only.
  */
 static bool
 may_split_distinct(Aggref *aggregate, SplitAggregates *split)

@@ -83,16 +83,19 @@ path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 	add_path(rel, path);
 
 	/*
-	 * The paths of a partitioned join are thrown away at the top, and rebuilt without
-	 * ours.
+	 * If the topmost join counts as partitioned, PostgreSQL throws its paths away and
+	 * builds new ones from the partitions' joins.  Ours would be lost.
 	 */
 	rel->nparts = 0;
 	return true;
 }
 
 /*
- * To be rid of a condition that needs the coordinator, a join order may apply it early,
- * even to a cross product.  Such a candidate must beat applying it last, and gathering.
+ * A condition that cannot be shipped can be applied last, to the gathered rows.  Another
+ * join order applies it early, on the coordinator, even to a cross product, and sends
+ * the result out again.  That yields a candidate with no residual, which
+ * candidates_best() would prefer.  So such candidates are dropped here, unless they
+ * really are cheaper.
  */
 static void
 drop_detours(RelCandidates *entry, PathTarget *target)

@@ -11,7 +11,8 @@
 extern Path *path_make(RelOptInfo *rel, PathTarget *target, const Gathering *gathering);
 
 /*
- * Adds a path over the candidate if it is the cheapest, or a hint or setting forces it.
+ * Adds a path that gathers the candidate, if it is the cheapest, or if a hint or setting
+ * forces it.  Returns whether it did.
  */
 extern bool path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate);
 extern void path_offer_best(RelOptInfo *rel, PathTarget *target);

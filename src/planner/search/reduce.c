@@ -22,10 +22,16 @@
 #include "planner/search/partial.h"
 #include "planner/search/reduce.h"
 
-/* A reduction must promise this factor, as its estimate is the least reliable kind. */
+/*
+ * A side is reduced only if we expect it to shrink by this factor.  The margin is wide
+ * because the estimate rests on counts of distinct values, which are often far off.
+ */
 #define MIN_REDUCTION 3
 
-/* The most rows expected of a side whose keys are sent as a list. */
+/*
+ * A lookup sends one side's keys as a list, so that side may have this many rows at
+ * most.
+ */
 #define LOOKUP_ROWS 1000
 
 /* The aggregates that are being moved down. */
@@ -51,7 +57,9 @@ reduce_by_lookup(Candidate *const *sides, int large, const JoinKey *key)
 	Candidate *found;
 	double rows;
 
-	/* The lookup is a filter, which a worker may apply before those that guard the key.
+	/*
+	 * The lookup becomes a condition on the large side's key.  A worker may evaluate it
+	 * ahead of the conditions that keep the key's expression from failing.
 	 */
 	if (expr_may_fail((Node *) key->sides[large]))
 		return sides[large];
@@ -135,7 +143,7 @@ push_below_exchange(Candidate *exchange, List *needed, const Push *push)
 	const Placement *target = &exchange->placement;
 	Candidate *reduced;
 
-	/* It is small already, and must stay right below its exchange. */
+	/* A lookup has few rows already, and its step must be right below its exchange. */
 	if (side->lookup != NULL)
 		return NULL;
 	reduced = push_down(side, keys, push);
@@ -150,8 +158,9 @@ push_below_exchange(Candidate *exchange, List *needed, const Push *push)
 }
 
 /*
- * A group of a side's rows matches whatever each of them did, so joining the group and
- * adding up its partial aggregates comes to the same.
+ * Aggregates one side of a join in part, before the join.  The side is grouped by all
+ * the columns that the join reads, so a group matches whatever each of its rows did.
+ * Joining the groups and adding up their partial aggregates thus gives the same result.
  */
 static Candidate *
 push_into_side(Candidate *join, int index, List *needed, const Push *push)
@@ -186,7 +195,10 @@ push_into_side(Candidate *join, int index, List *needed, const Push *push)
 	return result;
 }
 
-/* The same rows, but in groups, with the needed columns and the partial aggregates. */
+/*
+ * Returns a candidate for the same rows in groups, with the needed columns and the
+ * partial aggregates, or NULL if no side below can be aggregated early.
+ */
 static Candidate *
 push_down(Candidate *node, List *needed, const Push *push)
 {
@@ -204,7 +216,7 @@ push_down(Candidate *node, List *needed, const Push *push)
 	return best;
 }
 
-/* Is its argument NULL, so that it is skipped, in the rows that an outer join pads? */
+/* Does the aggregate skip the rows that an outer join pads, as its argument is NULL? */
 static bool
 ignores_padded_rows(const Aggref *aggregate)
 {
@@ -225,7 +237,9 @@ reduce_by_aggregating(Candidate *input, Grouping *grouping)
 	Candidate *reduced;
 	ListCell *cell;
 
-	/* They will also see the rows that the join drops. */
+	/*
+	 * Below the join, the aggregates also see the rows that it drops, and must not fail.
+	 */
 	if (input->kind != CANDIDATE_JOIN || split.failed ||
 		expr_may_fail((Node *) split.partials))
 		return NULL;

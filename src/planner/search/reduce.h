@@ -9,13 +9,19 @@
 #include "planner/core/placement.h"
 #include "planner/search/grouping.h"
 
+/*
+ * Restricts the large side to the keys of the small one.  Returns the large side
+ * unchanged if that is not legal or does not pay.
+ */
 extern Candidate *reduce_by_lookup(Candidate *const *sides, int large,
 								   const JoinKey *key);
+
+/* Adds to the candidates of a semi or anti join's inner side one without duplicates. */
 extern List *reduce_to_distinct(List *inners, List *conditions);
 
 /*
- * Aggregates a side below its exchange, and rewrites the definitions for the result;
- * NULL unless that is cheaper.
+ * Aggregates a side of a join below its exchange, and rewrites the grouping's
+ * definitions to match.  Returns NULL, and changes nothing, unless that is cheaper.
  */
 extern Candidate *reduce_by_aggregating(Candidate *input, Grouping *grouping);
 

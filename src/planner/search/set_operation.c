@@ -51,7 +51,10 @@ add_workers(Bitmapset *workers, RelOptInfo *rel)
 	return best ? bms_union(workers, best->placement.workers) : workers;
 }
 
-/* The planner has flattened it: its branches are the children of one relation. */
+/*
+ * PostgreSQL has flattened this UNION ALL into one relation, with a child for each
+ * branch.
+ */
 void
 set_operation_add_union_all(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -85,7 +88,7 @@ set_operation_add_union_all(PlannerInfo *root, RelOptInfo *rel)
 		candidates_add(rel, all);
 }
 
-/* As the planner names the columns of a set operation. */
+/* Returns Vars with varno 0, which is how PostgreSQL names a set operation's columns. */
 static List *
 operation_columns(const SetOperationStmt *operation)
 {
@@ -109,7 +112,9 @@ leaf_candidate(PlannerInfo *root, RangeTblRef *leaf, List *columns, Bitmapset *w
 	return inner ? subquery_lift(root, rel, inner, columns) : NULL;
 }
 
-/* INTERSECT or EXCEPT, which each worker can do alone once equal rows are together. */
+/*
+ * Makes INTERSECT or EXCEPT.  Each worker can do its part once equal rows are together.
+ */
 static Candidate *
 compare_branches(const SetOperationStmt *operation, Candidate *both)
 {

@@ -45,7 +45,10 @@ filters_of(RelOptInfo *rel)
 					   extract_actual_clauses(rel->baserestrictinfo, false));
 }
 
-/* The Vars that a relation's target and filters read; false if one is a whole row. */
+/*
+ * Collects the Vars that a relation's target and filters read.  Returns false if one of
+ * them is a whole row.
+ */
 static bool
 collect_vars(RelOptInfo *rel, List **vars)
 {
@@ -82,8 +85,10 @@ add_relation_candidate(RelOptInfo *rel, Candidate *candidate)
 }
 
 /*
- * A worker's planner would put a constant column into the expressions that read it, and
- * fold them, even in a branch that no row takes.  PostgreSQL keeps this subquery apart.
+ * PostgreSQL did not merge this subquery with the query around it, but a worker's
+ * planner may.  It would then put a constant column into the expressions that read it,
+ * and evaluate them at once, even in a branch of CASE that no row takes.  Could that
+ * raise an error?
  */
 static bool
 may_fold_into_error(PlannerInfo *root, List *definitions)
@@ -107,7 +112,10 @@ subquery_lift(PlannerInfo *root, RelOptInfo *rel, Candidate *inner, List *column
 	Candidate *lifted;
 	ListCell *cell;
 
-	/* They would have been evaluated, for their effects, even if nobody reads them. */
+	/*
+	 * PostgreSQL evaluates a subquery's volatile columns for their effects, even if
+	 * nothing reads them.  A candidate would leave them out.
+	 */
 	if (contain_volatile_functions((Node *) rel->subroot->processed_tlist))
 		return NULL;
 	foreach (cell, columns)
@@ -141,7 +149,10 @@ check_subquery(PlannerInfo *root, RelOptInfo *rel, List **vars)
 	if (rel->lateral_relids != NULL || rel->subplan_params != NIL)
 		return "a subquery has a lateral reference";
 
-	/* SQL promises no order there, but people rely on it where nothing is joined. */
+	/*
+	 * SQL does not promise to keep a subquery's order.  But PostgreSQL does keep it
+	 * where nothing is joined, and people rely on that.
+	 */
 	if (rel->subroot->parse->sortClause != NIL &&
 		bms_membership(root->all_baserels) != BMS_MULTIPLE)
 		return "a subquery's order would be lost";
@@ -168,7 +179,11 @@ subquery_add_candidates(PlannerInfo *root, RelOptInfo *rel)
 	foreach (cell, inner->candidates)
 		add_relation_candidate(rel, subquery_lift(root, rel, lfirst(cell), vars));
 
-	/* Otherwise the subquery's own paths do the same. */
+	/*
+	 * A path of our own here lets the workers apply the outer query's conditions.
+	 * Without such conditions, PostgreSQL's scan of the subquery's path does the same
+	 * work.
+	 */
 	if (rel->baserestrictinfo != NIL && rel->reloptkind == RELOPT_BASEREL &&
 		rel->subroot->parse->sortClause == NIL)
 		path_offer_best(rel, rel->reltarget);
