@@ -20,6 +20,7 @@
 #include "planner/hints/hint_functions.h"
 #include "planner/hints/hints.h"
 #include "planner/planning.h"
+#include "planner/replan.h"
 #include "planner/rewrite/decorrelate.h"
 #include "planner/search/decisions.h"
 #include "planner/steps/scan_plan.h"
@@ -201,8 +202,12 @@ static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo parameters)
 {
 	PlanningReport report;
+	List *source = join_opt_settings.enabled && may_read_shards((Node *) query, NULL)
+					   ? replan_save_source(query, options)
+					   : NIL;
 	PlannedStmt *plan = planning_with_report(query, text, options, parameters, &report);
 
+	replan_attach_source(plan, source);
 	announce(report.fallbacks);
 	return plan;
 }
@@ -213,4 +218,5 @@ planning_init(void)
 	next_planner_hook = planner_hook;
 	planner_hook = plan_statement;
 	hint_functions_init();
+	replan_init();
 }

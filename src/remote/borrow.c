@@ -3,9 +3,9 @@
  *	  Gets at postgres_fdw's connections, and follows what is done on them.
  *
  * postgres_fdw exports no way to its connections, but a foreign scan that has begun holds
- * one in its private state.  This is the one file that knows the layout of that state
- * and of the scan's plan, and the statements with which postgres_fdw opens a remote
- * transaction.
+ * one in its private state.  This is the one file that knows the layout of that state,
+ * of the scan's plan and of an entry in postgres_fdw's cache of connections.  It also
+ * knows the statements with which postgres_fdw opens a remote transaction.
  *
  * A server cannot be asked whether its transaction has a snapshot, since asking takes
  * one.  So we watch the results that arrive on a connection, whoever sent the statement.
@@ -14,11 +14,14 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "foreign/foreign.h"
 #include "libpq-events.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 
 #include "base/compat.h"
 #include "remote/borrow.h"
+#include "remote/worker.h"
 
 /* What postgres_fdw logs, at DEBUG3, as it sends START TRANSACTION. */
 #define STARTING_MESSAGE "starting remote transaction on connection %p"
@@ -32,7 +35,27 @@ typedef struct ScanStateHead
 	char *query;
 	List *retrieved_columns;
 	PGconn *connection;
+	char *connection_state; /* points at the last member of a CacheEntry */
 } ScanStateHead;
+
+/* postgres_fdw's ConnCacheEntry.  An entry never moves, and lasts as long as the session.
+ */
+struct CacheEntry
+{
+	Oid mapping;
+	PGconn *connection; /* the members below mean nothing while this is NULL */
+	int depth;			/* 0 outside a transaction, and then 1 more than its savepoints */
+	bool has_prepared;
+	bool had_error;
+	bool is_changing; /* if an error leaves this set, the connection is given up */
+	bool options[4];
+	Oid server;
+	uint32 hashes[2];
+	void *state;
+};
+
+/* The entries that we have come across, and found to be laid out as above. */
+static List *known_entries = NIL;
 
 /* A connection's instance data points here while its transaction is unused. */
 static char unused_mark;
@@ -143,6 +166,31 @@ borrow_row_parser(const ForeignScanState *scan, List **columns)
 	return state_of(scan)->row_parser;
 }
 
+/* With an entry that is laid out otherwise, postgres_fdw opens all transactions itself.
+ */
+static void
+remember_entry(const ScanStateHead *scan, const Worker *worker)
+{
+	CacheEntry *entry =
+		(CacheEntry *) (scan->connection_state - offsetof(CacheEntry, state));
+
+	if (entry->connection == scan->connection && entry->server == worker->server &&
+		entry->depth == GetCurrentTransactionNestLevel() && !entry->is_changing)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		known_entries = list_append_unique_ptr(known_entries, entry);
+		MemoryContextSwitchTo(caller);
+	}
+}
+
+/* Returns false if the connection was watched already. */
+static bool
+watch(PGconn *connection)
+{
+	return PQregisterEventProc(connection, on_connection_event, "join_opt", NULL);
+}
+
 PGconn *
 borrow_connection(const Worker *worker)
 {
@@ -151,14 +199,13 @@ borrow_connection(const Worker *worker)
 	ForeignScanState *scan = begin_scan(make_scan(worker, estate), estate);
 	PGconn *connection = state_of(scan)->connection;
 
+	remember_entry(state_of(scan), worker);
 	ExecEndNode(&scan->ss.ps);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	MemoryContextSwitchTo(caller);
 	FreeExecutorState(estate);
 
-	/* Registering fails if the connection is watched already. */
-	if (PQregisterEventProc(connection, on_connection_event, "join_opt", NULL) &&
-		saw_start)
+	if (watch(connection) && saw_start)
 		PQsetInstanceData(connection, on_connection_event, &unused_mark);
 	return connection;
 }
@@ -169,15 +216,93 @@ borrow_is_unused(const PGconn *connection)
 	return PQinstanceData(connection, on_connection_event) == &unused_mark;
 }
 
-char *
-borrow_restart_sql(void)
+/* What postgres_fdw would send to bring a connection from that depth to ours. */
+static char *
+opening_sql(int depth)
 {
 	StringInfoData sql;
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "ROLLBACK; START TRANSACTION ISOLATION LEVEL %s",
-					 IsolationIsSerializable() ? "SERIALIZABLE" : "REPEATABLE READ");
-	for (int level = 2; level <= GetCurrentTransactionNestLevel(); level++)
-		appendStringInfo(&sql, "; SAVEPOINT s%d", level);
+	if (depth == 0)
+		appendStringInfo(&sql, "START TRANSACTION ISOLATION LEVEL %s;",
+						 IsolationIsSerializable() ? "SERIALIZABLE" : "REPEATABLE READ");
+	for (int level = Max(depth, 1) + 1; level <= GetCurrentTransactionNestLevel();
+		 level++)
+		appendStringInfo(&sql, "SAVEPOINT s%d;", level);
 	return sql.data;
+}
+
+char *
+borrow_restart_sql(void)
+{
+	return psprintf("ROLLBACK; %s", opening_sql(0));
+}
+
+/* Is the connection sound and idle, and short of a transaction or a savepoint? */
+static bool
+lags_behind(const CacheEntry *entry)
+{
+	return entry->connection != NULL && !entry->is_changing &&
+		   entry->depth < GetCurrentTransactionNestLevel() &&
+		   PQtransactionStatus(entry->connection) ==
+			   (entry->depth == 0 ? PQTRANS_IDLE : PQTRANS_INTRANS);
+}
+
+CacheEntry *
+borrow_find_lagging(const Worker *worker)
+{
+	Oid mapping = GetUserMapping(worker_user(worker), worker->server)->umid;
+	ListCell *cell;
+
+	foreach (cell, known_entries)
+	{
+		CacheEntry *entry = lfirst(cell);
+
+		if (entry->mapping == mapping && lags_behind(entry))
+			return entry;
+	}
+	return NULL;
+}
+
+/*
+ * postgres_fdw looks at its entries at the end of a transaction only if it has been asked
+ * for a connection in it.  So we ask for one, whose entry says meanwhile that it is open.
+ */
+void
+borrow_announce(const Worker *worker, CacheEntry *entry)
+{
+	int depth = entry->depth;
+
+	Assert(lags_behind(entry));
+	entry->depth = GetCurrentTransactionNestLevel();
+	PG_TRY();
+	{
+		(void) borrow_connection(worker);
+	}
+	PG_FINALLY();
+	{
+		entry->depth = depth;
+	}
+	PG_END_TRY();
+}
+
+bool
+borrow_start_opening(CacheEntry *entry, OpeningTask *task)
+{
+	if (!lags_behind(entry))
+		return false;
+	*task =
+		(OpeningTask){entry->connection, opening_sql(entry->depth), entry->depth == 0};
+	(void) watch(entry->connection);
+	entry->is_changing = true;
+	return true;
+}
+
+void
+borrow_end_opening(CacheEntry *entry, bool is_open)
+{
+	Assert(entry->is_changing && (is_open || entry->depth == 0));
+	if (is_open)
+		entry->depth = GetCurrentTransactionNestLevel();
+	entry->is_changing = false;
 }

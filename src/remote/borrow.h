@@ -27,6 +27,36 @@ extern bool borrow_is_unused(const PGconn *connection);
  */
 extern char *borrow_restart_sql(void);
 
+/*
+ * The next four let opening.c open a transaction or savepoint in postgres_fdw's stead.
+ * An entry is postgres_fdw's record of one connection.
+ */
+typedef struct CacheEntry CacheEntry;
+
+typedef struct OpeningTask
+{
+	PGconn *connection;
+	char *sql;
+	bool starts_transaction; /* or else it only adds savepoints */
+} OpeningTask;
+
+/* Returns NULL if there is nothing to open, or if only postgres_fdw can do it. */
+extern CacheEntry *borrow_find_lagging(const Worker *worker);
+
+/* Makes sure that postgres_fdw will end what we open.  Any one lagging entry will do. */
+extern void borrow_announce(const Worker *worker, CacheEntry *entry);
+
+/*
+ * Returns false if the entry no longer lags.  Otherwise the caller must run the task and
+ * end the opening, and read no catalog in between, as that may close the connection.
+ * After an error in between, postgres_fdw gives the connection up, as it does when it is
+ * interrupted itself.
+ */
+extern bool borrow_start_opening(CacheEntry *entry, OpeningTask *task);
+
+/* A connection that did not open must be broken, or outside a transaction. */
+extern void borrow_end_opening(CacheEntry *entry, bool is_open);
+
 /* How a postgres_fdw scan that has begun parses rows; *columns lists those it fetches. */
 extern AttInMetadata *borrow_row_parser(const ForeignScanState *scan, List **columns);
 

@@ -4,14 +4,6 @@
  *
  * All of a round's requests to one worker are the binary parameters of one statement,
  * which calls join_opt.answer() for each and returns a row for each reply.
- *
- * Nobody asks a worker beforehand whether it is still as the session knows it.  The
- * statement has that as its condition, so a worker that has changed returns no rows, and
- * one without the extension raises an error.  Only then is the handshake made again.
- *
- * That error aborts the remote transaction.  Nothing is lost if the statement was the
- * first in it, since we can start another.  If the user's own statements came first, we
- * cannot take the risk, and do ask beforehand, once in that transaction.
  */
 #include "postgres.h"
 
@@ -19,7 +11,6 @@
 #include "utils/builtins.h"
 
 #include "base/compat.h"
-#include "remote/borrow.h"
 #include "remote/control.h"
 #include "remote/handshake.h"
 
@@ -30,8 +21,6 @@ typedef struct Bundle
 	List *calls;
 	int nreplies;
 	int64 bytes;
-	uint64 revision;  /* of the worker's facts, before the round */
-	bool may_restart; /* its statement is the first in the remote transaction */
 } Bundle;
 
 bool
@@ -91,44 +80,8 @@ add_to_bundle(List *bundles, Call *call)
 		}
 	}
 	bundle = palloc(sizeof(Bundle));
-	*bundle = (Bundle){.statement.worker = call->worker,
-					   .calls = list_make1(call),
-					   .revision = handshake_revision(call->worker)};
+	*bundle = (Bundle){.statement.worker = call->worker, .calls = list_make1(call)};
 	return lappend(bundles, bundle);
-}
-
-static List *
-workers_of(List *bundles)
-{
-	List *workers = NIL;
-	ListCell *cell;
-
-	foreach (cell, bundles)
-		workers = lappend(
-			workers, unconstify(Worker *, ((Bundle *) lfirst(cell))->statement.worker));
-	return workers;
-}
-
-/* Makes sure of the workers whose remote transactions could not be started again. */
-static void
-confirm_where_used(List *bundles)
-{
-	List *connections = NIL;
-	List *used = NIL;
-	ListCell *cell;
-
-	foreach (cell, bundles)
-	{
-		Bundle *bundle = lfirst(cell);
-		PGconn *connection = borrow_connection(bundle->statement.worker);
-
-		bundle->may_restart =
-			borrow_is_unused(connection) && !list_member_ptr(connections, connection);
-		if (!bundle->may_restart)
-			used = lappend(used, bundle);
-		connections = lappend(connections, connection);
-	}
-	handshake_confirm(workers_of(used));
 }
 
 static void
@@ -147,20 +100,6 @@ receive_reply(void *owner, const Bytes *values)
 	bundle->bytes += size;
 }
 
-/* A stage can raise these errors too.  The handshake tells the two cases apart. */
-static bool
-may_mean_no_extension(const RemoteError *error)
-{
-	return error->sqlstate == ERRCODE_UNDEFINED_FUNCTION ||
-		   error->sqlstate == ERRCODE_UNDEFINED_SCHEMA ||
-		   error->sqlstate == ERRCODE_INSUFFICIENT_PRIVILEGE;
-}
-
-/*
- * OFFSET keeps the worker's planner from taking the requests for constants.  It could
- * otherwise call somebody else's immutable function of that name before the condition had
- * been checked.
- */
 static Statement *
 write_statement(Bundle *bundle)
 {
@@ -181,8 +120,7 @@ write_statement(Bundle *bundle)
 		bundle->bytes += packed.size;
 		pfree(unconstify(char *, packed.data));
 	}
-	appendStringInfo(&sql, " OFFSET 0) requests(request) WHERE %s",
-					 handshake_condition(worker));
+	appendStringInfoString(&sql, ") requests(request)");
 
 	bundle->statement = (Statement){.worker = worker,
 									.sql = sql.data,
@@ -191,126 +129,54 @@ write_statement(Bundle *bundle)
 									.receive = receive_reply,
 									.owner = bundle,
 									.ncolumns = 1};
-	if (bundle->may_restart)
-	{
-		bundle->statement.forgives = may_mean_no_extension;
-		bundle->statement.undo_sql = borrow_restart_sql();
-	}
 	return &bundle->statement;
 }
 
-static bool
-has_changed(const Bundle *bundle)
-{
-	const Worker *worker = bundle->statement.worker;
-
-	return handshake_facts(worker)->problem != NULL ||
-		   handshake_revision(worker) != bundle->revision;
-}
-
+/*
+ * Whoever chose these workers has confirmed them in this transaction, so as a rule this
+ * asks nothing.  It does if the session has forgotten them since.
+ */
 static void
-refuse(const Bundle *bundle)
+require_extension(List *workers)
 {
-	const Worker *worker = bundle->statement.worker;
-	const char *problem = handshake_facts(worker)->problem;
 	ListCell *cell;
 
-	foreach (cell, bundle->calls)
+	handshake_confirm(workers);
+	foreach (cell, workers)
 	{
-		Call *call = lfirst(cell);
+		const char *problem = handshake_facts(lfirst(cell))->problem;
 
-		if (!call->may_be_refused)
+		if (problem != NULL)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("server \"%s\" has changed while it was in use",
-						   worker_name(worker)),
-					problem ? errdetail("It %s.", problem) : 0,
-					errhint("Run the statement again."));
-		call->was_refused = true;
+						   worker_name(lfirst(cell))),
+					errdetail("It %s.", problem), errhint("Run the statement again."));
 	}
-}
-
-/* Returns the bundles that their workers did not answer. */
-static List *
-send_bundles(List *bundles, List *others)
-{
-	List *statements = NIL;
-	List *sent = NIL;
-	ListCell *cell;
-
-	foreach (cell, bundles)
-	{
-		if (has_changed(lfirst(cell)))
-		{
-			refuse(lfirst(cell));
-			continue;
-		}
-		statements = lappend(statements, write_statement(lfirst(cell)));
-		sent = lappend(sent, lfirst(cell));
-	}
-	round_run(list_concat(statements, others));
-
-	foreach (cell, sent)
-	{
-		Bundle *bundle = lfirst(cell);
-
-		list_free_deep(bundle->statement.arguments);
-
-		/*
-		 * A worker that has answered once has the extension, so the error is a stage's.
-		 */
-		if (bundle->statement.error != NULL && bundle->nreplies > 0)
-			remote_error_raise(bundle->statement.error,
-							   worker_name(bundle->statement.worker), NAME_IN_CONTEXT);
-		if (bundle->statement.error != NULL || bundle->nreplies == 0)
-			continue;
-		wire_require(bundle->nreplies == list_length(bundle->calls));
-		handshake_note_confirmed(bundle->statement.worker);
-		sent = foreach_delete_current(sent, cell);
-	}
-	return sent;
-}
-
-/* A worker that has only restarted, or has the extension anew, gets its calls again. */
-static void
-send_again(List *bundles)
-{
-	ListCell *cell;
-
-	handshake_repeat(workers_of(bundles));
-	foreach (cell, bundles)
-	{
-		Bundle *bundle = lfirst(cell);
-
-		bundle->may_restart = false;
-		if (bundle->statement.error != NULL && !has_changed(bundle))
-			remote_error_raise(bundle->statement.error,
-							   worker_name(bundle->statement.worker), NAME_IN_CONTEXT);
-	}
-	bundles = send_bundles(bundles, NIL);
-	foreach (cell, bundles)
-		refuse(lfirst(cell));
 }
 
 int64
 control_call_beside(List *calls, List *others)
 {
 	List *bundles = NIL;
-	List *unanswered;
+	List *statements = NIL;
 	int64 bytes = 0;
 	ListCell *cell;
 
 	foreach (cell, calls)
 		bundles = add_to_bundle(bundles, lfirst(cell));
-
-	/* A cached plan may outlive what the session knew of the workers. */
-	handshake_meet(workers_of(bundles));
-	confirm_where_used(bundles);
-	unanswered = send_bundles(bundles, others);
-	if (unanswered != NIL)
-		send_again(unanswered);
+	foreach (cell, bundles)
+		statements = lappend(statements, write_statement(lfirst(cell)));
+	require_extension(round_workers(statements));
+	round_run(list_concat(statements, others));
 
 	foreach (cell, bundles)
-		bytes += ((Bundle *) lfirst(cell))->bytes;
+	{
+		Bundle *bundle = lfirst(cell);
+
+		wire_require(bundle->nreplies == list_length(bundle->calls));
+		list_free_deep(bundle->statement.arguments);
+		bytes += bundle->bytes;
+	}
 	return bytes;
 }
 

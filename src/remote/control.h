@@ -16,14 +16,6 @@ typedef struct Call
 	Request request;
 	Reply reply;
 	void *owner; /* for the caller */
-
-	/*
-	 * A worker may no longer be what the session knew when it planned: it has lost the
-	 * extension, or came back as another version.  The request is then not carried out.
-	 * That is an error, unless the caller says that it can do without the worker.
-	 */
-	bool may_be_refused;
-	bool was_refused;
 } Call;
 
 extern Call *control_new_call(const Worker *worker, RequestKind kind, void *owner);

@@ -7,9 +7,9 @@
  * in SQL instead.  The greeting is text and goes to join_opt.serve(), because every
  * release must be able to tell every other one its protocol version.
  *
- * What a session learns stays true until the worker restarts, or its extension is
- * dropped.  The statements that rely on it check that themselves, with
- * handshake_condition().
+ * What a session learns stays true until the worker restarts, or its extension or the
+ * privileges on it change.  The probe notices all of these, so it is repeated in each
+ * transaction that runs a plan of ours, within the message that starts the transaction.
  */
 #include "postgres.h"
 
@@ -30,9 +30,8 @@
 #include "base/compat.h"
 #include "remote/handshake.h"
 #include "remote/locale.h"
+#include "remote/opening.h"
 #include "remote/question.h"
-
-#define START_TIME_SQL "extract(epoch FROM pg_postmaster_start_time())"
 
 /*
  * The probe returns the OID of serve(), 0 if the user may not call us, or "none"; and
@@ -48,7 +47,8 @@
 	"FROM CAST(to_regprocedure('join_opt.serve(text, text)') AS oid) serve "             \
 	"WHERE strpos(replace(pg_get_functiondef(serve), '\"', ''), "                        \
 	"E'CREATE OR REPLACE FUNCTION join_opt.serve(server text, request text)\\n "         \
-	"RETURNS text\\n LANGUAGE c\\n') = 1), 'none') END, " START_TIME_SQL ") "            \
+	"RETURNS text\\n LANGUAGE c\\n') = 1), 'none') END, "                                \
+	"extract(epoch FROM pg_postmaster_start_time())) "                                   \
 	"FROM to_regnamespace('join_opt') home"
 
 #define PLAIN_FACTS_SQL                                                                  \
@@ -79,12 +79,12 @@ typedef struct KnownWorker
 	bool had_extension; /* at any time in this session */
 
 	WorkerFacts settled; /* the facts as the last whole handshake left them */
-	uint64 revision;
 } KnownWorker;
 
 static HTAB *known_workers = NULL;
 static uint64 generation = 1;
 static uint64 transaction = 1;
+static int revision = 0;
 
 void
 handshake_forget(void)
@@ -138,33 +138,10 @@ handshake_facts(const Worker *worker)
 	return &find_worker(worker)->facts;
 }
 
-uint64
-handshake_revision(const Worker *worker)
+int
+handshake_revision(void)
 {
-	return find_worker(worker)->revision;
-}
-
-char *
-handshake_condition(const Worker *worker)
-{
-	const KnownWorker *known = find_worker(worker);
-	const char *start_time = strchr(known->installation, ' ');
-
-	if (known->facts.problem == NULL)
-		return psprintf("concat_ws(' ', 'join_opt.serve(text, text)'::regprocedure::oid, "
-						"%s) = %s",
-						START_TIME_SQL, quote_literal_cstr(known->installation));
-
-	/* The probe has no answer if the mapped user may not call one of its functions. */
-	if (start_time == NULL)
-		return pstrdup("true");
-	return psprintf("%s::text = %s", START_TIME_SQL, quote_literal_cstr(start_time + 1));
-}
-
-void
-handshake_note_confirmed(const Worker *worker)
-{
-	find_worker(worker)->transaction = transaction;
+	return revision;
 }
 
 static bool
@@ -311,25 +288,43 @@ settle_facts(KnownWorker *known)
 		 now->same_encoding != before->same_encoding ||
 		 now->same_collation != before->same_collation))
 	{
-		known->revision++;
+		revision++;
 		ResetPlanCache();
 	}
 	known->settled = *now;
 	known->had_extension |= now->problem == NULL;
 }
 
+/* Returns a Statement with its result for each worker. */
+static List *
+send_probes(List *workers)
+{
+	text **answers = opening_run_asking(workers, PROBE_SQL);
+	List *statements = NIL;
+	List *unanswered = NIL;
+	ListCell *cell;
+
+	foreach (cell, workers)
+	{
+		Statement *statement = new_statement(lfirst(cell), PROBE_SQL);
+
+		statement->result = answers[foreach_current_index(cell)];
+		statements = lappend(statements, statement);
+		if (statement->result == NULL)
+			unanswered = lappend(unanswered, statement);
+	}
+	question_ask(unanswered);
+	return statements;
+}
+
 static void
 probe(List *workers)
 {
 	uint64 as_of = generation;
-	List *statements = NIL;
+	List *statements = send_probes(workers);
 	List *greetings = NIL;
 	List *questions = NIL;
 	ListCell *cell;
-
-	foreach (cell, workers)
-		statements = lappend(statements, new_statement(lfirst(cell), PROBE_SQL));
-	question_ask(statements);
 
 	foreach (cell, statements)
 	{
@@ -376,9 +371,9 @@ probe(List *workers)
 }
 
 /*
- * No statement of ours would notice that a plain worker has got the extension, so we look
- * from time to time.  One that has lost it is likely to be amid an upgrade or a repair,
- * and is looked at in each transaction.
+ * A join that falls back for want of the extension confirms no worker, so a plain worker
+ * is looked at again from time to time.  One that has lost the extension is likely to be
+ * amid an upgrade or a repair, and is looked at in each transaction.
  */
 static bool
 is_known(const Worker *worker)
@@ -394,6 +389,17 @@ is_known(const Worker *worker)
 									   PLAIN_LIFE_MS);
 }
 
+static bool
+is_among(const Worker *worker, List *workers)
+{
+	ListCell *cell;
+
+	foreach (cell, workers)
+		if (worker_is_same(worker, lfirst(cell)))
+			return true;
+	return false;
+}
+
 static void
 probe_unless(List *workers, bool (*needs_none)(const Worker *worker))
 {
@@ -401,7 +407,7 @@ probe_unless(List *workers, bool (*needs_none)(const Worker *worker))
 	ListCell *cell;
 
 	foreach (cell, workers)
-		if (!needs_none(lfirst(cell)))
+		if (!needs_none(lfirst(cell)) && !is_among(lfirst(cell), doubtful))
 			doubtful = lappend(doubtful, lfirst(cell));
 	if (doubtful != NIL)
 		probe(doubtful);
@@ -417,10 +423,4 @@ void
 handshake_confirm(List *workers)
 {
 	probe_unless(workers, is_confirmed);
-}
-
-void
-handshake_repeat(List *workers)
-{
-	probe(workers);
 }

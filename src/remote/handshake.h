@@ -24,27 +24,17 @@ typedef struct WorkerFacts
 extern void handshake_meet(List *workers);
 
 /*
- * Likewise, but also asks those that this transaction has not confirmed if they changed.
+ * Likewise, and makes sure once in each transaction that the others have not changed.  If
+ * this is the transaction's first use of them, it takes no round trip but the one that
+ * opens their transactions.
  */
 extern void handshake_confirm(List *workers);
-
-/* Asks all of the workers, because there are signs that they have changed. */
-extern void handshake_repeat(List *workers);
 
 /* The worker must have been met. */
 extern const WorkerFacts *handshake_facts(const Worker *worker);
 
-/* Goes up whenever the worker's facts change in a way that matters to a plan. */
-extern uint64 handshake_revision(const Worker *worker);
-
-/*
- * Returns an SQL condition that holds on the worker for as long as its facts do.  It may
- * raise an error on a worker that has lost the extension.
- */
-extern char *handshake_condition(const Worker *worker);
-
-/* Records that the condition held in this transaction. */
-extern void handshake_note_confirmed(const Worker *worker);
+/* Goes up whenever a worker's facts change in a way that matters to a plan. */
+extern int handshake_revision(void);
 
 /* Makes the session greet each worker again before it is used. */
 extern void handshake_forget(void);

@@ -13,6 +13,7 @@
 #include "utils/builtins.h"
 
 #include "remote/borrow.h"
+#include "remote/opening.h"
 #include "remote/question.h"
 
 #define SAVEPOINT_SQL "SAVEPOINT question; "
@@ -67,6 +68,7 @@ question_ask(List *statements)
 	ListCell *cell;
 	ListCell *script;
 
+	opening_run(round_workers(statements));
 	foreach (cell, statements)
 		scripts = lappend(scripts, make_script(lfirst(cell)));
 	round_run(scripts);

@@ -17,6 +17,7 @@
 
 #include "base/compat.h"
 #include "remote/borrow.h"
+#include "remote/opening.h"
 #include "remote/round.h"
 
 /* A borrowed connection, and the statements that it has to carry. */
@@ -200,12 +201,25 @@ run_lanes(List *lanes)
 		}
 }
 
+List *
+round_workers(List *statements)
+{
+	List *workers = NIL;
+	ListCell *cell;
+
+	foreach (cell, statements)
+		workers =
+			lappend(workers, unconstify(Worker *, ((Statement *) lfirst(cell))->worker));
+	return workers;
+}
+
 static List *
 borrow_lanes(List *statements)
 {
 	List *lanes = NIL;
 	ListCell *cell;
 
+	opening_run(round_workers(statements));
 	foreach (cell, statements)
 		lanes = add_to_lane(lanes, lfirst(cell));
 	return lanes;

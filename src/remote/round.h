@@ -53,11 +53,15 @@ typedef struct Statement
 
 /*
  * Sends all the statements, and waits for all of their results, which takes one round
- * trip.  Only those that share a connection go one after the other, in the list's order.
+ * trip, after another if a worker's transaction or savepoint has yet to be opened.
+ * Only those that share a connection go one after the other, in the list's order.
  *
  * The first error is raised at once.  The caller must let it abort the transaction or a
  * subtransaction, since that is when postgres_fdw cancels the other statements.
  */
 extern void round_run(List *statements);
+
+/* The Worker of each statement. */
+extern List *round_workers(List *statements);
 
 #endif

@@ -122,7 +122,7 @@ def test_a_shuffle_says_where_to_install(twins):
 
 
 def test_error_names_the_server(twins):
-    with twins.settings(strategy="broadcast"), fails("22012", "'w[123]'"):
+    with twins.settings(strategy="broadcast"), fails("22012", 'server "w[123]"'):
         twins.session.execute(
             "SELECT count(*) FROM facts JOIN here ON id / level = here.k"
         )

@@ -348,10 +348,6 @@ def test_extension_dropped_and_recreated(db, plan):
     assert reach_of(explain(session, query)) is Reach.WHOLLY
 
     db.workers[1].execute("DROP EXTENSION join_opt CASCADE")
-    if plan == "cached":
-        # Only the error tells a cached plan that the extension is gone.
-        with pytest.raises(psycopg2.errors.UndefinedFunction):
-            session.execute(query)
     assert sorted(session.execute(query), key=repr) == expected
     assert_falls_back(db, MISSING, JOIN_ON_V)
 
