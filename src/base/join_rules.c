@@ -95,3 +95,20 @@ join_may_copy(JoinType type, int side)
 {
 	return rules_of(type, side)->may_copy;
 }
+
+bool
+join_is_symmetric(JoinType type)
+{
+	return join_preserves(type, 0) == join_preserves(type, 1) &&
+		   join_shows(type, 0) == join_shows(type, 1);
+}
+
+/*
+ * The result must be just the matching pairs, with the columns of both sides.  Otherwise
+ * the condition also decides which rows count as having no match.
+ */
+bool
+join_may_defer_conditions(JoinType type)
+{
+	return !join_preserves(type, 0) && !join_preserves(type, 1) && join_shows(type, 1);
+}

@@ -28,4 +28,10 @@ extern bool join_shows(JoinType type, int side);
 /* May each worker join a copy of this whole side to its own part of the other? */
 extern bool join_may_copy(JoinType type, int side);
 
+/* Does the join mean the same with its sides swapped? */
+extern bool join_is_symmetric(JoinType type);
+
+/* May a condition be left out of the join, and be applied to its result instead? */
+extern bool join_may_defer_conditions(JoinType type);
+
 #endif

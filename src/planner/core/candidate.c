@@ -11,6 +11,7 @@
 #include "deparse/translate.h"
 #include "planner/core/candidate.h"
 #include "planner/core/columns.h"
+#include "planner/core/invariants.h"
 #include "planner/core/placement.h"
 
 bool
@@ -35,6 +36,7 @@ candidate_make(CandidateKind kind, List *inputs)
 	{
 		Candidate *input = lfirst(cell);
 
+		Assert(candidate_is_valid(input));
 		if (foreach_current_index(cell) == 0)
 		{
 			candidate->root = input->root;

@@ -183,6 +183,8 @@ extern char *relations_name(PlannerInfo *root, Relids relids);
 #define candidate_compares_rows(candidate)                                               \
 	((candidate)->set_operator != NULL &&                                                \
 	 strcmp((candidate)->set_operator, "UNION ALL") != 0)
+#define candidate_is_exchange(candidate)                                                 \
+	((candidate)->kind == CANDIDATE_BROADCAST || (candidate)->kind == CANDIDATE_SHUFFLE)
 #define candidate_is_local(candidate) ((candidate)->placement.workers == NULL)
 
 #endif

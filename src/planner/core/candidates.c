@@ -11,6 +11,7 @@
 #include "planner/core/candidate.h"
 #include "planner/core/candidates.h"
 #include "planner/core/cost.h"
+#include "planner/core/invariants.h"
 #include "planner/core/placement.h"
 
 /*
@@ -88,6 +89,7 @@ candidates_add(RelOptInfo *rel, Candidate *candidate)
 	int position = 0;
 	ListCell *cell;
 
+	Assert(candidate_is_complete(candidate));
 	if (candidate->residual != NIL)
 	{
 		if (entry->with_residual == NULL ||

@@ -27,6 +27,8 @@ movement_shuffle(Candidate *input, List *keys, const Partitioning *partitioning,
 {
 	Candidate *candidate = candidate_make(CANDIDATE_SHUFFLE, list_make1(input));
 
+	Assert(list_length(keys) == partitioning->nkeys);
+	Assert(partitioning_is_complete(partitioning, workers));
 	candidate->keys = keys;
 	candidate->placement = (Placement){workers, partitioning, NIL};
 	for (int i = 0; i < list_length(keys); i++)

@@ -145,6 +145,7 @@ deal_slots(Partitioning *partitioning, Bitmapset *workers)
 {
 	int worker = -1;
 
+	Assert(!bms_is_empty(workers));
 	for (int slot = 0; slot < partitioning->nslots; slot++)
 	{
 		worker = bms_next_member(workers, worker);
@@ -297,6 +298,17 @@ partitioning_complete(const Placement *placement)
 		if (live_owner(placement, slot) != NO_WORKER)
 			complete->owners[slot] = original->owners[slot];
 	return complete;
+}
+
+bool
+partitioning_is_complete(const Partitioning *partitioning, Bitmapset *workers)
+{
+	Placement placement = {workers, partitioning};
+
+	for (int slot = 0; slot < partitioning->nslots; slot++)
+		if (live_owner(&placement, slot) == NO_WORKER)
+			return false;
+	return true;
 }
 
 const Partitioning *

@@ -79,6 +79,10 @@ extern const Partitioning *partitioning_merge(const Placement *a, const Placemen
 /* Gives every slot one of the placement's workers, so that any row can be routed. */
 extern const Partitioning *partitioning_complete(const Placement *placement);
 
+/* Does each slot have an owner among these workers? */
+extern bool partitioning_is_complete(const Partitioning *partitioning,
+									 Bitmapset *workers);
+
 /*
  * Returns a partitioning that sends each row to the same worker, but in buckets that are
  * small enough to tell a hot key from the rest.

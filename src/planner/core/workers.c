@@ -142,12 +142,6 @@ lack_library(Bitmapset *workers, const char *purpose)
 }
 
 static bool
-is_exchange(const Candidate *candidate)
-{
-	return candidate->kind == CANDIDATE_BROADCAST || candidate->kind == CANDIDATE_SHUFFLE;
-}
-
-static bool
 is_lookup(const Candidate *side)
 {
 	return side->kind == CANDIDATE_SHUFFLE &&
@@ -161,7 +155,7 @@ check_exchanges(const Candidate *candidate, bool in_lookup)
 	const char *problem = NULL;
 	ListCell *cell;
 
-	if (is_exchange(candidate))
+	if (candidate_is_exchange(candidate))
 	{
 		const Candidate *input = linitial(candidate->inputs);
 
@@ -253,12 +247,13 @@ all_of_version(Bitmapset *workers, int version)
 static void
 note_moved_values(const Candidate *candidate, Bitmapset *workers, Needs *needs)
 {
-	bool moves = is_exchange(candidate);
+	bool moves = candidate_is_exchange(candidate);
 	ListCell *cell;
 	ListCell *column;
 
 	foreach (cell, candidate->inputs)
-		moves |= candidate->kind == CANDIDATE_JOIN && is_exchange(lfirst(cell));
+		moves |= candidate->kind == CANDIDATE_JOIN &&
+				 candidate_is_exchange((Candidate *) lfirst(cell));
 	foreach (cell, candidate->inputs)
 	{
 		const Candidate *input = lfirst(cell);

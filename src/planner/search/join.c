@@ -100,6 +100,10 @@ add_join_key(JoinShape *shape, JoinKey *key)
 		shape->hash_keys = lappend(shape->hash_keys, key);
 }
 
+/*
+ * Sorts the join's clauses into conditions, filters of its result, and the residual that
+ * the coordinator applies.  Returns why a clause that cannot wait cannot be shipped.
+ */
 static const char *
 classify_clauses(JoinShape *shape, List *available)
 {
@@ -118,8 +122,8 @@ classify_clauses(JoinShape *shape, List *available)
 
 		if (problem != NULL)
 		{
-			if (!is_filter && request->type != JOIN_INNER)
-				return psprintf("a join condition cannot be shipped: %s", problem);
+			if (!is_filter && !join_may_defer_conditions(request->type))
+				return problem;
 			if (key != NULL)
 				key_problem = problem;
 			shape->residual = lappend(shape->residual, clause->clause);
@@ -140,10 +144,11 @@ classify_clauses(JoinShape *shape, List *available)
 			shape->per_pair += cpu_operator_cost;
 	}
 
-	/* The workers would try every pair of rows, where the coordinator can hash them. */
-	if (key_problem != NULL && shape->keys == NIL)
-		return psprintf("a join condition cannot be shipped: %s", key_problem);
-	return NULL;
+	/*
+	 * If no equality can be shipped, the workers would try every pair of rows.  The
+	 * coordinator can hash them, so the join is left to it.
+	 */
+	return shape->keys == NIL ? key_problem : NULL;
 }
 
 /*
@@ -182,10 +187,10 @@ hide_inner_columns(JoinShape *shape, List *outer_columns, List *inner_columns)
 	{
 		Node *column = lfirst(cell);
 		Node *stand_in =
-			shape->request->type == JOIN_SEMI
-				? stand_in_for(shape, column)
-				: (Node *) makeNullConst(exprType(column), exprTypmod(column),
-										 exprCollation(column));
+			join_pads(shape->request->type, INNER)
+				? (Node *) makeNullConst(exprType(column), exprTypmod(column),
+										 exprCollation(column))
+				: stand_in_for(shape, column);
 
 		if (stand_in == NULL)
 			continue;
@@ -231,7 +236,7 @@ analyze_join(JoinShape *shape)
 	shape->rows = request->rel->rows;
 	problem = classify_clauses(shape, available);
 	if (problem != NULL)
-		return problem;
+		return psprintf("a join condition cannot be shipped: %s", problem);
 	shape->rows = clamp_row_est(shape->rows);
 	shape->columns = columns_add_inputs(list_copy(request->rel->reltarget->exprs),
 										(Node *) shape->residual);
@@ -489,7 +494,13 @@ try_shuffle_both(JoinShape *shape, Candidate *const *sides)
 	shuffle_both(shape, reduced);
 }
 
-/* With no key to spread it by, a FULL join can still run on a single worker. */
+static bool
+may_copy_a_side(JoinType type)
+{
+	return join_may_copy(type, OUTER) || join_may_copy(type, INNER);
+}
+
+/* With no key to shuffle by and no side to copy, a full join can run on one worker. */
 static void
 try_single_worker(JoinShape *shape, Candidate *const *sides)
 {
@@ -521,7 +532,8 @@ try_strategies(JoinShape *shape, Candidate *const *sides, bool cheapest_pair)
 	 * The remaining strategies move both sides, wherever they are.  So they are tried
 	 * only for the cheapest candidate of each side.
 	 */
-	if (cheapest_pair && shape->hash_keys == NIL && shape->request->type == JOIN_FULL)
+	if (cheapest_pair && shape->hash_keys == NIL &&
+		!may_copy_a_side(shape->request->type))
 		try_single_worker(shape, sides);
 	else if (cheapest_pair)
 		try_shuffle_both(shape, sides);
@@ -584,12 +596,12 @@ drop_illegal_hints(JoinShape *shape)
 
 	for (int side = 0; side < 2; side++)
 	{
-		if (type == JOIN_FULL)
+		if (!may_copy_a_side(type))
 			problems[HINT_BROADCAST][side] = problems[HINT_REPLICATE_NL][side] =
 				"neither side of a full join can be copied";
 		else if (!join_may_copy(type, side))
 			problems[HINT_BROADCAST][side] =
-				type == JOIN_LEFT
+				join_shows(type, INNER)
 					? "the preserved side of an outer join cannot be copied"
 					: "the outer side of a semi or anti join cannot be copied";
 		if (shape->keys == NIL)
@@ -657,18 +669,18 @@ join_add_candidates(const JoinRequest *request)
 	hint_paths_sift(request);
 
 	/*
-	 * PostgreSQL offers a symmetric join with its sides in both orders.  We try to move
-	 * each side anyway, so one order is enough.
-	 */
-	if ((type == JOIN_INNER || type == JOIN_FULL) &&
-		bms_compare(request->sides[OUTER]->relids, request->sides[INNER]->relids) > 0)
-		return;
-
-	/*
 	 * A right join of any kind is also offered the other way round, and one that makes a
 	 * side unique first is also offered as a semi join.
 	 */
 	if (!join_is_known(type))
+		return;
+
+	/*
+	 * PostgreSQL offers a symmetric join with its sides in both orders.  We try to move
+	 * each side anyway, so one order is enough.
+	 */
+	if (join_is_symmetric(type) &&
+		bms_compare(request->sides[OUTER]->relids, request->sides[INNER]->relids) > 0)
 		return;
 
 	hints = hint_join_find(request);

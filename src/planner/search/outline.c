@@ -72,7 +72,7 @@ write_side(StringInfo json, const Candidate *join, int side)
 	const Candidate *moved = list_nth(join->inputs, side);
 	const Candidate *source = moved;
 
-	while (source->kind == CANDIDATE_BROADCAST || source->kind == CANDIDATE_SHUFFLE ||
+	while (candidate_is_exchange(source) ||
 		   (source->kind == CANDIDATE_SELECT && source->subroot == NULL))
 		source = linitial(source->inputs);
 	appendStringInfoString(json, "{\"name\":");

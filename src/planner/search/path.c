@@ -13,6 +13,7 @@
 #include "planner/core/candidates.h"
 #include "planner/core/cost.h"
 #include "planner/core/gathering.h"
+#include "planner/core/invariants.h"
 #include "planner/core/path_tree.h"
 #include "planner/core/workers.h"
 #include "planner/hints/hint_join.h"
@@ -28,6 +29,7 @@ path_make(RelOptInfo *rel, PathTarget *target, const Gathering *gathering)
 	CustomPath *custom = makeNode(CustomPath);
 	Path *path = &custom->path;
 
+	Assert(candidate_is_complete(gathering->candidate));
 	path->pathtype = T_CustomScan;
 	path->parent = rel;
 	path->pathtarget = target;

@@ -204,7 +204,7 @@ push_down(Candidate *node, List *needed, const Push *push)
 {
 	Candidate *best = NULL;
 
-	if (node->kind == CANDIDATE_BROADCAST || node->kind == CANDIDATE_SHUFFLE)
+	if (candidate_is_exchange(node))
 		return push_below_exchange(node, needed, push);
 	for (int index = 0; node->kind == CANDIDATE_JOIN && index < 2; index++)
 	{
