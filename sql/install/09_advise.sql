@@ -133,32 +133,34 @@ EXCEPTION WHEN insufficient_privilege OR undefined_object OR connection_exceptio
 		'option "extensions".', extension));
 END $$;
 
+-- The kinds of reason are those of src/base/reason.h, which also says what the object of each is.
+CREATE OR REPLACE FUNCTION _remedy_for_fallback(outline jsonb, kind text, object text) RETURNS text
+RETURN CASE
+	WHEN kind = 'not_a_worker' THEN _connecting(object || ARRAY(
+		-- The reason names only the first of a table's servers that is not one.
+		SELECT s.name FROM _shards() shards JOIN _servers() s ON s.name = shards.server
+		WHERE NOT is_worker AND root IN (SELECT named.root FROM _shards() named
+			WHERE named.server = object INTERSECT SELECT _tables_of(outline))))
+	WHEN kind = 'plain_worker' THEN _connecting(ARRAY[object])
+		|| ' -- after CREATE EXTENSION join_opt on that server'
+	WHEN kind = 'unlisted_extension' THEN _listing_extension(object, ARRAY(
+		SELECT DISTINCT s.name FROM _shards() shards JOIN _servers() s ON s.name = shards.server
+		WHERE is_worker AND root IN (SELECT _tables_of(outline)) ORDER BY 1))
+	WHEN kind IN ('user_function', 'user_operator') THEN '-- Write it as a LANGUAGE sql function of one '
+		'expression, which is inlined, or put it in an extension that the workers have.'
+	WHEN kind = 'mutable_function' THEN '-- Use an immutable form of it, or call it after the join.'
+	ELSE '-- No setting changes this. Rewrite that part of the query.' END;
+
+-- A stock plan that is the better one needs no remedy, and _advise_threshold() sees to the threshold.
 CREATE OR REPLACE FUNCTION _advise_fallbacks(outline jsonb) RETURNS SETOF _advice
 BEGIN ATOMIC
-	WITH fallbacks AS (
-		SELECT min(name) AS name, reason, substring(reason, 'does not list "(.*)" in its') AS extension,
-			substring(reason, 'server "(.*)" (?:is not a worker|does not have the join_opt)') AS server
-		FROM jsonb_to_recordset(outline -> 'fallbacks') f(name text, reason text)
-		WHERE reason !~ '^(postgres_fdw sends it whole|the stock plan is estimated)|broadcast_threshold$'
-		GROUP BY reason)
-	SELECT CASE WHEN reason ~ '" is not a worker' THEN 'fallback'
-			WHEN extension IS NOT NULL OR reason ~ '\mfunction ' THEN 'function' ELSE 'fallback' END,
-		format('The join of %s stays off the workers: %s.', name, reason),
-		CASE WHEN reason ~ '" is not a worker' THEN _connecting(fallbacks.server || ARRAY(
-				-- The reason names only the first of a table's servers that is not one.
-				SELECT s.name FROM _shards() shards JOIN _servers() s ON s.name = shards.server
-				WHERE NOT is_worker AND root IN (SELECT named.root FROM _shards() named
-					WHERE named.server = fallbacks.server INTERSECT SELECT _tables_of(outline))))
-			WHEN extension IS NOT NULL THEN _listing_extension(extension, ARRAY(
-				SELECT DISTINCT s.name FROM _shards() shards JOIN _servers() s ON s.name = shards.server
-				WHERE is_worker AND root IN (SELECT _tables_of(outline)) ORDER BY 1))
-			WHEN reason ~ 'is not built in$' THEN '-- Write it as a LANGUAGE sql function of one expression, '
-				'which is inlined, or put it in an extension that the workers have.'
-			WHEN reason ~ 'is not immutable$' THEN '-- Use an immutable form of it, or call it after the join.'
-			WHEN reason ~ 'install it there$' THEN _connecting(ARRAY[fallbacks.server])
-				|| ' -- after CREATE EXTENSION join_opt on that server'
-			ELSE '-- No setting changes this. Rewrite that part of the query.' END
-	FROM fallbacks ORDER BY 2;
+	SELECT CASE WHEN kind IN ('user_function', 'mutable_function', 'unfit_function', 'unlisted_extension')
+			THEN 'function' ELSE 'fallback' END,
+		format('The join of %s stays off the workers: %s.', min(name), detail),
+		_remedy_for_fallback(outline, kind, object)
+	FROM jsonb_to_recordset(outline -> 'fallbacks') f(name text, kind text, detail text, object text)
+	WHERE kind NOT IN ('stock_is_cheaper', 'one_server', 'above_threshold')
+	GROUP BY f.kind, detail, object ORDER BY 2;
 END;
 
 CREATE OR REPLACE FUNCTION _advise_setup(outline jsonb) RETURNS SETOF _advice STABLE

@@ -32,14 +32,14 @@
 
 /* Past this many different reasons, the rest are counted together. */
 #define MAX_REASONS 32
-#define REASON_BYTES 256
+#define DETAIL_BYTES 256
 
-typedef struct Reason
+typedef struct ReasonCount
 {
 	Oid role; /* whose query it was, since the text quotes names from that */
-	char text[REASON_BYTES];
+	char text[DETAIL_BYTES];
 	int64 count;
-} Reason;
+} ReasonCount;
 
 typedef struct DatabaseCounters
 {
@@ -48,7 +48,7 @@ typedef struct DatabaseCounters
 	TimestampTz since;
 	Counts counts;
 	int nreasons;
-	Reason reasons[MAX_REASONS];
+	ReasonCount reasons[MAX_REASONS];
 } DatabaseCounters;
 
 typedef struct Area
@@ -160,10 +160,11 @@ counters_add(const Counts *counts)
 }
 
 void
-counters_add_fallback(const char *reason)
+counters_add_fallback(const Reason *reason)
 {
-	char *text =
-		pnstrdup(reason, pg_mbcliplen(reason, (int) strlen(reason), REASON_BYTES - 1));
+	int length =
+		pg_mbcliplen(reason->detail, (int) strlen(reason->detail), DETAIL_BYTES - 1);
+	char *text = pnstrdup(reason->detail, length);
 	DatabaseCounters *own = lock_counters();
 	int slot = 0;
 
@@ -173,7 +174,7 @@ counters_add_fallback(const char *reason)
 	if (slot == own->nreasons && slot < MAX_REASONS)
 	{
 		own->reasons[slot].role = GetUserId();
-		strlcpy(own->reasons[own->nreasons++].text, text, REASON_BYTES);
+		strlcpy(own->reasons[own->nreasons++].text, text, DETAIL_BYTES);
 	}
 	if (slot < MAX_REASONS)
 		own->reasons[slot].count++;
@@ -186,7 +187,7 @@ counters_add_fallback(const char *reason)
  * that.
  */
 static bool
-may_see(const Reason *reason)
+may_see(const ReasonCount *reason)
 {
 	return has_privs_of_role(GetUserId(), reason->role) ||
 		   has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
@@ -196,7 +197,7 @@ may_see(const Reason *reason)
 static Datum
 reasons_as_jsonb(const DatabaseCounters *counters)
 {
-	const Reason *reasons = counters->reasons;
+	const ReasonCount *reasons = counters->reasons;
 	int64 others = counters->counts.of[COUNTER_FALLBACKS];
 	StringInfoData json;
 

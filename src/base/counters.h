@@ -5,6 +5,8 @@
 #ifndef JOIN_OPT_COUNTERS_H
 #define JOIN_OPT_COUNTERS_H
 
+#include "base/reason.h"
+
 /* In the order of the view's columns. */
 typedef enum Counter
 {
@@ -32,6 +34,6 @@ typedef struct Counts
 
 extern void counters_init(void);
 extern void counters_add(const Counts *counts);
-extern void counters_add_fallback(const char *reason);
+extern void counters_add_fallback(const Reason *reason);
 
 #endif

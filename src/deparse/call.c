@@ -35,7 +35,7 @@ typedef struct CallCheck
 {
 	List *arguments;
 	Needs *needs;
-	const char *problem;
+	const Reason *problem;
 } CallCheck;
 
 static List *
@@ -147,7 +147,7 @@ reads_setting(Oid function, const Builtin *builtin, List *arguments)
 }
 
 /* For a call that may look up how its arguments, or their elements, are compared. */
-static const char *
+static const Reason *
 check_compared_types(List *arguments, bool may_order, Needs *needs)
 {
 	ListCell *cell;
@@ -157,8 +157,9 @@ check_compared_types(List *arguments, bool may_order, Needs *needs)
 		Oid type = exprType(lfirst(cell));
 
 		if (type_has_local_operator_class(type))
-			return psprintf("type %s has an operator class that is not built in",
-							format_type_be(type_of_elements(type)));
+			return reason_make(REASON_UNFIT_EXPRESSION,
+							   "type %s has an operator class that is not built in",
+							   format_type_be(type_of_elements(type)));
 		if (may_order && type_of_elements(type) == JSONBOID)
 			needs->same_collation = true;
 	}
@@ -175,26 +176,33 @@ note_encoding(List *arguments, Needs *needs)
 			needs->same_encoding = true;
 }
 
-static const char *
+static const Reason *
 check_function(Oid function, const CallCheck *check)
 {
 	const Builtin *builtin = builtin_facts(function);
 	Needs *needs = check->needs;
 
 	if (!object_is_shippable(ProcedureRelationId, function, needs))
-		return psprintf("function %s is not built in", format_procedure(function));
+		return reason_make(REASON_USER_FUNCTION, "function %s is not built in",
+						   format_procedure(function));
 	if (func_volatile(function) != PROVOLATILE_IMMUTABLE)
-		return psprintf("function %s is not immutable", format_procedure(function));
+		return reason_make(REASON_MUTABLE_FUNCTION, "function %s is not immutable",
+						   format_procedure(function));
 	if (reads_setting(function, builtin, check->arguments))
-		return psprintf("function %s depends on the settings or catalogs of its server",
-						format_procedure(function));
+		return reason_make(
+			REASON_UNFIT_FUNCTION,
+			"function %s depends on the settings or catalogs of its server",
+			format_procedure(function));
 	if (builtin->zone_argument >= 0 &&
 		!is_utc(list_nth(check->arguments, builtin->zone_argument)))
-		return psprintf("function %s names a time zone, which may differ on the workers",
-						format_procedure(function));
+		return reason_make(
+			REASON_UNFIT_FUNCTION,
+			"function %s names a time zone, which may differ on the workers",
+			format_procedure(function));
 	if (builtin->outruns_input)
-		return psprintf("the results of function %s cannot always be moved",
-						format_procedure(function));
+		return reason_make(REASON_UNFIT_FUNCTION,
+						   "the results of function %s cannot always be moved",
+						   format_procedure(function));
 
 	needs->same_collation |= builtin->reads_default_collation;
 	if (!builtin->ignores_encoding)
@@ -217,7 +225,7 @@ finds_problem(Oid function, void *context)
 }
 
 /* The DISTINCT and ORDER BY of an aggregate.  translate.c sees to their collation. */
-static const char *
+static const Reason *
 check_sorted_input(Aggref *aggregate, Needs *needs)
 {
 	List *clauses = list_concat_copy(aggregate->aggorder, aggregate->aggdistinct);
@@ -231,8 +239,9 @@ check_sorted_input(Aggref *aggregate, Needs *needs)
 		if (type_has_local_operator_class(type) ||
 			!object_is_shippable(OperatorRelationId, clause->sortop, needs) ||
 			!operator_is_comparison(clause->sortop, needs))
-			return psprintf("an aggregate sorts type %s in a way that is not built in",
-							format_type_be(type));
+			return reason_make(REASON_UNFIT_EXPRESSION,
+							   "an aggregate sorts type %s in a way that is not built in",
+							   format_type_be(type));
 		if (type_of_elements(type) == JSONBOID &&
 			!call_ignores_collation((Node *) aggregate))
 			needs->same_collation = true;
@@ -240,7 +249,7 @@ check_sorted_input(Aggref *aggregate, Needs *needs)
 	return NULL;
 }
 
-const char *
+const Reason *
 call_check(Node *call, Needs *needs)
 {
 	CallCheck check = {arguments_of(call), needs};

@@ -10,10 +10,11 @@
 
 #include "nodes/parsenodes.h"
 
+#include "base/reason.h"
 #include "deparse/shippable.h"
 
 /* Why it cannot be shipped, or NULL if it can, given what this adds to needs. */
-extern const char *call_check(Node *call, Needs *needs);
+extern const Reason *call_check(Node *call, Needs *needs);
 
 /* Likewise for the functions that find the bounds of a RANGE frame with an offset. */
 extern bool call_frame_is_shippable(const WindowClause *window, Needs *needs);

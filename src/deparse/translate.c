@@ -37,7 +37,7 @@ static Node *translate_node(Node *node, void *context);
  * result of a translation that has a problem is never used.
  */
 static Node *
-refuse(Translator *translator, Node *node, const char *problem)
+refuse(Translator *translator, Node *node, const Reason *problem)
 {
 	if (translator->problem == NULL)
 		translator->problem = problem;
@@ -45,11 +45,20 @@ refuse(Translator *translator, Node *node, const char *problem)
 }
 
 static Node *
+refuse_operator(Translator *translator, Node *node, Oid opno)
+{
+	return refuse(translator, node,
+				  reason_make(REASON_USER_OPERATOR, "operator %s is not built in",
+							  format_operator(opno)));
+}
+
+static Node *
 refuse_type(Translator *translator, Node *node)
 {
 	return refuse(translator, node,
-				  psprintf("type %s cannot be used on the workers",
-						   format_type_be(exprType(node))));
+				  reason_make(REASON_UNFIT_EXPRESSION,
+							  "type %s cannot be used on the workers",
+							  format_type_be(exprType(node))));
 }
 
 static bool
@@ -191,7 +200,7 @@ use_type(Translator *translator, Oid type)
 static bool
 use_call(Translator *translator, Node *call)
 {
-	const char *problem = call_check(call, &translator->needs);
+	const Reason *problem = call_check(call, &translator->needs);
 
 	if (problem != NULL)
 		refuse(translator, call, problem);
@@ -261,7 +270,9 @@ apply_collation(Translator *translator, Node *call)
 	if (translator->as_stock)
 		return note_collation_of_shard(translator, call);
 	if (!OidIsValid(collation))
-		return refuse(translator, call, "a collation cannot be determined");
+		return refuse(
+			translator, call,
+			reason_make(REASON_UNFIT_EXPRESSION, "a collation cannot be determined"));
 
 	if (get_collation_isdeterministic(collation) && call_ignores_collation(call))
 		collation = standard;
@@ -269,8 +280,9 @@ apply_collation(Translator *translator, Node *call)
 		translator->needs.same_collation = true;
 	else if (!collation_is_bytewise(collation))
 		return refuse(translator, call,
-					  psprintf("collation \"%s\" may differ on the workers",
-							   get_collation_name(collation)));
+					  reason_make(REASON_UNFIT_EXPRESSION,
+								  "collation \"%s\" may differ on the workers",
+								  get_collation_name(collation)));
 
 	if (collation == standard &&
 		!expression_tree_walker(call, has_argument_of_collation, NULL))
@@ -341,9 +353,7 @@ translate_operator(Translator *translator, OpExpr *call)
 	 */
 	if (!IsA(call, OpExpr) ? !is_built_in(call->opno)
 						   : !object_is_shippable(OperatorRelationId, call->opno, needs))
-		return refuse(
-			translator, (Node *) call,
-			psprintf("operator %s is not built in", format_operator(call->opno)));
+		return refuse_operator(translator, (Node *) call, call->opno);
 
 	call = (OpExpr *) translate_call(translator, (Node *) call);
 	if (translator->as_stock && IsA(call, OpExpr) && list_length(call->args) == 2 &&
@@ -373,9 +383,7 @@ translate_array_operator(Translator *translator, ScalarArrayOpExpr *call)
 		return (Node *) call;
 	}
 	if (!object_is_shippable(OperatorRelationId, call->opno, &translator->needs))
-		return refuse(
-			translator, (Node *) call,
-			psprintf("operator %s is not built in", format_operator(call->opno)));
+		return refuse_operator(translator, (Node *) call, call->opno);
 	return translate_call(translator, (Node *) call);
 }
 
@@ -427,9 +435,10 @@ translate_text_conversion(Translator *translator, CoerceViaIO *conversion)
 		return (Node *) conversion;
 	if (type_prints_alike(source))
 		return translate_arguments(translator, (Node *) conversion);
-	return refuse(
-		translator, (Node *) conversion,
-		psprintf("the text of type %s may depend on settings", format_type_be(source)));
+	return refuse(translator, (Node *) conversion,
+				  reason_make(REASON_UNFIT_EXPRESSION,
+							  "the text of type %s may depend on settings",
+							  format_type_be(source)));
 }
 
 /*
@@ -448,8 +457,9 @@ translate_sorting_aggregate(Translator *translator, Aggref *aggregate)
 		if (!OidIsValid(aggregate->inputcollid))
 			aggregate->inputcollid = collation;
 		if (OidIsValid(collation) && collation != aggregate->inputcollid)
-			return refuse(translator, (Node *) aggregate,
-						  "an aggregate mixes collations");
+			return refuse(
+				translator, (Node *) aggregate,
+				reason_make(REASON_UNFIT_EXPRESSION, "an aggregate mixes collations"));
 	}
 	return translate_call(translator, (Node *) aggregate);
 }
@@ -513,7 +523,9 @@ translate_branch(Translator *translator, Node *node)
 			return translate_array_operator(translator, (ScalarArrayOpExpr *) node);
 		case T_FuncExpr:
 			if (((FuncExpr *) node)->funcretset)
-				return refuse(translator, node, "a function returns a set");
+				return refuse(
+					translator, node,
+					reason_make(REASON_UNFIT_FUNCTION, "a function returns a set"));
 			return translate_call(translator, node);
 		case T_MinMaxExpr:
 			return translate_call(translator, node);
@@ -545,15 +557,21 @@ translate_branch(Translator *translator, Node *node)
 		case T_RelabelType:
 			return translate_arguments(translator, node);
 		case T_Var:
-			return refuse(translator, node, "it reads a system column or an outer row");
+			return refuse(translator, node,
+						  reason_make(REASON_UNFIT_EXPRESSION,
+									  "it reads a system column or an outer row"));
 		case T_SubPlan:
 		case T_AlternativeSubPlan:
-			return refuse(translator, node,
-						  "it holds a subquery that runs for some rows only");
+			return refuse(
+				translator, node,
+				reason_make(REASON_UNFIT_EXPRESSION,
+							"it holds a subquery that runs for some rows only"));
 		default:
 			break;
 	}
-	return refuse(translator, node, "it holds a kind of expression that is not shipped");
+	return refuse(translator, node,
+				  reason_make(REASON_UNFIT_EXPRESSION,
+							  "it holds a kind of expression that is not shipped"));
 }
 
 /* Below the place where it is a column, a placeholder is just its expression. */
@@ -592,8 +610,9 @@ translate_value(Translator *translator, Node *expr)
 		return translate_operand(translator, (Node *) ((RelabelType *) expr)->arg);
 	if (class == TYPE_IMMOBILE)
 		return refuse(translator, expr,
-					  psprintf("values of type %s cannot be moved",
-							   format_type_be(exprType(expr))));
+					  reason_make(REASON_UNFIT_EXPRESSION,
+								  "values of type %s cannot be moved",
+								  format_type_be(exprType(expr))));
 	note_type(translator, type_on_worker(exprType(expr)));
 	expr = unwrap_placeholders(translator, expr);
 	result = translate_leaf(translator, expr);

@@ -10,6 +10,7 @@
 
 #include "nodes/primnodes.h"
 
+#include "base/reason.h"
 #include "deparse/shippable.h"
 
 /*
@@ -26,9 +27,9 @@ typedef struct Translator
 	/* Leaves the types and collations of columns to the shard, as postgres_fdw does. */
 	bool as_stock;
 
-	List *parameters;	 /* expressions for the coordinator to evaluate: $1, $2, ... */
-	Needs needs;		 /* accumulates */
-	const char *problem; /* the first thing that cannot be shipped */
+	List *parameters;	   /* expressions for the coordinator to evaluate: $1, $2, ... */
+	Needs needs;		   /* accumulates */
+	const Reason *problem; /* the first thing that cannot be shipped */
 } Translator;
 
 /* Translates a value that the workers only carry.  Its type becomes type_on_worker(). */

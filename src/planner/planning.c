@@ -22,7 +22,6 @@
 #include "planner/planning.h"
 #include "planner/replan.h"
 #include "planner/rewrite/decorrelate.h"
-#include "planner/search/decisions.h"
 #include "planner/steps/scan_plan.h"
 #include "planner/stock/stock_async.h"
 
@@ -140,11 +139,12 @@ announce(List *fallbacks)
 
 	foreach (cell, fallbacks)
 	{
-		counters_add_fallback(fallback_reason(lfirst(cell)));
+		const Fallback *fallback = lfirst(cell);
+
+		counters_add_fallback(fallback->reason);
 		if (join_opt_settings.log_decisions)
 			ereport(NOTICE, errmsg("join of %s is not distributed: %s",
-								   fallback_relations(lfirst(cell)),
-								   fallback_reason(lfirst(cell))));
+								   fallback->relations, fallback->reason->detail));
 	}
 }
 

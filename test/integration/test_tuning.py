@@ -139,6 +139,35 @@ def test_remedies_that_are_no_statement(db):
         assert remedy.startswith("--") and words in remedy
 
 
+def test_names_do_not_mislead(db):
+    """A reason quotes the query's names, which may read like another reason."""
+    create(db, "l", 90)
+    create(db, "r", 90)
+    for alias in "a function call", "the stock plan is estimated":
+        query = f'SELECT FROM l "{alias}" JOIN r USING (k) FOR SHARE'
+        [(finding, remedy)] = advice(db.coordinator, query, "fallback")
+        assert f"{alias} is read the stock way" in finding and "No setting" in remedy
+
+
+def test_kinds_of_reason(db):
+    create(db, "l", 9000)
+    create(db, "r", 9000)
+    session = db.coordinator
+    session.execute(
+        """CREATE OPERATOR === (FUNCTION = int4eq, LEFTARG = int, RIGHTARG = int);
+        SET join_opt.broadcast_threshold = -1"""
+    )
+    kinds = "SELECT kind, remedy FROM join_opt.advise(%s) WHERE finding ~ 'stays off'"
+    for on, expected in {
+        "l.k === r.k": [("fallback", "-- Write it")],
+        "quote_ident(l.t) = r.t": [("function", "-- No setti")],
+        "l.ctid = r.ctid": [("fallback", "-- No setti")],
+        "l.k < r.k": [],
+    }.items():
+        found = session.execute(kinds, [f"SELECT FROM l LEFT JOIN r ON {on}"])
+        assert [(kind, remedy[:11]) for kind, remedy in found] == expected
+
+
 def test_fallback_and_setup(make_database):
     db = create_pairs(make_database())
     db.workers[0].execute("DROP EXTENSION join_opt")

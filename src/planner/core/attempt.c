@@ -68,9 +68,23 @@ attempt_note_scan(CustomScan *scan, const Candidate *candidate)
 }
 
 void
-attempt_note_fallback(List *fallback)
+attempt_note_fallback(const char *relations, const Reason *reason)
 {
-	if (current != NULL)
-		current->report.fallbacks =
-			list_append_unique(current->report.fallbacks, fallback);
+	Fallback *fallback;
+	ListCell *cell;
+
+	if (current == NULL)
+		return;
+
+	/* PostgreSQL may plan one subquery in two ways, and its joins count only once. */
+	foreach (cell, current->report.fallbacks)
+	{
+		fallback = lfirst(cell);
+		if (strcmp(fallback->relations, relations) == 0 &&
+			strcmp(fallback->reason->detail, reason->detail) == 0)
+			return;
+	}
+	fallback = palloc(sizeof(Fallback));
+	*fallback = (Fallback){relations, reason};
+	current->report.fallbacks = lappend(current->report.fallbacks, fallback);
 }

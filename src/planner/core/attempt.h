@@ -18,11 +18,18 @@
 /* The default of both join_collapse_limit and from_collapse_limit. */
 #define DEFAULT_COLLAPSE_LIMIT 8
 
+/* A join of remote tables that is left to the stock plan. */
+typedef struct Fallback
+{
+	const char *relations; /* their names */
+	const Reason *reason;
+} Fallback;
+
 /* What was decided about a statement's joins. */
 typedef struct PlanningReport
 {
 	List *candidates; /* one for each of our scans */
-	List *fallbacks;
+	List *fallbacks;  /* of Fallback */
 } PlanningReport;
 
 typedef struct Attempt
@@ -51,6 +58,6 @@ extern void attempt_note_join_search(PlannerInfo *root);
 extern void attempt_note_scan(CustomScan *scan, const Candidate *candidate);
 
 /* The fallback is counted and logged only if this attempt's plan is the one kept. */
-extern void attempt_note_fallback(List *fallback);
+extern void attempt_note_fallback(const char *relations, const Reason *reason);
 
 #endif

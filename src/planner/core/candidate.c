@@ -131,7 +131,7 @@ resolve_column(Node *expr, void *columns)
 	return makeVar(1, 1, InvalidOid, -1, InvalidOid, 0);
 }
 
-const char *
+const Reason *
 candidate_check(List *exprs, List *columns, Needs *needs)
 {
 	Translator translator = {.resolve = resolve_column, .inputs = columns};

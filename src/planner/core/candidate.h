@@ -13,6 +13,7 @@
 #ifndef JOIN_OPT_CANDIDATE_H
 #define JOIN_OPT_CANDIDATE_H
 
+#include "base/reason.h"
 #include "base/settings.h"
 #include "deparse/shippable.h"
 #include "planner/core/placement.h"
@@ -173,7 +174,7 @@ extern bool candidate_is_better(const Candidate *a, const Candidate *b);
  * Returns why the workers cannot compute these expressions from those columns.  If they
  * can, it returns NULL, and adds to *needs what the expressions ask of the workers.
  */
-extern const char *candidate_check(List *exprs, List *columns, Needs *needs);
+extern const Reason *candidate_check(List *exprs, List *columns, Needs *needs);
 
 /* These list the tables' aliases, for messages. */
 extern char *candidate_name(const Candidate *candidate);

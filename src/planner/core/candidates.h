@@ -17,9 +17,9 @@ typedef struct RelCandidates
 	Cost ceiling;			  /* the cost of the best candidate plus a shuffle of it */
 	Candidate *with_residual; /* the best of those that have one */
 	Candidate *local;		  /* sends the rows of its cheapest path to the workers */
-	const char *local_problem;
-	Candidate *shared;	/* of a CTE: what its plan leaves on the workers */
-	const char *reason; /* why it is not computed on the workers */
+	const Reason *local_problem;
+	Candidate *shared;	  /* of a CTE: what its plan leaves on the workers */
+	const Reason *reason; /* why it is not computed on the workers */
 
 	/* Of a join, for hint_paths.c: the stock paths that follow the most hints. */
 	List *hinted_paths;

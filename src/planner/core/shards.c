@@ -71,30 +71,31 @@ shards_may_read(PlannerInfo *root, RelOptInfo *rel)
 			   ACLCHECK_OK;
 }
 
-const char *
+const Reason *
 shards_check_context(PlannerInfo *root, RelOptInfo *rel)
 {
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
 
 	if (scope_rechecks_rows(root))
-		return "the statement updates, deletes or locks rows";
+		return reason_make(REASON_STATEMENT,
+						   "the statement updates, deletes or locks rows");
 	if (rel->lateral_relids != NULL)
-		return "it has a lateral reference";
+		return reason_make(REASON_STATEMENT, "it has a lateral reference");
 	if (rte->tablesample != NULL)
-		return "it is sampled";
+		return reason_make(REASON_STATEMENT, "it is sampled");
 
 	/*
 	 * A worker's planner does not know which conditions are the policy's, and might show
 	 * the user's conditions the rows that the policy hides.
 	 */
 	if (rte->securityQuals != NIL)
-		return "it has row security";
+		return reason_make(REASON_STATEMENT, "it has row security");
 
 	/*
 	 * The executor will raise the error.  Until then we must not connect to any server
 	 * on behalf of this user.
 	 */
 	if (!shards_may_read(root, rel))
-		return "the user may not read it";
+		return reason_make(REASON_STATEMENT, "the user may not read it");
 	return NULL;
 }

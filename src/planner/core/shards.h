@@ -7,6 +7,8 @@
 
 #include "nodes/pathnodes.h"
 
+#include "base/reason.h"
+
 extern bool shards_is_remote(RelOptInfo *rel); /* on any postgres_fdw server */
 extern bool shards_is_on_worker(RelOptInfo *rel);
 extern bool shards_is_whole_table(PlannerInfo *root, RelOptInfo *rel);
@@ -14,6 +16,6 @@ extern bool shards_may_read(PlannerInfo *root, RelOptInfo *rel);
 extern List *shards_live_children(PlannerInfo *root, RelOptInfo *rel);
 
 /* Returns why this query must read the table the stock way, or NULL if it need not. */
-extern const char *shards_check_context(PlannerInfo *root, RelOptInfo *rel);
+extern const Reason *shards_check_context(PlannerInfo *root, RelOptInfo *rel);
 
 #endif

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
@@ -80,10 +81,10 @@ as_list(Bitmapset *workers)
 	return list;
 }
 
-static const char *
-blame(const Worker *worker, const char *problem)
+static Reason *
+blame(const Worker *worker, ReasonKind kind, const char *complaint)
 {
-	return psprintf("server \"%s\" %s", worker_name(worker), problem);
+	return reason_make(kind, "server \"%s\" %s", worker_name(worker), complaint);
 }
 
 static bool
@@ -93,7 +94,7 @@ has_mapping(const Worker *worker, Oid user)
 								 ObjectIdGetDatum(worker->server));
 }
 
-const char *
+const Reason *
 workers_meet(Bitmapset *workers)
 {
 	List *list = as_list(workers);
@@ -102,15 +103,16 @@ workers_meet(Bitmapset *workers)
 	foreach (cell, list)
 		if (!has_mapping(lfirst(cell), worker_user(lfirst(cell))) &&
 			!has_mapping(lfirst(cell), InvalidOid))
-			return blame(lfirst(cell), "has no user mapping");
+			return blame(lfirst(cell), REASON_UNFIT_WORKER, "has no user mapping");
 	handshake_meet(list);
 	foreach (cell, list)
 		if (handshake_facts(lfirst(cell))->is_too_old)
-			return blame(lfirst(cell), "is older than PostgreSQL 13");
+			return blame(lfirst(cell), REASON_UNFIT_WORKER,
+						 "is older than PostgreSQL 13");
 	return NULL;
 }
 
-static const char *
+static const Reason *
 check_extensions(const Worker *worker, List *extensions)
 {
 	char *option = link_option(GetForeignServer(worker->server)->options, "extensions");
@@ -124,21 +126,32 @@ check_extensions(const Worker *worker, List *extensions)
 		listed = lappend_oid(listed, get_extension_oid(lfirst(cell), true));
 	foreach (cell, extensions)
 		if (!list_member_oid(listed, lfirst_oid(cell)))
-			return blame(worker, psprintf("does not list \"%s\" in its extensions option",
-										  get_extension_name(lfirst_oid(cell))));
+		{
+			char *name = get_extension_name(lfirst_oid(cell));
+			Reason *reason =
+				blame(worker, REASON_UNLISTED_EXTENSION,
+					  psprintf("does not list \"%s\" in its extensions option", name));
+
+			reason->object = name;
+			return reason;
+		}
 	return NULL;
 }
 
-static const char *
+static const Reason *
 lack_library(Bitmapset *workers, const char *purpose)
 {
 	int number = workers_find_plain(workers);
 	const Worker *worker = number < 0 ? NULL : list_nth(known_workers, number);
+	Reason *reason;
 
 	if (worker == NULL)
 		return NULL;
-	return blame(worker, psprintf("%s, which %s needs; install it there",
-								  handshake_facts(worker)->problem, purpose));
+	reason = blame(worker, REASON_PLAIN_WORKER,
+				   psprintf("%s, which %s needs; install it there",
+							handshake_facts(worker)->problem, purpose));
+	reason->object = worker_name(worker);
+	return reason;
 }
 
 static bool
@@ -149,10 +162,10 @@ is_lookup(const Candidate *side)
 }
 
 /* Rows reach a plain worker through the coordinator, as text, so they must be few. */
-static const char *
+static const Reason *
 check_exchanges(const Candidate *candidate, bool in_lookup)
 {
-	const char *problem = NULL;
+	const Reason *problem = NULL;
 	ListCell *cell;
 
 	if (candidate_is_exchange(candidate))
@@ -179,22 +192,25 @@ check_exchanges(const Candidate *candidate, bool in_lookup)
 	return problem;
 }
 
-static const char *
+static const Reason *
 check_version(const Worker *worker, const Needs *needs)
 {
 	int version = handshake_facts(worker)->major_version;
+	ReasonKind kind = needs->newest.classId == ProcedureRelationId ? REASON_UNFIT_FUNCTION
+																   : REASON_UNFIT_WORKER;
 
 	if (version_reads_alike(version, needs->alike_since))
 		return NULL;
-	return blame(worker, psprintf("runs PostgreSQL %d, where %s may differ", version,
-								  getObjectDescription(&needs->newest, false)));
+	return blame(worker, kind,
+				 psprintf("runs PostgreSQL %d, where %s may differ", version,
+						  getObjectDescription(&needs->newest, false)));
 }
 
 /* The caller must have called workers_meet() for these workers. */
-static const char *
+static const Reason *
 check_needs(Bitmapset *workers, const Needs *needs)
 {
-	const char *problem = NULL;
+	const Reason *problem = NULL;
 
 	if (needs_is_empty(needs))
 		return NULL;
@@ -206,9 +222,9 @@ check_needs(Bitmapset *workers, const Needs *needs)
 		const WorkerFacts *facts = handshake_facts(worker);
 
 		if (needs->same_encoding && !facts->same_encoding)
-			return blame(worker, "has another encoding");
+			return blame(worker, REASON_UNFIT_WORKER, "has another encoding");
 		if (needs->same_collation && !facts->same_collation)
-			return blame(worker, "has another default collation");
+			return blame(worker, REASON_UNFIT_WORKER, "has another default collation");
 		if (needs->extensions != NIL && problem == NULL)
 			problem = check_extensions(worker, needs->extensions);
 		if (problem == NULL)
@@ -217,10 +233,10 @@ check_needs(Bitmapset *workers, const Needs *needs)
 	return problem;
 }
 
-const char *
+const Reason *
 workers_check_needs(Bitmapset *workers, const Needs *needs)
 {
-	const char *problem = needs_is_empty(needs) ? NULL : workers_meet(workers);
+	const Reason *problem = needs_is_empty(needs) ? NULL : workers_meet(workers);
 
 	return problem != NULL ? problem : check_needs(workers, needs);
 }
@@ -268,11 +284,11 @@ note_moved_values(const Candidate *candidate, Bitmapset *workers, Needs *needs)
 	}
 }
 
-const char *
+const Reason *
 workers_check(const Candidate *candidate)
 {
 	Needs needs = candidate->needs;
-	const char *problem;
+	const Reason *problem;
 
 	if (!all_of_version(candidate->all_workers, OWN_MAJOR_VERSION))
 		note_moved_values(candidate, candidate->all_workers, &needs);
@@ -282,7 +298,7 @@ workers_check(const Candidate *candidate)
 	return problem;
 }
 
-const char *
+const Reason *
 workers_confirm(const Candidate *candidate)
 {
 	handshake_confirm(as_list(candidate->all_workers));

@@ -25,17 +25,17 @@ extern Worker workers_get(int number);
 extern int workers_find_plain(Bitmapset *workers);
 
 /* Each returns why the workers cannot be used, or NULL. */
-extern const char *workers_meet(Bitmapset *workers);
-extern const char *workers_check(const Candidate *candidate);
+extern const Reason *workers_meet(Bitmapset *workers);
+extern const Reason *workers_check(const Candidate *candidate);
 
 /* Meets the workers first, unless the needs are empty. */
-extern const char *workers_check_needs(Bitmapset *workers, const Needs *needs);
+extern const Reason *workers_check_needs(Bitmapset *workers, const Needs *needs);
 
 /*
  * Like workers_check(), but first asks the workers whether anything has changed.  That
  * may take a round trip, so it is done only for a candidate that is about to become a
  * path.
  */
-extern const char *workers_confirm(const Candidate *candidate);
+extern const Reason *workers_confirm(const Candidate *candidate);
 
 #endif

@@ -51,7 +51,7 @@ hint_join_refuse(const Bitmapset *targets, const char *problem)
 	HintOutcome *outcome = attempt_hints();
 
 	foreach_member (id, targets)
-		if (problem != NULL && outcome->problems[id] == NULL)
+		if (outcome->problems[id] == NULL)
 			outcome->problems[id] =
 				MemoryContextStrdup(GetMemoryChunkContext(outcome), problem);
 }

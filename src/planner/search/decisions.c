@@ -16,20 +16,24 @@
 #include "planner/core/shards.h"
 #include "planner/search/decisions.h"
 
-static const char *
+static const Reason *
 why_not_distributed(PlannerInfo *root, Path *path)
 {
 	RelCandidates *entry = candidates_peek(path->parent);
 
 	if (IsA(path, ForeignPath) && shards_is_on_worker(path->parent))
-		return "postgres_fdw sends it whole to its one server";
+		return reason_make(REASON_ONE_SERVER,
+						   "postgres_fdw sends it whole to its one server");
 	if (candidates_best(path->parent) != NULL)
-		return "the stock plan is estimated to be cheaper";
+		return reason_make(REASON_STOCK_IS_CHEAPER,
+						   "the stock plan is estimated to be cheaper");
 	if (entry != NULL && entry->reason != NULL)
 		return entry->reason;
 	if (entry == NULL && !COMPAT_HOOK_SEES_GATED_JOINS)
-		return "it has a condition that reads no column, which needs PostgreSQL 17";
-	return "a side is made unique first";
+		return reason_make(
+			REASON_STATEMENT,
+			"it has a condition that reads no column, which needs PostgreSQL 17");
+	return reason_make(REASON_STATEMENT, "a side is made unique first");
 }
 
 static void
@@ -45,8 +49,8 @@ log_joins(PlannerInfo *root, Path *path)
 		log_joins(root, lfirst(cell));
 	if (joins && path->parent->reloptkind == RELOPT_JOINREL &&
 		!IS_DUMMY_REL(path->parent) && candidates_any_remote(root, path->parent->relids))
-		attempt_note_fallback(decisions_fallback(
-			relations_name(root, path->parent->relids), why_not_distributed(root, path)));
+		attempt_note_fallback(relations_name(root, path->parent->relids),
+							  why_not_distributed(root, path));
 }
 
 void

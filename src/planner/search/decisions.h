@@ -7,12 +7,7 @@
 
 #include "nodes/pathnodes.h"
 
+/* Notes a fallback for each join of this query level that the chosen path has here. */
 extern void decisions_log(PlannerInfo *root, RelOptInfo *final);
-
-/* Tables that are not joined on the workers, and why; a list, so that equal() works. */
-#define decisions_fallback(relations, reason)                                            \
-	list_make2(makeString(relations), makeString(pstrdup(reason)))
-#define fallback_relations(fallback) strVal(linitial((List *) (fallback)))
-#define fallback_reason(fallback) strVal(lsecond((List *) (fallback)))
 
 #endif

@@ -59,7 +59,7 @@ typedef struct JoinShape
 	Needs needs;
 	double rows;
 	Cost per_pair;
-	const char *problem; /* with the last strategy that was refused */
+	const Reason *problem; /* with the last strategy that was refused */
 } JoinShape;
 
 static JoinKey *
@@ -104,11 +104,11 @@ add_join_key(JoinShape *shape, JoinKey *key)
  * Sorts the join's clauses into conditions, filters of its result, and the residual that
  * the coordinator applies.  Returns why a clause that cannot wait cannot be shipped.
  */
-static const char *
+static const Reason *
 classify_clauses(JoinShape *shape, List *available)
 {
 	const JoinRequest *request = shape->request;
-	const char *key_problem = NULL;
+	const Reason *key_problem = NULL;
 	ListCell *cell;
 
 	foreach (cell, request->clauses)
@@ -116,7 +116,7 @@ classify_clauses(JoinShape *shape, List *available)
 		RestrictInfo *clause = lfirst(cell);
 		bool is_filter = IS_OUTER_JOIN(request->type) &&
 						 RINFO_IS_PUSHED_DOWN(clause, request->rel->relids);
-		const char *problem =
+		const Reason *problem =
 			candidate_check(list_make1(clause->clause), available, &shape->needs);
 		JoinKey *key = is_filter ? NULL : make_join_key(request, clause);
 
@@ -176,7 +176,7 @@ stand_in_for(const JoinShape *shape, Node *column)
  * the inner side's columns.  So those that the join must yield are replaced: by NULL if
  * the join pads them, and else by an outer column of equal value.
  */
-static const char *
+static const Reason *
 hide_inner_columns(JoinShape *shape, List *outer_columns, List *inner_columns)
 {
 	List *hidden = NIL;
@@ -202,12 +202,13 @@ hide_inner_columns(JoinShape *shape, List *outer_columns, List *inner_columns)
 	shape->filters = (List *) columns_replace((Node *) shape->filters, hidden, stand_ins);
 	if (candidate_check(list_concat_copy(shape->definitions, shape->filters),
 						outer_columns, &shape->needs) != NULL)
-		return "a later step needs a column from inside its EXISTS";
+		return reason_make(REASON_STATEMENT,
+						   "a later step needs a column from inside its EXISTS");
 	return NULL;
 }
 
 /* Checks the columns that the join computes.  Those of its inputs have been checked. */
-static const char *
+static const Reason *
 check_new_columns(JoinShape *shape, List *available)
 {
 	List *computed = NIL;
@@ -219,30 +220,30 @@ check_new_columns(JoinShape *shape, List *available)
 	return candidate_check(computed, available, &shape->needs);
 }
 
-static const char *
+static const Reason *
 analyze_join(JoinShape *shape)
 {
 	const JoinRequest *request = shape->request;
 	List *outer = request->sides[OUTER]->reltarget->exprs;
 	List *inner = request->sides[INNER]->reltarget->exprs;
 	List *available = list_concat_copy(outer, inner);
-	const char *problem;
+	const Reason *problem;
 
 	if (request->rel->lateral_relids != NULL ||
 		request->sides[OUTER]->lateral_relids != NULL ||
 		request->sides[INNER]->lateral_relids != NULL)
-		return "it has a lateral reference";
+		return reason_make(REASON_STATEMENT, "it has a lateral reference");
 
 	shape->rows = request->rel->rows;
 	problem = classify_clauses(shape, available);
 	if (problem != NULL)
-		return psprintf("a join condition cannot be shipped: %s", problem);
+		return reason_with_prefix("a join condition cannot be shipped: ", problem);
 	shape->rows = clamp_row_est(shape->rows);
 	shape->columns = columns_add_inputs(list_copy(request->rel->reltarget->exprs),
 										(Node *) shape->residual);
 	problem = check_new_columns(shape, available);
 	if (problem != NULL)
-		return psprintf("a column cannot be shipped: %s", problem);
+		return reason_with_prefix("a column cannot be shipped: ", problem);
 	if (!join_shows(request->type, INNER))
 		return hide_inner_columns(shape, outer, inner);
 	return NULL;
@@ -325,7 +326,7 @@ add_join(JoinShape *shape, Candidate *const *sides, Strategy strategy,
 	const JoinRequest *request = shape->request;
 	Candidate *join =
 		candidate_make(CANDIDATE_JOIN, list_make2(sides[OUTER], sides[INNER]));
-	const char *problem;
+	const Reason *problem;
 
 	join->root = request->root;
 	join->join_type = request->type;
@@ -390,10 +391,13 @@ may_broadcast(JoinShape *shape, const Candidate *side)
 	if (join_opt_settings.strategy != STRATEGY_AUTO)
 		return true;
 	if (side->source == ESTIMATE_MISSING)
-		shape->problem = "only a broadcast is possible, and that side has no statistics";
-	else if (candidate_bytes(side) > join_opt_settings.broadcast_threshold * 1024.0)
 		shape->problem =
-			"only a broadcast is possible, and that side is above join_opt.broadcast_threshold";
+			reason_make(REASON_NO_STATISTICS,
+						"only a broadcast is possible, and that side has no statistics");
+	else if (candidate_bytes(side) > join_opt_settings.broadcast_threshold * 1024.0)
+		shape->problem = reason_make(
+			REASON_ABOVE_THRESHOLD,
+			"only a broadcast is possible, and that side is above join_opt.broadcast_threshold");
 	else
 		return true;
 	return false;
@@ -613,13 +617,13 @@ drop_illegal_hints(JoinShape *shape)
 	hint_join_restrict(&shape->hints, problems);
 }
 
-static const char *
+static const Reason *
 add_candidates(const JoinRequest *request, JoinHints hints)
 {
 	JoinShape shape = {request, candidates_of(request->rel), hints};
 	List *outers = input_candidates(request->root, request->sides[OUTER]);
 	List *inners = input_candidates(request->root, request->sides[INNER]);
-	const char *problem;
+	const Reason *problem;
 	ListCell *outer;
 	ListCell *inner;
 
@@ -629,7 +633,8 @@ add_candidates(const JoinRequest *request, JoinHints hints)
 		problem = candidates_of(request->sides[OUTER])->reason;
 		if (problem == NULL)
 			problem = candidates_of(request->sides[INNER])->reason;
-		return problem ? problem : "neither side is on the workers";
+		return problem ? problem
+					   : reason_make(REASON_STATEMENT, "neither side is on the workers");
 	}
 	for (int side = 0; side < 2; side++)
 		if (candidates_of(request->sides[side])->local_problem != NULL)
@@ -663,7 +668,7 @@ join_add_candidates(const JoinRequest *request)
 	RelCandidates *entry = candidates_of(request->rel);
 	JoinType type = request->type;
 	JoinHints hints;
-	const char *problem;
+	const Reason *problem;
 
 	attempt_note_join_search(request->root);
 	hint_paths_sift(request);
@@ -685,7 +690,8 @@ join_add_candidates(const JoinRequest *request)
 
 	hints = hint_join_find(request);
 	problem = add_candidates(request, hints);
-	hint_join_refuse(hints.all, problem);
+	if (problem != NULL)
+		hint_join_refuse(hints.all, problem->detail);
 	if (entry->reason == NULL && candidates_best(request->rel) == NULL)
 		entry->reason = problem;
 }

@@ -10,7 +10,7 @@
 #include "planner/search/local.h"
 
 Candidate *
-local_candidate(PlannerInfo *root, Path *path, const char **problem)
+local_candidate(PlannerInfo *root, Path *path, const Reason **problem)
 {
 	Candidate *candidate = candidate_make(CANDIDATE_LOCAL, NIL);
 

@@ -8,6 +8,6 @@
 #include "planner/core/candidate.h"
 
 /* Always returns the candidate, but sets *problem if its columns cannot be moved. */
-extern Candidate *local_candidate(PlannerInfo *root, Path *path, const char **problem);
+extern Candidate *local_candidate(PlannerInfo *root, Path *path, const Reason **problem);
 
 #endif

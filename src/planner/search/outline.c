@@ -14,7 +14,6 @@
 #include "planner/core/candidate.h"
 #include "planner/core/candidates.h"
 #include "planner/core/placement.h"
-#include "planner/search/decisions.h"
 #include "planner/search/outline.h"
 #include "protocol/stage_plan.h"
 
@@ -39,9 +38,12 @@ collect(Outline *outline, const Candidate *candidate)
 		RelCandidates *entry = candidates_peek(candidate->path->parent);
 
 		if (entry != NULL && entry->is_remote && entry->reason != NULL)
-			outline->fallbacks =
-				lappend(outline->fallbacks,
-						decisions_fallback(candidate_name(candidate), entry->reason));
+		{
+			Fallback *fallback = palloc(sizeof(Fallback));
+
+			*fallback = (Fallback){candidate_name(candidate), entry->reason};
+			outline->fallbacks = lappend(outline->fallbacks, fallback);
+		}
 	}
 	foreach (cell, candidate->inputs)
 		collect(outline, lfirst(cell));
@@ -108,18 +110,30 @@ write_joins(Outline *outline)
 }
 
 static void
+write_text(StringInfo json, const char *key, const char *text)
+{
+	appendStringInfo(json, ",\"%s\":", key);
+	escape_json(json, text);
+}
+
+static void
 write_fallbacks(Outline *outline)
 {
 	ListCell *cell;
 
 	foreach (cell, outline->fallbacks)
 	{
-		appendStringInfo(&outline->json,
-						 "%s{\"name\":", foreach_current_index(cell) > 0 ? "," : "");
-		escape_json(&outline->json, fallback_relations(lfirst(cell)));
-		appendStringInfoString(&outline->json, ",\"reason\":");
-		escape_json(&outline->json, fallback_reason(lfirst(cell)));
-		appendStringInfoChar(&outline->json, '}');
+		const Fallback *fallback = lfirst(cell);
+		StringInfo json = &outline->json;
+
+		appendStringInfo(json, "%s{\"kind\":\"%s\"",
+						 foreach_current_index(cell) > 0 ? "," : "",
+						 reason_kind_name(fallback->reason->kind));
+		write_text(json, "name", fallback->relations);
+		write_text(json, "detail", fallback->reason->detail);
+		if (fallback->reason->object != NULL)
+			write_text(json, "object", fallback->reason->object);
+		appendStringInfoChar(json, '}');
 	}
 }
 

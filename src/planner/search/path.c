@@ -55,7 +55,7 @@ path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 	int64 weight = hints_weight(attempt_hints(), candidate->hints);
 	int64 rival_weight = hint_paths_weight(rival);
 	bool forced = join_opt_settings.strategy != STRATEGY_AUTO;
-	const char *problem;
+	const Reason *problem;
 
 	hint_paths_require(rel, rival_weight);
 	if (weight < rival_weight)
@@ -75,7 +75,7 @@ path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 								 .hinted_paths = entry->hinted_paths,
 								 .hinted_weight = entry->hinted_weight,
 								 .is_rebuilding = entry->is_rebuilding};
-		hint_join_refuse(candidate->hints, problem);
+		hint_join_refuse(candidate->hints, problem->detail);
 		return false;
 	}
 

@@ -32,7 +32,7 @@ best_on_workers(RelOptInfo *rel)
 static Candidate *
 branch_candidate(PlannerInfo *root, RelOptInfo *rel, Bitmapset *workers)
 {
-	const char *problem;
+	const Reason *problem;
 	Candidate *local;
 
 	if (best_on_workers(rel) != NULL)
@@ -64,7 +64,8 @@ set_operation_add_union_all(PlannerInfo *root, RelOptInfo *rel)
 	Candidate *all;
 	ListCell *cell;
 
-	candidates_of(rel)->reason = "a UNION ALL has a branch that cannot be moved";
+	candidates_of(rel)->reason =
+		reason_make(REASON_STATEMENT, "a UNION ALL has a branch that cannot be moved");
 	foreach (cell, children)
 		workers = add_workers(workers, lfirst(cell));
 	if (workers == NULL || rel->lateral_relids != NULL)

@@ -76,7 +76,9 @@ add_relation_candidate(RelOptInfo *rel, Candidate *candidate)
 			candidate_select(candidate, rel->reltarget->exprs, rel->reltarget->exprs);
 	if (candidate == NULL || workers_check(candidate) != NULL)
 	{
-		candidates_of(rel)->reason = "a subquery's condition or column cannot be shipped";
+		candidates_of(rel)->reason =
+			reason_make(REASON_UNFIT_EXPRESSION,
+						"a subquery's condition or column cannot be shipped");
 		return;
 	}
 	candidate->rows = rel->rows;
@@ -139,15 +141,15 @@ subquery_lift(PlannerInfo *root, RelOptInfo *rel, Candidate *inner, List *column
 	return may_fold_into_error(root, definitions) ? candidate_fence(lifted) : lifted;
 }
 
-static const char *
+static const Reason *
 check_subquery(PlannerInfo *root, RelOptInfo *rel, List **vars)
 {
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
 
 	if (rte->security_barrier)
-		return "a view is a security barrier";
+		return reason_make(REASON_STATEMENT, "a view is a security barrier");
 	if (rel->lateral_relids != NULL || rel->subplan_params != NIL)
-		return "a subquery has a lateral reference";
+		return reason_make(REASON_STATEMENT, "a subquery has a lateral reference");
 
 	/*
 	 * SQL does not promise to keep a subquery's order.  But PostgreSQL does keep it
@@ -155,9 +157,9 @@ check_subquery(PlannerInfo *root, RelOptInfo *rel, List **vars)
 	 */
 	if (rel->subroot->parse->sortClause != NIL &&
 		bms_membership(root->all_baserels) != BMS_MULTIPLE)
-		return "a subquery's order would be lost";
+		return reason_make(REASON_STATEMENT, "a subquery's order would be lost");
 	if (!collect_vars(rel, vars))
-		return "a subquery's whole row is used";
+		return reason_make(REASON_STATEMENT, "a subquery's whole row is used");
 	return NULL;
 }
 
@@ -175,7 +177,8 @@ subquery_add_candidates(PlannerInfo *root, RelOptInfo *rel)
 	candidates_of(rel)->reason = check_subquery(root, rel, &vars);
 	if (candidates_of(rel)->reason != NULL)
 		return;
-	candidates_of(rel)->reason = "a subquery is finished on the coordinator";
+	candidates_of(rel)->reason =
+		reason_make(REASON_STATEMENT, "a subquery is finished on the coordinator");
 	foreach (cell, inner->candidates)
 		add_relation_candidate(rel, subquery_lift(root, rel, lfirst(cell), vars));
 
@@ -254,7 +257,8 @@ subquery_add_cte_candidate(PlannerInfo *root, RelOptInfo *rel)
 	if (inner == NULL || !inner->is_remote)
 		return;
 	candidates_of(rel)->is_remote = true;
-	candidates_of(rel)->reason = "a CTE is finished on the coordinator";
+	candidates_of(rel)->reason =
+		reason_make(REASON_STATEMENT, "a CTE is finished on the coordinator");
 	if (inner->shared == NULL ||
 		!scan_is_shared(list_nth(root->glob->subplans, plan - 1)) ||
 		rel->lateral_relids != NULL || scope_rechecks_rows(root) ||

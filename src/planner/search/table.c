@@ -41,7 +41,7 @@ typedef struct Leaves
 	Cost cost;
 	double rows;
 	EstimateSource source;
-	Oid stranger; /* a server that holds one, and is not a worker */
+	Oid other_server; /* a server that holds one, and is not a worker */
 } Leaves;
 
 /* The leaves are those whose paths were repriced, which saves asking the catalogs. */
@@ -77,7 +77,7 @@ collect_leaves(Leaves *leaves, RelOptInfo *rel)
 		leaves->source = Max(leaves->source, source);
 	}
 	else if (shards_is_remote(rel))
-		leaves->stranger = rel->serverid;
+		leaves->other_server = rel->serverid;
 	else
 		leaves->local_paths = lappend(leaves->local_paths, rel->cheapest_total_path);
 }
@@ -212,7 +212,7 @@ take_stock_filters(Candidate *scan, List *clauses)
 }
 
 /* Puts a step above the scan for what it does not do itself. */
-static const char *
+static const Reason *
 add_selection(Candidate **candidate, RelOptInfo *rel, List *filters)
 {
 	Candidate *scan = *candidate;
@@ -235,7 +235,7 @@ add_local_partitions(Candidate *remote, RelOptInfo *rel, List *paths, int worker
 {
 	Path *append = (Path *) create_append_path(remote->root, rel, paths, NIL, NIL, NULL,
 											   0, false, -1);
-	const char *checked_already;
+	const Reason *checked_already;
 	Candidate *local = local_candidate(remote->root, append, &checked_already);
 	Candidate *both = candidate_append(
 		list_make2(remote, movement_scatter(local, bms_make_singleton(worker))));
@@ -244,22 +244,32 @@ add_local_partitions(Candidate *remote, RelOptInfo *rel, List *paths, int worker
 	return both;
 }
 
-static const char *
+static const Reason *
+not_a_worker(Oid server)
+{
+	char *name = GetForeignServer(server)->servername;
+	Reason *reason = reason_make(
+		REASON_NOT_A_WORKER,
+		"server \"%s\" is not a worker; take it in with join_opt.connect_workers(ARRAY[%s])",
+		name, quote_literal_cstr(name));
+
+	reason->object = name;
+	return reason;
+}
+
+static const Reason *
 make_candidate(PlannerInfo *root, RelOptInfo *rel, Candidate **candidate)
 {
 	Leaves leaves = {root};
 	Candidate *scan = candidate_make(CANDIDATE_SHARDS, NIL);
-	const char *problem = shards_check_context(root, rel);
+	const Reason *problem = shards_check_context(root, rel);
 	int local_worker;
 
 	if (problem != NULL)
 		return problem;
 	collect_leaves(&leaves, rel);
-	if (OidIsValid(leaves.stranger))
-		return psprintf(
-			"server \"%s\" is not a worker; take it in with join_opt.connect_workers(ARRAY[%s])",
-			GetForeignServer(leaves.stranger)->servername,
-			quote_literal_cstr(GetForeignServer(leaves.stranger)->servername));
+	if (OidIsValid(leaves.other_server))
+		return not_a_worker(leaves.other_server);
 	problem = workers_meet(leaves.workers);
 	if (problem != NULL)
 		return problem;
@@ -293,11 +303,12 @@ void
 table_add_candidates(PlannerInfo *root, RelOptInfo *rel)
 {
 	Candidate *candidate = NULL;
-	const char *problem = make_candidate(root, rel, &candidate);
+	const Reason *problem = make_candidate(root, rel, &candidate);
 
 	if (problem == NULL)
 		candidates_add(rel, candidate);
 	else
-		candidates_of(rel)->reason = psprintf("%s is read the stock way, as %s",
-											  relations_name(root, rel->relids), problem);
+		candidates_of(rel)->reason = reason_with_prefix(
+			psprintf("%s is read the stock way, as ", relations_name(root, rel->relids)),
+			problem);
 }

@@ -92,7 +92,8 @@ builder_translate(Builder *builder, Translator *translator, List *exprs)
 		result = lappend(result,
 						 lfirst(cell) ? translate_value(translator, lfirst(cell)) : NULL);
 	if (translator->problem != NULL)
-		elog(ERROR, "join_opt planned what it cannot ship: %s", translator->problem);
+		elog(ERROR, "join_opt planned what it cannot ship: %s",
+			 translator->problem->detail);
 	builder->fallible_lists += expr_may_fail((Node *) exprs);
 	for_each_from (cell, translator->parameters, builder->plan->nparameters)
 		builder_add_parameter(builder, lfirst(cell));
