@@ -66,6 +66,20 @@ def test_hot_key(db, skew_join):
     assert find_all(plan, "Skewed Partitions") == [1]
 
 
+def test_hot_key_that_a_later_step_needs_in_place(db):
+    create(db, "l", 30000, "CASE WHEN i % 5 > 0 THEN 7 ELSE i END")
+    create(db, "r", 30000)
+    session = db.coordinator
+    session.set({"join_opt.strategy": "shuffle"})
+    query = "SELECT l.t, r.t, rank() OVER (PARTITION BY k) FROM l JOIN r USING (k)"
+    for threshold in "16MB", "1kB":
+        session.set({"join_opt.skew_threshold": threshold})
+        assert not any(find_all(explain(session, query), "Skewed Partitions"))
+        [(_, remedy)] = advice(session, query, "hot key")
+        assert remedy.startswith("-- This join cannot split it")
+    assert find_all(explain(session, JOIN), "Skewed Partitions") == [1]
+
+
 @pytest.mark.parametrize("on, steps", [("l.id = r.k", 1), ("l.k = r.k", 2)])
 def test_colocation(db, on, steps):
     create(db, "l", 9000)

@@ -68,6 +68,14 @@ attempt_note_scan(CustomScan *scan, const Candidate *candidate)
 }
 
 void
+attempt_note_placement_needed(const Candidate *join)
+{
+	if (current != NULL)
+		current->report.pinned_joins =
+			lappend(current->report.pinned_joins, unconstify(Candidate *, join));
+}
+
+void
 attempt_note_fallback(const char *relations, const Reason *reason)
 {
 	Fallback *fallback;

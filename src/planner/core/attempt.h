@@ -28,8 +28,9 @@ typedef struct Fallback
 /* What was decided about a statement's joins. */
 typedef struct PlanningReport
 {
-	List *candidates; /* one for each of our scans */
-	List *fallbacks;  /* of Fallback */
+	List *candidates;	/* one for each of our scans */
+	List *pinned_joins; /* the Candidates whose rows a later step needs where they are */
+	List *fallbacks;	/* of Fallback */
 } PlanningReport;
 
 typedef struct Attempt
@@ -56,6 +57,7 @@ extern struct HintOutcome *attempt_hints(void);
 extern void attempt_note_remote(void);
 extern void attempt_note_join_search(PlannerInfo *root);
 extern void attempt_note_scan(CustomScan *scan, const Candidate *candidate);
+extern void attempt_note_placement_needed(const Candidate *join);
 
 /* The fallback is counted and logged only if this attempt's plan is the one kept. */
 extern void attempt_note_fallback(const char *relations, const Reason *reason);

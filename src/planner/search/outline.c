@@ -21,6 +21,7 @@ typedef struct Outline
 {
 	StringInfoData json;
 	List *joins;
+	List *pinned_joins;
 	List *fallbacks;
 } Outline;
 
@@ -69,14 +70,22 @@ write_key(StringInfo json, const Candidate *join, int side)
 }
 
 static void
-write_side(StringInfo json, const Candidate *join, int side)
+write_side(Outline *outline, const Candidate *join, int side)
 {
+	StringInfo json = &outline->json;
 	const Candidate *moved = list_nth(join->inputs, side);
 	const Candidate *source = moved;
+	bool may_split;
 
 	while (candidate_is_exchange(source) ||
 		   (source->kind == CANDIDATE_SELECT && source->subroot == NULL))
 		source = linitial(source->inputs);
+
+	/* These are the conditions under which executor/balance.c splits a hot bucket. */
+	may_split = join_may_copy(join->join_type, 1 - side) &&
+				bms_num_members(source->placement.workers) > 1 &&
+				!list_member_ptr(outline->pinned_joins, join);
+
 	appendStringInfoString(json, "{\"name\":");
 	escape_json(json, candidate_name(source));
 	appendStringInfo(json,
@@ -84,8 +93,7 @@ write_side(StringInfo json, const Candidate *join, int side)
 					 "\"is_table\":%d,\"may_split\":%d",
 					 candidate_bytes(source), moved->kind == CANDIDATE_BROADCAST,
 					 moved->kind == CANDIDATE_SHUFFLE, source->kind == CANDIDATE_SHARDS,
-					 join_may_copy(join->join_type, 1 - side) &&
-						 bms_num_members(source->placement.workers) > 1);
+					 may_split);
 	write_key(json, join, side);
 	appendStringInfoChar(json, '}');
 }
@@ -102,9 +110,9 @@ write_joins(Outline *outline)
 		appendStringInfo(&outline->json, "%s{\"workers\":%d,\"is_forced\":%d,\"sides\":[",
 						 foreach_current_index(cell) > 0 ? "," : "",
 						 bms_num_members(join->placement.workers), join->is_forced);
-		write_side(&outline->json, join, 0);
+		write_side(outline, join, 0);
 		appendStringInfoChar(&outline->json, ',');
-		write_side(&outline->json, join, 1);
+		write_side(outline, join, 1);
 		appendStringInfoString(&outline->json, "]}");
 	}
 }
@@ -140,7 +148,8 @@ write_fallbacks(Outline *outline)
 char *
 outline_of_plan(const PlannedStmt *plan, const PlanningReport *report)
 {
-	Outline outline = {.fallbacks = list_copy(report->fallbacks)};
+	Outline outline = {.pinned_joins = report->pinned_joins,
+					   .fallbacks = list_copy(report->fallbacks)};
 	ListCell *cell;
 
 	foreach (cell, report->candidates)

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
+#include "planner/core/attempt.h"
 #include "planner/core/candidate.h"
 #include "planner/core/columns.h"
 #include "planner/core/movement.h"
@@ -208,6 +209,8 @@ builder_join_inputs(Builder *builder, Step *step, const Candidate *join, List **
 	part->first_side = first_side(join, looked_up, kept);
 	part->is_paired = pairing.keys != NIL;
 	part->keeps_placement = above.placement;
+	if (above.placement)
+		attempt_note_placement_needed(join);
 	part->may_switch = part->is_paired && builder_may_switch(join) &&
 					   (!above.placement || above.is_restored);
 
