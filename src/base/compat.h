@@ -69,7 +69,10 @@
 /* The default of postgres_fdw's fdw_tuple_cost rose in 17. */
 #define COMPAT_FDW_TUPLE_COST (PG_VERSION_NUM < 170000 ? 0.01 : 0.2)
 
-/* Before 17 the join hook is not called for a join with a pseudoconstant condition. */
+/*
+ * Before 17, PostgreSQL hides a join that has a gate from the join hook and from
+ * wrappers.
+ */
 #define COMPAT_HOOK_SEES_GATED_JOINS (PG_VERSION_NUM >= 170000)
 
 /* 16 moved the role that a foreign scan connects as from the range table to the plan. */
@@ -181,8 +184,8 @@ compat_nulling_joins(Node *node)
 }
 
 /*
- * The conditions that the planner moved from above a subquery into one of its windows.
- * 17 moved them from the clause to the functions.
+ * Returns the conditions that the planner moved from above a subquery into one of its
+ * windows.  17 moved them from the clause to the functions.
  */
 static inline List *
 compat_run_conditions(WindowClause *window, List *functions)
@@ -220,8 +223,7 @@ compat_without_run_condition(WindowFunc *function)
 #define compat_group_expressions(rte) NIL
 #endif
 
-/* Since 18 the members of an equivalence class that belong to partitions are kept apart.
- */
+/* Since 18 an equivalence class keeps the members that belong to partitions apart. */
 static inline List *
 compat_eclass_members(EquivalenceClass *class, Relids partitions)
 {
@@ -264,8 +266,7 @@ compat_eclass_members(EquivalenceClass *class, Relids partitions)
 #define compat_named_shared_memory(name, size, initialize) NULL
 #endif
 
-/* 18 moved an Append's pruning steps into the statement; these are its
- * PartitionPruneInfos. */
+/* Returns the PartitionPruneInfos of these Appends.  18 moved them into the statement. */
 static inline List *
 compat_prune_infos(const PlannedStmt *statement, List *appends)
 {

@@ -71,7 +71,7 @@ type_prints_alike(Oid type)
 		   type == UUIDOID || type == JSONOID || type == JSONBOID;
 }
 
-/* The text of a constant argument; NULL if it is not one, or is null. */
+/* Returns the text of an argument, or NULL if it is no constant or is null. */
 static const char *
 constant_text(Node *argument)
 {
@@ -85,7 +85,10 @@ constant_text(Node *argument)
 	return OidOutputFunctionCall(output, constant->constvalue);
 }
 
-/* Any other name may be one of the session's abbreviations, or have other rules there. */
+/*
+ * Only UTC is safe to ship.  Any other name of a zone may be one of the session's
+ * abbreviations, or have other rules in the worker's time zone data.
+ */
 static bool
 is_utc(Node *zone)
 {
@@ -96,7 +99,10 @@ is_utc(Node *zone)
 			pg_strcasecmp(name, "Etc/UTC") == 0);
 }
 
-/* The methods for dates and times read zones.  A key would be printed in quotes. */
+/*
+ * Might this jsonpath call a method for dates or times?  Those read time zones.  A key
+ * named "date" does not match, since jsonpath prints keys in quotes.
+ */
 static bool
 may_parse_times(Node *path)
 {
@@ -146,7 +152,7 @@ reads_setting(Oid function, const Builtin *builtin, List *arguments)
 	return false;
 }
 
-/* For a call that may look up how its arguments, or their elements, are compared. */
+/* Checks a call that may look up how its arguments, or their elements, are compared. */
 static const Reason *
 check_compared_types(List *arguments, bool may_order, Needs *needs)
 {
@@ -224,7 +230,7 @@ finds_problem(Oid function, void *context)
 	return check->problem != NULL;
 }
 
-/* The DISTINCT and ORDER BY of an aggregate.  translate.c sees to their collation. */
+/* Checks an aggregate's DISTINCT and ORDER BY.  translate.c sees to their collation. */
 static const Reason *
 check_sorted_input(Aggref *aggregate, Needs *needs)
 {

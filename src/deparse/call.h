@@ -13,10 +13,13 @@
 #include "base/reason.h"
 #include "deparse/shippable.h"
 
-/* Why it cannot be shipped, or NULL if it can, given what this adds to needs. */
+/*
+ * Returns why the call cannot be shipped.  If it can, returns NULL, and adds to *needs
+ * what it asks of the workers.
+ */
 extern const Reason *call_check(Node *call, Needs *needs);
 
-/* Likewise for the functions that find the bounds of a RANGE frame with an offset. */
+/* Can the functions be shipped that find the bounds of a RANGE frame with an offset? */
 extern bool call_frame_is_shippable(const WindowClause *window, Needs *needs);
 
 /* Is its result the same under every deterministic collation? */

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "commands/extension.h"
+#include "optimizer/geqo.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/planner.h"
@@ -37,18 +38,8 @@
 
 static set_rel_pathlist_hook_type next_rel_hook;
 static set_join_pathlist_hook_type next_join_hook;
+static join_search_hook_type next_search_hook;
 static create_upper_paths_hook_type next_upper_hook;
-
-/* A join's hook runs for each pair of its sides, but the surcharge is due only once. */
-static void
-reprice_once(RelOptInfo *rel)
-{
-	RelCandidates *entry = candidates_of(rel);
-
-	if (!entry->repriced)
-		cost_reprice_foreign_paths(rel);
-	entry->repriced = true;
-}
 
 static void
 mark_parents_remote(PlannerInfo *root, RelOptInfo *rel)
@@ -75,8 +66,9 @@ on_foreign_table(PlannerInfo *root, RelOptInfo *rel)
 	if (!scope_may_distribute(root))
 		return;
 	candidates_of(rel)->is_remote = true;
+	candidates_of(rel)->is_shard = is_on_worker;
 	if (is_on_worker)
-		reprice_once(rel);
+		cost_reprice_foreign_paths(rel);
 }
 
 /*
@@ -108,6 +100,23 @@ on_base_relation(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *r
 		set_operation_add_union_all(root, rel);
 }
 
+/*
+ * The join hook runs for each pair of sides.  But postgres_fdw makes its paths for a join
+ * only once, for the first pair that it is shown, and sets fdw_private when it does.
+ */
+static void
+adjust_foreign_join(RelOptInfo *rel)
+{
+	RelCandidates *entry = candidates_of(rel);
+
+	if (rel->fdw_private == NULL || entry->is_adjusted)
+		return;
+	entry->is_adjusted = true;
+	stock_restrict_rewritten(rel);
+	if (shards_is_on_worker(rel))
+		cost_reprice_foreign_paths(rel);
+}
+
 static void
 on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner,
 		JoinType type, JoinPathExtraData *extra)
@@ -120,11 +129,8 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 	if (!join_opt_settings.enabled || !candidates_any_remote(root, rel->relids))
 		return;
 
-	/* postgres_fdw adds its path for a join before the first call, and only then. */
-	stock_restrict_rewritten(rel);
 	candidates_of(rel)->is_remote = true;
-	if (shards_is_on_worker(rel))
-		reprice_once(rel);
+	adjust_foreign_join(rel);
 	if (rel->reloptkind != RELOPT_JOINREL)
 		return;
 	join_add_candidates(&request);
@@ -134,6 +140,43 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 	 * dropped it in favour of the stock paths of this pair.
 	 */
 	path_offer_best(rel, rel->reltarget);
+}
+
+/* Could anybody but us offer to compute a join of this query level? */
+static bool
+others_offer_joins(PlannerInfo *root)
+{
+	if (set_join_pathlist_hook != on_join || next_join_hook != NULL)
+		return true;
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+		if (root->simple_rel_array[i] != NULL &&
+			stock_is_unsupervised(root->simple_rel_array[i]))
+			return true;
+	return false;
+}
+
+/*
+ * Before version 17, PostgreSQL shows a join to no extension or wrapper if it has a gate:
+ * a condition that reads no column.  Their plans would silently lack that condition. Ours
+ * evaluate it, so we make the search believe that the query has no gates.  The flag is
+ * only a shortcut for that test and for createplan.c, which runs after it is restored.
+ */
+static RelOptInfo *
+on_join_search(PlannerInfo *root, int levels, List *initial_rels)
+{
+	bool has_gates = root->hasPseudoConstantQuals;
+	RelOptInfo *result;
+
+	if (has_gates && join_opt_settings.enabled && !others_offer_joins(root))
+		root->hasPseudoConstantQuals = false;
+	if (next_search_hook)
+		result = next_search_hook(root, levels, initial_rels);
+	else if (enable_geqo && levels >= geqo_threshold)
+		result = geqo(root, levels, initial_rels);
+	else
+		result = standard_join_search(root, levels, initial_rels);
+	root->hasPseudoConstantQuals |= has_gates;
+	return result;
 }
 
 static void
@@ -212,4 +255,9 @@ planner_init(void)
 	set_join_pathlist_hook = on_join;
 	next_upper_hook = create_upper_paths_hook;
 	create_upper_paths_hook = on_upper_relation;
+	if (!COMPAT_HOOK_SEES_GATED_JOINS)
+	{
+		next_search_hook = join_search_hook;
+		join_search_hook = on_join_search;
+	}
 }

@@ -71,6 +71,14 @@ def test_its_rows_can_join_those_of_a_worker(db):
     assert "join_opt" not in remote_statements(db, 1, run)
 
 
+def test_its_joins_keep_a_condition_that_reads_no_column(db):
+    """Before version 17 postgres_fdw would lose it, if it were shown the join."""
+    db.create_foreign("clicks", "id int, person int", CLICKS, worker=1)
+    query = """SELECT count(*) FROM clicks a JOIN clicks b USING (id)
+        WHERE now() < '2001-01-01'"""
+    assert db.coordinator.value(query) == 0
+
+
 @pytest.mark.parametrize("workers", [[1], [0, 1]], ids=["whole", "one shard"])
 def test_the_reason_has_the_call_that_takes_it_in(db, workers):
     session, query = db.coordinator, QUERIES[0]

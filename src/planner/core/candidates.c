@@ -120,6 +120,18 @@ candidates_add(RelOptInfo *rel, Candidate *candidate)
 		list_insert_nth(entry->candidates, position, candidate), MAX_CANDIDATES);
 }
 
+void
+candidates_discard(RelOptInfo *rel, const Reason *reason)
+{
+	RelCandidates *entry = candidates_of(rel);
+
+	entry->is_remote = true;
+	entry->candidates = NIL;
+	entry->with_residual = NULL;
+	entry->shared = NULL;
+	entry->reason = reason;
+}
+
 Candidate *
 candidates_best(RelOptInfo *rel)
 {

@@ -12,7 +12,8 @@ typedef struct RelCandidates
 {
 	RelOptInfo *rel;
 	bool is_remote;			  /* it reads a postgres_fdw table */
-	bool repriced;			  /* its stock paths have the costs of cost.c */
+	bool is_shard;			  /* it is a foreign table on a worker */
+	bool is_adjusted;		  /* of a join: hooks.c has seen to postgres_fdw's paths */
 	List *candidates;		  /* the best first; none has a residual */
 	Cost ceiling;			  /* the cost of the best candidate plus a shuffle of it */
 	Candidate *with_residual; /* the best of those that have one */
@@ -35,6 +36,9 @@ extern RelCandidates *candidates_peek(RelOptInfo *rel);
 
 /* Keeps the candidate, unless the relation has one that is as good for every use. */
 extern void candidates_add(RelOptInfo *rel, Candidate *candidate);
+
+/* Drops all of the relation's candidates, for this reason. */
+extern void candidates_discard(RelOptInfo *rel, const Reason *reason);
 
 /* Is a candidate of at least this cost so dear that no placement could save it? */
 extern bool candidates_rule_out(const RelCandidates *entry, const Candidate *candidate);

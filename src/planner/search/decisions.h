@@ -7,7 +7,10 @@
 
 #include "nodes/pathnodes.h"
 
-/* Notes a fallback for each join of this query level that the chosen path has here. */
+/*
+ * Notes a fallback for each join of remote tables that the chosen path does the stock
+ * way.
+ */
 extern void decisions_log(PlannerInfo *root, RelOptInfo *final);
 
 #endif

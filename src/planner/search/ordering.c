@@ -46,7 +46,10 @@ add_sort_key(Candidate *sort, SortGroupClause *clause)
 		   sort_is_shippable(exprType(expr), collation, clause->sortop, &sort->needs);
 }
 
-/* Brings equal keys together and sorts them; NULL if the workers' order could differ. */
+/*
+ * Brings rows with equal keys together and sorts them.  Returns NULL if the workers
+ * might group or order them differently from the coordinator.
+ */
 static Candidate *
 make_sorted(CandidateKind kind, Candidate *input, List *key_clauses, List *order_clauses)
 {
@@ -114,7 +117,10 @@ add_windows(PlannerInfo *root, Candidate *candidate)
 		if (candidate == NULL)
 			return NULL;
 
-		/* The query around this one may no longer apply them itself. */
+		/*
+		 * PostgreSQL may have moved conditions of the outer query into this window, and
+		 * no longer apply them there.  So the candidate must apply them.
+		 */
 		conditions = list_concat(conditions, compat_run_conditions(clause, functions));
 	}
 	return candidate_filter(candidate, conditions, candidate->rows * DEFAULT_INEQ_SEL);
@@ -159,7 +165,9 @@ ordering_add_distinct_on(PlannerInfo *root, RelOptInfo *input, RelOptInfo *outpu
 	path_offer_best(output, root->upper_targets[UPPERREL_DISTINCT]);
 }
 
-/* LIMIT plus OFFSET, or NULL if that is no limit or cannot be told. */
+/*
+ * Returns LIMIT plus OFFSET, or NULL if there is no limit or it cannot be computed now.
+ */
 static Node *
 rows_needed(const Query *query, double *estimate)
 {
@@ -175,7 +183,9 @@ rows_needed(const Query *query, double *estimate)
 	if (offset != NULL && !IsA(offset, Const))
 		return NULL;
 
-	/* The coordinator reports a negative one before it asks for a row. */
+	/*
+	 * A negative limit needs no check: the coordinator raises that error before we run.
+	 */
 	if (count->constisnull ||
 		pg_add_s64_overflow(
 			DatumGetInt64(count->constvalue),
@@ -187,7 +197,7 @@ rows_needed(const Query *query, double *estimate)
 	return (Node *) count;
 }
 
-/* Each worker's first rows, among which are the first rows of all. */
+/* Keeps each worker's first rows.  The first rows of the whole result are among those. */
 static Candidate *
 top_of_each_worker(PlannerInfo *root, Candidate *input)
 {
@@ -241,14 +251,20 @@ ordering_add_top_rows(PlannerInfo *root, RelOptInfo *input, RelOptInfo *ordered)
 	path_offer(ordered, path, top);
 }
 
-/* The whole of LIMIT and OFFSET on one worker, for the query around this one. */
+/*
+ * Applies LIMIT and OFFSET exactly, on one worker, so that the outer query can go on
+ * there.
+ */
 static Candidate *
 limit_on_one_worker(PlannerInfo *root, Candidate *input, double rows)
 {
 	Candidate *top = top_of_each_worker(root, input);
 	Candidate *limited;
 
-	/* With LIMIT 0 nothing below may run, and the stages below a worker's LIMIT would. */
+	/*
+	 * Under LIMIT 0, PostgreSQL runs nothing, and so raises no error.  We would still
+	 * run the stages below the worker's LIMIT.
+	 */
 	if (top == NULL ||
 		(IsA(root->parse->limitCount, Const) &&
 		 DatumGetInt64(((Const *) root->parse->limitCount)->constvalue) == 0))

@@ -66,15 +66,7 @@ path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 	problem = workers_confirm(candidate);
 	if (problem != NULL)
 	{
-		RelCandidates *entry = candidates_of(rel);
-
-		*entry = (RelCandidates){rel,
-								 true,
-								 true,
-								 .reason = problem,
-								 .hinted_paths = entry->hinted_paths,
-								 .hinted_weight = entry->hinted_weight,
-								 .is_rebuilding = entry->is_rebuilding};
+		candidates_discard(rel, problem);
 		hint_join_refuse(candidate->hints, problem->detail);
 		return false;
 	}

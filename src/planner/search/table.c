@@ -31,7 +31,7 @@
 #include "planner/search/local.h"
 #include "planner/search/table.h"
 
-/* The live leaves of a table. */
+/* The partitions of a table that hold rows themselves, and have not been pruned. */
 typedef struct Leaves
 {
 	PlannerInfo *root;
@@ -44,11 +44,11 @@ typedef struct Leaves
 	Oid other_server; /* a server that holds one, and is not a worker */
 } Leaves;
 
-/* The leaves are those whose paths were repriced, which saves asking the catalogs. */
+/* The hook for each leaf has noted this, which saves us asking the catalogs again. */
 static bool
 is_shard(RelOptInfo *rel)
 {
-	return candidates_peek(rel) != NULL && candidates_peek(rel)->repriced;
+	return candidates_peek(rel) != NULL && candidates_peek(rel)->is_shard;
 }
 
 static void
@@ -82,7 +82,10 @@ collect_leaves(Leaves *leaves, RelOptInfo *rel)
 		leaves->local_paths = lappend(leaves->local_paths, rel->cheapest_total_path);
 }
 
-/* A child's key columns as those of its parent; NIL if one is an expression. */
+/*
+ * Translates a partition's keys to its parent's columns.  Returns NIL if one is no
+ * column.
+ */
 static List *
 keys_of_parent(PlannerInfo *root, RelOptInfo *child, List *keys)
 {
@@ -117,8 +120,10 @@ merge_child(Placement *common, const Placement *child, List *keys)
 }
 
 /*
- * By the table's own bounds if each partition is on one worker; else by those of the
- * partitions' partitions, if they all agree.  Local leaves are sent to local_worker.
+ * Returns a table's placement.  If each partition is on one worker, the table's own
+ * bounds say where a row is.  Otherwise the bounds of the partitions' partitions do, if
+ * they all agree.  The rows of local partitions count as being on local_worker, where
+ * they are sent.
  */
 static Placement
 place(PlannerInfo *root, RelOptInfo *rel, int local_worker)
@@ -211,7 +216,10 @@ take_stock_filters(Candidate *scan, List *clauses)
 	return others;
 }
 
-/* Puts a step above the scan for what it does not do itself. */
+/*
+ * Puts a candidate above the scan, for the filters and columns that the scan leaves
+ * undone.
+ */
 static const Reason *
 add_selection(Candidate **candidate, RelOptInfo *rel, List *filters)
 {

@@ -106,8 +106,9 @@ may_fail_up_front(Node *node, void *root)
 }
 
 /*
- * The part of a condition that PostgreSQL evaluates only for the rows that reach it.  A
- * value that is compared is not: it is evaluated up front to probe an index, or to prune.
+ * Returns the part of a condition that PostgreSQL evaluates only for the rows that reach
+ * it.  That excludes a value that a column is compared with, which PostgreSQL itself may
+ * evaluate up front, to probe an index or to prune.
  */
 static Node *
 part_for_each_row(Node *condition)
@@ -354,7 +355,9 @@ stock_may_group(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *grouped, Node 
 								  (Node *) list_make2(grouped->reltarget->exprs, having));
 }
 
-/* PostgreSQL evaluates these up front as well. */
+/*
+ * An error in LIMIT or OFFSET needs no care: PostgreSQL evaluates them up front as well.
+ */
 bool
 stock_may_limit(PlannerInfo *root, RelOptInfo *shard)
 {

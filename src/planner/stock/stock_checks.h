@@ -15,7 +15,7 @@ extern bool stock_may_group(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *gr
 							Node *having);
 extern bool stock_may_limit(PlannerInfo *root, RelOptInfo *shard);
 
-/* Those of a shard's RestrictInfos that must be applied on the coordinator. */
+/* Returns those of a shard's RestrictInfos that must be applied on the coordinator. */
 extern List *stock_filters_to_keep(PlannerInfo *root, RelOptInfo *shard, List *filters);
 
 #endif

@@ -15,6 +15,7 @@
 #include "utils/typcache.h"
 
 #include "base/compat.h"
+#include "base/join_rules.h"
 #include "planner/core/attempt.h"
 #include "planner/core/shards.h"
 #include "planner/stock/stock_checks.h"
@@ -31,7 +32,10 @@ typedef struct GuardedRoutine
 
 static get_relation_info_hook_type next_info_hook;
 
-/* postgres_fdw sends no IS TRUE, which as a filter means the same as its operand. */
+/*
+ * Keeps postgres_fdw from sending these filters, by wrapping each in IS TRUE.  That does
+ * not change what a filter means, and postgres_fdw never sends it.
+ */
 static void
 disguise(List *filters)
 {
@@ -62,7 +66,9 @@ undisguise(List *filters)
 	}
 }
 
-/* postgres_fdw sorts the table's own filters now, and remembers where each one goes. */
+/*
+ * Here postgres_fdw decides which of the table's filters it will send, and remembers it.
+ */
 static void
 on_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
@@ -97,7 +103,10 @@ on_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	guard_of(rel)->stock.GetForeignPaths(root, rel, table);
 	forget_unsafe_orders(root, rel);
 
-	/* Such a path was priced as a lookup, and would read the table for each outer row. */
+	/*
+	 * A parameterized path is priced as if the worker applied the join's conditions.  If
+	 * we keep one of them here, it would fetch the whole table for each outer row.
+	 */
 	foreach (cell, rel->pathlist)
 	{
 		Path *path = lfirst(cell);
@@ -108,7 +117,7 @@ on_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	}
 }
 
-/* The conditions of a lookup are sorted only now. */
+/* postgres_fdw decides only now which conditions of a parameterized path it will send. */
 static ForeignScan *
 on_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *tlist,
 		List *clauses, Plan *outer)
@@ -136,6 +145,14 @@ has_constrained_column(RelOptInfo *padded)
 	return false;
 }
 
+static bool
+pads_constrained_column(JoinType type, RelOptInfo *outer, RelOptInfo *inner)
+{
+	return join_is_known(type) &&
+		   ((join_pads(type, 0) && has_constrained_column(outer)) ||
+			(join_pads(type, 1) && has_constrained_column(inner)));
+}
+
 static void
 on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner,
 			  JoinType type, JoinPathExtraData *extra)
@@ -145,14 +162,18 @@ on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo 
 	/* postgres_fdw considers a join once, whichever pair of inputs comes first. */
 	if (rel->fdw_private != NULL)
 		return;
-	if (((type == JOIN_LEFT || type == JOIN_FULL) && has_constrained_column(inner)) ||
-		((type == JOIN_RIGHT || type == JOIN_FULL) && has_constrained_column(outer)))
+	if (type == JOIN_RIGHT ? pads_constrained_column(JOIN_LEFT, inner, outer)
+						   : pads_constrained_column(type, outer, inner))
 		return;
 	foreach (cell, extra->restrictlist)
 	{
-		Node *condition = (Node *) lfirst_node(RestrictInfo, cell)->clause;
+		RestrictInfo *condition = lfirst(cell);
 
-		if (!stock_may_join(root, guard_of(rel)->shard, condition))
+		/* Before 17 postgres_fdw would lose a gate.  It is hooks.c that lets one get
+		 * here. */
+		if (condition->pseudoconstant && !COMPAT_HOOK_SEES_GATED_JOINS)
+			return;
+		if (!stock_may_join(root, guard_of(rel)->shard, (Node *) condition->clause))
 			return;
 	}
 	guard_of(rel)->stock.GetForeignJoinPaths(root, rel, outer, inner, type, extra);
@@ -160,12 +181,12 @@ on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo 
 }
 
 static bool
-may_push_down(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+may_push_down(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 			  RelOptInfo *output, void *extra)
 {
 	RelOptInfo *shard = guard_of(output)->shard;
 
-	switch (stage)
+	switch (kind)
 	{
 		case UPPERREL_GROUP_AGG:
 			return stock_may_group(root, shard, output,
@@ -180,15 +201,18 @@ may_push_down(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 }
 
 static void
-on_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+on_upper_paths(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 			   RelOptInfo *output, void *extra)
 {
 	/* postgres_fdw builds only on what it has planned itself. */
-	if (input->fdw_private != NULL && may_push_down(root, stage, input, output, extra))
-		guard_of(output)->stock.GetForeignUpperPaths(root, stage, input, output, extra);
+	if (input->fdw_private != NULL && may_push_down(root, kind, input, output, extra))
+		guard_of(output)->stock.GetForeignUpperPaths(root, kind, input, output, extra);
 }
 
-/* Otherwise the new values are computed here, and written a row at a time. */
+/*
+ * Lets postgres_fdw send an UPDATE whole only if the worker computes the same new
+ * values.  If not, they are computed here, and written a row at a time.
+ */
 static bool
 on_direct_modify(PlannerInfo *root, ModifyTable *plan, Index relation, int subplan)
 {
@@ -227,6 +251,13 @@ on_relation_info(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 	guard->routine.GetForeignUpperPaths = on_upper_paths;
 	guard->routine.PlanDirectModify = on_direct_modify;
 	rel->fdwroutine = &guard->routine;
+}
+
+bool
+stock_is_unsupervised(RelOptInfo *rel)
+{
+	return rel->fdwroutine != NULL && rel->fdwroutine->GetForeignJoinPaths != NULL &&
+		   rel->fdwroutine->GetForeignJoinPaths != on_join_paths;
 }
 
 void

@@ -14,7 +14,13 @@
 
 extern void stock_init(void);
 
-/* For a table of any server, once its paths have been made. */
+/* Is it a foreign table whose wrapper may offer joins that we do not get to check? */
+extern bool stock_is_unsupervised(RelOptInfo *rel);
+
+/*
+ * In an attempt whose subqueries have become joins, keeps postgres_fdw from grouping or
+ * sorting.  Takes a table or a join on any server, once postgres_fdw has made its paths.
+ */
 extern void stock_restrict_rewritten(RelOptInfo *rel);
 
 #endif
