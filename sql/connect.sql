@@ -13,6 +13,7 @@ FROM (VALUES ('SELECT count(*), max(a.t || b.t) FROM big a JOIN big b USING (k)'
 
 SET search_path = three, public;
 SET join_opt.strategy = shuffle;
+SET join_opt.direct_threshold = 0;
 
 -- The coordinator relays.
 TABLE transport;
@@ -27,6 +28,7 @@ TABLE transport;
 \connect
 SET search_path = three, public;
 SET join_opt.strategy = shuffle;
+SET join_opt.direct_threshold = 0;
 TABLE transport;
 
 -- It can be run again.

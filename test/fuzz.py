@@ -215,7 +215,9 @@ def _function_call(rng: random.Random, _requests: list[Request]) -> Call:
         return rng.choice([column[0], f"NULL::{column[1]}", "id", "hashed_0", "'a'"])
 
     ticket = rng.randbytes(rng.choice([0, 19, 20, 20, 20, 21]))
-    extents = bytearray(struct.pack(">ii" + "iiqq" * 2, 6, 2, *range(8)))
+    extents = bytearray(
+        struct.pack(">iiiiii" + "iiqq" * 2, 6, 1, 1, 0, 0, 2, *range(8))
+    )
     _damage(rng, extents, range(len(extents)))
     keys = rng.choice(
         ["NULL", "'{}'", "'{{1,2},{3,4}}'", "'{1,NULL}'"]
@@ -223,7 +225,6 @@ def _function_call(rng: random.Random, _requests: list[Request]) -> Call:
     )
     calls: list[Call] = [
         ("fetch_blocks(%s, %s)", [ticket, bytes(extents)]),
-        (f"deliver_blocks(%s, %s, {number()})", [ticket, ticket]),
         (f"as_declared({value()}, {value()})", []),
         (f"narrow({value()}, {value()}, {keys})", []),
         (f"at_most_one({number()})", []),

@@ -14,9 +14,6 @@ AS 'MODULE_PATHNAME', 'join_opt_analyze_shard' LANGUAGE C STRICT VOLATILE;
 CREATE OR REPLACE FUNCTION fetch_blocks(ticket bytea, extents bytea) RETURNS bytea
 AS 'MODULE_PATHNAME', 'join_opt_fetch_blocks' LANGUAGE C STRICT VOLATILE;
 
-CREATE OR REPLACE FUNCTION deliver_blocks(ticket bytea, blocks bytea, start bigint) RETURNS void
-AS 'MODULE_PATHNAME', 'join_opt_deliver_blocks' LANGUAGE C STRICT VOLATILE;
-
 -- Internal: what the SQL of a stage is written with
 
 CREATE OR REPLACE FUNCTION exchange() RETURNS SETOF record

@@ -59,13 +59,14 @@ DECLARE
 			'extension', (SELECT extversion FROM pg_extension WHERE extname = 'join_opt'),
 			'is_superuser', current_setting('is_superuser')::bool,
 			'encoding', getdatabaseencoding(),
+			'limit', current_setting('max_connections')::int,
 			'allowed', current_setting('max_connections')::int
 				- current_setting('superuser_reserved_connections')::int,
 			'used', (SELECT sum(numbackends) - 1 FROM pg_stat_database)) $sql$;
 	there constant json := join_opt._on_server(worker, question)::json;
 	free constant int := (there ->> 'allowed')::int - (there ->> 'used')::int;
-	-- A session's own, and a data connection from the coordinator and from each peer.
-	per_session constant int := (SELECT count(*) + 1 FROM join_opt._servers() WHERE is_worker);
+	-- Two sessions with a data connection each, and the tenth that those leave free.
+	needed constant int := 4 + greatest((there ->> 'limit')::int / 10, 1);
 	here constant json := join_opt._here(question)::json;
 	collation_difference constant text := CASE WHEN (there ->> 'version')::int >= 130000
 		THEN join_opt._collation_difference(worker, '"default"') END;
@@ -85,9 +86,9 @@ BEGIN
 		(collation_difference IS NOT NULL, 'collation', collation_difference,
 			'postgres_fdw filters text there, by that locale. Move its shards with text to other workers, '
 			'or create its database with the coordinator''s locale.'),
-		(free < greatest(2 * per_session, (there ->> 'allowed')::int / 10), 'connections',
-			format('%s of %s are free, and a session may need %s', greatest(free, 0),
-				there ->> 'allowed', per_session),
+		(free < needed, 'connections',
+			format('%s of %s are free, and shuffles need %s', greatest(free, 0),
+				there ->> 'allowed', needed),
 			'Raise max_connections there, or close idle sessions.')
 	) checks(is_wrong, name, detail, remedy) WHERE is_wrong;
 	IF there ->> 'extension' IS DISTINCT FROM here ->> 'extension' THEN
@@ -96,8 +97,8 @@ BEGIN
 
 	RETURN QUERY SELECT 'peers', format('%s cannot reach %s: %s', origin, peer, problem),
 		join_opt._connecting(ARRAY[worker, peer]) || ' -- after checking pg_hba.conf and the addresses'
-	FROM (SELECT 'the coordinator', name, join_opt._link_problem(join_opt._link_name(id, false))
-			FROM join_opt._servers() WHERE name = worker
+	FROM (SELECT 'its peers', name, 'it has no link'
+			FROM join_opt._servers() WHERE name = worker AND NOT is_linked
 			UNION ALL
 			SELECT worker, name, join_opt._on_server(worker,
 				format('SELECT join_opt._link_problem(%L)', join_opt._link_name(id, true)))

@@ -17,6 +17,8 @@ Settings join_opt_settings = {
 	.broadcast_threshold = 10 * 1024,
 	.max_broadcast_size = 1024 * 1024,
 	.broadcast_timeout = 300 * 1000,
+	.direct_threshold = 1024,
+	.max_data_connections = -1,
 	.adaptive = true,
 	.adaptive_broadcast_threshold = -1,
 	.advisory_partition_size = 64 * 1024,
@@ -107,6 +109,22 @@ define_run_time_settings(Settings *s)
 		assign_dynamic_pruning, NULL);
 }
 
+static void
+define_connection_settings(Settings *s)
+{
+	DefineCustomIntVariable(
+		"join_opt.direct_threshold",
+		"Size of the rows for which a data connection is worth opening.",
+		"Smaller exchanges pass through the coordinator.", &s->direct_threshold,
+		s->direct_threshold, 0, INT_MAX, PGC_USERSET, GUC_UNIT_KB | GUC_EXPLAIN, NULL,
+		NULL, NULL);
+	DefineCustomIntVariable(
+		"join_opt.max_data_connections",
+		"Limit on the data connections to this server, of all sessions.",
+		"-1 means a tenth of max_connections.", &s->max_data_connections,
+		s->max_data_connections, -1, INT_MAX, PGC_SIGHUP, 0, NULL, NULL, NULL);
+}
+
 void
 settings_init(void)
 {
@@ -153,6 +171,7 @@ settings_init(void)
 							 &s->log_decisions, s->log_decisions, PGC_USERSET, 0, NULL,
 							 assign_log_decisions, NULL);
 	define_run_time_settings(s);
+	define_connection_settings(s);
 	MarkGUCPrefixReserved("join_opt");
 }
 

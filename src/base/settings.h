@@ -1,7 +1,7 @@
 /*
  * settings.h
- *	  The join_opt.* settings.  Only the coordinator reads them: a worker is told
- *	  what it needs with each stage.
+ *	  The join_opt.* settings.  A worker reads only its own max_data_connections.  The
+ *	  coordinator reads the others, and tells a worker what it needs with each stage.
  */
 #ifndef JOIN_OPT_SETTINGS_H
 #define JOIN_OPT_SETTINGS_H
@@ -41,7 +41,9 @@ typedef struct Settings
 	int max_broadcast_size;	 /* kB */
 	int broadcast_timeout;	 /* ms, or 0 */
 	int shuffle_partitions;
-	int compression; /* a Compression */
+	int compression;		  /* a Compression */
+	int direct_threshold;	  /* kB */
+	int max_data_connections; /* or -1 */
 	bool adaptive;
 	int adaptive_broadcast_threshold; /* kB, or -1 */
 	int advisory_partition_size;	  /* kB */

@@ -27,11 +27,10 @@ static int64 bytes_on_disk = 0;
 
 /* Hashed, since directory listings and log_temp_files show the name. */
 char *
-spool_prefix(const Ticket *ticket, SpoolAccess access)
+spool_prefix(const Ticket *ticket)
 {
 	char directory[MAXPGPATH];
-	Secret name = secret_derive(ticket->token, sizeof(ticket->token),
-								access == SPOOL_FETCH ? "fetch" : "deliver");
+	Secret name = secret_derive(ticket->token, sizeof(ticket->token), "fetch");
 
 	TempTablespacePath(directory, ticket->tablespace);
 	return psprintf("%s/%s_join_opt_%.32s", directory, PG_TEMP_FILE_PREFIX,
@@ -129,8 +128,7 @@ move_to_disk(Spool *spool)
 	spool->ticket.tablespace = GetNextTempTableSpace();
 	if (!OidIsValid(spool->ticket.tablespace))
 		spool->ticket.tablespace = MyDatabaseTableSpace;
-	spool->prefix =
-		MemoryContextStrdup(spool->context, spool_prefix(&spool->ticket, spool->access));
+	spool->prefix = MemoryContextStrdup(spool->context, spool_prefix(&spool->ticket));
 
 	/* Usually it is there; any other failure shows when the file is opened. */
 	TempTablespacePath(directory, spool->ticket.tablespace);
@@ -171,7 +169,7 @@ spool_create_inbox(int64 size)
 {
 	Spool *spool = spool_create(1, 0);
 
-	spool->access = SPOOL_DELIVER;
+	spool->is_inbox = true;
 	move_to_disk(spool);
 	if (size > 0)
 		extend_file(spool, 0, size - 1, "", 1);

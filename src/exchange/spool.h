@@ -13,19 +13,12 @@
 #include "lib/stringinfo.h"
 #include "nodes/pg_list.h"
 
-/* Lets another backend reach a spool's files.  Unguessable, and never shown. */
+/* A ticket lets another backend read a spool's files.  It is random, and never shown. */
 typedef struct Ticket
 {
 	uint8 token[16];
 	Oid tablespace;
 } Ticket;
-
-/* What a ticket allows.  It is part of the file name, so it cannot be swapped. */
-typedef enum SpoolAccess
-{
-	SPOOL_FETCH,
-	SPOOL_DELIVER
-} SpoolAccess;
 
 typedef struct SpoolPart
 {
@@ -40,7 +33,7 @@ typedef struct Spool
 	MemoryContextCallback cleanup;
 	Ticket ticket; /* set once the spool is on disk */
 	char *prefix;  /* of the files' paths; NULL while in memory */
-	SpoolAccess access;
+	bool is_inbox; /* its bytes may be overwritten */
 	int64 memory_left;
 	bool is_guest; /* it appends to another's files, which it leaves behind */
 	int nparts;
@@ -57,7 +50,7 @@ typedef struct Segment
 
 extern Spool *spool_create(int nparts, int64 memory_limit);
 
-/* A spool of one part and a fixed size, for the holder of its ticket to fill. */
+/* Makes a spool of one part and a fixed size, to be filled by segment_overwrite(). */
 extern Spool *spool_create_inbox(int64 size);
 
 /*
@@ -76,7 +69,7 @@ extern Segment *spool_segment(const Spool *spool, int part);
 extern Segment *spool_promise(Spool *spool, int part, int64 size);
 
 /* The prefix that a ticket leads to, and a part under it; an error if there is none. */
-extern char *spool_prefix(const Ticket *ticket, SpoolAccess access);
+extern char *spool_prefix(const Ticket *ticket);
 extern Segment *spool_find(const char *prefix, int part);
 
 extern void segment_read(const Segment *segment, int64 offset, void *data, int64 size);

@@ -12,7 +12,7 @@
 extern Call *channel_new_call(Run *run, int worker, RequestKind kind, void *owner);
 extern void channel_call(Run *run, List *calls);
 
-/* Returns why the control channel had to stand in for the data channel, or NULL. */
-extern char *channel_transfer(Run *run, List *transfers, List *workers);
+/* Carries out the Transfers on the control channel, each with its worker. */
+extern void channel_transfer(Run *run, List *transfers, List *workers);
 
 #endif

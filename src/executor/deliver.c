@@ -45,13 +45,40 @@ deliver(void *argument)
 	if (shared != NULL && shared->reusable_inputs != NULL)
 		delivery->inputs = reuse_inputs(run, exchange, shared->reusable_inputs);
 	else
-		delivery->inputs =
-			move_to_workers(run, &progress->route, &progress->outputs, delivery->workers,
-							progress->route.kind == STEP_SHUFFLE && reuse_id == 0);
+		delivery->inputs = move_to_workers(run, &progress->route, &progress->outputs,
+										   delivery->workers, PULL_BEFORE_STAGE);
 	if (shared != NULL &&
 		list_difference_int(exchange->workers, delivery->workers) == NIL)
 		shared->reusable_inputs = delivery->inputs;
 	run_add_time(run, delivery->exchange, start);
+}
+
+/* The shuffles of a stage go together, and the stage can run while it pulls them. */
+static void
+deliver_shuffles(Run *run, List *deliveries, List *workers)
+{
+	Move *moves = palloc(list_length(deliveries) * sizeof(Move));
+	List *all = NIL;
+	instr_time start;
+	ListCell *cell;
+
+	INSTR_TIME_SET_CURRENT(start);
+	foreach (cell, deliveries)
+	{
+		ExchangeRun *progress = run_exchange(run, ((Delivery *) lfirst(cell))->exchange);
+		Move *move = &moves[foreach_current_index(cell)];
+
+		*move = (Move){&progress->route, &progress->outputs};
+		all = lappend(all, move);
+	}
+	move_together(run, all, workers, PULL_DURING_STAGE);
+	foreach (cell, deliveries)
+	{
+		Delivery *delivery = lfirst(cell);
+
+		delivery->inputs = moves[foreach_current_index(cell)].inputs;
+		run_add_time(run, delivery->exchange, start);
+	}
 }
 
 List *
@@ -59,6 +86,7 @@ deliver_inputs(Run *run, List *members, List *workers)
 {
 	int64 broadcast_bytes = 0;
 	List *deliveries = NIL;
+	List *shuffles = NIL;
 	ListCell *cell;
 
 	foreach (cell, members)
@@ -79,10 +107,15 @@ deliver_inputs(Run *run, List *members, List *workers)
 		if (run_kind(run, step) == STEP_BROADCAST)
 			limits_run_broadcast(deliver, delivery,
 								 &run_exchange(run, step)->broadcast_ms);
+		else if (run_kind(run, step) == STEP_SHUFFLE &&
+				 step_exchange(step)->reuse_id == 0)
+			shuffles = lappend(shuffles, delivery);
 		else
 			deliver(delivery);
 		deliveries = lappend(deliveries, delivery);
 	}
+	if (shuffles != NIL)
+		deliver_shuffles(run, shuffles, workers);
 	return deliveries;
 }
 
@@ -126,8 +159,8 @@ deliver_again(List *deliveries, List *workers)
 		}
 		if (lacking == NIL)
 			continue;
-		inputs =
-			move_to_workers(run, &progress->route, &progress->outputs, lacking, false);
+		inputs = move_to_workers(run, &progress->route, &progress->outputs, lacking,
+								 PULL_AGAIN);
 		foreach (worker, lacking)
 			delivery->inputs[lfirst_int(worker)] = inputs[lfirst_int(worker)];
 	}

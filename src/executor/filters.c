@@ -176,7 +176,7 @@ merge_slices(Run *run, List *parts)
 		spread.workers =
 			lappend_int(spread.workers, ((Output *) list_nth(parts, i))->worker);
 	spread.bucket_workers = spread.workers;
-	inputs = move_to_workers(run, &spread, &parts, spread.workers, false);
+	inputs = move_to_workers(run, &spread, &parts, spread.workers, PULL_BEFORE_STAGE);
 	foreach (worker, spread.workers)
 	{
 		Call *call =
@@ -217,7 +217,7 @@ filters_deliver(Run *run, const Step *exchange, List *workers)
 		if (progress->filter_slices == NIL)
 			progress->filter_slices = merge_slices(run, progress->filter_parts);
 		inputs = lappend(inputs, move_to_workers(run, &copy, &progress->filter_slices,
-												 workers, false));
+												 workers, PULL_BEFORE_STAGE));
 		foreach (worker, workers)
 			((StageInput *) llast(inputs))[lfirst_int(worker)].step = source;
 		run_stats(run, exchange)->was_filtered = true;

@@ -2,40 +2,22 @@
  * move.c
  *	  Gets an exchange's buckets from their producers to their consumers.
  *
- * A worker's own buckets stay where they are, and it pulls the others from its peers.
- * What it cannot pull, the coordinator downloads, and then uploads along with the rows
- * that it had anyway: its own, and those that came inline.
+ * A worker's own buckets stay where they are.  It pulls the others from its peers, if
+ * they are large enough to be worth the connections; pulls.c sees to that.  All else goes
+ * over the control channel: the coordinator downloads what is small or could not be
+ * pulled, and uploads it along with its own rows and those that came in a stage's reply.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
 #include "base/compat.h"
+#include "exchange/digest.h"
 #include "executor/channel.h"
 #include "executor/move.h"
 #include "executor/output.h"
-#include "executor/seed.h"
-#include "remote/handshake.h"
-#include "remote/link.h"
+#include "executor/pulls.h"
 #include "remote/transfer.h"
-
-/* What one consumer needs of one output. */
-typedef struct Share
-{
-	int consumer;
-	Output *output;
-	List *extents;
-} Share;
-
-typedef struct Move
-{
-	Run *run;
-	const Route *route;
-	StageInput *inputs; /* by worker */
-	bool overlaps;		/* pulls are left to the stage, which runs meanwhile */
-	List *pulled;		/* of Share */
-	List *sent;			/* likewise, by the coordinator */
-} Move;
 
 static StepStats *
 stats_of(const Move *move)
@@ -81,15 +63,13 @@ goes_to(const Route *route, const Output *output, int bucket, int consumer)
 	return place == consumer || place == BUCKET_EVERYWHERE;
 }
 
+/* Adds the share's rows to *rows. */
 static Share *
 find_share(Move *move, Output *output, int consumer, int64 *rows)
 {
+	Share *share = palloc(sizeof(Share));
 
-	Share *share = palloc0(sizeof(Share));
-
-	share->consumer = consumer;
-	share->output = output;
-
+	*share = (Share){move, consumer, output};
 	for (int bucket = 0; bucket < list_length(output->buckets); bucket++)
 	{
 		BucketSize *size = output_bucket(output, bucket);
@@ -103,14 +83,20 @@ find_share(Move *move, Output *output, int consumer, int64 *rows)
 	return share;
 }
 
-static void
-sort_shares(Move *move, List *outputs, int consumer)
+/* Sees to the shares that stay or that only the coordinator can send; returns the rest.
+ */
+static List *
+sort_shares(Move *move, int consumer)
 {
 	StageInput *input = &move->inputs[consumer];
+	List *pullable = NIL;
 	ListCell *cell;
 
+	/* A stage may also run on a worker to which this input gives no rows. */
 	input->step = move->route->step;
-	foreach (cell, outputs)
+	if (!list_member_int(move->route->workers, consumer))
+		return NIL;
+	foreach (cell, *move->outputs)
 	{
 		Output *output = lfirst(cell);
 		Share *share = find_share(move, output, consumer, &input->rows);
@@ -120,117 +106,39 @@ sort_shares(Move *move, List *outputs, int consumer)
 		if (output->spool.id == 0 || run_worker(move->run, consumer)->is_plain)
 			move->sent = lappend(move->sent, share);
 		else if (output->worker != consumer)
-			move->pulled = lappend(move->pulled, share);
+			pullable = lappend(pullable, share);
 		else
-		{
 			input->extents = list_concat(input->extents, share->extents);
-			note_transport(move, TRANSPORT_DIRECT, NULL);
-		}
 	}
 	stats_of(move)->worker_rows[consumer] += input->rows;
-}
-
-static Call *
-make_pull_call(Move *move, int consumer)
-{
-	const Worker *worker = run_worker(move->run, consumer);
-	Call *call = control_new_call(worker, REQUEST_PULL, NIL);
-	ListCell *cell;
-
-	foreach (cell, move->pulled)
-	{
-		Share *share = lfirst(cell);
-		Pull *pull;
-
-		if (share->consumer != consumer)
-			continue;
-		pull = palloc(sizeof(Pull));
-		pull->link =
-			link_name(run_worker(move->run, share->output->worker)->server, LINK_OF_PEER);
-		pull->ticket = secret_seal(&handshake_facts(worker)->sealing_key,
-								   &share->output->spool.ticket, sizeof(Ticket));
-		pull->extents = share->extents;
-		call->request.pulls = lappend(call->request.pulls, pull);
-		call->owner = lappend(call->owner, share);
-	}
-	return call;
+	return pullable;
 }
 
 static void
-record_pull(Move *move, Share *share, const Pulled *pulled)
+record_pull(Share *share)
 {
+	Move *move = share->move;
 	StageInput *input = &move->inputs[share->consumer];
-	Run *run = move->run;
+	int64 size = extents_size(share->extents);
 
-	if (pulled->failure != NULL)
+	if (share->pull != NULL)
+		input->pulls = lappend(input->pulls, share->pull);
+	else if (share->spool != 0)
 	{
-		note_transport(move, TRANSPORT_RELAY,
-					   psprintf("server \"%s\" cannot pull from \"%s\": %s",
-								worker_name(run_worker(run, share->consumer)),
-								worker_name(run_worker(run, share->output->worker)),
-								pulled->failure));
+		input->extents = lappend(input->extents, whole_part(share->spool, 0, size));
+		move->run->state->peer_bytes += size;
+	}
+	else
 		move->sent = lappend(move->sent, share);
-		return;
-	}
-	note_transport(move, TRANSPORT_DIRECT, NULL);
-	input->extents = lappend(input->extents,
-							 whole_part(pulled->spool, 0, extents_size(share->extents)));
-	run->state->peer_bytes += extents_size(share->extents);
+
+	if (share->failure != NULL)
+		note_transport(move, TRANSPORT_RELAY, share->failure);
+	else if (share->pull != NULL || share->spool != 0)
+		note_transport(move, TRANSPORT_DIRECT, NULL);
 }
 
-static void
-pull_shares(Move *move, List *consumers)
-{
-	List *calls = NIL;
-	ListCell *cell;
-
-	if (move->pulled == NIL)
-		return;
-
-	/* A cached plan may outlive what the session knew of the workers. */
-	handshake_meet(move->run->workers);
-	foreach (cell, consumers)
-	{
-		Call *call = make_pull_call(move, lfirst_int(cell));
-
-		if (call->request.pulls != NIL && move->overlaps)
-		{
-			move->inputs[lfirst_int(cell)].pulls = call->request.pulls;
-			note_transport(move, TRANSPORT_DIRECT, NULL);
-		}
-		else if (call->request.pulls != NIL)
-			calls = lappend(calls, call);
-	}
-	channel_call(move->run, calls);
-
-	foreach (cell, calls)
-	{
-		Call *call = lfirst(cell);
-		ListCell *share;
-		ListCell *pulled;
-
-		wire_require(list_length(call->reply.pulled) == list_length(call->owner));
-		forboth (share, (List *) call->owner, pulled, call->reply.pulled)
-			record_pull(move, lfirst(share), lfirst(pulled));
-	}
-}
-
-static char *
-coordinator_link(Move *move, int worker)
-{
-	return link_name(run_worker(move->run, worker)->server, LINK_OF_COORDINATOR);
-}
-
-static void
-run_transfers(Move *move, List *transfers, List *workers)
-{
-	char *failure = channel_transfer(move->run, transfers, workers);
-
-	if (transfers != NIL)
-		note_transport(move, failure ? TRANSPORT_RELAY : TRANSPORT_DIRECT, failure);
-}
-
-/* The extents of an output that the coordinator has to send on, each once. */
+/* Returns the extents of an output that the coordinator must send on but lacks, each
+ * once. */
 static List *
 extents_to_download(Move *move, const Output *output)
 {
@@ -259,30 +167,34 @@ extents_to_download(Move *move, const Output *output)
 }
 
 static void
-download_shares(Move *move, List *outputs)
+download_shares(Run *run, List *moves)
 {
-	int64 memory = work_mem * INT64CONST(1024) / Max(list_length(outputs), 1);
 	List *transfers = NIL;
 	List *workers = NIL;
 	List *sources = NIL;
 	ListCell *cell;
 	ListCell *source;
 
-	foreach (cell, outputs)
+	foreach (cell, moves)
 	{
-		Output *output = lfirst(cell);
-		List *extents = extents_to_download(move, output);
+		Move *move = lfirst(cell);
 
-		if (extents == NIL)
-			continue;
-		transfers = lappend(
-			transfers,
-			transfer_download(coordinator_link(move, output->worker), output->spool,
-							  extents, spool_create(list_length(extents), memory)));
-		workers = lappend_int(workers, output->worker);
-		sources = lappend(sources, output);
+		foreach (source, *move->outputs)
+		{
+			Output *output = lfirst(source);
+			List *extents = extents_to_download(move, output);
+			int64 memory = work_mem * INT64CONST(1024) / list_length(*move->outputs);
+
+			if (extents == NIL)
+				continue;
+			transfers = lappend(
+				transfers,
+				transfer_download(extents, spool_create(list_length(extents), memory)));
+			workers = lappend_int(workers, output->worker);
+			sources = lappend(sources, output);
+		}
 	}
-	run_transfers(move, transfers, workers);
+	channel_transfer(run, transfers, workers);
 
 	forboth (cell, transfers, source, sources)
 	{
@@ -314,8 +226,37 @@ segments_for(Move *move, int consumer)
 	return segments;
 }
 
+/* Puts few enough rows into the stage's request, or returns a call that opens an inbox.
+ */
+static Call *
+prepare_upload(Move *move, int consumer)
+{
+	StageInput *input = &move->inputs[consumer];
+	List *segments = segments_for(move, consumer);
+	int64 size = segments_size(segments);
+	Call *call;
+
+	if (run_worker(move->run, consumer)->is_plain)
+	{
+		input->segments = segments;
+		note_transport(move, TRANSPORT_TEXT, NULL);
+		return NULL;
+	}
+	if (size <= (int64) CONTROL_CHUNK_BYTES)
+	{
+		char *data = palloc(size);
+
+		segments_read(segments, 0, data, size);
+		input->blocks = (Bytes){data, (int) size};
+		return NULL;
+	}
+	call = control_new_call(run_worker(move->run, consumer), REQUEST_OPEN, move);
+	call->request.extent.size = size;
+	return call;
+}
+
 static void
-upload_shares(Move *move, List *consumers, int64 inline_limit)
+upload_shares(Run *run, List *moves, List *consumers)
 {
 	List *calls = NIL;
 	List *workers = NIL;
@@ -323,90 +264,165 @@ upload_shares(Move *move, List *consumers, int64 inline_limit)
 	ListCell *cell;
 	ListCell *worker;
 
-	foreach (worker, consumers)
-	{
-		List *segments = segments_for(move, lfirst_int(worker));
-		int64 size = segments_size(segments);
-		Call *call;
-
-		if (run_worker(move->run, lfirst_int(worker))->is_plain)
+	foreach (cell, moves)
+		foreach (worker, consumers)
 		{
-			move->inputs[lfirst_int(worker)].segments = segments;
-			note_transport(move, TRANSPORT_TEXT, NULL);
-			continue;
-		}
-		if (size <= inline_limit)
-		{
-			char *data = palloc(size);
+			Call *call = prepare_upload(lfirst(cell), lfirst_int(worker));
 
-			segments_read(segments, 0, data, size);
-			move->inputs[lfirst_int(worker)].blocks = (Bytes){data, (int) size};
-			continue;
+			if (call == NULL)
+				continue;
+			calls = lappend(calls, call);
+			workers = lappend_int(workers, lfirst_int(worker));
 		}
-		call = control_new_call(run_worker(move->run, lfirst_int(worker)), REQUEST_OPEN,
-								segments);
-		call->request.extent.size = size;
-		calls = lappend(calls, call);
-		workers = lappend_int(workers, lfirst_int(worker));
-	}
-	channel_call(move->run, calls);
+	channel_call(run, calls);
 
 	forboth (cell, calls, worker, workers)
 	{
 		Call *call = lfirst(cell);
+		Move *move = call->owner;
 		StageInput *input = &move->inputs[lfirst_int(worker)];
-		Transfer *transfer = transfer_upload(coordinator_link(move, lfirst_int(worker)),
-											 call->reply.spool, call->owner);
+		Transfer *transfer =
+			transfer_upload(call->reply.spool.id, segments_for(move, lfirst_int(worker)));
 
 		transfers = lappend(transfers, transfer);
 		input->extents = list_concat(input->extents, transfer->extents);
 	}
-	run_transfers(move, transfers, workers);
+	channel_transfer(run, transfers, workers);
 }
 
-/* The coordinator's link is spared: a large broadcast of its own leaves it only once. */
-static void
-seed_if_large(Move *move, List **outputs, List *workers)
+static List *
+add_range(List *extents, const SpoolHandle *inbox, int64 offset, int64 size)
 {
-	int worker = linitial_int(workers);
-	Output *output = *outputs ? linitial(*outputs) : NULL;
-	char *failure;
+	Extent *extent = extents ? llast(extents) : NULL;
 
-	if (move->route->kind != STEP_BROADCAST || output == NULL ||
-		output->worker != COORDINATOR || run_worker(move->run, worker)->is_plain ||
-		outputs_size(*outputs).stored_bytes <= (int64) INLINE_BYTES)
-		return;
-	*outputs = list_make1(seed_broadcast(move->run, output, worker, &failure));
-	note_transport(move, failure ? TRANSPORT_RELAY : TRANSPORT_DIRECT, failure);
+	if (extent != NULL && extent->offset + extent->size == offset)
+	{
+		extent->size += size;
+		return extents;
+	}
+	extent = palloc(sizeof(Extent));
+	*extent = (Extent){.spool = inbox->id, .offset = offset, .size = size};
+	return lappend(extents, extent);
+}
+
+/* Returns the blocks that the worker lacks, and whatever lies past the last digest. */
+static List *
+missing_ranges(const Call *open)
+{
+	List *digests = open->request.digests;
+	BlockDigest *last = llast(digests);
+	int64 end = last->offset + last->size;
+	List *extents = NIL;
+	ListCell *cell;
+
+	foreach (cell, open->reply.missing)
+	{
+		BlockDigest *block;
+
+		wire_require(lfirst_int(cell) < list_length(digests));
+		block = list_nth(digests, lfirst_int(cell));
+		extents = add_range(extents, &open->reply.spool, block->offset, block->size);
+	}
+	return add_range(extents, &open->reply.spool, end, open->request.extent.size - end);
+}
+
+/*
+ * Uploads a broadcast to one worker, and returns the copy there.  Blocks that this worker
+ * still has from an earlier broadcast are not sent at all.
+ */
+static Output *
+seed_broadcast(Run *run, const Output *output, int worker)
+{
+	Call *open = channel_new_call(run, worker, REQUEST_OPEN, NULL);
+	BucketSize *total = palloc(sizeof(BucketSize));
+	Output *seeded = output_create(worker, list_make1(total));
+	Transfer *transfer;
+	Call *cache;
+
+	*total = outputs_size(list_make1(unconstify(Output *, output)));
+	for (int bucket = 0; bucket < list_length(output->buckets); bucket++)
+		seeded->segments[0] = list_concat(seeded->segments[0], output->segments[bucket]);
+
+	open->request.extent.size = total->stored_bytes;
+	open->request.digests = digest_blocks(seeded->segments[0]);
+	channel_call(run, list_make1(open));
+
+	transfer = transfer_upload(open->reply.spool.id, seeded->segments[0]);
+	transfer->extents = missing_ranges(open);
+	channel_transfer(run, list_make1(transfer), list_make1_int(worker));
+
+	cache = channel_new_call(run, worker, REQUEST_CACHE, NULL);
+	cache->request.extent.spool = open->reply.spool.id;
+	channel_call(run, list_make1(cache));
+	seeded->spool = open->reply.spool;
+	return seeded;
+}
+
+/* The coordinator sends a large broadcast of its own only once, for the others to pull.
+ */
+static void
+seed_if_large(Move *move, int worker)
+{
+	Output *output = *move->outputs != NIL ? linitial(*move->outputs) : NULL;
+	int64 small =
+		Max(join_opt_settings.direct_threshold * INT64CONST(1024), (int64) INLINE_BYTES);
+
+	if (move->route->kind == STEP_BROADCAST && output != NULL &&
+		output->worker == COORDINATOR && !run_worker(move->run, worker)->is_plain &&
+		outputs_size(*move->outputs).stored_bytes > small)
+		*move->outputs = list_make1(seed_broadcast(move->run, output, worker));
+}
+
+/* Rows that all stay where they were spooled use no channel, which counts as direct. */
+static void
+note_if_unmoved(Move *move)
+{
+	for (int worker = 0; worker < run_nworkers(move->run); worker++)
+		if (move->sent == NIL && move->inputs[worker].extents != NIL)
+			note_transport(move, TRANSPORT_DIRECT, NULL);
+}
+
+void
+move_together(Run *run, List *moves, List *workers, PullTime time)
+{
+	List *pullable = NIL;
+	ListCell *cell;
+	ListCell *worker;
+
+	foreach (cell, moves)
+	{
+		Move *move = lfirst(cell);
+
+		move->run = run;
+		move->inputs = palloc0(run_nworkers(run) * sizeof(StageInput));
+		seed_if_large(move, linitial_int(workers));
+		foreach (worker, workers)
+			pullable = list_concat(pullable, sort_shares(move, lfirst_int(worker)));
+	}
+	if (pullable != NIL && (time == PULL_AGAIN || pulls_are_worthwhile(run, pullable)))
+		pulls_arrange(run, pullable, time == PULL_DURING_STAGE);
+	foreach (cell, pullable)
+		record_pull(lfirst(cell));
+	foreach (cell, moves)
+		note_if_unmoved(lfirst(cell));
+	download_shares(run, moves);
+	upload_shares(run, moves, workers);
 }
 
 StageInput *
-move_to_workers(Run *run, const Route *route, List **produced, List *workers,
-				bool overlaps)
+move_to_workers(Run *run, const Route *route, List **outputs, List *workers,
+				PullTime time)
 {
-	Move move = {run, route, palloc0(run_nworkers(run) * sizeof(StageInput)), overlaps};
-	List *outputs;
-	ListCell *cell;
+	Move move = {route, outputs};
 
-	seed_if_large(&move, produced, workers);
-	outputs = *produced;
-
-	/* A stage may also run where this input has no rows to give. */
-	foreach (cell, workers)
-		sort_shares(&move,
-					list_member_int(route->workers, lfirst_int(cell)) ? outputs : NIL,
-					lfirst_int(cell));
-	pull_shares(&move, workers);
-	download_shares(&move, outputs);
-	upload_shares(&move, workers,
-				  Min(list_length(outputs) * INLINE_BYTES, CONTROL_CHUNK_BYTES));
+	move_together(run, list_make1(&move), workers, time);
 	return move.inputs;
 }
 
 List *
 move_to_coordinator(Run *run, const Route *route, List *outputs)
 {
-	Move move = {run, route};
+	Move move = {route, &outputs, .run = run};
 	ListCell *cell;
 
 	foreach (cell, outputs)
@@ -416,6 +432,6 @@ move_to_coordinator(Run *run, const Route *route, List *outputs)
 
 		move.sent = lappend(move.sent, find_share(&move, output, COORDINATOR, rows));
 	}
-	download_shares(&move, outputs);
+	download_shares(run, list_make1(&move));
 	return segments_for(&move, COORDINATOR);
 }

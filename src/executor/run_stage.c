@@ -15,6 +15,7 @@
 #include "executor/output.h"
 #include "executor/parameters.h"
 #include "executor/plain.h"
+#include "executor/pulls.h"
 #include "executor/run_stage.h"
 #include "executor/stage_text.h"
 #include "stage/declared.h"
@@ -355,4 +356,5 @@ stage_run_on_workers(Run *run, List *jobs)
 		run_add_time(run, ((Stage *) lfirst(cell))->job->exchange, start);
 		finish_stage(lfirst(cell));
 	}
+	pulls_finish(run);
 }

@@ -91,6 +91,7 @@ typedef struct Run
 	StepRun *steps;	  /* by id */
 	List *parameters; /* of StageParameter */
 	List *own_modes;  /* the user's settings, for evaluating those that are pending */
+	List *seated_pairs;		   /* private to pulls.c */
 	struct Releases *releases; /* private to release.c */
 } Run;
 

@@ -22,10 +22,10 @@ extent_wire(Wire *wire, void *object)
 	wire_size(wire, &extent->size);
 }
 
-void
-extents_wire(Wire *wire, void *object)
+static void
+extents_wire(Wire *wire, List **extents)
 {
-	wire_list(wire, object, sizeof(Extent), extent_wire);
+	wire_list(wire, extents, sizeof(Extent), extent_wire);
 }
 
 int64
@@ -49,13 +49,34 @@ digest_wire(Wire *wire, void *object)
 }
 
 static void
+seat_wire(Wire *wire, void *object)
+{
+	Seat *seat = object;
+
+	wire_id(wire, &seat->number);
+	wire_id(wire, &seat->key);
+	wire_bool(wire, &seat->is_occupied);
+	wire_bool(wire, &seat->is_lasting);
+}
+
+void
+fetch_wire(Wire *wire, void *object)
+{
+	Fetch *fetch = object;
+
+	seat_wire(wire, &fetch->seat);
+	extents_wire(wire, &fetch->extents);
+}
+
+static void
 pull_wire(Wire *wire, void *object)
 {
 	Pull *pull = object;
 
 	wire_string(wire, &pull->link);
+	seat_wire(wire, &pull->seat);
 	wire_raw(wire, &pull->ticket, sizeof(pull->ticket));
-	extents_wire(wire, (void *) &pull->extents);
+	extents_wire(wire, &pull->extents);
 }
 
 static void
@@ -66,7 +87,7 @@ input_wire(Wire *wire, void *object)
 	wire_id(wire, &input->step);
 	wire_size(wire, &input->rows);
 	wire_bytes(wire, &input->blocks);
-	extents_wire(wire, (void *) &input->extents);
+	extents_wire(wire, &input->extents);
 	wire_list(wire, &input->pulls, sizeof(Pull), pull_wire);
 }
 
@@ -144,9 +165,15 @@ request_wire(Wire *wire, void *object)
 		case REQUEST_MERGE:
 			input_wire(wire, &request->slices);
 			break;
-		case REQUEST_OPEN:
-		case REQUEST_PUBLISH:
+		case REQUEST_SEATS:
+			wire_int_list(wire, &request->returned_seats, 1, PG_INT32_MAX);
+			wire_int_list(wire, &request->seat_keys, 0, PG_INT32_MAX);
+			break;
 		case REQUEST_READ:
+			extents_wire(wire, &request->extents);
+			break;
+		case REQUEST_OPEN:
+		case REQUEST_CACHE:
 		case REQUEST_WRITE:
 			extent_wire(wire, &request->extent);
 			wire_bytes(wire, &request->bytes);
@@ -176,6 +203,7 @@ hello_wire(Wire *wire, Hello *hello)
 	wire_string(wire, &hello->collation);
 	wire_string(wire, &hello->database);
 	wire_string(wire, &hello->identity);
+	wire_raw(wire, &hello->instance, sizeof(hello->instance));
 	wire_bool(wire, &hello->is_standby);
 	wire_raw(wire, &hello->sealing_key, sizeof(hello->sealing_key));
 }
@@ -233,9 +261,12 @@ reply_wire(Wire *wire, void *object)
 		case REQUEST_PULL:
 			wire_list(wire, &reply->pulled, sizeof(Pulled), pulled_wire);
 			break;
+		case REQUEST_SEATS:
+			wire_list(wire, &reply->seats, sizeof(Seat), seat_wire);
+			wire_enum(wire, &reply->shortage, SHORTAGE_BY_SETTING);
+			break;
 		case REQUEST_MERGE:
 		case REQUEST_OPEN:
-		case REQUEST_PUBLISH:
 			handle_wire(wire, &reply->spool);
 			wire_int_list(wire, &reply->missing, 0, PG_INT32_MAX);
 			break;

@@ -25,10 +25,11 @@ typedef enum RequestKind
 	REQUEST_PULL,	 /* copy parts of your peers' spools */
 	REQUEST_MERGE,	 /* merge the versions of a key filter's slice */
 	REQUEST_OPEN,	 /* make an inbox */
-	REQUEST_PUBLISH, /* let peers pull a filled inbox, and cache its blocks */
+	REQUEST_CACHE,	 /* cache the blocks of a filled inbox */
 	REQUEST_READ,	 /* return a chunk of a spool */
 	REQUEST_WRITE,	 /* fill a chunk of an inbox */
 	REQUEST_RELEASE, /* nothing but the release that every request carries */
+	REQUEST_SEATS,	 /* grant seats to data connections, and take others back */
 	REQUEST_ADMIT,	 /* make the role that moves blocks */
 	REQUEST_LINK,	 /* store or drop the way to peers */
 	REQUEST_DISMISS	 /* undo the last two */
@@ -42,7 +43,8 @@ typedef struct Hello
 	int platform;	 /* equal where hashes and raw values mean the same */
 	char *collation; /* equal where the default collations are */
 	char *database;
-	char *identity; /* equal where two servers lead to one database */
+	char *identity;	 /* equal where two servers lead to one database */
+	uint64 instance; /* equal for the databases of one running PostgreSQL */
 	bool is_standby;
 	Secret sealing_key;
 } Hello;
@@ -63,9 +65,34 @@ typedef struct SpoolHandle
 	Ticket ticket;
 } SpoolHandle;
 
+/* Leave for one data connection to a server; see worker/seats.c. */
+typedef struct Seat
+{
+	int number;		  /* from 1; 0 if none was granted */
+	int key;		  /* says whose connection it is */
+	bool is_occupied; /* a connection with this key was open when it was granted */
+	bool is_lasting;  /* it may be held during a stage, and its connection stay open */
+} Seat;
+
+/* Why a server grants no more seats. */
+typedef enum Shortage
+{
+	SHORTAGE_OF_FREE_SEATS, /* the only one that passes soon */
+	SHORTAGE_OF_SLOTS,
+	SHORTAGE_BY_SETTING
+} Shortage;
+
+/* What a data connection asks for, besides the ticket. */
+typedef struct Fetch
+{
+	Seat seat;
+	List *extents;
+} Fetch;
+
 typedef struct Pull
 {
 	char *link; /* names the peer */
+	Seat seat;
 	Sealed ticket;
 	List *extents;
 } Pull;
@@ -172,9 +199,12 @@ typedef struct Request
 	StageRequest stage;
 	List *pulls;
 	StageInput slices; /* for MERGE */
-	Extent extent;	   /* for READ and WRITE; OPEN uses its size */
+	List *extents;	   /* for READ */
+	Extent extent;	   /* for WRITE; OPEN uses its size, and CACHE its spool */
 	Bytes bytes;
-	List *digests; /* for OPEN: of the blocks to come, which may be cached */
+	List *digests;		  /* for OPEN: of the blocks to come, which may be cached */
+	List *returned_seats; /* for SEATS: their numbers */
+	List *seat_keys;	  /* likewise: one for each seat that is wanted */
 	List *links;
 } Request;
 
@@ -182,17 +212,18 @@ typedef struct Reply
 {
 	RequestKind kind;
 	Hello hello;
-	SpoolHandle spool; /* for RUN, MERGE, OPEN and PUBLISH */
+	SpoolHandle spool; /* for RUN, MERGE and OPEN */
 	List *missing;	   /* the positions of the digests that were not cached */
 	StageReport stage;
 	List *pulled;
+	List *seats; /* a Seat for each key */
+	Shortage shortage;
 	Bytes bytes;
 	char *role;
 	Secret password;
 } Reply;
 
-/* Of a List of Extents; the object is the list's address. */
-extern void extents_wire(Wire *wire, void *object);
+extern void fetch_wire(Wire *wire, void *object);
 extern int64 extents_size(const List *extents);
 
 extern void column_estimate_wire(Wire *wire, void *object);

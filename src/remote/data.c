@@ -1,23 +1,28 @@
 /*
  * data.c
- *	  The data channel: our own non-blocking libpq connections, one a link.
+ *	  The data channel, over which a worker pulls spooled bytes from its peers.
  *
- * They only copy spooled bytes by ticket, so they need no snapshot, and a chunk can
- * be asked for twice without harm.  The other end closes a connection that idles.
+ * A backend has at most one connection to each peer.  These only copy spooled bytes by
+ * ticket, so they need no snapshot, and a chunk can be asked for twice without harm.
+ *
+ * Each connection is opened on a seat that the peer has granted (see worker/seats.c).  On
+ *a lasting seat it stays open for the next query, until the peer closes it for idling. On
+ * any other it is closed as soon as the transfers have ended.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "port/pg_bswap.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "remote/connection.h"
+#include "remote/data.h"
 #include "remote/link.h"
-#include "remote/transfer.h"
 
-/* A peer that is silent for so long is given up, and then left alone for a while. */
+/* A peer that is silent for so long has failed. */
 #define SILENCE_LIMIT_MS 5000
+
+/* A peer that has failed in any way is not tried again for so long. */
 #define AVOID_MS 30000
 
 /* The other end of a link. */
@@ -25,12 +30,16 @@ typedef struct Peer
 {
 	Connection connection; /* comes first, so that the wait loop takes a list of peers */
 	char link[NAMEDATALEN];
+	Oid link_id; /* connect_workers() makes each link anew, which changes this */
 	TimestampTz avoid_until;
+	char last_failure[512];
+
+	Seat seat;		  /* of the connection */
+	bool shares_seat; /* with another backend's idle connection; see start_connecting() */
 
 	Transfer *transfer;
 	int64 requested;   /* bytes, until the reply has come */
 	bool may_be_stale; /* left from an earlier transfer, so worth one new try */
-	int64 bytes_moved;
 } Peer;
 
 static List *peers = NIL;
@@ -65,6 +74,8 @@ give_up(Peer *peer, const char *why)
 		if (IS_HIGHBIT_SET(*c))
 			*c = '?';
 	peer->transfer->failure = failure;
+	strlcpy(peer->last_failure, failure, sizeof(peer->last_failure));
+	peer->avoid_until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), AVOID_MS);
 	connection_close(&peer->connection);
 }
 
@@ -78,6 +89,11 @@ start_connecting(Peer *peer)
 							link_option(secrets, "user"),
 							link_option(secrets, "password"), "join_opt", NULL};
 
+	/*
+	 * If the seat is occupied, though not by us, then a connection pooler gave the
+	 * coordinator another backend last time.  Only that one's connection may stay open.
+	 */
+	peer->shares_seat = peer->seat.is_occupied;
 	peer->may_be_stale = false;
 	connection_open(&peer->connection, keywords, values);
 }
@@ -94,36 +110,22 @@ connection_broke(Peer *peer)
 		give_up(peer, connection_failure(&peer->connection));
 }
 
-static bool
-send_chunks(PGconn *conn, const Transfer *transfer, List *chunks)
-{
-	static const int binary[] = {1, 1, 1};
-	bool downloads = transfer->target != NULL;
-	uint64 offset = pg_hton64(((Extent *) linitial(chunks))->offset);
-	Bytes payload = downloads ? wire_pack(extents_wire, (void *) &chunks)
-							  : transfer_payload(transfer, linitial(chunks));
-	const char *values[] = {(const char *) &transfer->remote.ticket, payload.data,
-							(const char *) &offset};
-	int lengths[] = {sizeof(Ticket), payload.size, sizeof(offset)};
-	bool sent = PQsendQueryParams(conn, downloads ? FETCH_SQL : DELIVER_SQL,
-								  downloads ? 2 : 3, NULL, values, lengths, binary, 1);
-
-	pfree(unconstify(char *, payload.data));
-	return sent;
-}
-
 static void
 request_chunk(Peer *peer)
 {
-	List *chunks = transfer_look_ahead(peer->transfer, DATA_CHUNK_BYTES);
+	static const int binary[] = {1, 1};
+	Fetch fetch = {peer->seat, transfer_look_ahead(peer->transfer, TRANSFER_CHUNK_BYTES)};
+	Bytes packed = wire_pack(fetch_wire, &fetch);
+	const char *values[] = {(const char *) &peer->transfer->ticket, packed.data};
+	int lengths[] = {sizeof(Ticket), packed.size};
 
-	/* A download asks for several small extents at once; an upload fills only one. */
-	if (peer->transfer->target == NULL)
-		chunks = list_truncate(chunks, 1);
-	peer->requested = extents_size(chunks);
-	if (chunks != NIL)
-		connection_expect_results(&peer->connection, send_chunks(peer->connection.conn,
-																 peer->transfer, chunks));
+	peer->requested = extents_size(fetch.extents);
+	if (fetch.extents != NIL)
+		connection_expect_results(&peer->connection,
+								  PQsendQueryParams(peer->connection.conn, FETCH_SQL, 2,
+													NULL, values, lengths, binary, 1));
+	pfree(unconstify(char *, packed.data));
+	list_free_deep(fetch.extents);
 }
 
 static void
@@ -138,7 +140,6 @@ take_chunk(Peer *peer)
 	}
 	transfer_advance(peer->transfer, peer->requested,
 					 (Bytes){PQgetvalue(result, 0, 0), PQgetlength(result, 0, 0)});
-	peer->bytes_moved += peer->requested;
 	peer->requested = 0;
 	peer->may_be_stale = false;
 }
@@ -151,12 +152,33 @@ handle_event(Peer *peer, ConnectionEvent event)
 	else if (event == EVENT_CONNECTED || (event == EVENT_DONE && peer->requested == 0))
 		request_chunk(peer);
 	else if (event == EVENT_TIMED_OUT)
-	{
 		give_up(peer, "the worker did not answer in time");
-		peer->avoid_until = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), AVOID_MS);
-	}
 	else
 		connection_broke(peer);
+}
+
+static void
+start_transfer(Peer *peer, Transfer *transfer, Oid link_id)
+{
+	const Seat *seat = &transfer->pull->seat;
+
+	/* A link that was made anew may lead elsewhere, or have a password that works. */
+	if (peer->link_id != link_id)
+		peer->avoid_until = 0;
+	if (peer->link_id != link_id || peer->seat.number != seat->number ||
+		peer->seat.key != seat->key)
+		connection_close(&peer->connection);
+	peer->link_id = link_id;
+	peer->seat = *seat;
+	peer->transfer = transfer;
+	peer->may_be_stale = true;
+
+	if (GetCurrentTimestamp() < peer->avoid_until)
+		transfer->failure = psprintf("a moment ago, %s", peer->last_failure);
+	else if (peer->connection.conn == NULL)
+		start_connecting(peer);
+	else
+		request_chunk(peer);
 }
 
 /* Starts each waiting transfer whose connection is free, and returns the others. */
@@ -168,24 +190,15 @@ start_transfers(List *waiting)
 	foreach (cell, waiting)
 	{
 		Transfer *transfer = lfirst(cell);
+		ForeignServer *link = link_find(transfer->pull->link);
+		Peer *peer = link != NULL ? find_peer(link->servername) : NULL;
 
-		if (link_find(transfer->link) == NULL)
+		if (peer == NULL)
 			transfer->failure = "join_opt.connect_workers() has not been run";
+		else if (peer->connection.state == STATE_IDLE)
+			start_transfer(peer, transfer, link->serverid);
 		else
-		{
-			Peer *peer = find_peer(transfer->link);
-
-			if (peer->connection.state != STATE_IDLE)
-				continue;
-			peer->transfer = transfer;
-			peer->may_be_stale = true;
-			if (GetCurrentTimestamp() < peer->avoid_until)
-				give_up(peer, "the worker did not answer a moment ago");
-			else if (peer->connection.conn == NULL)
-				start_connecting(peer);
-			else
-				request_chunk(peer);
-		}
+			continue;
 		waiting = foreach_delete_current(waiting, cell);
 	}
 	return waiting;
@@ -210,29 +223,24 @@ data_step(List **waiting, bool may_wait)
 	return was_busy || *waiting != NIL;
 }
 
-int64
+void
 data_stop(void)
 {
-	int64 bytes = 0;
 	ListCell *cell;
 
 	foreach (cell, peers)
 	{
 		Peer *peer = lfirst(cell);
 
-		bytes += peer->bytes_moved;
-		peer->bytes_moved = 0;
-		if (peer->connection.state != STATE_IDLE)
+		if (peer->connection.state != STATE_IDLE || !peer->seat.is_lasting ||
+			peer->shares_seat)
 			connection_close(&peer->connection);
 	}
-	return bytes;
 }
 
-int64
+void
 data_run(List *transfers)
 {
-	volatile int64 bytes;
-
 	PG_TRY();
 	{
 		List *waiting = list_copy(transfers);
@@ -242,8 +250,7 @@ data_run(List *transfers)
 	}
 	PG_FINALLY();
 	{
-		bytes = data_stop();
+		data_stop();
 	}
 	PG_END_TRY();
-	return bytes;
 }

@@ -169,6 +169,7 @@ handshake_describe_self(Hello *hello)
 	hello->database = get_database_name(MyDatabaseId);
 	hello->identity = psprintf(UINT64_FORMAT " " INT64_FORMAT " %u",
 							   GetSystemIdentifier(), PgStartTime, MyDatabaseId);
+	hello->instance = GetSystemIdentifier() + (uint64) PgStartTime;
 	hello->is_standby = RecoveryInProgress();
 	hello->sealing_key = secret_sealing_key();
 }
@@ -236,6 +237,7 @@ greet(List *greetings, uint64 as_of)
 				.same_encoding = hello->encoding == self.encoding,
 				.same_collation = strcmp(hello->collation, self.collation) == 0,
 				.sealing_key = hello->sealing_key,
+				.instance = hello->instance,
 			};
 	}
 }

@@ -18,6 +18,7 @@ typedef struct WorkerFacts
 	bool is_too_old; /* for the SQL that a plain worker is sent */
 	bool same_collation;
 	Secret sealing_key;
+	uint64 instance; /* equal for workers that are databases of one server */
 } WorkerFacts;
 
 /* Greets, all at once, those of the workers that this session does not know. */

@@ -7,24 +7,22 @@
 #include "remote/transfer.h"
 
 Transfer *
-transfer_download(const char *link, SpoolHandle remote, List *extents, Spool *target)
+transfer_download(List *extents, Spool *target)
 {
 	Transfer *transfer = palloc(sizeof(Transfer));
 
-	*transfer =
-		(Transfer){.link = link, .remote = remote, .extents = extents, .target = target};
+	*transfer = (Transfer){.extents = extents, .target = target};
 	return transfer;
 }
 
 Transfer *
-transfer_upload(const char *link, SpoolHandle inbox, List *source)
+transfer_upload(int inbox, List *source)
 {
 	Transfer *transfer = palloc(sizeof(Transfer));
 	Extent *whole = palloc(sizeof(Extent));
 
-	*whole = (Extent){.spool = inbox.id, .size = segments_size(source)};
-	*transfer = (Transfer){
-		.link = link, .remote = inbox, .extents = list_make1(whole), .source = source};
+	*whole = (Extent){.spool = inbox, .size = segments_size(source)};
+	*transfer = (Transfer){.extents = list_make1(whole), .source = source};
 	return transfer;
 }
 

@@ -9,7 +9,7 @@
 #include "postgres.h"
 
 #include "base/subtransaction.h"
-#include "remote/transfer.h"
+#include "remote/data.h"
 #include "stage/held.h"
 #include "stage/pull.h"
 #include "stage/stage.h"
@@ -31,10 +31,11 @@ static Arrival *arrival = NULL;
 static Transfer *
 start_pull(const Pull *pull)
 {
-	SpoolHandle remote = {0};
+	Transfer *transfer = transfer_download(pull->extents, held_create(1, 0));
 
-	secret_unseal(&pull->ticket, &remote.ticket, sizeof(Ticket));
-	return transfer_download(pull->link, remote, pull->extents, held_create(1, 0));
+	transfer->pull = pull;
+	secret_unseal(&pull->ticket, &transfer->ticket, sizeof(Ticket));
+	return transfer;
 }
 
 List *

@@ -1,14 +1,14 @@
 /*
  * mover.c
- *	  The far end of the data channel: the two functions that copy spooled bytes, and
- *	  the guard that keeps the block-moving role to them.
+ *	  The far end of the data channel: the function that returns spooled bytes, and the
+ *	  guard that keeps the mover role from running anything else.
  *
- * Privileges cannot do that, as every role has what PUBLIC has.  The role has this
- * library in its session_preload_libraries, which only a superuser can change.
+ * Privileges could not confine the role, because every role has those of PUBLIC.  The
+ * guard is always loaded, since the role has this library in its
+ * session_preload_libraries, which only a superuser can change.
  */
 #include "postgres.h"
 
-#include "base/names.h"
 #include "catalog/objectaccess.h"
 #include "libpq/libpq-be.h"
 #include "miscadmin.h"
@@ -16,41 +16,55 @@
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
+#include "base/names.h"
 #include "remote/transfer.h"
 #include "worker/mover.h"
+#include "worker/seats.h"
 
 PG_FUNCTION_INFO_V1(join_opt_fetch_blocks);
-PG_FUNCTION_INFO_V1(join_opt_deliver_blocks);
 
 static post_parse_analyze_hook_type next_analyze_hook;
 static object_access_hook_type next_access_hook;
 
+static bool
+is_mover_session(void)
+{
+	return MyProcPort != NULL && MyProcPort->user_name != NULL &&
+		   strncmp(MyProcPort->user_name, MOVER_ROLE_PREFIX, strlen(MOVER_ROLE_PREFIX)) ==
+			   0;
+}
+
 static char *
-find_prefix(const bytea *argument, SpoolAccess access)
+find_prefix(const bytea *argument)
 {
 	Ticket ticket;
 
 	wire_require(VARSIZE_ANY_EXHDR(argument) == sizeof(Ticket));
 	memcpy(&ticket, VARDATA_ANY(argument), sizeof(Ticket));
-	return spool_prefix(&ticket, access);
+	return spool_prefix(&ticket);
 }
 
 /* fetch_blocks(ticket bytea, extents bytea) returns bytea */
 Datum
 join_opt_fetch_blocks(PG_FUNCTION_ARGS)
 {
-	char *prefix = find_prefix(PG_GETARG_BYTEA_PP(0), SPOOL_FETCH);
+	char *prefix = find_prefix(PG_GETARG_BYTEA_PP(0));
 	bytea *packed = PG_GETARG_BYTEA_PP(1);
-	List *extents = NIL;
+	Fetch fetch = {0};
 	int64 size = VARHDRSZ;
 	bytea *result;
 	ListCell *cell;
 
-	wire_unpack((Bytes){VARDATA_ANY(packed), (int) VARSIZE_ANY_EXHDR(packed)},
-				extents_wire, (void *) &extents);
-	wire_require(extents_size(extents) <= (int64) DATA_CHUNK_BYTES);
-	result = palloc(VARHDRSZ + extents_size(extents));
-	foreach (cell, extents)
+	wire_unpack((Bytes){VARDATA_ANY(packed), (int) VARSIZE_ANY_EXHDR(packed)}, fetch_wire,
+				&fetch);
+	wire_require(extents_size(fetch.extents) <= TRANSFER_CHUNK_BYTES);
+	if (is_mover_session())
+	{
+		wire_require(fetch.seat.number != 0);
+		seats_occupy(&fetch.seat);
+	}
+	result = palloc(VARHDRSZ + extents_size(fetch.extents));
+	foreach (cell, fetch.extents)
 	{
 		Extent *extent = lfirst(cell);
 
@@ -61,25 +75,6 @@ join_opt_fetch_blocks(PG_FUNCTION_ARGS)
 	}
 	SET_VARSIZE(result, size);
 	PG_RETURN_BYTEA_P(result);
-}
-
-/* deliver_blocks(ticket bytea, blocks bytea, start bigint) returns void */
-Datum
-join_opt_deliver_blocks(PG_FUNCTION_ARGS)
-{
-	bytea *blocks = PG_GETARG_BYTEA_PP(1);
-
-	segment_overwrite(spool_find(find_prefix(PG_GETARG_BYTEA_PP(0), SPOOL_DELIVER), 0),
-					  PG_GETARG_INT64(2), VARDATA_ANY(blocks), VARSIZE_ANY_EXHDR(blocks));
-	PG_RETURN_VOID();
-}
-
-static bool
-is_mover_session(void)
-{
-	return MyProcPort != NULL && MyProcPort->user_name != NULL &&
-		   strncmp(MyProcPort->user_name, MOVER_ROLE_PREFIX, strlen(MOVER_ROLE_PREFIX)) ==
-			   0;
 }
 
 static void
@@ -93,14 +88,13 @@ refuse(void)
 static void
 guard_statement(ParseState *pstate, Query *query, JumbleState *jumble)
 {
-	if (is_mover_session() && strcmp(pstate->p_sourcetext, FETCH_SQL) != 0 &&
-		strcmp(pstate->p_sourcetext, DELIVER_SQL) != 0)
+	if (is_mover_session() && strcmp(pstate->p_sourcetext, FETCH_SQL) != 0)
 		refuse();
 	if (next_analyze_hook)
 		next_analyze_hook(pstate, query, jumble);
 }
 
-/* The protocol's fast path calls a function with no statement. */
+/* A client can also call a function without any statement, by the fast path. */
 static void
 guard_function(ObjectAccessType access, Oid catalog, Oid object, int part, void *arg)
 {
@@ -109,8 +103,7 @@ guard_function(ObjectAccessType access, Oid catalog, Oid object, int part, void 
 		FmgrInfo function;
 
 		fmgr_info(object, &function);
-		if (function.fn_addr != join_opt_fetch_blocks &&
-			function.fn_addr != join_opt_deliver_blocks)
+		if (function.fn_addr != join_opt_fetch_blocks)
 			refuse();
 	}
 	if (next_access_hook)

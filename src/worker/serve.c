@@ -17,6 +17,7 @@
 #include "remote/handshake.h"
 #include "remote/transfer.h"
 #include "stage/stage.h"
+#include "worker/seats.h"
 
 #define CLIENT_CHECK_MS 1000
 
@@ -39,15 +40,24 @@ watch_client(void)
 }
 
 static Bytes
-read_extent(const Extent *extent)
+read_extents(List *extents)
 {
-	Spool *spool = held_spool(extent->spool, extent->part);
+	int size = 0;
 	char *data;
+	ListCell *cell;
 
-	wire_require(extent->size <= (int64) CONTROL_CHUNK_BYTES);
-	data = palloc(extent->size);
-	segment_read(spool_segment(spool, extent->part), extent->offset, data, extent->size);
-	return (Bytes){data, (int) extent->size};
+	wire_require(extents_size(extents) <= TRANSFER_CHUNK_BYTES);
+	data = palloc(extents_size(extents));
+	foreach (cell, extents)
+	{
+		const Extent *extent = lfirst(cell);
+
+		CHECK_FOR_INTERRUPTS();
+		segment_read(spool_segment(held_spool(extent->spool, extent->part), extent->part),
+					 extent->offset, data + size, extent->size);
+		size += (int) extent->size;
+	}
+	return (Bytes){data, size};
 }
 
 static void
@@ -55,27 +65,8 @@ write_extent(const Extent *extent, Bytes bytes)
 {
 	Spool *inbox = held_spool(extent->spool, 0);
 
-	wire_require(inbox->access == SPOOL_DELIVER);
+	wire_require(inbox->is_inbox);
 	segment_overwrite(spool_segment(inbox, 0), extent->offset, bytes.data, bytes.size);
-}
-
-/* A copy, since the inbox's ticket allows only writing. */
-static SpoolHandle
-publish(Segment *inbox)
-{
-	Spool *copy = held_create(1, 0);
-	char *chunk = palloc((Size) DATA_CHUNK_BYTES);
-
-	cache_keep(inbox);
-	for (int64 offset = 0; offset < inbox->size; offset += (int64) DATA_CHUNK_BYTES)
-	{
-		int64 size = Min(inbox->size - offset, (int64) DATA_CHUNK_BYTES);
-
-		CHECK_FOR_INTERRUPTS();
-		segment_read(inbox, offset, chunk, size);
-		spool_append(copy, 0, chunk, size);
-	}
-	return held_add(copy);
 }
 
 static void
@@ -105,12 +96,14 @@ answer(Request *request, Reply *reply)
 			reply->missing = cache_fill(spool_segment(held_spool(reply->spool.id, 0), 0),
 										request->digests);
 			break;
-		case REQUEST_PUBLISH:
-			reply->spool =
-				publish(spool_segment(held_spool(request->extent.spool, 0), 0));
+		case REQUEST_CACHE:
+			cache_keep(spool_segment(held_spool(request->extent.spool, 0), 0));
+			break;
+		case REQUEST_SEATS:
+			seats_serve(request, reply);
 			break;
 		case REQUEST_READ:
-			reply->bytes = read_extent(&request->extent);
+			reply->bytes = read_extents(request->extents);
 			break;
 		case REQUEST_WRITE:
 			write_extent(&request->extent, request->bytes);

@@ -36,6 +36,7 @@ _SIZES: Choices = {
     "join_opt.broadcast_timeout": ["0", "1h"],
     "join_opt.shuffle_partitions": ["1", "2", "7", "64"],
     "join_opt.advisory_partition_size": ["1kB", "64kB"],
+    "join_opt.direct_threshold": ["0"],
     "join_opt.skew_factor": ["1", "2"],
     "join_opt.skew_threshold": ["0", "1kB"],
 }

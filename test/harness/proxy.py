@@ -8,11 +8,15 @@ from contextlib import suppress
 from .server import HOST, Server
 
 _CHUNK = 65536
-_MOVER = b"user\0join_opt_mover_"
+_CANCEL_REQUEST = (80877102).to_bytes(4, "big")
+
+# What tells the two kinds of connection apart, in their first message.
+DATA = b"user\0join_opt_mover_"
+CONTROL = b"application_name\0postgres_fdw"
 
 
 class Proxy:
-    """Runs inside a `with` block.  Only data connections are stalled or cut."""
+    """Runs inside a `with` block."""
 
     def __init__(self, server: Server) -> None:
         self.server = server
@@ -21,6 +25,7 @@ class Proxy:
         self.interfered = threading.Event()
         self._allowance: float = float("inf")
         self._cuts = False
+        self._victim = DATA
         self._flowing = threading.Event()
         self._listener = socket.create_server((HOST, 0))
         self.port = int(self._listener.getsockname()[1])
@@ -34,11 +39,14 @@ class Proxy:
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
 
-    def stall(self, after_bytes: int, cut: bool = False) -> None:
-        """Let each data connection move so many more bytes, then hold or close it."""
+    def stall(self, after_bytes: int, cut: bool = False, kind: bytes = DATA) -> None:
+        """Let each connection of a kind move so many more bytes, then hold or close it.
+
+        A cancel request lets held control connections go, or its sender would wait.
+        """
         self._flowing = threading.Event()
         self.interfered.clear()
-        self._allowance, self._cuts = after_bytes, cut
+        self._victim, self._allowance, self._cuts = kind, after_bytes, cut
 
     def restore(self) -> None:
         self._allowance = float("inf")
@@ -53,23 +61,23 @@ class Proxy:
     def _serve(self, client: socket.socket) -> None:
         address = (HOST, self.server.port)
         with suppress(OSError), client, socket.create_connection(address) as server:
-            moves_blocks = threading.Event()
+            kinds: set[bytes] = set()
             for end in client, server:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             replies = threading.Thread(
                 target=self._copy,
-                args=[server, client, moves_blocks, True],
+                args=[server, client, kinds, True],
                 daemon=True,
             )
             replies.start()
-            self._copy(client, server, moves_blocks, False)
+            self._copy(client, server, kinds, False)
             replies.join()
 
     def _copy(
         self,
         source: socket.socket,
         target: socket.socket,
-        moves_blocks: threading.Event,
+        kinds: set[bytes],
         is_reply: bool,
     ) -> None:
         moved = 0
@@ -77,10 +85,11 @@ class Proxy:
             while chunk := source.recv(_CHUNK):
                 if not is_reply:
                     self.sent.append(chunk)
-                    if _MOVER in chunk:
-                        moves_blocks.set()
+                    kinds.update(kind for kind in (DATA, CONTROL) if kind in chunk)
+                    if chunk[4:8] == _CANCEL_REQUEST and self._victim == CONTROL:
+                        self.restore()
                 moved = moved + len(chunk) if self._allowance < float("inf") else 0
-                if moves_blocks.is_set() and moved > self._allowance:
+                if self._victim in kinds and moved > self._allowance:
                     self.interfered.set()
                     if self._cuts:
                         break

@@ -1,4 +1,4 @@
-"""Two small sharded tables, whose join is just large enough for the data channel."""
+"""Two small sharded tables, whose join is made to use the data channel."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -28,7 +28,7 @@ SOURCE = f"""SELECT i, i * 7 % {ROWS} + 1, md5(i::text) || md5((-i)::text)
 # Every row of a has one partner in b, and neither is sharded by k.
 JOIN = "a JOIN b USING (k)"
 TOTAL = f"SELECT count(*), sum(hashtext(a.t || b.t)) FROM {JOIN}"
-SHUFFLE = {"join_opt.strategy": "shuffle"}
+SHUFFLE = {"join_opt.strategy": "shuffle", "join_opt.direct_threshold": "0"}
 
 _PATIENCE_SECONDS = 60
 
@@ -91,7 +91,10 @@ def spool_files(servers: Sequence[Server]) -> list[str]:
 
 
 def assert_nothing_left(db: Database) -> None:
-    """No file, running statement or open transaction stays on a worker."""
+    """No file, running statement or open transaction stays on a worker.
+
+    No seat stays granted either, since a grant ends with its transaction.
+    """
     busy = """SELECT query FROM pg_stat_activity WHERE state <> 'idle'
         AND datname = current_database()
         AND application_name IN ('postgres_fdw', 'join_opt')"""

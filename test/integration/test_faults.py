@@ -13,8 +13,9 @@ import psycopg2
 import pytest
 
 from conftest import watching_logs
-from harness import running_cluster
+from harness import by_hash, running_cluster
 from harness.lifetime import as_server_account, run_quietly
+from harness.proxy import CONTROL, DATA
 from pairs import (
     COLUMNS,
     JOIN,
@@ -34,16 +35,20 @@ from pairs import (
 
 SUM = "SELECT count(*), sum(hashtext(a.t || b.t)) FROM"
 
-# The query, and the shard to lock; without one, a data connection is stalled.
+# The query, and the shard to lock; without one, the connection of the transfer is stalled.
 PHASES = {
     "first_side": (TOTAL, "a_1"),
     "second_side": (TOTAL, "b_1"),
     "pull": (TOTAL, None),
     "join": (f"{SUM} a JOIN b ON a.id = b.k", "a_1"),
     "upload": (f"{SUM} a JOIN here b ON a.id = b.k", None),
-    "gather": ("SELECT a.t FROM a JOIN b ON a.id = b.k ORDER BY 1", None),
+    "gather": ("SELECT a.t FROM wide a JOIN b ON a.id = b.k ORDER BY 1", None),
 }
-TRANSFERS = [phase for phase, (_, shard) in PHASES.items() if shard is None]
+TRANSFERS = {"pull": DATA, "upload": CONTROL, "gather": CONTROL}
+
+# Each worker's half of these rows takes more than one chunk of a transfer.
+WIDE = f"""SELECT id, k, (SELECT string_agg(md5(t || n), '') FROM generate_series(1, 25) n)
+    FROM ({SOURCE}) s(id, k, t)"""
 WAITING = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
 OURS = """SELECT pid FROM pg_stat_activity
     WHERE application_name = 'postgres_fdw' AND datname = current_database()"""
@@ -54,7 +59,8 @@ PROMPT_SECONDS = 25
 def own_cluster(installation):
     with running_cluster(installation, workers=2) as cluster, watching_logs(cluster):
         db = create_pairs(cluster.create_database())
-        db.create_local("here", COLUMNS, SOURCE)
+        db.create_local("here", COLUMNS, WIDE)
+        db.create_sharded("wide", COLUMNS, by_hash("id", 2), WIDE)
         with proxied(db) as proxy:
             db.close()
             yield db, proxy
@@ -91,7 +97,7 @@ class Held:
         if shard:
             self.locker.execute(f"BEGIN; LOCK {shard}")
         else:
-            proxy.stall(20_000)
+            proxy.stall(20_000, kind=TRANSFERS[phase])
         self.session.set({"statement_timeout": timeout})
         pool = cleanup.enter_context(ThreadPoolExecutor(1))
         cleanup.callback(self.release)
@@ -200,12 +206,22 @@ def test_silent_peer_is_relayed(db, proxy):
     assert "did not answer" in relay_reason(shuffling(db.connect()))
 
 
-@pytest.mark.parametrize("phase", TRANSFERS)
 @pytest.mark.parametrize("after_bytes", [0, 20_000, 60_000])
-def test_cut_data_connection(db, proxy, phase, after_bytes):
+def test_cut_data_connection(db, proxy, after_bytes):
     proxy.stall(after_bytes, cut=True)
-    assert "w2" in relay_reason(shuffling(db.connect()), PHASES[phase][0])
+    assert "w2" in relay_reason(shuffling(db.connect()))
     assert proxy.interfered.is_set()
+
+
+@pytest.mark.parametrize("phase", ["upload", "gather"])
+def test_cut_control_connection(db, proxy, phase):
+    session, query = shuffling(db.connect()), PHASES[phase][0]
+    check(session, query)
+    proxy.stall(60_000, cut=True, kind=CONTROL)
+    with fails("08006", "w2"):
+        session.execute(query)
+    proxy.restore()
+    check(session, query)
 
 
 def test_unreachable_peer(db):

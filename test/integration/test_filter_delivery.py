@@ -81,6 +81,7 @@ def test_large_filter_spares_the_coordinator(db):
     assert run.total("Coordinator Bytes") < 100000
 
     db.coordinator.execute("SELECT join_opt.disconnect_workers()")
+    db.take_in()
     relayed = twins.check(query, strategy="shuffle")
     assert relayed.all("Relay Reason")
     assert 190000 < relayed.total("Rows Removed by Runtime Filter") <= 200000

@@ -75,7 +75,7 @@ def test_blocks_of_another_query_need_its_token(pairs):
     [path, *_] = spool_files(pairs.worker_servers[:1])
     name = bytes.fromhex(re.search(r"join_opt_(\w{32})", path)[1])
     tablespace = (1663).to_bytes(4, "little")
-    first_byte = struct.pack(">iiiiqq", 6, 1, 0, 0, 0, 1)  # UTF8, then one extent
+    first_byte = struct.pack(">i16xiiiqq", 6, 1, 0, 0, 0, 1)  # UTF8, no seat, an extent
     for guess in name, bytes(16):
         with fails("42704", "no blocks"):
             w1.execute(

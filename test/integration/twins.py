@@ -48,6 +48,8 @@ class Twins:
     def __init__(self, db):
         self.db, self.session = db, db.coordinator
         self.session.execute("CREATE SCHEMA plain")
+        # The tables are small, but their rows are to take the way of large ones.
+        self.session.set({"join_opt.direct_threshold": 0})
         self.oracle = db.connect()
         self.oracle.set({"search_path": "plain", "join_opt.enabled": "off"})
 
