@@ -7,6 +7,7 @@ aggregate, whether the order of its rows matters.
 
 import itertools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -260,13 +261,21 @@ class Catalog:
             bad=[row for row, state in tried if state and state.startswith("22")],
         )
 
+    def _accepts(self, signature: Signature, rows: list[Arguments]) -> bool:
+        """Each row comes twice, so that a sum which can overflow does.
+
+        A NaN or an infinity would hide that, so the rows are tried without those too.
+        """
+        finite = [row for row in rows if not re.search("NaN|Inf", " ".join(row))]
+        queries = [_over(signature, some * 2) for some in (rows, finite) if some]
+        return not any(self._sqlstates(queries))
+
     def _try_aggregate(self, routine: Routine) -> Routine:
         signature, sample = routine.signature, list(routine.good)
-        # Each row comes twice, so that a sum which can overflow does.
-        total = self._sqlstates([_over(signature, sample * 2)]) == [None]
+        total = self._accepts(signature, sample)
         good = sample if total else []
         for row in [] if total else sample:
-            if self._sqlstates([_over(signature, [row, row, *good] * 2)]) == [None]:
+            if self._accepts(signature, [row, row, *good]):
                 good.append(row)
         [first, *others] = signature.types
         exact = not others and not first.name.startswith("float")

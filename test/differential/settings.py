@@ -86,6 +86,7 @@ OTHER_PLANS = [
     _without("hashjoin", "nestloop", "seqscan"),
     _without("mergejoin", "nestloop", "sort", "indexscan", "bitmapscan"),
     {"join_collapse_limit": "1", "from_collapse_limit": "1", "work_mem": "64kB"},
+    _without("incremental_sort"),
 ]
 
 
