@@ -156,10 +156,11 @@ others_offer_joins(PlannerInfo *root)
 }
 
 /*
- * Before version 17, PostgreSQL shows a join to no extension or wrapper if it has a gate:
- * a condition that reads no column.  Their plans would silently lack that condition. Ours
- * evaluate it, so we make the search believe that the query has no gates.  The flag is
- * only a shortcut for that test and for createplan.c, which runs after it is restored.
+ * Before version 17, PostgreSQL shows a join to no extension or wrapper if it has a
+ * gate, which is a condition that reads no column: their plans would silently lack it.
+ * Our plans evaluate gates, so we make the search believe that the query has none.
+ * Besides that test, only createplan.c reads the flag, and it runs after we have
+ * restored it.
  */
 static RelOptInfo *
 on_join_search(PlannerInfo *root, int levels, List *initial_rels)

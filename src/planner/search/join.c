@@ -114,6 +114,11 @@ classify_clauses(JoinShape *shape, List *available)
 	foreach (cell, request->clauses)
 	{
 		RestrictInfo *clause = lfirst(cell);
+
+		/*
+		 * Above an outer join, a clause of WHERE sees the padded rows; one of ON does
+		 * not.
+		 */
 		bool is_filter = IS_OUTER_JOIN(request->type) &&
 						 RINFO_IS_PUSHED_DOWN(clause, request->rel->relids);
 		const Reason *problem =

@@ -169,8 +169,10 @@ on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo 
 	{
 		RestrictInfo *condition = lfirst(cell);
 
-		/* Before 17 postgres_fdw would lose a gate.  It is hooks.c that lets one get
-		 * here. */
+		/*
+		 * Before version 17, postgres_fdw would lose a gate.  PostgreSQL would not have
+		 * shown it such a join, but on_join_search() in hooks.c uncovers them.
+		 */
 		if (condition->pseudoconstant && !COMPAT_HOOK_SEES_GATED_JOINS)
 			return;
 		if (!stock_may_join(root, guard_of(rel)->shard, (Node *) condition->clause))
