@@ -13,8 +13,9 @@
 
 #include "executor/adapt.h"
 #include "executor/balance.h"
-#include "executor/output.h"
+#include "executor/early.h"
 #include "executor/schedule.h"
+#include "stage/output.h"
 
 /*
  * A side that is in place needs no stage of its own.  It gets one, for the sake of its
@@ -137,10 +138,12 @@ prepare_side(Run *run, const Step *join, int side)
 }
 
 static bool
-is_worth_measuring(const Step *join, const Step *small, const Step *large)
+is_worth_measuring(const Run *run, const Step *join, const Step *small, const Step *large)
 {
 	const KeySpec *keys = &step_exchange(small)->output.keys;
 
+	if (early_has_run(run, large))
+		return false;
 	return (keys->filter_bytes > 0 || keys->probes != NIL ||
 			step_join(join)->may_switch) &&
 		   small->rows <= MEASURE_MAX_ROWS && small->rows * MEASURE_RATIO <= large->rows;
@@ -155,7 +158,7 @@ adapt_join(Run *run, const Step *join)
 	const Step *small = step_input(join, first);
 
 	if (is_in_place(small) &&
-		is_worth_measuring(join, small, step_input(join, 1 - first)))
+		is_worth_measuring(run, join, small, step_input(join, 1 - first)))
 		run_set_state(run, small, EXCHANGE_WAITING);
 	else if (is_in_place(small))
 		first = 1 - first;

@@ -11,8 +11,8 @@
 #include "utils/float.h"
 
 #include "executor/balance.h"
-#include "executor/output.h"
 #include "executor/schedule.h"
+#include "stage/output.h"
 
 /* How far past an even share a worker may go to keep rows that it already has. */
 #define LOCALITY_ALLOWANCE 1.05

@@ -7,8 +7,8 @@
 #include "executor/deliver.h"
 #include "executor/limits.h"
 #include "executor/move.h"
-#include "executor/output.h"
 #include "executor/release.h"
+#include "stage/output.h"
 
 static StageInput *
 reuse_inputs(Run *run, const Step *exchange, const StageInput *delivered)

@@ -7,11 +7,12 @@
 
 #include "exchange/slices.h"
 #include "executor/channel.h"
+#include "executor/early.h"
 #include "executor/filters.h"
 #include "executor/move.h"
-#include "executor/output.h"
 #include "executor/parameters.h"
 #include "executor/release.h"
+#include "stage/output.h"
 
 static bool
 was_hit(List *summaries, int index)
@@ -36,7 +37,8 @@ prune_shards(Run *run, const Step *step, int source, List *summaries)
 
 	foreach (cell, step->inputs)
 		prune_shards(run, lfirst(cell), source, summaries);
-	if (step->kind != STEP_SHARDS || step_shards(step)->pruned_by != source)
+	if (step->kind != STEP_SHARDS || step_shards(step)->pruned_by != source ||
+		early_has_run(run, step))
 		return;
 	run_stats(run, step)->was_filtered = true;
 	foreach (cell, run_step(run, step)->as.shards)
@@ -127,6 +129,15 @@ learn_filter(Run *run, ExchangeRun *progress)
 	progress->filter_slices = NIL;
 }
 
+static const Step *
+other_side(const Run *run, const Step *side)
+{
+	const Step *join = run_step(run, side)->parent;
+
+	Assert(join->kind == STEP_JOIN);
+	return step_input(join, step_input(join, 0) == side);
+}
+
 void
 filters_learn(Run *run, const Step *exchange)
 {
@@ -145,7 +156,8 @@ filters_learn(Run *run, const Step *exchange)
 		learn_filter(run, progress);
 	if (step_exchange(exchange)->output.keys.probes != NIL)
 		prune_shards(run, &run->state->plan->root, exchange->id, summaries);
-	if (step_exchange(exchange)->key_parameter != 0)
+	if (step_exchange(exchange)->key_parameter != 0 &&
+		!early_has_run(run, other_side(run, exchange)))
 		parameters_set_keys(run, exchange, progress->outputs);
 	if (step_exchange(exchange)->range_parameter != 0)
 	{

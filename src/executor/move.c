@@ -15,9 +15,9 @@
 #include "exchange/digest.h"
 #include "executor/channel.h"
 #include "executor/move.h"
-#include "executor/output.h"
 #include "executor/pulls.h"
 #include "remote/transfer.h"
+#include "stage/output.h"
 
 static StepStats *
 stats_of(const Move *move)

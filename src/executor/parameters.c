@@ -22,10 +22,9 @@
 #include "base/text_modes.h"
 #include "deparse/shippable.h"
 #include "exchange/column.h"
-#include "executor/output.h"
 #include "executor/parameters.h"
 #include "executor/stage_text.h"
-#include "stage/stage.h"
+#include "stage/output.h"
 
 /* Past this, a list of keys costs more to send and search than it saves. */
 #define MAX_LOOKUP_KEYS 10000
@@ -120,7 +119,20 @@ parameters_start(Run *run)
 bool
 parameters_any_pending(const Run *run)
 {
-	return stage_has_pending_parameter(&(StageRequest){.parameters = run->parameters});
+	return parameters_are_pending(run,
+								  bms_add_range(NULL, 1, list_length(run->parameters)));
+}
+
+bool
+parameters_are_pending(const Run *run, const Bitmapset *numbers)
+{
+	ListCell *cell;
+
+	foreach (cell, run->parameters)
+		if (((const StageParameter *) lfirst(cell))->use == PARAMETER_PENDING &&
+			bms_is_member(foreach_current_index(cell) + 1, numbers))
+			return true;
+	return false;
 }
 
 StageParameter *

@@ -11,6 +11,9 @@
 extern void parameters_start(Run *run);
 extern bool parameters_any_pending(const Run *run);
 
+/* Is any of those with these numbers pending? */
+extern bool parameters_are_pending(const Run *run, const Bitmapset *numbers);
+
 /* Evaluates a parameter, numbered from 1, if it is pending. */
 extern StageParameter *parameters_require(Run *run, int number);
 

@@ -5,8 +5,8 @@
 #ifndef JOIN_OPT_EXECUTOR_PLAIN_H
 #define JOIN_OPT_EXECUTOR_PLAIN_H
 
-#include "executor/output.h"
 #include "executor/run_state.h"
+#include "stage/output.h"
 
 typedef struct PlainStage
 {

@@ -5,8 +5,8 @@
 #ifndef JOIN_OPT_EXECUTOR_PULLS_H
 #define JOIN_OPT_EXECUTOR_PULLS_H
 
-#include "executor/output.h"
 #include "executor/run_state.h"
+#include "stage/output.h"
 
 /* What one consumer needs of one output. */
 typedef struct Share

@@ -18,8 +18,8 @@
 #include "utils/memutils.h"
 
 #include "executor/channel.h"
-#include "executor/output.h"
 #include "executor/release.h"
+#include "stage/output.h"
 
 /* A query that leaves this much on a worker has taken long enough to afford a round. */
 #define MAX_LEFTOVER_BYTES (INT64CONST(1024) * 1024)

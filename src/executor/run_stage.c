@@ -12,13 +12,13 @@
 #include "executor/channel.h"
 #include "executor/deliver.h"
 #include "executor/filters.h"
-#include "executor/output.h"
 #include "executor/parameters.h"
 #include "executor/plain.h"
 #include "executor/pulls.h"
 #include "executor/run_stage.h"
 #include "executor/stage_text.h"
 #include "stage/declared.h"
+#include "stage/output.h"
 
 /* A stage on the workers. */
 typedef struct Stage

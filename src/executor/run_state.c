@@ -6,8 +6,8 @@
 
 #include "miscadmin.h"
 
-#include "executor/output.h"
 #include "executor/run_state.h"
+#include "stage/output.h"
 
 static void
 start_step(Run *run, const Step *step, const Step *parent)
@@ -58,16 +58,24 @@ run_create(JoinOptState *state)
 }
 
 static bool
+awaits_turn(ExchangeState state)
+{
+	return state == EXCHANGE_WAITING || state == EXCHANGE_EARLY;
+}
+
+static bool
 may_change(ExchangeState from, ExchangeState to)
 {
 	switch (to)
 	{
 		case EXCHANGE_WAITING:
 			return from == EXCHANGE_BYPASSED;
+		case EXCHANGE_EARLY:
+			return from == EXCHANGE_WAITING;
 		case EXCHANGE_BYPASSED:
 		case EXCHANGE_PRODUCING:
 		case EXCHANGE_SKIPPED:
-			return from == EXCHANGE_WAITING;
+			return awaits_turn(from);
 		case EXCHANGE_PRODUCED:
 			return from == EXCHANGE_PRODUCING;
 		case EXCHANGE_CONSUMED:
@@ -92,7 +100,7 @@ skip_exchanges(Run *run, const Step *step)
 {
 	ListCell *cell;
 
-	if (step_is_exchange(step) && run_exchange(run, step)->state == EXCHANGE_WAITING)
+	if (step_is_exchange(step) && awaits_turn(run_exchange(run, step)->state))
 		run_set_state(run, step, EXCHANGE_SKIPPED);
 	foreach (cell, step->inputs)
 		skip_exchanges(run, lfirst(cell));

@@ -9,9 +9,10 @@
  * An exchange passes through these states, and run_set_state() allows no other way:
  *
  *	  WAITING -> PRODUCING -> PRODUCED -> CONSUMED      the usual way
+ *	  WAITING -> EARLY -> PRODUCING                     see early.c
  *	  BYPASSED -> WAITING                               an optional exchange is needed
- *	  WAITING -> BYPASSED                               the other side is broadcast
- *	  WAITING -> SKIPPED                                its rows are of no use
+ *	  WAITING or EARLY -> BYPASSED                      the other side is broadcast
+ *	  WAITING or EARLY -> SKIPPED                       its rows are of no use
  *
  * A stage is sent only when every exchange that it reads is PRODUCED or SKIPPED.  It may
  * still have to pull rows from other workers, but those lie complete in spools, and
@@ -30,6 +31,7 @@ typedef enum ExchangeState
 {
 	EXCHANGE_BYPASSED,	/* it is no cut: its input is part of the stage above */
 	EXCHANGE_WAITING,	/* its turn has not come */
+	EXCHANGE_EARLY,		/* likewise, but its stage has run, in the round of another */
 	EXCHANGE_PRODUCING, /* its stage, or one below that, is running */
 	EXCHANGE_PRODUCED,	/* its rows lie complete with their producers */
 	EXCHANGE_CONSUMED,	/* it has been handed to the stage that reads it */
@@ -51,6 +53,10 @@ typedef struct ExchangeRun
 	Route route;
 	List *outputs;		 /* an Output for each producer, once it is PRODUCED */
 	double broadcast_ms; /* spent so far, against join_opt.broadcast_timeout */
+
+	/* See early.c. */
+	List *early_outputs; /* what outputs will be, while it is EARLY */
+	bool outgrew_reply;	 /* it has run early in vain */
 
 	/* The runtime filter of its keys; see filters.c. */
 	Bytes filter;

@@ -5,7 +5,8 @@
  * To produce an exchange, we prepare the stage below it, which produces the exchanges
  * that this stage reads, and then run the stage.  Each exchange thus has its turn in a
  * walk of the tree, and whatever is decided in that turn knows the true sizes of all that
- * came before.  At a join, adapt.c chooses the order of the walk.
+ * came before.  At a join, adapt.c chooses the order of the walk.  A small stage may have
+ * run before its turn (see early.c), but its rows are looked at only when that comes.
  *
  * Rows stay with their producers until the stage that reads them is about to run, or is
  * running.  run_state.h has the states of an exchange, and why nothing can deadlock.
@@ -18,16 +19,17 @@
 #include "utils/plancache.h"
 
 #include "executor/adapt.h"
+#include "executor/early.h"
 #include "executor/filters.h"
 #include "executor/limits.h"
 #include "executor/move.h"
-#include "executor/output.h"
 #include "executor/parameters.h"
 #include "executor/release.h"
 #include "executor/run_stage.h"
 #include "executor/schedule.h"
 #include "executor/tally.h"
 #include "remote/handshake.h"
+#include "stage/output.h"
 
 typedef struct Production
 {
@@ -124,12 +126,14 @@ obtain_outputs(void *argument)
 		job->outputs = borrow_outputs(run, exchange);
 	else if (reuse_id != 0 && run_exchange_by_id(run, reuse_id)->reusable_outputs != NIL)
 		job->outputs = run_exchange_by_id(run, reuse_id)->reusable_outputs;
+	else if (run_exchange(run, exchange)->early_outputs != NIL)
+		job->outputs = run_exchange(run, exchange)->early_outputs;
 	else if (step_input(exchange, 0)->kind == STEP_LOCAL)
 		stage_run_local(run, job);
 	else
 	{
 		schedule_prepare(run, step_input(exchange, 0));
-		stage_run_on_workers(run, list_make1(job));
+		early_run_beside(run, job);
 	}
 	if (reuse_id != 0)
 		run_exchange_by_id(run, reuse_id)->reusable_outputs = job->outputs;

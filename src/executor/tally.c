@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "base/counters.h"
-#include "executor/output.h"
 #include "executor/tally.h"
+#include "stage/output.h"
 
 static void
 count_step(const Run *run, const Step *step, int64 *count)

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "executor/output.h"
+#include "stage/output.h"
 
 Output *
 output_create(int worker, List *buckets)

@@ -2,8 +2,8 @@
  * output.h
  *	  What the producers of an exchange wrote, and where it lies.
  */
-#ifndef JOIN_OPT_EXECUTOR_OUTPUT_H
-#define JOIN_OPT_EXECUTOR_OUTPUT_H
+#ifndef JOIN_OPT_STAGE_OUTPUT_H
+#define JOIN_OPT_STAGE_OUTPUT_H
 
 #include "protocol/protocol.h"
 
