@@ -20,7 +20,6 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
-#include "partitioning/partbounds.h"
 #include "partitioning/partdesc.h"
 #include "pgstat.h"
 #include "storage/buffile.h"
@@ -36,6 +35,7 @@
 #include "base/compat.h"
 #include "deparse/sql_text.h"
 #include "exchange/column.h"
+#include "exchange/routing.h"
 #include "remote/session.h"
 
 #define CHUNK_BYTES 65536
@@ -58,6 +58,7 @@ typedef struct Copy
 	DestReceiver receiver;
 	PartitionKey key;
 	PartitionDesc shards;
+	Router *router;
 	Target *targets;
 	int nturns;
 
@@ -295,13 +296,9 @@ append_text(Copy *copy, StringInfo rows, const TupleTableSlot *slot)
 static Target *
 route(const Copy *copy, TupleTableSlot *slot)
 {
-	PartitionBoundInfo bounds = copy->shards->boundinfo;
-	uint64 hash = compute_partition_hash_value(
-		1, copy->key->partsupfunc, copy->key->partcollation,
-		&slot->tts_values[copy->key_column], &slot->tts_isnull[copy->key_column]);
-	int shard = bounds->indexes[hash % bounds->nindexes];
+	int shard = router_assign_row(copy->router, slot);
 
-	if (shard < 0)
+	if (shard == copy->shards->nparts)
 		ereport(
 			ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 			errmsg("no shard's bounds take one of the rows"),
@@ -385,6 +382,7 @@ join_opt_copy_to_shards(PG_FUNCTION_ARGS)
 											 ALLOCSET_DEFAULT_SIZES);
 	prepare_targets(&copy);
 	prepare_columns(&copy, RelationGetDescr(sharded));
+	copy.router = router_create_for_table(copy.key, copy.shards, &copy.key_column);
 
 	/*
 	 * postgres_fdw may be reading the rows, and it needs the lc_monetary that sessions

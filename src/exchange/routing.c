@@ -9,8 +9,10 @@
 #include "catalog/pg_collation.h"
 #include "common/hashfn.h"
 #include "partitioning/partbounds.h"
+#include "partitioning/partdesc.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/partcache.h"
 #include "utils/typcache.h"
 
 #include "batch/vector.h"
@@ -166,6 +168,34 @@ router_create(const Routing *routing, TupleDesc columns)
 }
 
 Router *
+router_create_for_table(PartitionKey key, PartitionDesc partitions,
+						const int *key_columns)
+{
+	Router *router = palloc0(sizeof(Router));
+	PartitionBoundInfo bounds = partitions->boundinfo;
+
+	Assert(key->strategy == PARTITION_STRATEGY_HASH && partitions->nparts > 0);
+	if (partitions->nparts > PG_UINT16_MAX)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("cannot route rows to more than %d shards", PG_UINT16_MAX),
+				errhint("Use fewer shards."));
+	router->kind = ROUTING_HASH;
+	router->nkeys = key->partnatts;
+	for (int i = 0; i < router->nkeys; i++)
+	{
+		router->columns[i] = key_columns[i];
+		router->collations[i] = key->partcollation[i];
+		fmgr_info_copy(&router->functions[i], &key->partsupfunc[i], CurrentMemoryContext);
+	}
+	router->nslots = bounds->nindexes;
+	router->slot_buckets = palloc(router->nslots * sizeof(uint16));
+	for (int i = 0; i < router->nslots; i++)
+		router->slot_buckets[i] =
+			bounds->indexes[i] >= 0 ? bounds->indexes[i] : partitions->nparts;
+	return router;
+}
+
+Router *
 router_create_hasher(List *key_columns, TupleDesc columns)
 {
 	Routing routing = {
@@ -182,7 +212,7 @@ router_create_hasher(List *key_columns, TupleDesc columns)
 	return router_create(&routing, columns);
 }
 
-/* compute_partition_hash_value(), a column at a time. */
+/* This computes what compute_partition_hash_value() does, but a column at a time. */
 void
 router_hash(Router *router, const Batch *batch, uint64 *hashes)
 {
@@ -270,4 +300,18 @@ router_assign(Router *router, const Batch *batch, uint16 *buckets)
 	else
 		for (int i = 0; i < batch->nrows; i++)
 			buckets[i] = router->slot_buckets[slot_by_bounds(router, batch, i)];
+}
+
+int
+router_assign_row(Router *router, const TupleTableSlot *row)
+{
+	BatchColumn *columns = palloc(row->tts_nvalid * sizeof(BatchColumn));
+	uint16 bucket;
+
+	for (int i = 0; i < row->tts_nvalid; i++)
+		columns[i] =
+			(BatchColumn){&row->tts_values[i], &row->tts_isnull[i], row->tts_isnull[i]};
+	router_assign(router, &(Batch){1, row->tts_nvalid, columns}, &bucket);
+	pfree(columns);
+	return bucket;
 }

@@ -14,7 +14,9 @@
 #define JOIN_OPT_ROUTING_H
 
 #include "access/tupdesc.h"
+#include "executor/tuptable.h"
 #include "nodes/parsenodes.h"
+#include "partitioning/partdefs.h"
 
 #include "base/settings.h"
 #include "base/wire.h"
@@ -60,11 +62,22 @@ extern Oid routing_comparison(Oid bound_type, Oid key_type);
 /* Validates the routing against the columns, since a worker cannot trust it. */
 extern Router *router_create(const Routing *routing, TupleDesc columns);
 
-/* One that serves only router_hash(). */
+/*
+ * Routes rows to the partitions of a table that is partitioned by hash, with the table's
+ * own operator classes and collations.  A bucket is a partition's index; the one after
+ * the last takes the rows that no partition does.  key_columns says where each key lies.
+ */
+extern Router *router_create_for_table(PartitionKey key, PartitionDesc partitions,
+									   const int *key_columns);
+
+/* Makes a router that serves only router_hash(). */
 extern Router *router_create_hasher(List *key_columns, TupleDesc columns);
 
-/* Both may leak into the current memory context. */
+/* These may leak into the current memory context. */
 extern void router_hash(Router *router, const Batch *batch, uint64 *hashes);
 extern void router_assign(Router *router, const Batch *batch, uint16 *buckets);
+
+/* Returns the bucket of one row, whose columns must have been extracted. */
+extern int router_assign_row(Router *router, const TupleTableSlot *row);
 
 #endif

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "base/compat.h"
+#include "base/quoting.h"
 #include "exchange/column.h"
 #include "exchange/text_rows.h"
 
@@ -39,18 +40,9 @@ append_element(StringInfo array, const char *value)
 	if (array->len > 1)
 		appendStringInfoChar(array, ',');
 	if (value == NULL)
-	{
 		appendStringInfoString(array, "NULL");
-		return;
-	}
-	appendStringInfoChar(array, '"');
-	for (; *value != '\0'; value++)
-	{
-		if (*value == '"' || *value == '\\')
-			appendStringInfoCharMacro(array, '\\');
-		appendStringInfoCharMacro(array, *value);
-	}
-	appendStringInfoChar(array, '"');
+	else
+		quoting_append(array, value, '"');
 }
 
 List *

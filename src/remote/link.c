@@ -6,6 +6,7 @@
 
 #include "commands/defrem.h"
 
+#include "base/quoting.h"
 #include "exchange/secret.h"
 #include "remote/link.h"
 
@@ -69,14 +70,8 @@ link_option(List *options, const char *name)
 void
 link_append_keyword(StringInfo address, const char *keyword, const char *value)
 {
-	appendStringInfo(address, "%s%s='", address->len > 0 ? " " : "", keyword);
-	for (; *value != '\0'; value++)
-	{
-		if (*value == '\'' || *value == '\\')
-			appendStringInfoChar(address, '\\');
-		appendStringInfoChar(address, *value);
-	}
-	appendStringInfoChar(address, '\'');
+	appendStringInfo(address, "%s%s=", address->len > 0 ? " " : "", keyword);
+	quoting_append(address, value, '\'');
 }
 
 static void
