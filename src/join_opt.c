@@ -17,7 +17,9 @@
 #include "executor/scan.h"
 #include "planner/estimates/supply.h"
 #include "planner/hooks.h"
-#include "stage/stage.h"
+#include "stage/exchange_scan.h"
+#include "stage/stage_planner.h"
+#include "worker/mover.h"
 
 PG_MODULE_MAGIC;
 

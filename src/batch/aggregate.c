@@ -209,7 +209,7 @@ flush_sum(BatchAggregate *aggregate, SumState *sum, MemoryContext context)
 				   context);
 	else
 	{
-		/* This takes no more pieces than there were rows. */
+		/* The aggregate takes bigints, so the total goes in pieces, at most one a row. */
 		do
 		{
 			int64 piece = (int64) Max(Min(sum->mantissa, PG_INT64_MAX), PG_INT64_MIN);
@@ -359,7 +359,7 @@ sum_result(BatchAggregate *aggregate, SumState *sum)
 		return (NullableDatum){0, true};
 	else if (aggregate->partial)
 	{
-		/* This native state is not worth keeping. */
+		/* PostgreSQL's state is needed only to be serialized, so we make it in a copy. */
 		sum = &copy;
 		flush_sum(aggregate, sum, CurrentMemoryContext);
 	}

@@ -6,7 +6,7 @@
 
 #include "batch/decimal.h"
 
-/* 39 decimal places, and up to three to fill the last digit */
+/* A 128-bit integer has 39 decimal places, and up to three more fill the last digit. */
 #define MAX_DIGITS 11
 
 const int64 batch_powers_of_ten[DECIMAL_MAX_SCALE + 1] = {1,
@@ -55,7 +55,7 @@ batch_decimal_write(Decimal decimal, char *space)
 	int lowest = 0;
 	int weight;
 
-	/* Constant divisors, since the compiler turns those into multiplications. */
+	/* The divisors are constants, which the compiler turns into multiplications. */
 	if (rest != 0 && places > 0)
 		digits[ndigits++] = places == 2	  ? take_places(&rest, 100) * 100
 							: places == 1 ? take_places(&rest, 10) * 1000

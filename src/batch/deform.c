@@ -28,7 +28,7 @@ struct BatchDeformer
 	Attribute *attributes;
 	Batch *batch;
 
-	/* For the tuples at hand */
+	/* These describe the tuples at hand. */
 	const HeapTupleHeader *tuples;
 	int count;
 	const char *cursors[BATCH_ROWS];

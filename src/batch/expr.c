@@ -113,7 +113,7 @@ evaluate_by_row(BatchExpr *expr, BatchRows *rows)
 	return result;
 }
 
-/* For an expression that reads no column, such as a parameter. */
+/* Evaluates an expression that reads no column, such as a parameter. */
 static const BatchColumn *
 evaluate_once(BatchExpr *expr, BatchRows *rows)
 {

@@ -229,7 +229,7 @@ batch_logic_init(BatchExpr *expr, Expr *source, ScanState *node)
 	List *operands = NIL;
 	ListCell *cell;
 
-	/* Rows past an early stop are evaluated again. */
+	/* Rows past an early stop are evaluated again, which a volatile call must not be. */
 	if (contain_volatile_functions((Node *) source))
 		return false;
 	if (IsA(source, BoolExpr))

@@ -18,7 +18,7 @@
 
 #define MAX_BITS 62
 
-/* After a batch that did not suit, this many are not tried. */
+/* After a batch whose values could not be scaled, so many go straight to the kernels. */
 #define PAUSE 15
 
 typedef struct Scaled
@@ -30,7 +30,7 @@ typedef struct Scaled
 	BatchColumn column;
 	int bits; /* no value's magnitude has more */
 
-	/* At the root */
+	/* These are set only at the root of the tree. */
 	bool compares;
 	bool stays_scaled;
 	int pause;
@@ -160,7 +160,10 @@ evaluate_scaled(BatchExpr *expr, BatchRows *rows)
 	return &root->result;
 }
 
-/* NULL unless it is made of columns and constants alone, which are safe to read twice. */
+/*
+ * Returns NULL unless the expression is made of columns and constants alone, which are
+ * safe to read again if the kernels must take over.
+ */
 static Scaled *
 make_tree(BatchExpr *expr, Node *source)
 {

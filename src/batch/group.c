@@ -39,7 +39,7 @@ typedef struct BatchGroup
 	MemoryContext states; /* what the aggregates' states point to */
 	bool started;
 
-	/* For the input batch at hand */
+	/* These describe the input batch at hand. */
 	uint32 hashes[BATCH_ROWS];
 	char *groups[BATCH_ROWS];
 	BatchPairs pairs;
@@ -91,18 +91,19 @@ static void
 spill_rows(BatchGroup *group, BatchRows rows)
 {
 	MemoryContext caller = MemoryContextSwitchTo(group->results);
-	Batch *plain = batch_create_view(rows.batch->ncolumns);
+	Batch *unscaled = batch_create_view(rows.batch->ncolumns);
 
-	plain->nrows = rows.batch->nrows;
-	for (int i = 0; i < plain->ncolumns; i++)
+	unscaled->nrows = rows.batch->nrows;
+	for (int i = 0; i < unscaled->ncolumns; i++)
 	{
-		plain->columns[i] = rows.batch->columns[i];
-		if (plain->columns[i].is_scaled)
-			batch_decimal_unscale(&plain->columns[i],
-								  palloc(plain->nrows * sizeof(Datum)), plain->nrows);
+		unscaled->columns[i] = rows.batch->columns[i];
+		if (unscaled->columns[i].is_scaled)
+			batch_decimal_unscale(&unscaled->columns[i],
+								  palloc(unscaled->nrows * sizeof(Datum)),
+								  unscaled->nrows);
 	}
 	MemoryContextSwitchTo(caller);
-	rows.batch = plain;
+	rows.batch = unscaled;
 	batch_spill_partition(group->spill, &group->partitions, &rows, group->hashes);
 	MemoryContextReset(group->results);
 }
@@ -280,7 +281,9 @@ group_begin(CustomScanState *node, EState *estate, int eflags)
 	input = batch_layout(ExecGetResultType(outerPlanState(node)));
 	stored = (BatchLayout){0, input.types};
 
-	/* Small blocks, since whole blocks count against the table's limit. */
+	/*
+	 * The context has small blocks, since whole blocks count against the table's limit.
+	 */
 	group->states = AllocSetContextCreate(CurrentMemoryContext, "batch group states",
 										  ALLOCSET_SMALL_SIZES);
 	group->results = AllocSetContextCreate(CurrentMemoryContext, "batch group results",
@@ -336,7 +339,7 @@ group_rescan(CustomScanState *node)
 	batch_node_rescan(&group->node);
 	group->cursor = 0;
 
-	/* A table that holds all groups of an unchanged input serves again. */
+	/* If the table holds all groups and the input is unchanged, we can read it again. */
 	if (group->started && !group->spilled && outerPlanState(node)->chgParam == NULL)
 		return;
 	discard_groups(group);

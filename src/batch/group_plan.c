@@ -1,6 +1,6 @@
 /*
  * group_plan.c
- *	  Turns a plain or hashed Agg into a batch aggregation.
+ *	  Turns an Agg that hashes, or has no groups, into a batch aggregation.
  */
 #include "postgres.h"
 

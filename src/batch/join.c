@@ -172,7 +172,7 @@ join_rescan(CustomScanState *node)
 	batch_node_rescan(&join->node);
 	batch_source_rescan(join->inputs[BATCH_PROBE].source);
 
-	/* A table that holds the whole of an unchanged build side serves again. */
+	/* If the table holds the whole build side, and that is unchanged, we keep it. */
 	if (join->resident && innerPlanState(node)->chgParam == NULL)
 	{
 		if (join->rules & (EMIT_LONE_BUILD | MATCH_BUILD_ONCE))

@@ -29,7 +29,7 @@ typedef struct SharedJoin
 	dsa_pointer table; /* invalid if the rows did not fit */
 } SharedJoin;
 
-/* Followed by the table's has_nulls. */
+/* In shared memory, this is followed by the table's has_nulls. */
 typedef struct PublishedTable
 {
 	uint32 nrows;
@@ -115,7 +115,7 @@ batch_join_initialize_shared(CustomScanState *node, ParallelContext *context,
 	batch_join_attach_shared(node, context->toc, shared);
 }
 
-/* The shared memory goes next. */
+/* PostgreSQL is about to free the shared memory, so the join lets go of its table. */
 void
 batch_join_leave_shared(CustomScanState *node)
 {

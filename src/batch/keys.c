@@ -42,7 +42,7 @@ struct BatchKeys
 	Key keys[FLEXIBLE_ARRAY_MEMBER];
 };
 
-/* What NULL hashes as; not zero, which is a common value. */
+/* NULL hashes as this word.  Zero would collide with a common value. */
 #define NULL_WORD UINT64CONST(0x5851F42D4C957F2D)
 
 bool
@@ -250,7 +250,9 @@ values_equal(Key *key, Datum probe, Datum build)
 	return equal;
 }
 
-/* The usual case, quickly: whether all pairs agree on a word that is never NULL. */
+/*
+ * Do all pairs agree on a word that is never NULL?  They usually do, and this is quick.
+ */
 static bool
 all_words_identical(const Datum *values, const BatchTable *table, int column,
 					const BatchPairs *pairs)

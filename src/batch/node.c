@@ -98,7 +98,7 @@ batch_node_has_rows(BatchNode *node)
 {
 	Assert(node->css.methods->ExecCustomScan == batch_node_exec);
 
-	/* ExecProcNode would see to this, but it would also project. */
+	/* We rescan the node ourselves, since ExecProcNode would also project its rows. */
 	if (node->css.ss.ps.chgParam != NULL)
 		ExecReScan(&node->css.ss.ps);
 	return fill_pending(node);
@@ -183,7 +183,10 @@ batch_node_attach_usage(CustomScanState *node, shm_toc *toc, void *shared)
 	((BatchNode *) node)->shared_usage = shared;
 }
 
-/* A process shuts down before it ends its rows, and so before the leader does. */
+/*
+ * Adds this process's usage to the shared total, and takes that total for its own.  The
+ * other processes shut down before the leader does, so the leader ends up with the sum.
+ */
 void
 batch_node_pool_usage(CustomScanState *node)
 {

@@ -31,7 +31,7 @@ has_unsupported(Node *node, void *context)
 	if (IsA(node, Var))
 		return ((Var *) node)->varattno <= 0;
 
-	/* These work only in PostgreSQL's own Agg and TidScan. */
+	/* GROUPING() and CURRENT OF work only in PostgreSQL's own Agg and TidScan. */
 	if (IsA(node, GroupingFunc) || IsA(node, CurrentOfExpr))
 		return true;
 	return expression_tree_walker(node, has_unsupported, context);

@@ -3,7 +3,7 @@
  *	  A node that only filters and projects its child's rows.
  *
  * It stands in for SubqueryScan and Result, and computes the inputs of joins and
- * aggregates, which therefore see nothing but plain columns.
+ * aggregates, which therefore see nothing but bare columns.
  */
 #include "postgres.h"
 

@@ -26,17 +26,15 @@ batch_init(void)
 	RegisterCustomScanMethods(&batch_group_methods);
 }
 
-static void
-reserve_node_ids(BatchRewrite *rewrite, Plan *plan)
+static int
+first_unused_node_id(const PlannedStmt *stmt)
 {
+	int id = 0;
 	ListCell *cell;
 
-	if (plan == NULL)
-		return;
-	check_stack_depth();
-	rewrite->next_node_id = Max(rewrite->next_node_id, plan->plan_node_id + 1);
-	foreach (cell, plan_child_links(plan))
-		reserve_node_ids(rewrite, *(Plan **) lfirst(cell));
+	foreach (cell, plan_nodes(lappend(list_copy(stmt->subplans), stmt->planTree)))
+		id = Max(id, ((Plan *) lfirst(cell))->plan_node_id + 1);
+	return id;
 }
 
 /* Whether a plan reads a child to the end, given whether the plan itself is. */
@@ -128,7 +126,7 @@ rewrite_tree(BatchRewrite *rewrite, Plan *plan, bool drained)
 		*link = rewrite_tree(rewrite, *link, drains_child(plan, *link, drained));
 	}
 
-	/* A single row is never ahead of anything. */
+	/* An aggregate without groups has one row, so it cannot work ahead of its parent. */
 	if (drained || (IsA(plan, Agg) && ((Agg *) plan)->aggstrategy == AGG_PLAIN))
 		return replace_node(rewrite, plan);
 	return plan;
@@ -163,10 +161,7 @@ batch_rewrite_plan(PlannedStmt *stmt)
 	if (stmt->commandType != CMD_SELECT || stmt->hasModifyingCTE || stmt->rowMarks != NIL)
 		return;
 
-	reserve_node_ids(&rewrite, stmt->planTree);
-	foreach (cell, stmt->subplans)
-		reserve_node_ids(&rewrite, lfirst(cell));
-
+	rewrite.next_node_id = first_unused_node_id(stmt);
 	stmt->planTree = rewrite_tree(&rewrite, stmt->planTree, true);
 	mark_parallel_tables(stmt->planTree, false);
 	foreach (cell, stmt->subplans)

@@ -82,7 +82,7 @@ compare_padded(const Operation *operation, Datum left, Datum right, Datum *resul
 	return true;
 }
 
-/* Under "C"; any other order is the collation's own. */
+/* This serves only the "C" collation, the one that orders strings by their bytes. */
 static pg_attribute_always_inline bool
 order_texts(const Operation *operation, Datum left, Datum right, Datum *result)
 {
@@ -174,7 +174,7 @@ compute_floats(const Operation *operation, Datum left, Datum right, Datum *resul
 														 : Float8GetDatum(value);
 	value = read_float(*result, operation->result_length);
 
-	/* A zero may be an underflow. */
+	/* A zero result may be an underflow, for which PostgreSQL raises an error. */
 	return isfinite(value) && (value != 0 || a == 0 || operation->variant <= SUBTRACT);
 }
 

@@ -81,7 +81,7 @@ batch_route_deliver(BatchRoute *route, Batch *batch)
 {
 	ListCell *cell;
 
-	/* The token itself counts as one row. */
+	/* ExecProcNode counts the token slot as one row, so we add only the others. */
 	foreach (cell, route->counters)
 		InstrUpdateTupleCount(lfirst(cell), batch->nrows - 1);
 	route->source->delivered = batch;
@@ -164,7 +164,7 @@ batch_source_rescan(BatchSource *source)
 {
 	batch_source_reset(source);
 
-	/* With changed parameters, ExecProcNode does it. */
+	/* If parameters have changed, ExecProcNode will rescan the child by itself. */
 	if (source->child->chgParam == NULL)
 		ExecReScan(source->child);
 }

@@ -278,7 +278,7 @@ batch_spill_partition(BatchSpill *spill, BatchPartitions *partitions,
 		counts[partition]++;
 	}
 
-	/* A counting sort, so that each file gets its rows as one run. */
+	/* A counting sort groups the rows by file, so that each file gets them as one run. */
 	for (int i = 1; i < partitions->count; i++)
 		ends[i] = ends[i - 1] + counts[i - 1];
 	for (int i = 0; i < rows->count; i++)

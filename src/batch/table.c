@@ -38,7 +38,7 @@
 /* Stands in for a directory until there is one, so that lookups need no special case. */
 static BatchTableSlot no_slots[1];
 
-/* Small enough that the unused end of a block hardly matters to the limit. */
+/* Blocks are kept so small that the unused end of one hardly counts against the limit. */
 static Size
 largest_block(const BatchTable *table)
 {
@@ -54,7 +54,10 @@ allocate_private(BatchTable *table, Size size)
 #ifdef MADV_HUGEPAGE
 	if (size >= 2 * HUGE_PAGE_SIZE)
 	{
-		/* Not the very start, or a small table would pay for clearing a huge page. */
+		/*
+		 * The block's start keeps small pages, or a table with few rows would pay for
+		 * clearing a huge one.
+		 */
 		Size lead =
 			TYPEALIGN(HUGE_PAGE_SIZE, block + HUGE_PAGE_SIZE / 8) - (uintptr_t) block;
 
@@ -476,7 +479,7 @@ batch_table_find_dense(const BatchTable *table, const BatchRows *rows, int lengt
 	int nrows = rows->count;
 	int count = 0;
 
-	/* Apart, so that no load waits for the one before it. */
+	/* The heads are loaded in a loop of their own, so that no load waits for the last. */
 	for (int i = 0; i < nrows; i++)
 	{
 		uint64 place = (uint64) batch_value_word(keys[rows->positions[i]], length) -

@@ -1,6 +1,6 @@
 /*
  * vector.c
- *	  Each loop is written once, in plain C, and compiled twice.
+ *	  Each loop is written once, without intrinsics, and compiled twice.
  */
 #include "postgres.h"
 
@@ -32,7 +32,7 @@
 	}
 /* clang-format on */
 
-/* What NULL hashes as; not zero, which is a common value. */
+/* NULL hashes as this word.  Zero would collide with a common value. */
 #define NULL_WORD 0x4C957F2DU
 
 static bool use_avx2 = true;

@@ -17,7 +17,7 @@
 /* How far past an even share a worker may go to keep rows that it already has. */
 #define LOCALITY_ALLOWANCE 1.05
 
-/* Merged buckets stay small enough to be dealt evenly. */
+/* Merging leaves at least so many groups for each worker, so that they deal evenly. */
 #define MIN_GROUPS_PER_WORKER 4
 
 typedef struct BucketGroup
@@ -114,7 +114,10 @@ split_hot_buckets(Balance *balance)
 		if (sizes[hot] <= limits[hot])
 			continue;
 
-		/* A side that was to stay in place must be written out, to copy a part of it. */
+		/*
+		 * To copy a bucket of a side that was to stay in place, we must first write that
+		 * side out.
+		 */
 		if (!run_cuts_at(balance->run, balance->sides[1 - hot]))
 		{
 			run_set_state(balance->run, balance->sides[1 - hot], EXCHANGE_WAITING);

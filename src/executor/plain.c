@@ -1,6 +1,6 @@
 /*
  * plain.c
- *	  Runs a stage on a worker without the extension.
+ *	  Runs a stage on a plain worker, which is one used without the extension.
  *
  * Its inputs go there as arrays, and its rows come back as text and are spooled here, so
  * the rest of the executor sees an ordinary output.  If the inputs turn out too large, or

@@ -1,6 +1,6 @@
 /*
  * plain_settings.c
- *	  Changes those settings of a worker without the extension that would disturb a stage.
+ *	  Changes those settings of a plain worker that would disturb a stage.
  *
  * The worker's views and policies see such a change too.  So it is made only if the
  * statement needs it, and is taken back when the statement ends; after an error, the
@@ -55,7 +55,7 @@ moves_money(const PlainStage *stage, const Statement *statement)
 	return strstr(statement->sql, "::money") != NULL;
 }
 
-/* The timeout is for postgres_fdw's fetches of a few rows each; see worker/stage.c. */
+/* A worker's statement_timeout must never bound a stage; stage/stage.c says why. */
 static bool
 always(const PlainStage *stage, const Statement *statement)
 {

@@ -7,9 +7,9 @@
  * progress on any connection, so cursors, savepoints and other scans can use them freely.
  * A rescan reads the result again, unless a parameter has changed.
  *
- * The workers may still hold spools after that: small ones that are only waiting to be
- * dropped (see release.c), and the result of a shared plan.  That is the plan of a
- * materialized CTE, whose rows other scans read on the workers until this one ends.
+ * The workers may still hold spools after that: small ones that wait for the commit
+ * (see release.c), and the result of a shared plan.  That is the plan of a materialized
+ * CTE, whose rows other scans read on the workers until this one ends.
  */
 #include "postgres.h"
 

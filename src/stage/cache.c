@@ -105,8 +105,8 @@ cache_keep(Segment *inbox)
 	ListCell *cell;
 
 	/*
-	 * Of a broadcast that does not fit, the start stays; else each run would evict it
-	 * all.
+	 * If a broadcast does not fit, we keep only its first blocks.  Keeping the later ones
+	 * would evict those, and the next run would find none of them.
 	 */
 	foreach (cell, digests)
 	{

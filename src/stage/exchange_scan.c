@@ -203,7 +203,7 @@ exchange_scan_set_paths(PlannerInfo *root, RelOptInfo *rel, const StageInput *in
 	rel->pathlist = NIL;
 	add_path(rel, make_path(rel, packed, 0));
 
-	/* As many workers as a table of these rows would get. */
+	/* The scan gets as many parallel processes as a table of these rows would. */
 	parallel_workers = compute_parallel_worker(
 		rel,
 		rel->tuples * (rel->reltarget->width + MAXALIGN(SizeofHeapTupleHeader)) / BLCKSZ,

@@ -89,7 +89,7 @@ held_spool(int id, int part)
 	return spool;
 }
 
-/* A savepoint's rollback may have removed it already. */
+/* The spool may be gone already, if a savepoint was rolled back. */
 void
 held_release(int id)
 {

@@ -143,7 +143,10 @@ parallel_sink_init(void)
 	RegisterCustomScanMethods(&scan_methods);
 }
 
-/* The conditions are those under which a subquery hands its partial paths up. */
+/*
+ * We offer the path on the conditions under which PostgreSQL lets a subquery hand its
+ * partial paths up.
+ */
 void
 parallel_sink_add_path(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final,
 					   const FinalPathExtraData *extra)
@@ -217,7 +220,10 @@ parallel_sink_run(PlanState *gather, const StageRequest *stage, Spool *spool,
 {
 	Order order = {stage->output, spool_share(spool), stage->output_limit};
 
-	/* Only the leader will know how far the filter can be folded. */
+	/*
+	 * Only the leader will know how many keys there are in all.  Claiming many writers
+	 * keeps each process from folding its key filter to a smaller size.
+	 */
 	order.output.keys.nwriters = PG_UINT16_MAX;
 	((ParallelSink *) outerPlanState(gather))->order = wire_pack(order_wire, &order);
 

@@ -87,7 +87,10 @@ stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 	PlannedStmt *plan = stage_plan(stage, parameters);
 	QueryDesc *query;
 
-	/* Other processes could not wait for them. */
+	/*
+	 * Parallel processes read the pulled rows from files, and cannot wait for more to
+	 * arrive, as only this process has the connections.  So all rows must be here first.
+	 */
 	if (plan->parallelModeNeeded)
 		pull_await(NULL, 0);
 

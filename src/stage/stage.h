@@ -25,7 +25,4 @@ extern void stage_run(const StageRequest *stage, Reply *reply);
 /* Merges the writers' versions of one slice of a key filter, and holds the result. */
 extern SpoolHandle stage_merge_slice(const StageInput *input);
 
-/* Until join_opt.c includes worker/mover.h. */
-extern void mover_guard_init(void);
-
 #endif

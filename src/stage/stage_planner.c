@@ -32,7 +32,7 @@
 #include "stage/stage_parameters.h"
 #include "stage/stage_planner.h"
 
-/* Set only while a stage is planned; at any other time the hooks do nothing. */
+/* This is set only while a stage is planned; at any other time the hooks do nothing. */
 static const StageRequest *planned_stage = NULL;
 
 static set_rel_pathlist_hook_type next_rel_pathlist_hook;
@@ -163,7 +163,7 @@ set_planner_options(const StageRequest *stage)
 	set_option("join_collapse_limit", true);
 	set_option("from_collapse_limit", true);
 
-	/* A disabled join method costs so much that it would set off compilation. */
+	/* The planner adds so much cost to a disabled join method that JIT would set in. */
 	set_option("jit", false);
 
 	/* A shard that is itself sharded is read the stock way. */
@@ -247,7 +247,10 @@ stage_plan(const StageRequest *stage, ParamListInfo parameters)
 											  : analyze_stage)(stage, parameters);
 	int settings = NewGUCNestLevel();
 
-	/* Starting other processes would read every parameter, to pass it on. */
+	/*
+	 * A stage with a pending parameter gets no parallel plan, since starting the
+	 * processes would read every parameter in order to pass it on.
+	 */
 	int options = stage_has_pending_parameter(stage) ? 0 : CURSOR_OPT_PARALLEL_OK;
 	PlannedStmt *plan;
 

@@ -25,7 +25,10 @@
 #include "planner/steps/levels.h"
 
 #define FILTER_COST_RATIO 100
-/* More may be spent on one that skips the coordinator, or has this much fewer rows. */
+/*
+ * A filter may be larger if it bypasses the coordinator, or if its source has only one
+ * row for every PROMISING_RATIO of the exchange's.
+ */
 #define PROMISING_FILTER_COST_RATIO 16
 #define PROMISING_RATIO 8
 #define MIN_FILTER_BYTES 1024
@@ -198,7 +201,10 @@ demand_through(const Demand *above, const Candidate *candidate)
 	return below;
 }
 
-/* A filter must be sent, useful or not, and a small one through the coordinator. */
+/*
+ * Returns the size that a filter may have.  It must be sent whether or not it removes
+ * rows, a small one through the coordinator, so it is held to a share of the exchange.
+ */
 static int
 worthwhile_filter_bytes(const Step *source, const Step *exchange)
 {

@@ -150,8 +150,7 @@ role_of(const JoinPart *join, bool is_added)
 											  : EXCHANGE_ROLE_SPARE;
 }
 
-/* Tells a paired join's exchange which columns are its keys, and what to do with NULLs.
- */
+/* Tells a paired join's exchange which columns are keys, and what to do with NULLs. */
 static void
 finish_exchange(const JoinPart *join, ExchangePart *exchange, int side)
 {

@@ -9,7 +9,7 @@
 #include "planner/core/candidate.h"
 #include "planner/steps/builder.h"
 
-/* The coordinator's paths in it, less those of its subqueries. */
+/* Returns the coordinator's paths within a candidate, less those of its subqueries. */
 extern List *steps_local_paths(const Candidate *candidate);
 
 extern Level builder_start_level(CustomScan *scan, const Candidate *candidate);
@@ -17,10 +17,10 @@ extern Step *builder_subquery(Builder *builder, const Candidate *candidate,
 							  List *columns);
 extern Step *builder_local(Builder *builder, const Candidate *candidate, List *exprs);
 
-/* Returns its number. */
+/* Adds a parameter to the plan, and returns its number. */
 extern int builder_add_parameter(Builder *builder, Node *expr);
 
-/* Translates; whatever cannot be shipped has been ruled out by now. */
+/* Rewrites expressions for the workers.  Planning has made sure that this can be done. */
 extern List *builder_translate(Builder *builder, Translator *translator, List *exprs);
 
 #endif

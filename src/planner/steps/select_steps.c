@@ -96,7 +96,7 @@ make_sources(const Candidate *candidate)
 			list_concat(list_concat(order_exprs(candidate), candidate->keys),
 						source->candidate->columns);
 
-		/* These cannot leave a column out. */
+		/* A CTE's blocks and a step that compares whole rows yield all their columns. */
 		if (source->candidate->kind == CANDIDATE_SHARED ||
 			candidate_compares_rows(source->candidate))
 			source->used = list_copy(source->candidate->columns);
@@ -212,7 +212,10 @@ group_by(const Select *select)
 	StringInfoData sets;
 	ListCell *set;
 
-	/* An empty set rules out a parallel plan, so it only stands in for an aggregate. */
+	/*
+	 * GROUP BY () rules out a parallel plan, so we write it only where no aggregate is
+	 * left to make the rows into one group.
+	 */
 	if (select->candidate->grouping_sets == NIL)
 		return select->keys || select->has_aggregate
 				   ? clause(select, "GROUP BY", select->keys, ", ")
@@ -232,7 +235,7 @@ group_by(const Select *select)
 	return psprintf(" GROUP BY GROUPING SETS (%s)", sets.data);
 }
 
-/* After the leading columns, whose order does not matter. */
+/* Writes an ORDER BY of the leading columns, in any direction, and then the sort keys. */
 static const char *
 order_by(const Select *select, List *leading)
 {
@@ -343,7 +346,10 @@ builder_select(Builder *builder, const Candidate *candidate, List *exprs)
 		add_gates(select.step, select.conditions);
 	add_gates(select.step, select.filters);
 
-	/* These may name no column, even one that happens to be the same constant. */
+	/*
+	 * A frame's offsets and a LIMIT may name no column, not even one that happens to hold
+	 * the same constant.
+	 */
 	translator.inputs = NIL;
 	select.bounds =
 		builder_translate(builder, &translator,

@@ -37,7 +37,7 @@ typedef struct ShardQuery
 	List *filtered;	 /* the columns that they read */
 	List *ranges;	 /* of NarrowedColumn */
 	Bitmapset *used; /* attribute numbers */
-	bool is_plain;	 /* is to be written for a plain worker */
+	bool is_plain;	 /* the SQL is for a plain worker */
 } ShardQuery;
 
 static Var *
