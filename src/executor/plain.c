@@ -126,10 +126,7 @@ read_arrays(const Step *exchange, void *owner)
 					names.data);
 }
 
-/*
- * The first CTE only gives each parameter its type, and an error the server's name.  The
- * second is planned for all of its rows, which a cursor would not be.
- */
+/* The CTE gives each parameter its type, even one that the stage does not use. */
 static Statement *
 make_statement(PlainStage *stage)
 {
@@ -143,8 +140,7 @@ make_statement(PlainStage *stage)
 	ListCell *cell;
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "WITH parameters AS (SELECT %s",
-					 quote_literal_cstr(worker_name(worker_of(stage))));
+	appendStringInfoString(&sql, "WITH parameters AS (SELECT NULL");
 	foreach (cell, stage->request.parameters)
 	{
 		StageParameter *parameter = lfirst(cell);
@@ -157,7 +153,7 @@ make_statement(PlainStage *stage)
 	}
 	select = stage_text_as(stage->run, top_of(stage),
 						   &(SqlVariant){stage->worker, false, read_arrays, &arguments});
-	appendStringInfo(&sql, "), stage AS MATERIALIZED (%s) TABLE stage",
+	appendStringInfo(&sql, ") SELECT * FROM (%s) stage",
 					 stage_text_for_plain_worker(select, stage->request.parameters));
 	AtEOXact_GUC(true, modes);
 

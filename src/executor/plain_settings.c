@@ -115,13 +115,11 @@ plain_settings_switch(List *stages, bool back)
 		statement = palloc0(sizeof(Statement));
 		statement->worker = run_worker(stage->run, stage->worker);
 		initStringInfo(&sql);
-		appendStringInfo(&sql, "SELECT concat(%s",
-						 quote_literal_cstr(worker_name(statement->worker)));
+		appendStringInfoString(&sql, "SELECT NULL");
 		foreach_member (i, stage->changed_settings)
 			appendStringInfo(&sql, ", set_config('%s', %s, true)", settings[i].name,
 							 quote_literal_cstr(back ? list_nth(stage->own_settings, i)
 													 : settings[i].value));
-		appendStringInfoChar(&sql, ')');
 		statement->sql = sql.data;
 		statements = lappend(statements, statement);
 	}
