@@ -10,8 +10,9 @@ from harness import by_hash
 
 SUMMARY = "SELECT count(*), sum(hashtext(a.t || b.t))"
 ONE_JOIN = f"{SUMMARY} FROM a JOIN b USING (k)"
-THREE_JOINS = """SELECT count(*), sum(hashtext(a.t || b.t || c.t || d.t)) FROM a
-    LEFT JOIN b ON b.k = a.k LEFT JOIN c ON c.k = a.k + 1 LEFT JOIN d ON d.k = a.k + 2"""
+THREE_JOINS = """SELECT count(*), sum(hashtext(a.t || b.t || c.t || d.t))
+    FROM a LEFT JOIN b ON b.k = a.k LEFT JOIN c ON c.k = a.k + 1
+    LEFT JOIN d ON d.k = a.k + 2"""
 
 # Its result is too large for a reply, so the workers hold spools until it ends.
 SPOOLED = "SELECT a.t, b.t FROM wide a JOIN wide b ON a.k = b.k + 1"
@@ -165,7 +166,8 @@ def test_queries_in_a_loop_release_one_another(twins):
     """The loop counts the files through the coordinator, which shares their machine."""
     directory = twins.db.worker_servers[0].data_directory / "base/pgsql_tmp"
     twins.session.execute(
-        f"""CREATE FUNCTION files_after_each() RETURNS SETOF bigint LANGUAGE plpgsql AS $$
+        f"""CREATE FUNCTION files_after_each() RETURNS SETOF bigint
+        LANGUAGE plpgsql AS $$
         BEGIN
             FOR n IN 1..6 LOOP
                 PERFORM {SPOOLED.removeprefix('SELECT')};
