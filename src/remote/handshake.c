@@ -55,9 +55,6 @@
 	"SELECT concat_ws(' ', current_setting('server_version_num')::int / 10000, "         \
 	"pg_char_to_encoding(getdatabaseencoding()))"
 
-/* After so long a plain worker is probed again, as it may have got the extension. */
-#define PLAIN_LIFE_MS 10000
-
 #define OLDEST_VERSION 13
 #define NOT_ALLOWED "does not let the mapped user call join_opt"
 
@@ -70,13 +67,11 @@ typedef struct WorkerKey
 typedef struct KnownWorker
 {
 	WorkerKey key;
-	uint64 generation;	/* the entry is valid while this is the current one */
-	uint64 transaction; /* the last one in which it was confirmed */
-	TimestampTz probed;
+	uint64 generation;	   /* the entry is valid while this is the current one */
+	uint64 transaction;	   /* the last one in which it was confirmed */
 	char installation[64]; /* the probe's answer */
 	WorkerFacts facts;
 	bool is_questioned; /* the facts are those of a plain worker */
-	bool had_extension; /* at any time in this session */
 
 	WorkerFacts settled; /* the facts as the last whole handshake left them */
 } KnownWorker;
@@ -294,7 +289,6 @@ settle_facts(KnownWorker *known)
 		ResetPlanCache();
 	}
 	known->settled = *now;
-	known->had_extension |= now->problem == NULL;
 }
 
 /* Returns a Statement with its result for each worker. */
@@ -337,7 +331,6 @@ probe(List *workers)
 			known->generation == as_of && strcmp(known->installation, installation) == 0;
 
 		known->transaction = transaction;
-		known->probed = GetCurrentTimestamp();
 		known->is_questioned &= is_unchanged;
 
 		/* Should a later round fail, the worker must be asked again. */
@@ -373,22 +366,16 @@ probe(List *workers)
 }
 
 /*
- * A join that falls back for want of the extension confirms no worker, so a plain worker
- * is looked at again from time to time.  One that has lost the extension is likely to be
- * amid an upgrade or a repair, and is looked at in each transaction.
+ * A join that falls back for want of the extension confirms no worker.  So a plain worker
+ * is probed in each transaction that plans for it, in case it has got the extension.
  */
 static bool
 is_known(const Worker *worker)
 {
 	const KnownWorker *known = find_worker(worker);
 
-	if (known->generation != generation)
-		return false;
-	if (known->facts.problem == NULL || known->transaction == transaction)
-		return true;
-	return !known->had_extension &&
-		   !TimestampDifferenceExceeds(known->probed, GetCurrentTimestamp(),
-									   PLAIN_LIFE_MS);
+	return known->generation == generation &&
+		   (known->facts.problem == NULL || known->transaction == transaction);
 }
 
 static bool

@@ -12,6 +12,7 @@ from . import (
     adoption,
     estimates,
     filters,
+    latency,
     lookup,
     report,
     scaling,
@@ -45,6 +46,7 @@ STAR_STUDIES = {
 CLUSTER_STUDIES = {
     "skew": skew.verdicts,
     "slow-link": slow_link.verdicts,
+    "latency": latency.verdicts,
     "growth": scaling.growth,
     "parallel": scaling.parallel,
     "workers": scaling.workers,

@@ -167,6 +167,7 @@ def test_the_studies_give_right_answers():
         "lookup,",
         "skew,",
         "slow link:",
+        "5 ms away:",
         "spill:",
         "growth,",
         "parallel:",

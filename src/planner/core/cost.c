@@ -22,8 +22,15 @@
 #define STOCK_ROW_COST 0.1
 #define STOCK_BYTE_COST 0.002
 
-/* For each worker in a round; the same as postgres_fdw charges for starting a scan. */
+/*
+ * A round is one round trip, however many workers take part.  It is priced as
+ * postgres_fdw prices the start of one scan, which takes round trips of its own.
+ */
 #define ROUND_COST 100.0
+
+/* The coordinator writes each worker's request and reads its reply, one after the other.
+ */
+#define MESSAGE_COST 25.0
 
 /* What parsing and planning add to a round that runs a stage. */
 #define STAGE_COST 50.0
@@ -37,7 +44,7 @@
 #define PROBE_ROW_COST 0.003
 #define OUTPUT_ROW_COST 0.002
 
-/* Above the 1% within which add_path() calls two costs equal. */
+/* This share is above the 1% within which add_path() calls two costs equal. */
 #define DOUBT_SHARE 0.03
 
 #define BUCKET_BYTES (8.0 * 1024 * 1024)
@@ -49,22 +56,35 @@ processes(Bitmapset *workers)
 	return Max(bms_num_members(workers), 1);
 }
 
-/* Moving the input so that each of the receivers gets the given share of it. */
+static Cost
+cost_round(double nworkers)
+{
+	return ROUND_COST + nworkers * MESSAGE_COST;
+}
+
+/* Prices moving the input so that each of the receivers gets the given share of it. */
 static Cost
 cost_exchange(const Candidate *input, double receivers, double share)
 {
 	double senders = processes(input->placement.workers);
 	double bytes = candidate_bytes(input);
-	Cost cost = candidate_is_local(input) ? 0 : senders * (ROUND_COST + STAGE_COST);
+	Cost cost = candidate_is_local(input) ? 0 : cost_round(senders) + STAGE_COST;
 
+	/*
+	 * Rows that do not fit in the replies take a round to fetch.  A large exchange takes
+	 * more, but those are small beside the cost of its bytes.
+	 */
 	if (bytes / senders > INLINE_BYTES)
-		cost += receivers * ROUND_COST;
+		cost += cost_round(receivers);
 	cost += (input->rows * WRITE_ROW_COST + bytes * BLOCK_BYTE_COST) / senders;
 	cost += (input->rows * READ_ROW_COST + bytes * BLOCK_BYTE_COST) * share;
 	return cost + bytes * share * Max(1, receivers / senders) * NETWORK_BYTE_COST;
 }
 
-/* What it adds if any of these workers sends or receives the rows as text. */
+/*
+ * Returns what an exchange costs more if any of these workers has no extension, and so
+ * sends or receives the rows as text.
+ */
 static Cost
 cost_text(const Candidate *input, Bitmapset *workers, double copies)
 {
