@@ -20,29 +20,6 @@ END;
 CREATE OR REPLACE FUNCTION _role_name(role oid) RETURNS text STABLE
 RETURN CASE role WHEN 0 THEN 'PUBLIC' ELSE role::regrole::text END;
 
--- The query yields the commands that leave these tables to their owners alone, or NULL.
-CREATE OR REPLACE FUNCTION _revoking_query(relations text[]) RETURNS text STABLE
-RETURN format($query$
-	SELECT string_agg(DISTINCT format('REVOKE ALL ON %%s FROM %%s CASCADE;', c.oid::regclass,
-		CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END), ' ')
-	FROM pg_class c, LATERAL (SELECT relacl UNION ALL
-			SELECT attacl FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped) lists(acl),
-		aclexplode(acl)
-	WHERE c.oid = ANY (%L::regclass[]) AND grantee <> relowner
-$query$, relations);
-
--- The commands that give a managed table's foreign tables to its owner and nobody else, or NULL.
-CREATE OR REPLACE FUNCTION _sealing(managed regclass) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-	RETURN nullif(concat_ws(' ',
-		join_opt._here(join_opt._revoking_query(
-			ARRAY(SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = managed))),
-		(SELECT string_agg(format('ALTER TABLE %s OWNER TO %s;', s.oid::regclass, t.relowner::regrole), ' ')
-			FROM pg_inherits JOIN pg_class s ON s.oid = inhrelid JOIN pg_class t ON t.oid = inhparent
-			WHERE inhparent = managed AND s.relowner <> t.relowner)), '');
-END $$;
-
 -- Takes away what default privileges gave the new table or sequence, and grants the old one's.
 CREATE OR REPLACE FUNCTION _copy_grants(source oid, target regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -93,7 +70,7 @@ BEGIN ATOMIC
 	WHERE remote_user IS NOT NULL;
 END;
 
--- What those users need on the shards, which is more, because of the SQL that postgres_fdw sends.
+-- What those users need on the shards.  That is more, because of the SQL that postgres_fdw sends.
 CREATE OR REPLACE FUNCTION _remote_privileges(relation oid, server text)
 RETURNS TABLE (remote_user text, privilege text, column_name name) STABLE
 BEGIN ATOMIC
@@ -116,27 +93,5 @@ BEGIN ATOMIC
 		(SELECT 'UPDATE', attname FROM pg_attribute
 			WHERE held.privilege = 'DELETE' AND attrelid = relation AND attnum > 0 AND NOT attisdropped
 			ORDER BY attnum LIMIT 1)) needed;
-END;
-
--- The commands that give a worker's shards their owner and their grants.  The first argument is
--- the table whose privileges count.
-CREATE OR REPLACE FUNCTION _remote_granting(source oid, sharded regclass, worker text) RETURNS text
-STABLE
-BEGIN ATOMIC
-	WITH tables AS (
-		SELECT remote_schema, remote FROM _shards() JOIN pg_inherits ON inhrelid = shard
-		WHERE inhparent = sharded AND server = worker),
-	needed AS (SELECT * FROM _remote_privileges(source, worker))
-	SELECT concat_ws(' ',
-		(SELECT string_agg(format('ALTER TABLE %s OWNER TO %I;', remote, owner), ' ')
-			FROM tables, pg_class, _remote_user(relowner, worker) owner
-			WHERE oid = source AND owner IS NOT NULL),
-		(SELECT string_agg(DISTINCT format('GRANT USAGE ON SCHEMA %I TO %I;', remote_schema, remote_user), ' ')
-			FROM tables, needed),
-		(SELECT string_agg(format('GRANT %s ON %s TO %I;', privileges,
-				(SELECT string_agg(remote, ', ') FROM tables), remote_user), ' ')
-			FROM (SELECT remote_user,
-					string_agg(privilege || coalesce(' (' || quote_ident(column_name) || ')', ''), ', ')
-				FROM needed GROUP BY 1) users(remote_user, privileges)));
 END;
 

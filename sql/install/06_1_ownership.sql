@@ -106,7 +106,7 @@ BEGIN
 		LOOP
 			dropped := detail IS NULL;
 			IF dropped THEN
-				PERFORM join_opt._on_server(server, 'DROP TABLE ' || remote_table);
+				PERFORM join_opt._on_server(server, join_opt._dropping(remote_table));
 			END IF;
 			RETURN NEXT;
 		END LOOP;
@@ -172,7 +172,7 @@ BEGIN
 		LOOP
 			CONTINUE WHEN claimed IS NULL;
 			PERFORM join_opt._on_server(server,
-				format('COMMENT ON TABLE %s IS %L', remote_table, join_opt._owner_mark() || 'id ' || claimed));
+				join_opt._marking(remote_table, join_opt._owner_mark() || 'id ' || claimed));
 
 			-- Only the workers know the indexes of a table that was adopted.
 			INSERT INTO join_opt.managed_indexes

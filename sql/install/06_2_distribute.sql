@@ -10,11 +10,6 @@ AS 'MODULE_PATHNAME', 'join_opt_copy_to_shards' LANGUAGE C STRICT;
 CREATE OR REPLACE FUNCTION _import_statistics(sharded regclass) RETURNS void
 AS 'MODULE_PATHNAME', 'join_opt_import_statistics' LANGUAGE C STRICT;
 
-CREATE OR REPLACE FUNCTION _add_checks(source oid, target text) RETURNS text STABLE
-RETURN (SELECT coalesce(string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;', target, conname,
-		pg_get_constraintdef(oid)), '' ORDER BY oid), '')
-	FROM pg_constraint WHERE conrelid = source AND contype = 'c');
-
 -- The start of the new tables' names: the first that is free here and on every worker.
 CREATE OR REPLACE FUNCTION _free_stem(source pg_class, servers text[]) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -38,79 +33,41 @@ BEGIN
 	RETURN stem;
 END $$;
 
--- Under a name of its own, until it replaces the source.
+-- Makes the sharded table, which has a name of its own until it replaces the source.
 CREATE OR REPLACE FUNCTION _create_here(source pg_class, key name, layout _placement[], stem text)
 RETURNS regclass LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	schema constant name := (SELECT nspname FROM pg_namespace WHERE oid = source.relnamespace);
 	sharded constant text := format('%I.%I', schema, stem || 's');
-	shard text;
 BEGIN
 	EXECUTE format('CREATE TABLE %s (LIKE %s INCLUDING ALL EXCLUDING INDEXES EXCLUDING CONSTRAINTS
 		EXCLUDING STATISTICS) PARTITION BY HASH (%I)', sharded, source.oid::regclass, key);
 	EXECUTE format('ALTER TABLE %s OWNER TO %s', sharded, source.relowner::regrole);
 	EXECUTE format('COMMENT ON TABLE %s IS %L', sharded, obj_description(source.oid, 'pg_class'));
 	PERFORM join_opt._copy_grants(source.oid, sharded);
+	EXECUTE join_opt._creating_foreign_tables(sharded, layout, stem);
 
-	FOR n IN 1..cardinality(layout) LOOP
-		shard := format('%I.%I', schema, stem || '_' || n - 1);
-		EXECUTE format('CREATE FOREIGN TABLE %s PARTITION OF %s %s SERVER %I
-			OPTIONS (schema_name %L, table_name %L)',
-			shard, sharded, layout[n].bound, layout[n].server, schema, stem || '_' || n - 1);
-	END LOOP;
-
-	-- After the partitions, which would inherit a NOT VALID constraint as a valid one.
+	-- The checks come last, as a new partition would inherit a NOT VALID one as valid.
 	EXECUTE join_opt._add_checks(source.oid, sharded);
 	RETURN sharded;
 END $$;
 
--- On a worker the shards are partitions too, which is what enforces their bounds.
-CREATE OR REPLACE FUNCTION _create_there(source pg_class, key name, sharded regclass, worker text, mark text)
+-- Makes a worker's shards, empty and open to nobody but their owner.
+CREATE OR REPLACE FUNCTION _create_there(source pg_class, sharded regclass, worker text, mark text)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-	columns text;
 BEGIN
 	IF join_opt._on_server(worker,
 		format('SELECT to_regnamespace(%L)', source.relnamespace::regnamespace)) IS NULL
 	THEN
-		PERFORM join_opt._on_server(worker, 'CREATE SCHEMA ' || source.relnamespace::regnamespace);
+		PERFORM join_opt._on_server(worker, join_opt._creating_schema(source.relnamespace));
 	END IF;
-
-	SELECT string_agg(concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod),
-			'COLLATE ' || nullif(attcollation, typcollation)::regcollation,
-			CASE WHEN attnotnull THEN 'NOT NULL' END,
-			CASE WHEN attgenerated <> '' THEN format('GENERATED ALWAYS AS (%s) %s',
-				pg_get_expr(adbin, adrelid), CASE attgenerated WHEN 's' THEN 'STORED' END) END),
-		', ' ORDER BY attnum) INTO columns
-	FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-		LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-	WHERE attrelid = source.oid AND attnum > 0 AND NOT attisdropped;
-
-	PERFORM join_opt._on_server(worker,
-		format('CREATE TABLE %1$s (%2$s) PARTITION BY HASH (%3$I); COMMENT ON TABLE %1$s IS %4$L;',
-			sharded, columns, key, mark)
-		|| string_agg(format('CREATE %s TABLE %s PARTITION OF %s %s %s;',
-			CASE source.relpersistence WHEN 'u' THEN 'UNLOGGED' END, remote, sharded,
-			pg_get_expr(relpartbound, oid),
-			(SELECT 'WITH (' || string_agg(format('%I = %L', option_name, option_value), ', ') || ')'
-				FROM pg_options_to_table(source.reloptions))), ''))
-	FROM join_opt._shards() JOIN pg_class ON oid = shard WHERE root = sharded AND server = worker;
+	PERFORM join_opt._on_server(worker, join_opt._creating_shards(source.oid, sharded, worker, sharded::text)
+		|| join_opt._marking(sharded::text, mark));
 
 	-- The worker's default privileges would let in users whom the table does not.
 	PERFORM join_opt._on_server(worker, concat(join_opt._on_server(worker, join_opt._revoking_query(
 		sharded::text || ARRAY(SELECT remote FROM join_opt._shards() WHERE root = sharded AND server = worker)))));
 END $$;
-
--- What a worker runs once it has the rows.
-CREATE OR REPLACE FUNCTION _finishing(source pg_class, sharded regclass, worker text, indexes jsonb)
-RETURNS text STABLE SET search_path = pg_catalog, pg_temp
-BEGIN ATOMIC
-	WITH tables AS (SELECT remote FROM _shards() WHERE root = sharded AND server = worker)
-	SELECT concat(_add_checks(source.oid, sharded::text),
-		(SELECT string_agg(concat(head, remote, tail, ';'), '') FROM tables, _indexes_in(indexes)),
-		_remote_granting(source.oid, sharded, worker),
-		(SELECT string_agg(format('ANALYZE %s;', remote), '') FROM tables));
-END;
 
 CREATE OR REPLACE FUNCTION _replace(source pg_class, sharded regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -171,7 +128,7 @@ BEGIN
 			PERFORM join_opt._open(server);
 		END IF;
 
-		PERFORM join_opt._on_server(server, 'DROP TABLE ' || u.remote_table)
+		PERFORM join_opt._on_server(server, join_opt._dropping(u.remote_table))
 		FROM join_opt._unused_tables(server) u WHERE u.source = relation::oid::text AND obstacle IS NULL;
 	END LOOP;
 
@@ -190,10 +147,10 @@ BEGIN
 		join_opt._lasting_transaction_id());
 
 	FOREACH server IN ARRAY servers LOOP
-		PERFORM join_opt._create_there(source, key.attname, sharded, server, mark);
-		finishing := finishing || join_opt._finishing(source, sharded, server, indexes);
+		PERFORM join_opt._create_there(source, sharded, server, mark);
+		finishing := finishing || join_opt._finishing(relation, sharded, server, sharded::text, indexes);
 
-		-- A rehearsal, so that a missing role or function shows before the long copy.
+		-- These commands are rehearsed, so that a missing role or function shows before the long copy.
 		PERFORM join_opt._on_server(server, format('SAVEPOINT rehearsal; %s
 			ROLLBACK TO rehearsal; RELEASE rehearsal', finishing[cardinality(finishing)]));
 	END LOOP;

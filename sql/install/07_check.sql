@@ -135,7 +135,7 @@ BEGIN ATOMIC
 	SELECT 'leftovers', format('join_opt made %s, and no foreign table here uses it', remote_table), CASE
 		WHEN obstacle IS NOT NULL THEN _in_words(obstacle)
 		WHEN NOT _sees_committed_state() THEN _in_words('Ask again outside of this transaction.')
-		ELSE format('DROP TABLE %s; -- on the worker, or join_opt.drop_leftovers() here', remote_table) END
+		ELSE _dropping(remote_table) || ' -- on the worker, or join_opt.drop_leftovers() here' END
 	FROM _unused_tables(worker);
 END;
 

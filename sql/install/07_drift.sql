@@ -32,7 +32,7 @@ END $$;
 -- A shard without one of its table's keys lets in rows that the table would have rejected.
 CREATE OR REPLACE FUNCTION _key_drift(id uuid, worker text, remote text) RETURNS SETOF _problem
 BEGIN ATOMIC
-	SELECT 'keys', format('%s lacks the key "%s"', remote, name), concat(head, remote, tail, ';')
+	SELECT 'keys', format('%s lacks the key "%s"', remote, name), _indexing(remote, head, tail)
 	FROM managed_indexes
 	WHERE table_id = id AND is_key AND (head, tail) NOT IN (
 		SELECT head, tail FROM _indexes_in(_on_server(worker, _index_query(remote))::jsonb));
@@ -70,9 +70,7 @@ BEGIN
 	RETURN QUERY SELECT 'privileges',
 		format('the shards of %s give %s', managed, concat_ws(', and ',
 			'less than the table does to ' || lacking, 'more than the table does to ' || keeping)),
-		concat_ws(' ', 'BEGIN;',
-			'REVOKE ALL ON ' || array_to_string(remotes, ', ') || ' FROM ' || keeping || ' CASCADE;',
-			join_opt._remote_granting(managed, managed, worker), 'COMMIT;')
+		format('BEGIN; %s COMMIT;', join_opt._regranting(managed, worker, remotes, keeping))
 	WHERE coalesce(lacking, keeping) IS NOT NULL;
 END $$;
 

@@ -187,3 +187,32 @@ def test_default_privileges_of_a_worker_give_nothing(db):
     assert as_auditor.value(COUNT) == ROWS
     with fails(DENIED, "must be superuser"):
         as_auditor.execute("DELETE FROM join_opt.managed_tables")
+
+
+def test_the_catalog_is_enough_to_make_the_shards_again(db):
+    reader = make_role(db, "reader")
+    session = db.coordinator
+    session.execute(
+        f"""ALTER TABLE t ADD PRIMARY KEY (id), ADD day date CHECK (day > '2001-02-03');
+        GRANT SELECT (v) ON t TO {reader}; {DISTRIBUTE}"""
+    )
+    shard = "SELECT join_opt._definition('t_shard_1')"
+    before = db.workers[1].value(shard)
+
+    session.set({"datestyle": "SQL, DMY"})
+    db.workers[1].execute(
+        session.value(
+            """SELECT join_opt._dropping(remote_table)
+                || join_opt._creating_shards(relation, relation, 'w2', remote_table)
+                || join_opt._marking(remote_table, join_opt._owner_mark() || 'id ' || id)
+                || join_opt._finishing(relation, relation, 'w2', remote_table,
+                    (SELECT jsonb_agg(i) FROM join_opt.managed_indexes i))
+            FROM join_opt.managed_tables"""
+        )
+    )
+    assert db.workers[1].value("SELECT count(*) FROM t_shard_1") == 0
+    assert db.workers[1].value(shard) == before
+    assert not session.execute(
+        """SELECT * FROM join_opt.check_cluster()
+        WHERE NOT ok AND check_name IN ('shards', 'columns', 'keys', 'privileges')"""
+    )
