@@ -69,12 +69,46 @@ BEGIN
 		sharded::text || ARRAY(SELECT remote FROM join_opt._shards() WHERE root = sharded AND server = worker)))));
 END $$;
 
+-- Waits for the transactions that are reading a table, while we keep its writers out.  If one of them
+-- comes to wait for us, we raise the error of that deadlock ourselves.  PostgreSQL would fail the
+-- reader instead if it found us in the lock's queue, so this polls.
+CREATE OR REPLACE FUNCTION _outwait_readers(source regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	deadline constant timestamptz := clock_timestamp() + nullif(current_setting('lock_timeout')::interval, '0');
+	readers text[];
+	pids integer[];
+BEGIN
+	LOOP
+		-- Only the first look adds readers, or a busy table would never be free of them.
+		SELECT array_agg(virtualtransaction), array_agg(pid) INTO readers, pids FROM pg_locks
+		WHERE relation = source AND granted AND pid IS DISTINCT FROM pg_backend_pid()
+			AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+			AND (readers IS NULL OR virtualtransaction = ANY (readers));
+		EXIT WHEN readers IS NULL OR clock_timestamp() > deadline;
+
+		IF pg_backend_pid() IN (
+			WITH RECURSIVE awaited(pid) AS (
+				SELECT unnest(pids) UNION SELECT unnest(pg_blocking_pids(pid)) FROM awaited)
+			TABLE awaited)
+		THEN
+			RAISE 'a transaction that has read % is waiting for this one', source
+				USING ERRCODE = 'deadlock_detected', HINT = 'Run it in a transaction of its own.';
+		END IF;
+		PERFORM pg_sleep(0.02);
+	END LOOP;
+END $$;
+
 CREATE OR REPLACE FUNCTION _replace(source pg_class, sharded regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	owned record;
 	afterwards text;
 BEGIN
+	-- Only an ordinary table can be copied a second time: we would keep our snapshots of old shards.
+	IF source.relkind = 'r' THEN
+		PERFORM join_opt._outwait_readers(source.oid);
+	END IF;
 	EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', source.oid::regclass);
 	SELECT string_agg(format('%s; ALTER STATISTICS %s.%I OWNER TO %s;', pg_get_statisticsobjdef(oid),
 		stxnamespace::regnamespace, stxname, stxowner::regrole), '')
@@ -166,9 +200,9 @@ BEGIN
 	RETURN moved;
 END $$;
 
--- Writers wait from here on; readers go on until the table is replaced.
-CREATE OR REPLACE FUNCTION _lock_source(relation regclass, column_name text) RETURNS pg_attribute
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- Writers wait from here on.  In mode EXCLUSIVE, readers go on until the table is replaced.
+CREATE OR REPLACE FUNCTION _lock_source(relation regclass, column_name text, lock_mode text)
+RETURNS pg_attribute LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	source constant pg_class := (SELECT c FROM pg_class c WHERE oid = relation);
 BEGIN
@@ -185,7 +219,7 @@ BEGIN
 			'wrong_object_type');
 	END IF;
 
-	EXECUTE format('LOCK TABLE %s IN EXCLUSIVE MODE', relation);
+	EXECUTE format('LOCK TABLE %s IN %s MODE', relation, lock_mode);
 
 	-- The queries that follow see the catalogs as of their snapshot.
 	IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
@@ -200,12 +234,12 @@ BEGIN
 	RETURN join_opt._find_column(relation, column_name);
 END $$;
 
-CREATE OR REPLACE FUNCTION distribute_table(relation regclass, column_name text, shard_count integer DEFAULT NULL,
-	colocate_with regclass DEFAULT NULL, servers text[] DEFAULT NULL) RETURNS bigint
+CREATE OR REPLACE FUNCTION _lock_and_distribute(relation regclass, column_name text, shard_count integer,
+	colocate_with regclass, servers text[], lock_mode text) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	name constant text := relation;
-	key constant pg_attribute := join_opt._lock_source(relation, column_name);
+	key constant pg_attribute := join_opt._lock_source(relation, column_name, lock_mode);
 	layout constant join_opt._placement[] :=
 		join_opt._layout(relation, shard_count, colocate_with, servers);
 	moved bigint;
@@ -230,6 +264,21 @@ BEGIN
 		'ON CONFLICT DO UPDATE and MERGE do not work on it, an UPDATE cannot move a row to another '
 		'shard, and a commit is not atomic across workers.';
 	RETURN moved;
+END $$;
+
+-- Letting readers go on means taking a stronger lock at the end, which deadlocks with a reader that
+-- wants to write.  Its write must not be lost, so all that we can do is to give way and copy again.
+CREATE OR REPLACE FUNCTION distribute_table(relation regclass, column_name text, shard_count integer DEFAULT NULL,
+	colocate_with regclass DEFAULT NULL, servers text[] DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+	RETURN join_opt._lock_and_distribute(relation, column_name, shard_count, colocate_with, servers,
+		'EXCLUSIVE');
+EXCEPTION WHEN deadlock_detected THEN
+	RAISE NOTICE 'giving way to another transaction, and starting again'
+		USING DETAIL = format('This time the readers of %s wait too.', relation);
+	RETURN join_opt._lock_and_distribute(relation, column_name, shard_count, colocate_with, servers,
+		'ACCESS EXCLUSIVE');
 END $$;
 
 COMMENT ON FUNCTION distribute_table IS 'turns an ordinary table into hash shards on the workers';

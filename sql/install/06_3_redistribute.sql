@@ -105,7 +105,7 @@ CREATE OR REPLACE FUNCTION redistribute_table(relation regclass, column_name tex
 	colocate_with regclass DEFAULT NULL, servers text[] DEFAULT NULL) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-	key constant pg_attribute := join_opt._lock_source(relation, column_name);
+	key constant pg_attribute := join_opt._lock_source(relation, column_name, 'EXCLUSIVE');
 	layout constant join_opt._placement[] :=
 		join_opt._layout(relation, shard_count, colocate_with, servers);
 	was_managed constant boolean := relation IN (SELECT t.relation FROM join_opt.managed_tables t);

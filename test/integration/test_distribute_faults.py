@@ -10,11 +10,13 @@ from harness import by_hash
 
 DISTRIBUTE = "SELECT join_opt.distribute_table('t', 'id', shard_count => 5)"
 TOTAL = "SELECT count(*), sum(id), sum(v) FROM t"
+FAULTS = "SELECT * FROM join_opt.check_cluster(true) WHERE NOT ok"
 ALL_ROWS = [(4000, 8002000, 8002000)]
 OURS = """SELECT pid FROM pg_stat_activity
     WHERE application_name = 'join_opt set-up' AND datname = current_database()"""
 WAITING = """SELECT pid FROM pg_stat_activity
-    WHERE wait_event_type = 'Lock' AND datname = current_database()"""
+    WHERE (wait_event_type = 'Lock' OR wait_event = 'PgSleep')
+    AND datname = current_database()"""
 
 # Whoever calls gate() waits for as long as the test holds lock 1.
 GATE = """
@@ -95,9 +97,7 @@ def assert_whole_and_repeatable(db):
     assert session.execute(TOTAL) == ALL_ROWS
     assert session.value(DISTRIBUTE) == 4000
     assert session.execute(TOTAL) == ALL_ROWS
-    assert (
-        session.execute("SELECT * FROM join_opt.check_cluster(true) WHERE NOT ok") == []
-    )
+    assert session.execute(FAULTS) == []
 
 
 @pytest.mark.parametrize("function", ["pg_terminate_backend", "pg_cancel_backend"])
@@ -156,6 +156,28 @@ def test_writes_before_and_during(db, pool):
     held.running.result()
     writing.result()
     assert db.coordinator.execute(TOTAL) == [(4002, 8001997, 8002000)]
+
+
+@pytest.mark.parametrize("step", ["copy", "replace"])
+def test_gives_way_to_a_reader_that_writes(db, pool, step):
+    reader = create_table(db).connect()
+    reader.execute(f"BEGIN; {TOTAL}")
+    held = Held(db, pool, step)
+    writing = pool.submit(reader.execute, "INSERT INTO t VALUES (-1, 0); COMMIT")
+    wait_until(lambda: writing.done() or db.coordinator.execute(WAITING))
+    held.release()
+    writing.result()
+    held.running.result()
+    assert db.coordinator.value("SELECT count(*) FROM t_shard_0") > 0
+    assert db.coordinator.execute(TOTAL) == [(4001, 8001999, 8002000)]
+    assert not db.coordinator.execute(FAULTS)
+
+
+def test_lock_timeout_ends_the_wait_for_readers(db):
+    create_table(db).connect().execute(f"BEGIN; {TOTAL}")
+    db.coordinator.set({"lock_timeout": "100ms"})
+    with fails("55P03"):
+        db.coordinator.execute(DISTRIBUTE)
 
 
 def test_older_snapshot_on_a_worker_sees_the_rows(db):
