@@ -9,7 +9,7 @@
 
 #include "fmgr.h"
 
-#include "admin/admin.h"
+#include "admin/drop.h"
 #include "admin/snapshot.h"
 #include "base/counters.h"
 #include "base/settings.h"

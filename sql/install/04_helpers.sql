@@ -22,7 +22,7 @@ AS 'MODULE_PATHNAME', 'join_opt_link_name' LANGUAGE C STRICT STABLE;
 CREATE OR REPLACE FUNCTION _option(options text[], name text) RETURNS text IMMUTABLE
 RETURN (SELECT option_value FROM pg_options_to_table(options) WHERE option_name = name);
 
--- Qualified whatever the search_path, and quoted.
+-- A table's name, quoted, and qualified whatever the search_path is.
 CREATE OR REPLACE FUNCTION _name_of(relation oid) RETURNS text STABLE
 RETURN (pg_identify_object('pg_class'::regclass, relation, 0)).identity;
 

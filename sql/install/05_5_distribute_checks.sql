@@ -29,7 +29,7 @@ BEGIN
 	RETURN result;
 END $$;
 
--- Text, since it also runs on the workers.  The query yields a cause and a hint, or no row.
+-- The query is kept as text, since it also runs on the workers.  It yields a cause and a hint, or no row.
 CREATE OR REPLACE FUNCTION _obstacle_query(relation text, key name) RETURNS text IMMUTABLE
 RETURN format($query$
 	SELECT ARRAY[cause, hint] FROM pg_class c, LATERAL (
@@ -155,7 +155,7 @@ BEGIN
 		RETURN join_opt._colocated_layout(relation, colocate_with);
 	END IF;
 
-	-- By name, so that two tables with as many shards are colocated unasked.
+	-- The servers are sorted by name, so that two tables with as many shards are colocated unasked.
 	servers := ARRAY(
 		SELECT name FROM join_opt._servers()
 		WHERE CASE WHEN servers IS NULL THEN is_worker
@@ -177,7 +177,7 @@ BEGIN
 		FROM generate_series(0, shard_count - 1) n);
 END $$;
 
--- Leaves a connection open to each.
+-- Refuses servers that cannot take the table, and leaves a connection open to each of them.
 CREATE OR REPLACE FUNCTION _check_servers(relation regclass, servers text[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

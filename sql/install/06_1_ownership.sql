@@ -51,7 +51,7 @@ BEGIN ATOMIC
 		CAST(substring(mark, ', id ([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})') AS uuid) marked_id;
 END;
 
--- Those that this database or a relative of it made, and does not use.  The obstacle says why one
+-- The marked tables that this database or a relative of it made, and does not use.  The obstacle says why one
 -- may not be dropped.  The source is the table that a call which was rolled back had copied.
 CREATE OR REPLACE FUNCTION _unused_tables(worker text)
 RETURNS TABLE (remote_table text, source text, obstacle text)
@@ -68,7 +68,7 @@ BEGIN ATOMIC
 			ELSE pg_xact_status(made[2]::xid8) END) x(outcome),
 		LATERAL (SELECT leftover_id IS NOT NULL) l(is_left_over)
 	WHERE (is_left_over OR starts_with(mark, _lineage())) AND outcome IS DISTINCT FROM 'in progress'
-		-- Through any server, since two of them may lead to one database.
+		-- A foreign table on any server counts, since two servers may lead to one database.
 		AND NOT EXISTS (SELECT FROM _shards() WHERE remote = ANY (m.shards || m.remote_table))
 		AND NOT EXISTS (SELECT FROM managed_tables t WHERE t.id = m.id);
 END;

@@ -96,7 +96,7 @@ BEGIN
 		problems := ARRAY(
 			SELECT join_opt._column_drift(t.relation, t.id, worker, t.parent, t.first_shard, there));
 
-		-- Keys and privileges name columns.
+		-- Keys and privileges name columns, so they can be compared only once the columns agree.
 		IF cardinality(problems) = 0 THEN
 			problems := ARRAY(SELECT join_opt._key_drift(t.id, worker, unnest(t.remotes))
 				UNION ALL SELECT join_opt._privilege_drift(t.relation, worker, t.remotes));

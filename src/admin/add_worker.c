@@ -2,7 +2,7 @@
  * add_worker.c
  *	  join_opt.add_worker(): from a connection string to a connected worker.
  *
- * Not in SQL, whose statements would show the password to logs and error contexts.
+ * This is in C, as statements in SQL would show the password to logs and error contexts.
  */
 #include "postgres.h"
 
@@ -19,7 +19,8 @@
 #include "utils/formatting.h"
 #include "utils/lsyscache.h"
 
-#include "admin/admin.h"
+#include "admin/conceal.h"
+#include "admin/ddl.h"
 #include "admin/members.h"
 #include "catalog/workers.h"
 #include "remote/link.h"
@@ -63,7 +64,7 @@ static void
 parse_options(const char *string, CreateForeignServerStmt *server,
 			  CreateUserMappingStmt *mapping)
 {
-	/* Its complaint is left out, as it may quote the password. */
+	/* We do not ask for libpq's complaint, as it may quote the password. */
 	PQconninfoOption *options = PQconninfoParse(string, NULL);
 	bool is_garbled = false;
 
@@ -80,7 +81,7 @@ parse_options(const char *string, CreateForeignServerStmt *server,
 	}
 	PQconninfoFree(options);
 
-	/* The name is left out too, in case the arguments were swapped. */
+	/* The error omits the server's name too, in case the arguments were swapped. */
 	if (server->options == NIL || is_garbled)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("invalid connection string for the worker"),
@@ -88,7 +89,7 @@ parse_options(const char *string, CreateForeignServerStmt *server,
 						"\"postgresql://postgres@10.0.0.1:5432/shop\".  In a URI's "
 						"password, write @ as %%40 and / as %%2F."));
 
-	/* libpq's own defaults follow the name of the server's account. */
+	/* libpq's default user and database would be named after the server's account. */
 	if (link_option(server->options, "service") == NULL)
 	{
 		server->options =
@@ -97,7 +98,7 @@ parse_options(const char *string, CreateForeignServerStmt *server,
 			with_option(mapping->options, "user", GetUserNameFromId(GetUserId(), false));
 	}
 
-	/* For the statements that still run the stock way. */
+	/* These options speed up the commit, and the statements that run the stock way. */
 	server->options = with_option(server->options, "async_capable", "true");
 	server->options = with_option(server->options, "parallel_commit", "true");
 	server->options = with_option(server->options, "fetch_size", "10000");

@@ -26,7 +26,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "admin/admin.h"
+#include "admin/ddl.h"
 #include "catalog/workers.h"
 #include "base/compat.h"
 #include "remote/handshake.h"
@@ -76,7 +76,10 @@ require_rights(Oid table)
 				GetUserNameFromId(GetUserId(), false)));
 }
 
-/* NULL if it is no shard.  As for ANALYZE, the user mapping is its owner's. */
+/*
+ * Returns NULL if the table is no shard.  As ANALYZE does, we use the user mapping of the
+ * table's owner.
+ */
 static ShardFacts *
 as_shard(Oid table)
 {
@@ -251,7 +254,7 @@ store_parent(Oid table, MemoryContext scratch)
 		{
 			Summary summary = *whole.summary;
 
-			/* As a share, it stays right while the table grows. */
+			/* A count that is stored as a share of the rows stays right as they grow. */
 			if (summary.distinct > 0.1 * rows)
 				summary.distinct = Max(-summary.distinct / rows, -1);
 			store_column(table, column, true, summary);
@@ -306,7 +309,7 @@ join_opt_analyze(PG_FUNCTION_ARGS)
 	table = PG_GETARG_OID(0);
 	PreventCommandDuringRecovery("join_opt.analyze()");
 
-	/* Before the lock, which not everyone may hold others up with. */
+	/* The rights come first, or anyone could hold others up with the lock. */
 	require_rights(table);
 	LockRelationOid(table, ShareUpdateExclusiveLock);
 	tables = find_all_inheritors(table, ShareUpdateExclusiveLock, NULL);
@@ -339,7 +342,10 @@ join_opt_analyze(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* For shards that only the open set-up connections can see yet, and have analyzed. */
+/*
+ * Imports the statistics of new shards.  They are not committed yet, so it asks over the
+ * set-up connections that made and analyzed them.
+ */
 Datum
 join_opt_import_statistics(PG_FUNCTION_ARGS)
 {
@@ -363,7 +369,10 @@ join_opt_import_statistics(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* On a worker.  ANALYZE itself would only warn a user who lacks the rights. */
+/*
+ * Analyzes a shard on its worker.  It raises an error for a user who lacks the rights,
+ * whom ANALYZE itself would only warn.
+ */
 Datum
 join_opt_analyze_shard(PG_FUNCTION_ARGS)
 {

@@ -24,7 +24,10 @@ filter_message(ErrorData *message)
 {
 	if (GetCurrentStatementStartTimestamp() == concealed)
 	{
-		/* Reports of a slow statement hide it as an addition because they quote it. */
+		/*
+		 * The report of a slow statement quotes it in the message itself, which is why it
+		 * has hide_stmt set.  Such a report is dropped whole.
+		 */
 		if (message->elevel == LOG && message->hide_stmt)
 		{
 			message->output_to_server = false;

@@ -100,7 +100,7 @@ address_of(const Member *member, bool for_peers)
 
 	initStringInfo(&address);
 
-	/* libpq's default is the name of the user, who is another one here. */
+	/* libpq would take the user's name for the database, and a link has another user. */
 	link_append_keyword(&address, "dbname", member->hello.database);
 	appendStringInfo(&address, " %s", link_address(member->worker.server));
 	if (for_peers && member->peer_address != NULL)

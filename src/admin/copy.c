@@ -31,7 +31,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "admin/admin.h"
+#include "admin/ddl.h"
 #include "base/compat.h"
 #include "deparse/sql_text.h"
 #include "exchange/column.h"
@@ -40,7 +40,7 @@
 
 #define CHUNK_BYTES 65536
 
-/* The signature, then no flags and no extension. */
+/* A binary COPY begins with this signature, no flags and no header extension. */
 static const char binary_header[19] = "PGCOPY\n\377\r\n";
 
 typedef struct Target
@@ -122,7 +122,7 @@ prepare_columns(Copy *copy, TupleDesc columns)
 	List *types = NIL;
 	ListCell *cell;
 
-	/* Binary text is converted for this session's client. */
+	/* The send function of text converts it to the encoding of this session's client. */
 	copy->is_binary =
 		pg_get_client_encoding() == GetDatabaseEncoding() && !has_older_worker(copy);
 	initStringInfo(&copy->names);
@@ -203,7 +203,7 @@ send_rows(Copy *copy, Target *target, const char *rows, int size)
 	pgstat_progress_update_param(PROGRESS_COPY_TUPLES_PROCESSED, copy->rows);
 }
 
-/* A chunk for each in turn, which keeps all workers busy. */
+/* Sends each worker a chunk in turn, which keeps all of them busy. */
 static void
 send_files(Copy *copy)
 {

@@ -8,7 +8,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
-#include "admin/admin.h"
+#include "admin/ddl.h"
 #include "exchange/column.h"
 
 List *

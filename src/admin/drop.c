@@ -31,7 +31,7 @@ static object_access_hook_type next_access_hook;
 Datum
 join_opt_before_drop(PG_FUNCTION_ARGS)
 {
-	/* Nobody else owns the extension or its schema. */
+	/* Only a superuser owns the extension or its schema, and so can drop it. */
 	if (superuser())
 		links_restore_dependencies();
 	PG_RETURN_VOID();

@@ -26,7 +26,7 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-#include "admin/admin.h"
+#include "admin/ddl.h"
 #include "admin/snapshot.h"
 #include "catalog/tables.h"
 #include "exchange/column.h"

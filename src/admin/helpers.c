@@ -14,8 +14,9 @@
 #include "utils/builtins.h"
 #include "utils/xid8.h"
 
-#include "admin/admin.h"
+#include "admin/ddl.h"
 #include "admin/members.h"
+#include "admin/preload.h"
 #include "remote/link.h"
 #include "remote/session.h"
 

@@ -32,7 +32,10 @@ query_argument(FunctionCallInfo fcinfo)
 	return text_to_cstring(PG_GETARG_TEXT_PP(0));
 }
 
-/* Or the client would look for the error's position in the calling statement. */
+/*
+ * Makes an error's position refer to the query.  The client would otherwise look for it
+ * in the calling statement.
+ */
 static void
 point_into_query(void *sql)
 {
@@ -88,7 +91,7 @@ join_opt_outline(PG_FUNCTION_ARGS)
 						 psprintf("%d", join_opt_settings.max_broadcast_size / 2));
 	plan = planning_with_report(query, sql, CURSOR_OPT_PARALLEL_OK, NULL, &report);
 
-	/* Sizes are as private as EXPLAIN keeps them. */
+	/* The outline shows sizes, so it takes the privileges that EXPLAIN takes. */
 	(void) compat_check_permissions(plan);
 	AtEOXact_GUC(true, settings);
 	return DirectFunctionCall1(jsonb_in, CStringGetDatum(outline_of_plan(plan, &report)));
@@ -107,7 +110,7 @@ run_trial(void *argument)
 	Trial *trial = argument;
 	int settings = NewGUCNestLevel();
 
-	/* Until the subtransaction ends. */
+	/* The end of the subtransaction takes this back. */
 	XactReadOnly = true;
 	set_until_return("join_opt.enabled", "on");
 	set_until_return("join_opt.strategy", trial->strategy);
@@ -122,7 +125,7 @@ run_trial(void *argument)
 	AtEOXact_GUC(true, settings);
 }
 
-/* False if the strategy ran into one of the limits on broadcasts. */
+/* Returns false if the strategy ran into one of the limits on broadcasts. */
 static bool
 try_trial(Trial *trial)
 {
@@ -148,7 +151,7 @@ join_opt_measure(PG_FUNCTION_ARGS)
 				errmsg("runs must be between 1 and %d", MAX_RUNS));
 	(void) parse_one_query(broadcast.sql);
 
-	/* In turns, so that neither strategy has all the cold caches. */
+	/* The strategies take turns, so that neither has all the cold caches. */
 	for (int run = 0; run < runs; run++)
 	{
 		may_broadcast = may_broadcast && try_trial(&broadcast);

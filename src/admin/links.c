@@ -64,7 +64,7 @@ links_restore_dependencies(void)
 	}
 }
 
-/* Not through SQL, whose text would show the password to logs and statistics. */
+/* This avoids SQL, whose text would show the password to logs and statistics. */
 static void
 create_mapping(const StoredLink *link)
 {

@@ -13,7 +13,7 @@
 #include "utils/resowner.h"
 #include "utils/varlena.h"
 
-#include "admin/admin.h"
+#include "admin/ddl.h"
 #include "admin/members.h"
 #include "catalog/workers.h"
 #include "remote/handshake.h"
@@ -117,7 +117,10 @@ greet(void *argument)
 	member->hello = call->reply.hello;
 	handshake_describe_self(&self);
 
-	/* Its end of the links would wait forever for the locks of this transaction. */
+	/*
+	 * A server that leads back here would wait forever for this transaction's locks, if
+	 * it were asked to store links.
+	 */
 	member->is_self = strcmp(member->hello.identity, self.identity) == 0;
 	if (member->is_self)
 		member->problem = "is the coordinator's own database";
@@ -166,7 +169,7 @@ members_reach(List *members, bool also_chosen)
 		if (!member->connected && !(also_chosen && member->chosen))
 			continue;
 
-		/* Any role that may create a server could otherwise get it taken in. */
+		/* Without this check, any role that may create a server could get it taken in. */
 		if (!member->named && !catalog_is_worker(member->worker.server) &&
 			!superuser_arg(GetForeignServer(member->worker.server)->owner))
 		{

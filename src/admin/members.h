@@ -13,8 +13,8 @@ typedef struct Member
 {
 	char *name;
 	Worker worker;
-	bool chosen;		/* by the caller, who named it or named none */
-	bool named;			/* by the caller */
+	bool chosen;		/* the caller named it, or named none */
+	bool named;			/* the caller named it */
 	bool connected;		/* it is a worker, and an earlier call gave it a link */
 	char *peer_address; /* overrides the server's options for its peers */
 

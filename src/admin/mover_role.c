@@ -33,7 +33,7 @@ quoted_database(void)
 	return quote_identifier(get_database_name(MyDatabaseId));
 }
 
-/* Not through SQL, whose text would show the password to logs and statistics. */
+/* This avoids SQL, whose text would show the password to logs and statistics. */
 static void
 set_password(const char *role, const Secret *password)
 {

@@ -92,7 +92,7 @@ inherited_setting(void)
 		"WHERE lower(name) = '" SETTING "' ORDER BY seqno DESC LIMIT 1), '')"));
 }
 
-/* NIL removes the database's setting. */
+/* Stores the database's setting, or with NIL removes it. */
 static void
 store_setting(List *libraries)
 {
@@ -123,21 +123,28 @@ effective_setting(void)
 	return setting ? setting : inherited_setting();
 }
 
+static bool
+is_preloaded_with(const char *setting)
+{
+	return has_this_library(setting) || has_this_library(shared_preload_libraries_string);
+}
+
 bool
 preload_is_set(void)
 {
-	return has_this_library(effective_setting()) ||
-		   has_this_library(shared_preload_libraries_string);
+	return is_preloaded_with(effective_setting());
 }
 
 void
 preload_add(void)
 {
-	if (preload_is_set())
+	char *setting = effective_setting();
+
+	if (is_preloaded_with(setting))
 		return;
 
-	store_setting(lappend(other_libraries(split_libraries(effective_setting())),
-						  makeString("join_opt")));
+	store_setting(
+		lappend(other_libraries(split_libraries(setting)), makeString("join_opt")));
 	if (!is_marked())
 		admin_execute("ALTER FOREIGN DATA WRAPPER " LINK_WRAPPER " OPTIONS (" MARK
 					  " 'yes')");

@@ -39,7 +39,10 @@ fetch(void *shards)
 	fetch_sizes(shards);
 }
 
-/* Server by server, so that one which is down leaves only its own shards unknown. */
+/*
+ * Asks one server at a time, so that one which is down leaves only its own shards
+ * unknown.
+ */
 static void
 fetch_what_answers(List *shards)
 {

@@ -8,7 +8,10 @@
 
 #include "nodes/pg_list.h"
 
-/* Their OIDs, whatever the caller's privileges and however old its snapshot is. */
+/*
+ * Returns the tables' OIDs, whatever the caller's privileges and however old its snapshot
+ * is.
+ */
 extern List *catalog_managed_tables(void);
 
 #endif

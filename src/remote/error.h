@@ -21,8 +21,7 @@ typedef struct RemoteError
 /* Where an error names its server. */
 typedef enum ErrorNaming
 {
-	NAME_IN_CONTEXT, /* for the user's query, whose message must read as it does at home
-					  */
+	NAME_IN_CONTEXT, /* for the user's query, whose message must not change */
 	NAME_IN_MESSAGE	 /* for a statement of our own */
 } ErrorNaming;
 

@@ -150,7 +150,7 @@ is_confirmed(const Worker *worker)
 void
 handshake_describe_self(Hello *hello)
 {
-	/* Text hashes differ with the byte order. */
+	/* The hash of this sample differs with the byte order, as those of text keys do. */
 	static const char sample[] = "join_opt";
 
 	/* Until its extension is updated, a database lacks what this library's SQL needs. */

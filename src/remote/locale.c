@@ -21,7 +21,7 @@
 
 #define BUILTIN_PROVIDER 'b'
 
-/* As canonical_name() has it. */
+/* This spells a locale's name as canonical_name() does. */
 #define NAME_SQL(column) "lower(replace(" column ", '-', ''))"
 #define NAMES_SQL NAME_SQL("datcollate") ", " NAME_SQL("datctype")
 #define COLLATE_SQL NAME_SQL("datcollate")
@@ -32,7 +32,7 @@
 	"'c', " NAMES_SQL ", (SELECT pg_collation_actual_version(oid) FROM pg_collation "    \
 	"WHERE collprovider = 'c' AND " IMPORTED_SQL " = " COLLATE_SQL " LIMIT 1)"
 
-/* Through JSON, as the columns differ between versions. */
+/* This reads the columns through JSON, as they differ between versions. */
 #define SINCE_15_SQL                                                                     \
 	"datlocprovider, " NAMES_SQL ", j ->> 'daticulocale', j ->> 'datlocale', "           \
 	"j ->> 'daticurules', pg_database_collation_actual_version(d.oid)"

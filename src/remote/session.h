@@ -14,16 +14,19 @@
 
 typedef struct Session Session;
 
-/* As the current user's mapping says, and in a transaction. */
+/* Connects as the current user's mapping says, and begins a transaction. */
 extern Session *session_open(Oid id);
 
-/* One that is open already. */
+/* Returns the session that is open to this server already. */
 extern Session *session_of(Oid server);
 
 /* The argument is $1; without one there may be several statements. */
 extern void session_send(Session *session, const char *sql, const char *argument);
 
-/* The first value of the last result, or NULL.  Also returns when a COPY wants rows. */
+/*
+ * Waits for the statement, and returns the first value of its last result, or NULL.  It
+ * also returns when a COPY wants rows.
+ */
 extern char *session_finish(Session *session);
 
 extern void session_put_rows(Session *session, const char *data, int size);

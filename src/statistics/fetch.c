@@ -35,14 +35,17 @@
 #include "remote/question.h"
 #include "statistics/fetch.h"
 
-/* The text of all the arrays of values in a round, and the least that one may take. */
+/*
+ * These limit the text of all the arrays of values in a round, and give the least share
+ * that one array gets.
+ */
 #define ROUND_VALUE_BYTES (64 * 1024 * 1024)
 #define MIN_VALUE_BYTES 4096
 
 #define QUESTIONS_SQL                                                                    \
 	"json_to_recordset($1::json) q(i int, shard text, col name, bytes int, ascii bool)"
 
-/* Not to_regclass(), which fails in a schema that the user may not use. */
+/* This avoids to_regclass(), which fails in a schema that the user may not use. */
 #define SHARD_SQL                                                                        \
 	QUESTIONS_SQL                                                                        \
 	", LATERAL (SELECT c.oid, nspname, relname FROM pg_class c, pg_namespace n "         \
@@ -71,7 +74,10 @@
 	"sum(coalesce(live, pages * density)), sum(pages) FILTER (WHERE density IS NULL)] "    \
 	"AS answer FROM files GROUP BY i HAVING every(relkind IN ('r', 'm', 'p'))) answers"
 
-/* A character that the coordinator's encoding lacks would fail on its way out. */
+/*
+ * Where the encodings differ only ASCII is sent, since a character that the coordinator's
+ * encoding lacks would raise an error.
+ */
 #define VALUES_SQL(array)                                                                \
 	"(SELECT v FROM (SELECT " array "::text AS v WHERE bytes > 0 OFFSET 0) vs "          \
 	"WHERE octet_length(v) <= bytes AND (NOT ascii OR v COLLATE \"C\" ~ '^[ -~]*$'))"

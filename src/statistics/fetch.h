@@ -22,7 +22,7 @@ typedef struct ColumnFacts
 	Summary *summary; /* NULL if the worker has none, or may not show it */
 } ColumnFacts;
 
-/* Of one shard, as one user mapping sees it. */
+/* What is known of one shard, as one user mapping sees it. */
 typedef struct ShardFacts
 {
 	Worker worker; /* its table is the shard */
@@ -30,10 +30,10 @@ typedef struct ShardFacts
 	void (*execute)(List *statements); /* the channel that it is asked over */
 
 	bool size_fetched;
-	bool has_size; /* not if it is missing, unreadable or a view */
+	bool has_size; /* false if it is missing, unreadable or a view */
 	double pages;
-	double rows;			/* in the pages that are not... */
-	double uncounted_pages; /* ...of a table that was never analyzed or vacuumed */
+	double rows;			/* in the pages whose density is known */
+	double uncounted_pages; /* of tables that were never analyzed or vacuumed */
 
 	bool text_fetched;
 	bool text_is_as_declared; /* in the type and collation of each collatable column */
@@ -42,7 +42,7 @@ typedef struct ShardFacts
 	ColumnFacts *columns; /* by attribute number, less 1 */
 } ShardFacts;
 
-/* InvalidOid if the user has none for the server. */
+/* Returns InvalidOid if the user has no mapping for the server. */
 extern Oid fetch_find_mapping(Oid server, Oid user);
 extern ShardFacts *fetch_new_facts(Worker worker, Oid mapping);
 

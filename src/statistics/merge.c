@@ -25,9 +25,9 @@ typedef struct Point
 
 typedef struct Merge
 {
-	SummaryPart *parts; /* those with statistics and rows */
+	SummaryPart *parts; /* the parts that have statistics and rows */
 	int nparts;
-	double rows; /* of those */
+	double rows; /* in those parts */
 	Point *points;
 	int npoints;
 	SortSupportData sort;
@@ -66,8 +66,9 @@ expected_sum(const Merge *merge, double distinct)
 }
 
 /*
- * No two partitions share a value of the key.  Of any other column they share the more,
- * the more often a value repeats: all of a status, none of a serial number.
+ * Estimates the distinct values of all parts together.  No two partitions share a value
+ * of the key.  For any other column, the more often a value repeats, the more parts have
+ * it: each part has every status, and no two have one serial number.
  */
 static double
 merge_distinct(const Merge *merge, bool is_key, double all_rows)

@@ -120,7 +120,7 @@ parse_values(Summary *summary, const SummaryText *text, const ValueType *type,
 	summary->nbounds = nkept;
 }
 
-/* A subtransaction, since not every input function can fail softly. */
+/* This parses in a subtransaction, since not every input function can fail softly. */
 void
 summary_read_values(Summary *summary, const SummaryText *text, const ValueType *type,
 					int resolution)

@@ -58,7 +58,7 @@ extern void summary_prepare_sort(SortSupport sort, const ValueType *type);
 extern void summary_read_values(Summary *summary, const SummaryText *text,
 								const ValueType *type, int resolution);
 
-/* NULL if pg_statistic has no row. */
+/* Returns NULL if pg_statistic has no row for the column. */
 extern Summary *summary_from_catalog(Oid table, AttrNumber column, bool inherited);
 extern HeapTuple summary_to_tuple(const Summary *summary, Oid table, AttrNumber column,
 								  bool inherited);

@@ -13,11 +13,11 @@
 #include "utils/guc.h"
 #include "utils/timeout.h"
 
-#include "admin/admin.h"
 #include "remote/handshake.h"
 #include "remote/transfer.h"
 #include "stage/stage.h"
 #include "worker/seats.h"
+#include "worker/setup.h"
 
 #define CLIENT_CHECK_MS 1000
 
@@ -113,7 +113,7 @@ answer(Request *request, Reply *reply)
 		case REQUEST_ADMIT:
 		case REQUEST_LINK:
 		case REQUEST_DISMISS:
-			admin_serve(request, reply);
+			setup_serve(request, reply);
 			break;
 	}
 	foreach (cell, request->release)
