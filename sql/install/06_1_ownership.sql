@@ -69,7 +69,7 @@ BEGIN ATOMIC
 		LATERAL (SELECT leftover_id IS NOT NULL) l(is_left_over)
 	WHERE (is_left_over OR starts_with(mark, _lineage())) AND outcome IS DISTINCT FROM 'in progress'
 		-- A foreign table on any server counts, since two servers may lead to one database.
-		AND NOT EXISTS (SELECT FROM _shards() WHERE remote = ANY (m.shards || m.remote_table))
+		AND NOT (m.shards || m.remote_table) && ARRAY(SELECT remote FROM _shards())
 		AND NOT EXISTS (SELECT FROM managed_tables t WHERE t.id = m.id);
 END;
 

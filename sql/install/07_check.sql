@@ -127,7 +127,8 @@ BEGIN ATOMIC
 	SELECT 'columns', differences, _in_words('Declare the column here as it is there, or repeat there the '
 		'ALTER TABLE that changed it here, with the same default.')
 	FROM shards, _describe_differences(shard, there, false) differences
-	WHERE there IS NOT NULL AND differences IS NOT NULL AND shard NOT IN (SELECT shard FROM _managed_shards())
+	WHERE there IS NOT NULL AND differences IS NOT NULL
+		AND shard NOT IN (SELECT inhrelid FROM managed_tables JOIN pg_inherits ON inhparent = relation)
 	UNION ALL
 	SELECT DISTINCT 'columns', 'it prints money in another way, so amounts change on their way', remedy
 	FROM shards, _money_remedy(shard, worker) remedy WHERE remedy IS NOT NULL
