@@ -204,7 +204,8 @@ def test_the_catalog_is_enough_to_make_the_shards_again(db):
         session.value(
             """SELECT join_opt._dropping(remote_table)
                 || join_opt._creating_shards(relation, relation, 'w2', remote_table)
-                || join_opt._marking(remote_table, join_opt._owner_mark() || 'id ' || id)
+                || join_opt._marking(remote_table,
+                    join_opt._owner_mark() || 'id ' || id)
                 || join_opt._finishing(relation, relation, 'w2', remote_table,
                     (SELECT jsonb_agg(i) FROM join_opt.managed_indexes i))
             FROM join_opt.managed_tables"""

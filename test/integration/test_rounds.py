@@ -1,4 +1,4 @@
-"""The workers' transactions open all at once, and a plan follows a worker that changed."""
+"""The workers' transactions open at once, and a plan follows a worker that changes."""
 
 import os
 import re
@@ -204,3 +204,35 @@ def test_statement_that_is_planned_again_runs_once(tables, session):
     with without_extension(tables):
         assert find_all(explain(session, "EXECUTE logged"), "Join Strategy") == []
     assert session.execute("SELECT count(*), max(number) FROM log") == [(124, 124)]
+
+
+@pytest.mark.icu
+def test_cached_plan_outlives_a_workers_collation(make_database):
+    db = make_database(connect_workers=True)
+    words = (
+        "SELECT n, (ARRAY['a', 'B', 'c', 'D'])[n % 4 + 1] FROM generate_series(1, 40) n"
+    )
+    db.create_sharded("t", "id int, v text", by_hash("id", 2), words, workers=[0, 1])
+    session = shuffling(db.connect())
+    session.execute(
+        """PREPARE less AS
+        SELECT count(b.id) FROM t a LEFT JOIN t b ON a.id = b.id + 1 AND a.v < b.v"""
+    )
+    answer = session.value("EXECUTE less")
+    assert is_distributed(session, "EXECUTE less")
+
+    # The worker is restored into a new database, and the coordinator is not told.
+    rows = db.workers[1].value("SELECT json_agg(t_1)::text FROM t_1")
+    with db.worker_servers[1].connect() as admin:
+        admin.execute(f"DROP DATABASE {db.name} (FORCE)")
+        admin.execute(
+            f"""CREATE DATABASE {db.name} TEMPLATE template0
+            LOCALE_PROVIDER icu ICU_LOCALE 'sv'"""
+        )
+    db.connect(db.worker_servers[1]).execute(
+        """CREATE EXTENSION join_opt; CREATE TABLE t_1 AS
+        SELECT * FROM json_to_recordset(%s) r(id int, v text)""",
+        [rows],
+    )
+    assert session.value("EXECUTE less") == answer
+    assert not is_distributed(session, "EXECUTE less")
