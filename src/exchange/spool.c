@@ -289,6 +289,21 @@ check_range(const Segment *segment, int64 offset, int64 size)
 				errmsg("spooled blocks are shorter than expected"));
 }
 
+Segment *
+segment_slice(const Segment *segment, int64 offset, int64 size)
+{
+	Segment *slice = palloc(sizeof(Segment));
+
+	check_range(segment, offset, size);
+	*slice = *segment;
+	slice->size = size;
+	if (segment->path != NULL)
+		slice->start += offset;
+	else if (offset > 0)
+		slice->data += offset;
+	return slice;
+}
+
 void
 segment_read(const Segment *segment, int64 offset, void *data, int64 size)
 {
@@ -306,7 +321,7 @@ segment_read(const Segment *segment, int64 offset, void *data, int64 size)
 
 	fd = open_file(segment->path, O_RDONLY);
 	pgstat_report_wait_start(WAIT_EVENT_BUFFILE_READ);
-	got = pg_pread(fd, data, size, offset);
+	got = pg_pread(fd, data, size, segment->start + offset);
 	pgstat_report_wait_end();
 	if (got < 0)
 		ereport(ERROR, errcode_for_file_access(),
@@ -322,7 +337,19 @@ segment_overwrite(const Segment *segment, int64 offset, const char *data, int64 
 {
 	check_range(segment, offset, size);
 	if (size > 0)
-		write_file(segment->path, 0, offset, data, size);
+		write_file(segment->path, 0, segment->start + offset, data, size);
+}
+
+List *
+segments_append(List *segments, const Segment *segment)
+{
+	Segment *last = segments != NIL ? llast(segments) : NULL;
+
+	if (last == NULL || last->path == NULL || last->path != segment->path ||
+		last->start + last->size != segment->start)
+		return lappend(segments, segment_slice(segment, 0, segment->size));
+	last->size += segment->size;
+	return segments;
 }
 
 int64

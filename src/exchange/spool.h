@@ -40,12 +40,13 @@ typedef struct Spool
 	SpoolPart *parts;
 } Spool;
 
-/* One part's bytes, in a form that outlives a trip to a parallel worker. */
+/* A range of a part's bytes, in a form that can be sent to a parallel worker. */
 typedef struct Segment
 {
 	const char *path; /* NULL if in memory */
 	const char *data;
 	int64 size;
+	int64 start; /* in the file */
 } Segment;
 
 extern Spool *spool_create(int nparts, int64 memory_limit);
@@ -72,9 +73,16 @@ extern Segment *spool_promise(Spool *spool, int part, int64 size);
 extern char *spool_prefix(const Ticket *ticket);
 extern Segment *spool_find(const char *prefix, int part);
 
+/* Raises an error unless the range lies within the segment. */
+extern Segment *segment_slice(const Segment *segment, int64 offset, int64 size);
+
 extern void segment_read(const Segment *segment, int64 offset, void *data, int64 size);
 extern void segment_overwrite(const Segment *segment, int64 offset, const char *data,
 							  int64 size);
+
+/* Appends a copy of the segment, or lengthens the last one if it ends where that starts.
+ */
+extern List *segments_append(List *segments, const Segment *segment);
 extern int64 segments_size(const List *segments);
 
 /* Reads from a list of segments as if they were one. */

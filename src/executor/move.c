@@ -19,6 +19,14 @@
 #include "remote/transfer.h"
 #include "stage/output.h"
 
+/* Some buckets of an output, on their way to the coordinator. */
+typedef struct Download
+{
+	Output *output;
+	Bitmapset *buckets;
+	Transfer *transfer;
+} Download;
+
 static StepStats *
 stats_of(const Move *move)
 {
@@ -34,15 +42,6 @@ note_transport(Move *move, Transport transport, const char *reason)
 	if (reason != NULL && stats->relay_reason == NULL)
 		stats->relay_reason =
 			MemoryContextStrdup(GetMemoryChunkContext(move->run->state), reason);
-}
-
-static Extent *
-whole_part(int spool, int part, int64 size)
-{
-	Extent *extent = palloc(sizeof(Extent));
-
-	*extent = (Extent){.spool = spool, .part = part, .size = size};
-	return extent;
 }
 
 static bool
@@ -76,8 +75,8 @@ find_share(Move *move, Output *output, int consumer, int64 *rows)
 
 		if (size->rows == 0 || !goes_to(move->route, output, bucket, consumer))
 			continue;
-		share->extents = lappend(
-			share->extents, whole_part(output->spool.id, bucket, size->stored_bytes));
+		share->buckets = lappend_int(share->buckets, bucket);
+		share->extents = output_add_extent(output, bucket, share->extents);
 		*rows += size->rows;
 	}
 	return share;
@@ -125,7 +124,8 @@ record_pull(Share *share)
 		input->pulls = lappend(input->pulls, share->pull);
 	else if (share->spool != 0)
 	{
-		input->extents = lappend(input->extents, whole_part(share->spool, 0, size));
+		input->extents =
+			extents_append(input->extents, (Extent){share->spool, .size = size});
 		move->run->state->peer_bytes += size;
 	}
 	else
@@ -137,74 +137,88 @@ record_pull(Share *share)
 		note_transport(move, TRANSPORT_DIRECT, NULL);
 }
 
-/* Returns the extents of an output that the coordinator must send on but lacks, each
- * once. */
-static List *
-extents_to_download(Move *move, const Output *output)
+/* Returns the buckets of an output that the coordinator must send on, but lacks. */
+static Bitmapset *
+buckets_to_download(Move *move, const Output *output)
 {
-	Bitmapset *seen = NULL;
-	List *extents = NIL;
+	Bitmapset *buckets = NULL;
 	ListCell *cell;
+	ListCell *bucket;
 
 	foreach (cell, move->sent)
 	{
 		Share *share = lfirst(cell);
-		ListCell *other;
 
 		if (share->output != output || output->spool.id == 0)
 			continue;
-		foreach (other, share->extents)
-		{
-			Extent *extent = lfirst(other);
-
-			if (!bms_is_member(extent->part, seen) &&
-				output->segments[extent->part] == NIL)
-				extents = lappend(extents, extent);
-			seen = bms_add_member(seen, extent->part);
-		}
+		foreach (bucket, share->buckets)
+			if (output->segments[lfirst_int(bucket)] == NIL)
+				buckets = bms_add_member(buckets, lfirst_int(bucket));
 	}
-	return extents;
+	return buckets;
+}
+
+/* Returns NULL if the coordinator needs nothing more of this output. */
+static Download *
+plan_download(Move *move, Output *output)
+{
+	int64 memory = work_mem * INT64CONST(1024) / list_length(*move->outputs);
+	Bitmapset *buckets = buckets_to_download(move, output);
+	List *extents = NIL;
+	Download *download;
+
+	if (buckets == NULL)
+		return NULL;
+	foreach_member (bucket, buckets)
+		extents = output_add_extent(output, bucket, extents);
+
+	/* A round holds more than this of each output anyway. */
+	memory = Max(memory, (int64) CONTROL_CHUNK_BYTES);
+	download = palloc(sizeof(Download));
+	*download =
+		(Download){output, buckets, transfer_download(extents, spool_create(1, memory))};
+	return download;
+}
+
+static void
+finish_download(const Download *download)
+{
+	Segment *whole = spool_segment(download->transfer->target, 0);
+	int64 offset = 0;
+
+	foreach_member (bucket, download->buckets)
+	{
+		int64 size = output_bucket(download->output, bucket)->stored_bytes;
+
+		download->output->segments[bucket] =
+			list_make1(segment_slice(whole, offset, size));
+		offset += size;
+	}
 }
 
 static void
 download_shares(Run *run, List *moves)
 {
+	List *downloads = NIL;
 	List *transfers = NIL;
 	List *workers = NIL;
-	List *sources = NIL;
 	ListCell *cell;
-	ListCell *source;
+	ListCell *output;
 
 	foreach (cell, moves)
-	{
-		Move *move = lfirst(cell);
-
-		foreach (source, *move->outputs)
+		foreach (output, *((Move *) lfirst(cell))->outputs)
 		{
-			Output *output = lfirst(source);
-			List *extents = extents_to_download(move, output);
-			int64 memory = work_mem * INT64CONST(1024) / list_length(*move->outputs);
+			Download *download = plan_download(lfirst(cell), lfirst(output));
 
-			if (extents == NIL)
+			if (download == NULL)
 				continue;
-			transfers = lappend(
-				transfers,
-				transfer_download(extents, spool_create(list_length(extents), memory)));
-			workers = lappend_int(workers, output->worker);
-			sources = lappend(sources, output);
+			downloads = lappend(downloads, download);
+			transfers = lappend(transfers, download->transfer);
+			workers = lappend_int(workers, download->output->worker);
 		}
-	}
 	channel_transfer(run, transfers, workers);
-
-	forboth (cell, transfers, source, sources)
-	{
-		Transfer *transfer = lfirst(cell);
-
-		for (int i = 0; i < list_length(transfer->extents); i++)
-			((Output *) lfirst(source))
-				->segments[((Extent *) list_nth(transfer->extents, i))->part] =
-				list_make1(spool_segment(transfer->target, i));
-	}
+	foreach (cell, downloads)
+		finish_download(lfirst(cell));
 }
 
 static List *
@@ -212,16 +226,18 @@ segments_for(Move *move, int consumer)
 {
 	List *segments = NIL;
 	ListCell *cell;
+	ListCell *bucket;
+	ListCell *segment;
 
 	foreach (cell, move->sent)
 	{
 		Share *share = lfirst(cell);
-		ListCell *extent;
 
-		if (share->consumer == consumer)
-			foreach (extent, share->extents)
-				segments = list_concat(
-					segments, share->output->segments[((Extent *) lfirst(extent))->part]);
+		if (share->consumer != consumer)
+			continue;
+		foreach (bucket, share->buckets)
+			foreach (segment, share->output->segments[lfirst_int(bucket)])
+				segments = segments_append(segments, lfirst(segment));
 	}
 	return segments;
 }
@@ -290,21 +306,6 @@ upload_shares(Run *run, List *moves, List *consumers)
 	channel_transfer(run, transfers, workers);
 }
 
-static List *
-add_range(List *extents, const SpoolHandle *inbox, int64 offset, int64 size)
-{
-	Extent *extent = extents ? llast(extents) : NULL;
-
-	if (extent != NULL && extent->offset + extent->size == offset)
-	{
-		extent->size += size;
-		return extents;
-	}
-	extent = palloc(sizeof(Extent));
-	*extent = (Extent){.spool = inbox->id, .offset = offset, .size = size};
-	return lappend(extents, extent);
-}
-
 /* Returns the blocks that the worker lacks, and whatever lies past the last digest. */
 static List *
 missing_ranges(const Call *open)
@@ -312,6 +313,7 @@ missing_ranges(const Call *open)
 	List *digests = open->request.digests;
 	BlockDigest *last = llast(digests);
 	int64 end = last->offset + last->size;
+	int inbox = open->reply.spool.id;
 	List *extents = NIL;
 	ListCell *cell;
 
@@ -321,9 +323,10 @@ missing_ranges(const Call *open)
 
 		wire_require(lfirst_int(cell) < list_length(digests));
 		block = list_nth(digests, lfirst_int(cell));
-		extents = add_range(extents, &open->reply.spool, block->offset, block->size);
+		extents = extents_append(extents, (Extent){inbox, 0, block->offset, block->size});
 	}
-	return add_range(extents, &open->reply.spool, end, open->request.extent.size - end);
+	return extents_append(extents,
+						  (Extent){inbox, 0, end, open->request.extent.size - end});
 }
 
 /*

@@ -14,7 +14,8 @@ typedef struct Share
 	struct Move *move;
 	int consumer;
 	Output *output;
-	List *extents;
+	List *buckets; /* their numbers */
+	List *extents; /* where they lie in the output's spool */
 
 	/* pulls_arrange() sets exactly one of these; they are all unset before. */
 	Pull *pull;	   /* the consumer's stage is to pull the rows while it runs */

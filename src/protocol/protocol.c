@@ -28,6 +28,18 @@ extents_wire(Wire *wire, List **extents)
 	wire_list(wire, extents, sizeof(Extent), extent_wire);
 }
 
+List *
+extents_append(List *extents, Extent extent)
+{
+	Extent *last = extents != NIL ? llast(extents) : NULL;
+
+	if (last == NULL || last->spool != extent.spool || last->part != extent.part ||
+		last->offset + last->size != extent.offset)
+		return lappend(extents, memcpy(palloc(sizeof(Extent)), &extent, sizeof(Extent)));
+	last->size += extent.size;
+	return extents;
+}
+
 int64
 extents_size(const List *extents)
 {
@@ -251,6 +263,7 @@ reply_wire(Wire *wire, void *object)
 			wire_id(wire, &reply->stage.reached_parameter);
 			wire_list(wire, &reply->stage.buckets, sizeof(BucketSize), bucket_size_wire);
 			wire_bytes(wire, &reply->stage.blocks);
+			wire_bool(wire, &reply->stage.is_packed);
 			key_summary_wire(wire, &reply->stage.keys);
 			handle_wire(wire, &reply->stage.filter);
 			wire_size(wire, &reply->stage.filter_size);

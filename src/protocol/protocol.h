@@ -109,7 +109,7 @@ typedef struct StageInput
 	int step;
 	int64 rows;
 	Bytes blocks;
-	List *extents;	/* whole parts */
+	List *extents;	/* of spools that the worker holds */
 	List *pulls;	/* to fetch while the stage runs */
 	List *segments; /* never sent: any others, once the server knows where they lie */
 } StageInput;
@@ -175,6 +175,7 @@ typedef struct StageReport
 	int reached_parameter; /* likewise, as a row needed this pending one; or 0 */
 	List *buckets;		   /* of BucketSize */
 	Bytes blocks;		   /* bucket after bucket, if the reply has no spool */
+	bool is_packed;		   /* the spool has them likewise, in one part */
 	KeySummary keys;
 	SpoolHandle filter; /* holds its filter's slices in its stead, if that is large */
 	int64 filter_size;
@@ -224,6 +225,10 @@ typedef struct Reply
 } Reply;
 
 extern void fetch_wire(Wire *wire, void *object);
+
+/* Appends a copy of the extent, or lengthens the last one if it ends where that starts.
+ */
+extern List *extents_append(List *extents, Extent extent);
 extern int64 extents_size(const List *extents);
 
 extern void column_estimate_wire(Wire *wire, void *object);

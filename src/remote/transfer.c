@@ -69,16 +69,16 @@ transfer_payload(const Transfer *transfer, const Extent *chunk)
 void
 transfer_advance(Transfer *transfer, int64 size, Bytes received)
 {
-	Spool *target = transfer->target;
 	Extent chunk;
 
-	wire_require(target == NULL || received.size == size);
+	if (transfer->target != NULL)
+	{
+		wire_require(received.size == size);
+		spool_append(transfer->target, 0, received.data, size);
+	}
 	for (int64 done = 0; done < size; done += chunk.size)
 	{
 		wire_require(transfer_next(transfer, (int) (size - done), &chunk));
-		if (target != NULL)
-			spool_append(target, Min(transfer->extent, target->nparts - 1),
-						 received.data + done, chunk.size);
 		transfer->offset += chunk.size;
 	}
 }

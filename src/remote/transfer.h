@@ -19,7 +19,7 @@
 typedef struct Transfer
 {
 	List *extents; /* of the remote spool */
-	Spool *target; /* a download fills a part of this for each extent, or its only one */
+	Spool *target; /* a download appends them to this spool's one part */
 	List *source;  /* an upload copies its extents from these segments */
 
 	int extent; /* the progress so far */

@@ -57,6 +57,7 @@ segment_wire(Wire *wire, void *object)
 
 	wire_optional_string(wire, unconstify(char **, &segment->path));
 	wire_size(wire, &segment->size);
+	wire_size(wire, &segment->start);
 	if (segment->path == NULL)
 	{
 		Bytes bytes = {segment->data, (int) segment->size};

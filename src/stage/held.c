@@ -110,10 +110,10 @@ held_segments(const StageInput *input)
 	foreach (cell, input->extents)
 	{
 		Extent *extent = lfirst(cell);
+		Segment *part =
+			spool_segment(held_spool(extent->spool, extent->part), extent->part);
 
-		segments =
-			lappend(segments,
-					spool_segment(held_spool(extent->spool, extent->part), extent->part));
+		segments = lappend(segments, segment_slice(part, extent->offset, extent->size));
 	}
 	return list_concat(segments, input->segments);
 }

@@ -39,6 +39,13 @@ output_of_reply(int worker, const Reply *reply, int nbuckets)
 	output->large_filter = reply->stage.filter;
 	output->large_filter_size = reply->stage.filter_size;
 	output->spool = reply->spool;
+	if (reply->stage.is_packed)
+	{
+		output->offsets = palloc0(nbuckets * sizeof(int64));
+		for (int bucket = 1; bucket < nbuckets; bucket++)
+			output->offsets[bucket] = output->offsets[bucket - 1] +
+									  output_bucket(output, bucket - 1)->stored_bytes;
+	}
 	if (output->spool.id != 0)
 		return output;
 
@@ -53,6 +60,20 @@ output_of_reply(int worker, const Reply *reply, int nbuckets)
 		output->segments[bucket] = list_make1(segment);
 	}
 	return output;
+}
+
+List *
+output_add_extent(const Output *output, int bucket, List *extents)
+{
+	Extent extent = {output->spool.id, bucket, 0,
+					 output_bucket(output, bucket)->stored_bytes};
+
+	if (output->offsets != NULL)
+	{
+		extent.part = 0;
+		extent.offset = output->offsets[bucket];
+	}
+	return extents_append(extents, extent);
 }
 
 BucketSize

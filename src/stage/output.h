@@ -13,6 +13,7 @@ typedef struct Output
 	int worker;		   /* or COORDINATOR */
 	List *buckets;	   /* of BucketSize */
 	SpoolHandle spool; /* on the worker, unless the rows came inline */
+	int64 *offsets;	   /* by bucket, if they all share the spool's one part */
 	List **segments;   /* by bucket: the copy on the coordinator, if there is one */
 	KeySummary keys;
 	SpoolHandle large_filter;
@@ -28,6 +29,9 @@ extern Output *output_of_spool(int worker, const Spool *spool, const StageReport
 
 /* Describes the rows that a worker's stage has spooled there, or sent inline. */
 extern Output *output_of_reply(int worker, const Reply *reply, int nbuckets);
+
+/* Appends the place of a bucket in the output's spool to a list of Extents. */
+extern List *output_add_extent(const Output *output, int bucket, List *extents);
 
 extern BucketSize outputs_size(List *outputs);
 extern BucketSize outputs_bucket_size(List *outputs, int bucket);

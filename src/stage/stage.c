@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "tcop/dest.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
@@ -20,6 +21,9 @@
 #include "stage/stage.h"
 #include "stage/stage_parameters.h"
 #include "stage/stage_planner.h"
+
+/* An output up to this size goes into one file, since a file for each bucket is dear. */
+#define MAX_PACKED_BYTES (INT64CONST(4) * 1024 * 1024)
 
 static List *
 whole_spool(const Spool *spool)
@@ -117,20 +121,38 @@ stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 	AtEOXact_GUC(true, settings);
 }
 
+static SpoolHandle
+hold_packed(const Spool *spool)
+{
+	Spool *packed = held_create(1, 0);
+	Bytes bytes = read_whole(spool);
+
+	spool_append(packed, 0, bytes.data, bytes.size);
+	pfree(unconstify(char *, bytes.data));
+	return held_add(packed);
+}
+
 void
 stage_run(const StageRequest *stage, Reply *reply)
 {
-	Spool *spool = held_create(stage->output.routing.nbuckets, (int64) INLINE_BYTES);
+	Spool *spool = held_create(stage->output.routing.nbuckets,
+							   Min(work_mem * INT64CONST(1024), MAX_PACKED_BYTES));
 
 	stage_execute(stage, spool, &reply->stage);
 	hold_large_filter(&reply->stage, stage->output.keys.nwriters);
-	if (segments_size(whole_spool(spool)) > (int64) INLINE_BYTES)
-		reply->spool = held_add(spool);
+	if (segments_size(whole_spool(spool)) <= (int64) INLINE_BYTES)
+		reply->stage.blocks = read_whole(spool);
+	else if (spool->prefix == NULL)
+	{
+		reply->spool = hold_packed(spool);
+		reply->stage.is_packed = true;
+	}
 	else
 	{
-		reply->stage.blocks = read_whole(spool);
-		spool_free(spool);
+		reply->spool = held_add(spool);
+		return;
 	}
+	spool_free(spool);
 }
 
 SpoolHandle
