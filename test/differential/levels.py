@@ -90,7 +90,7 @@ class LevelMaker(GuardedMaker):
             rows, calls = windows(make, rows, steps.with_sets)
         items = self._items(source, rows, calls)
         if exposed:
-            items.append(self._exposed_item(exposed, rows, may_fail))
+            items.append(self._exposed_item(exposed, source, rows, may_fail))
         if steps.with_sets and dice.chance(0.7):
             items += [make.set_of(rows.scope) for _ in range(dice.choice([1, 1, 2]))]
             rows = replace(rows, unique=[])
@@ -144,9 +144,14 @@ class LevelMaker(GuardedMaker):
             items.append(self._guarded_item(outer))
         return items
 
-    def _exposed_item(self, value: Sql, rows: Rows, may_fail: bool) -> Expr:
+    def _exposed_item(
+        self, value: Sql, source: Source, rows: Rows, may_fail: bool
+    ) -> Expr:
         if not rows.grouped:
-            return Expr(value, SMALL)
+            if all(column in rows.scope for column in source.columns):
+                return Expr(value, SMALL)
+            # By itself it would tell apart the rows that tie for a window's position.
+            return Expr(sql("sum(", value, ") OVER ()"), INT8)
         if may_fail and self.dice.chance(0.2):
             # This one fails for the groups of one row, which HAVING may drop.
             return Expr(sql("(12 / (count(*) - 1))"), INT8)

@@ -52,7 +52,9 @@ class SubqueryMaker(SourceMaker):
             tail = sql(tail, optional(f" HAVING count(*) {dice.choice('<=>')} 1"))
         elif dice.chance(0.3):
             around = outer.columns if outer.rows <= FEW_ROWS else ()
-            value = self.make.derive([value, *around], value)
+            derived = self.make.derive([value, *around], value)
+            # Without its aggregate the subquery would have many rows, and no guard.
+            value = derived if value.sql.text in derived.sql.text else value
         return replace(value, sql=sql("(SELECT ", value.sql, tail, ")"))
 
     def _predicate(self, outer: Source) -> Sql:
