@@ -26,3 +26,6 @@ SELECT n.id FROM notes n JOIN wanted w USING (id) WHERE coalesce(v - 1, 0) <> 0 
 SELECT n.id FROM (SELECT * FROM notes WHERE upper(lower(upper(ref))) <> 'NONE' OFFSET 0) n JOIN items i USING (id) WHERE ref::int > 3;
 SELECT CASE WHEN i.x > 9 THEN 1 / zero END FROM (SELECT id, 0 AS zero FROM notes ORDER BY id) n JOIN items i ON i.id = n.id WHERE CASE WHEN i.x > 9 THEN 1 / zero END IS NULL;
 SELECT count(*) FROM items LEFT JOIN (SELECT 100 / v k FROM notes GROUP BY 1 LIMIT 0) n ON k = x;
+SELECT max(7 % v) FROM notes WHERE (v = 0) IS NOT TRUE; -- stock: one table
+SELECT id FROM notes WHERE (v = 0) IS NOT TRUE ORDER BY 700 / v, id LIMIT 3; -- stock: one table
+SELECT n.id FROM notes n JOIN wanted w ON n.v = w.x ORDER BY 700 / n.v, n.id LIMIT 3;

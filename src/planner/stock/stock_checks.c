@@ -272,6 +272,26 @@ is_member_of(const EquivalenceMember *member, const RelOptInfo *rel)
 		   bms_is_subset(member->em_relids, rel->relids);
 }
 
+/*
+ * A worker computes a sort key for each row that it sends, and the coordinator may drop
+ * some of those afterwards, by a join or by a filter that postgres_fdw has kept.  Only a
+ * query's last step, or a lone table without filters, is sure to have no such rows.
+ */
+static bool
+may_sort_dropped_rows(PlannerInfo *root, const RelOptInfo *rel)
+{
+	return !IS_UPPER_REL(rel) && (bms_membership(root->all_baserels) == BMS_MULTIPLE ||
+								  rel->baserestrictinfo != NIL);
+}
+
+static bool
+can_sort_by(PlannerInfo *root, const RelOptInfo *rel, const PathKey *key,
+			const EquivalenceMember *member, Needs *needs)
+{
+	return can_sort(root, key, member, needs) &&
+		   !(may_sort_dropped_rows(root, rel) && expr_may_fail((Node *) member->em_expr));
+}
+
 bool
 stock_may_sort(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *rel, List *pathkeys)
 {
@@ -285,7 +305,7 @@ stock_may_sort(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *rel, List *path
 
 		foreach (member, compat_eclass_members(key->pk_eclass, rel->relids))
 			if (is_member_of(lfirst(member), rel) &&
-				!can_sort(root, key, lfirst(member), &needs))
+				!can_sort_by(root, rel, key, lfirst(member), &needs))
 				return false;
 	}
 	return worker_meets(root, shard, &needs);
