@@ -14,7 +14,9 @@
 #include "base/counters.h"
 #include "base/settings.h"
 #include "batch/rewrite.h"
+#include "commit/hooks.h"
 #include "executor/scan.h"
+#include "executor/stock/stock_callbacks.h"
 #include "planner/estimates/supply.h"
 #include "planner/hooks.h"
 #include "stage/exchange_scan.h"
@@ -30,6 +32,8 @@ _PG_init(void)
 {
 	settings_init();
 	counters_init();
+	commit_hooks_init();
+	stock_callbacks_init();
 	planner_init();
 	statistics_init();
 	executor_init();

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-# From the lowest to the highest.  The files that lie directly in planner/ and in src/
-# tie their subfolders together, so they come after those.
+# From the lowest to the highest.  The files that lie directly in planner/, executor/
+# and src/ tie their subfolders together, so they come after those.
 LAYERS = (
     "base",
     "batch",
@@ -18,6 +18,7 @@ LAYERS = (
     "statistics",
     "stage",
     "catalog",
+    "commit",
     "planner/core",
     "planner/hints",
     "planner/estimates",
@@ -26,6 +27,7 @@ LAYERS = (
     "planner/search",
     "planner/rewrite",
     "planner",
+    "executor/stock",
     "executor",
     "admin",
     "worker",

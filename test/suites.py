@@ -10,7 +10,13 @@ from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import Installation, Server, running_cluster, scratch_directory
+from harness import (
+    Installation,
+    Server,
+    ServerOptions,
+    running_cluster,
+    scratch_directory,
+)
 from harness.installation import REPOSITORY, configured, private_installation
 from harness.server import HOST, SUPERUSER, environment_without_libpq
 
@@ -62,7 +68,8 @@ def run_regress(
     command = ["make", "-s", "-f", str(REPOSITORY / "Makefile"), "installcheck"]
     if tests:
         command.append(f"TESTS={' '.join(tests)}")
-    with running_cluster(installation, workers=0) as cluster:
+    defaults = ServerOptions(conf=["max_prepared_transactions = 0"])
+    with running_cluster(installation, 0, defaults) as cluster:
         expected = REPOSITORY / "expected" if accept else None
         return _run_driver(command, cluster.coordinator, output, expected)
 

@@ -8,8 +8,8 @@
 -- Shards are dead only if this coordinator owns them, no foreign table leads to them, and either
 -- the catalog lists them as left over or the transaction that made them was rolled back.
 
-CREATE OR REPLACE FUNCTION _host_name() RETURNS text
-AS 'MODULE_PATHNAME', 'join_opt_host_name' LANGUAGE C;
+CREATE OR REPLACE FUNCTION _instance_id() RETURNS text
+AS 'MODULE_PATHNAME', 'join_opt_instance_id' LANGUAGE C;
 
 CREATE OR REPLACE FUNCTION _lasting_transaction_id() RETURNS xid8
 AS 'MODULE_PATHNAME', 'join_opt_lasting_transaction_id' LANGUAGE C;
@@ -20,9 +20,7 @@ RETURN (SELECT format('join_opt: shards of system %s, database %s, ', system_ide
 	FROM pg_control_system(), pg_database d WHERE datname = current_database());
 
 CREATE OR REPLACE FUNCTION _owner_mark() RETURNS text
-RETURN format('%sinstance %s, ', _lineage(), left(encode(sha256(convert_to(concat_ws(' ', _host_name(),
-	current_setting('port'), current_setting('data_directory'),
-	extract(epoch FROM (pg_stat_file('PG_VERSION')).change)::bigint), getdatabaseencoding())), 'hex'), 32));
+RETURN format('%sinstance %s, ', _lineage(), _instance_id());
 
 CREATE OR REPLACE FUNCTION _not_the_owner() RETURNS text IMMUTABLE
 RETURN 'This coordinator does not own these shards, and may be a copy of the one that does. '

@@ -62,6 +62,7 @@ DECLARE
 			'limit', current_setting('max_connections')::int,
 			'allowed', current_setting('max_connections')::int
 				- current_setting('superuser_reserved_connections')::int,
+			'prepared', current_setting('max_prepared_transactions')::int,
 			'used', (SELECT sum(numbackends) - 1 FROM pg_stat_database)) $sql$;
 	there constant json := join_opt._on_server(worker, question)::json;
 	free constant int := (there ->> 'allowed')::int - (there ->> 'used')::int;
@@ -89,7 +90,11 @@ BEGIN
 		(free < needed, 'connections',
 			format('%s of %s are free, and shuffles need %s', greatest(free, 0),
 				there ->> 'allowed', needed),
-			'Raise max_connections there, or close idle sessions.')
+			'Raise max_connections there, or close idle sessions.'),
+		((there ->> 'prepared')::int = 0 AND current_setting('join_opt.atomic_commit')::boolean
+			AND worker IN (SELECT server FROM join_opt._managed_shards()), 'commits',
+			'it has no prepared transactions, so a write to its shards and to another server is refused',
+			'Set max_prepared_transactions to max_connections there, and restart it.')
 	) checks(is_wrong, name, detail, remedy) WHERE is_wrong;
 	IF there ->> 'extension' IS DISTINCT FROM here ->> 'extension' THEN
 		RETURN;
@@ -197,7 +202,7 @@ RETURNS TABLE (server text, check_name text, ok boolean, detail text, remedy tex
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	checks constant text[] := '{reachable, version, peers, encoding, collation, connections, shards,
-		columns, keys, privileges, leftovers}'::text[] || CASE WHEN check_rows THEN '{bounds}'::text[] END;
+		columns, keys, privileges, leftovers, commits}'::text[] || CASE WHEN check_rows THEN '{bounds}'::text[] END;
 	problems join_opt._problem[];
 	worker text;
 	cause text;
@@ -212,6 +217,7 @@ BEGIN
 			problems := ARRAY(SELECT join_opt._server_problems(worker)
 				UNION ALL SELECT join_opt._shard_problems(worker)
 				UNION ALL SELECT join_opt._managed_problems(worker)
+				UNION ALL SELECT join_opt._commit_problems(worker)
 				UNION ALL SELECT join_opt._stray_rows(worker) WHERE check_rows);
 			RETURN QUERY SELECT worker, * FROM join_opt._report(checks, problems);
 		EXCEPTION WHEN OTHERS THEN

@@ -31,6 +31,7 @@
 #define IS_SUPERUSER_SQL                                                                 \
 	"SELECT true WHERE current_setting('is_superuser')::bool "                           \
 	"AND NOT pg_is_in_recovery()"
+#define CANNOT_PREPARE_SQL "SELECT current_setting('max_prepared_transactions') = '0'"
 #define IS_AVAILABLE_SQL                                                                 \
 	"SELECT true FROM pg_available_extensions WHERE name = 'join_opt'"
 
@@ -200,6 +201,13 @@ connect_server(const char *name, Oid server)
 	if (!holds(session, IS_INSTALLED_SQL) && holds(session, IS_SUPERUSER_SQL) &&
 		holds(session, IS_AVAILABLE_SQL))
 		(void) holds(session, "CREATE EXTENSION join_opt");
+	if (holds(session, CANNOT_PREPARE_SQL))
+		ereport(
+			NOTICE, errmsg("worker \"%s\" has no prepared transactions", name),
+			errdetail(
+				"A transaction that writes to its distributed tables and to another server will be refused."),
+			errhint(
+				"Set max_prepared_transactions to max_connections there, and restart it."));
 	(void) holds(session, "COMMIT");
 
 	return linitial(admin_query(psprintf(

@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include <unistd.h>
-
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/pg_type.h"
@@ -17,16 +15,20 @@
 #include "admin/ddl.h"
 #include "admin/members.h"
 #include "admin/preload.h"
+#include "base/instance.h"
+#include "catalog/commits.h"
 #include "remote/link.h"
 #include "remote/session.h"
 
 PG_FUNCTION_INFO_V1(join_opt_require_superuser);
 PG_FUNCTION_INFO_V1(join_opt_connect);
+PG_FUNCTION_INFO_V1(join_opt_connect_as);
 PG_FUNCTION_INFO_V1(join_opt_on_servers);
 PG_FUNCTION_INFO_V1(join_opt_find_server);
 PG_FUNCTION_INFO_V1(join_opt_link_name);
 PG_FUNCTION_INFO_V1(join_opt_is_preloaded);
-PG_FUNCTION_INFO_V1(join_opt_host_name);
+PG_FUNCTION_INFO_V1(join_opt_instance_id);
+PG_FUNCTION_INFO_V1(join_opt_commit_prefix);
 PG_FUNCTION_INFO_V1(join_opt_lasting_transaction_id);
 
 /* _require_superuser(action text) returns void */
@@ -49,6 +51,16 @@ join_opt_connect(PG_FUNCTION_ARGS)
 {
 	admin_require_superuser("open a set-up connection");
 	(void) session_open(server_named(PG_GETARG_DATUM(0)));
+	PG_RETURN_VOID();
+}
+
+/* _connect_as(server text, role oid, silence_limit_ms integer) returns void */
+Datum
+join_opt_connect_as(PG_FUNCTION_ARGS)
+{
+	admin_require_superuser("open a set-up connection");
+	(void) session_open_as(server_named(PG_GETARG_DATUM(0)), PG_GETARG_OID(1),
+						   PG_GETARG_INT32(2));
 	PG_RETURN_VOID();
 }
 
@@ -112,17 +124,25 @@ join_opt_is_preloaded(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(preload_is_set());
 }
 
-/* _host_name() returns text */
+/* _instance_id() returns text */
 Datum
-join_opt_host_name(PG_FUNCTION_ARGS)
+join_opt_instance_id(PG_FUNCTION_ARGS)
 {
-	char name[256] = "";
+	admin_require_superuser("identify this coordinator");
+	PG_RETURN_TEXT_P(cstring_to_text(instance_id()));
+}
 
-	admin_require_superuser("read the host's name");
-	if (gethostname(name, sizeof(name) - 1) != 0)
-		ereport(ERROR, errcode(ERRCODE_SYSTEM_ERROR),
-				errmsg("could not read the host's name: %m"));
-	PG_RETURN_TEXT_P(cstring_to_text(name));
+/* _commit_prefix() returns text */
+Datum
+join_opt_commit_prefix(PG_FUNCTION_ARGS)
+{
+	char *prefix;
+
+	admin_require_superuser("identify this coordinator");
+	prefix = catalog_commit_prefix();
+	if (prefix == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(prefix));
 }
 
 /*

@@ -289,6 +289,35 @@ compat_prune_infos(const PlannedStmt *statement, List *appends)
 #endif
 }
 
+/* Whose user mapping postgres_fdw writes through; InvalidOid for the current user. */
+static inline Oid
+compat_writing_user(ResultRelInfo *target, EState *estate)
+{
+#if PG_VERSION_NUM >= 160000
+	return ExecGetResultRelCheckAsUser(target, estate);
+#else
+	if (target->ri_RangeTableIndex == 0)
+		target = target->ri_RootResultRelInfo;
+	return exec_rt_fetch(target->ri_RangeTableIndex, estate)->checkAsUser;
+#endif
+}
+
+#if PG_VERSION_NUM >= 170000
+#define compat_local_transaction_id() (MyProc->vxid.lxid)
+#else
+#define compat_local_transaction_id() (MyProc->lxid)
+#endif
+
+/* 18 dropped the last parameter of ExecutorRun(). */
+#if PG_VERSION_NUM >= 180000
+#define COMPAT_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
+#define COMPAT_RUN_ARGUMENTS query, direction, count
+#else
+#define COMPAT_RUN_PARAMETERS                                                            \
+	QueryDesc *query, ScanDirection direction, uint64 count, bool is_once
+#define COMPAT_RUN_ARGUMENTS query, direction, count, is_once
+#endif
+
 /* 18 refuses to open a table that pruning at the start has not declared as kept. */
 static inline void
 compat_keep_all_tables(PlannedStmt *statement)

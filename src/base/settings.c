@@ -28,6 +28,7 @@ Settings join_opt_settings = {
 	.runtime_filters = true,
 	.dynamic_pruning = true,
 	.batch_execution = true,
+	.atomic_commit = true,
 };
 
 static const struct config_enum_entry strategies[] = {
@@ -170,6 +171,10 @@ settings_init(void)
 							 "Says why each join that is not distributed is not.", NULL,
 							 &s->log_decisions, s->log_decisions, PGC_USERSET, 0, NULL,
 							 assign_log_decisions, NULL);
+	DefineCustomBoolVariable(
+		"join_opt.atomic_commit",
+		"Commits a transaction that wrote to several servers on all of them or on none.",
+		NULL, &s->atomic_commit, s->atomic_commit, PGC_USERSET, 0, NULL, NULL, NULL);
 	define_run_time_settings(s);
 	define_connection_settings(s);
 	MarkGUCPrefixReserved("join_opt");

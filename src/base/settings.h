@@ -54,6 +54,7 @@ typedef struct Settings
 	bool dynamic_pruning;
 	bool batch_execution;
 	bool log_decisions;
+	bool atomic_commit;
 } Settings;
 
 extern Settings join_opt_settings;

@@ -25,7 +25,7 @@
 #include "executor/inputs.h"
 #include "executor/scan.h"
 #include "executor/schedule.h"
-#include "executor/stock_values.h"
+#include "executor/stock/stock_values.h"
 
 #define GATHERED_NAME "JoinOptGathered"
 

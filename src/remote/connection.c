@@ -297,11 +297,19 @@ connection_await(Connection *connection, const char *wait_name)
 	return event;
 }
 
+void
+connection_break(Connection *connection)
+{
+	(void) shutdown(PQsocket(connection->conn), SHUT_RDWR);
+	while (PQconsumeInput(connection->conn) &&
+		   PQstatus(connection->conn) != CONNECTION_BAD)
+		continue;
+}
+
 /*
  * A server takes no notice of a cancel request while it waits for the rest of a message,
  * and libpq does not change modes with bytes unsent.  So the message must be completed.
- * If the server will not take it, all that we can do is to break the connection in a way
- * that libpq, and so its owner, notices.
+ * If the server will not take it, all that we can do is to break the connection.
  */
 static void
 complete_message(Connection *connection)
@@ -315,12 +323,7 @@ complete_message(Connection *connection)
 	event = connection_await(connection, CONTROL_WAIT_NAME);
 	RESUME_INTERRUPTS();
 	if (event == EVENT_TIMED_OUT)
-	{
-		(void) shutdown(PQsocket(connection->conn), SHUT_RDWR);
-		while (PQconsumeInput(connection->conn) &&
-			   PQstatus(connection->conn) != CONNECTION_BAD)
-			continue;
-	}
+		connection_break(connection);
 }
 
 void

@@ -75,6 +75,9 @@ extern void connection_adopt(Connection *connection, PGconn *conn);
  */
 extern void connection_give_back(Connection *connection);
 
+/* Gives up on a connection, in a way that libpq, and so its owner, notices. */
+extern void connection_break(Connection *connection);
+
 /*
  * Follows a PQsendQuery(), PQsendQueryParams() or PQputCopyEnd(), with what it returned.
  */

@@ -7,8 +7,12 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
+#include "utils/syscache.h"
 
 #include "base/compat.h"
 #include "remote/control.h"
@@ -24,16 +28,27 @@ typedef struct Bundle
 } Bundle;
 
 bool
+control_is_postgres_fdw_handler(Oid handler)
+{
+	HeapTuple function = SearchSysCache1(PROCOID, ObjectIdGetDatum(handler));
+	bool isnull;
+	bool is_it;
+
+	if (!HeapTupleIsValid(function))
+		return false;
+	is_it = ((Form_pg_proc) GETSTRUCT(function))->prorettype == FDW_HANDLEROID &&
+			strcmp(TextDatumGetCString(
+					   SysCacheGetAttr(PROCOID, function, Anum_pg_proc_prosrc, &isnull)),
+				   "postgres_fdw_handler") == 0;
+	ReleaseSysCache(function);
+	return is_it;
+}
+
+bool
 control_is_postgres_fdw(Oid server)
 {
-	Oid handler = GetForeignDataWrapper(GetForeignServer(server)->fdwid)->fdwhandler;
-	char *module;
-	char *function;
-
-	if (!OidIsValid(handler))
-		return false;
-	fmgr_symbol(handler, &module, &function);
-	return module != NULL && strcmp(function, "postgres_fdw_handler") == 0;
+	return control_is_postgres_fdw_handler(
+		GetForeignDataWrapper(GetForeignServer(server)->fdwid)->fdwhandler);
 }
 
 Worker

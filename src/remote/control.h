@@ -30,6 +30,7 @@ extern int64 control_call(List *calls);
 extern int64 control_call_beside(List *calls, List *others);
 
 extern bool control_is_postgres_fdw(Oid server);
+extern bool control_is_postgres_fdw_handler(Oid handler);
 
 /* The worker that a scan of postgres_fdw reads from. */
 extern Worker control_worker_of_scan(const ForeignScanState *scan);

@@ -162,9 +162,9 @@ pass_scram_through(StringInfo string, List *server_options, List *user_options)
  * have one, such as sslcert, the user mapping's counts.
  */
 static char *
-connection_string(const ForeignServer *server)
+connection_string(const ForeignServer *server, Oid role)
 {
-	List *user_options = GetUserMapping(GetUserId(), server->serverid)->options;
+	List *user_options = GetUserMapping(role, server->serverid)->options;
 	List *options = list_concat_copy(user_options, server->options);
 	PQconninfoOption *known = PQconninfoParse("", NULL);
 	StringInfoData string;
@@ -184,11 +184,11 @@ connection_string(const ForeignServer *server)
 }
 
 Session *
-session_open(Oid id)
+session_open_as(Oid id, Oid role, int silence_limit_ms)
 {
 	ForeignServer *server = GetForeignServer(id);
 	const char *keywords[] = {"dbname", NULL};
-	const char *values[] = {connection_string(server), NULL};
+	const char *values[] = {connection_string(server, role), NULL};
 	Session *session = new_session(server);
 	Connection *connection = &session->connection;
 	RemoteError *error;
@@ -201,7 +201,7 @@ session_open(Oid id)
 				errmsg("could not connect to server \"%s\"", session->name),
 				errdetail_internal("%s", error->message),
 				errhint("Check its address, the user mapping, and its pg_hba.conf."));
-	connection->silence_limit_ms = 0;
+	connection->silence_limit_ms = silence_limit_ms;
 
 	/* A link's role may run no SQL, so all that it shows is that the way is open. */
 	if (link_find(server->servername) == NULL)
@@ -210,6 +210,12 @@ session_open(Oid id)
 		(void) session_finish(session);
 	}
 	return session;
+}
+
+Session *
+session_open(Oid id)
+{
+	return session_open_as(id, GetUserId(), 0);
 }
 
 /*

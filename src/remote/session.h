@@ -17,6 +17,9 @@ typedef struct Session Session;
 /* Connects as the current user's mapping says, and begins a transaction. */
 extern Session *session_open(Oid id);
 
+/* Likewise for any role.  The session fails if its server is silent for so long. */
+extern Session *session_open_as(Oid id, Oid role, int silence_limit_ms);
+
 /* Returns the session that is open to this server already. */
 extern Session *session_of(Oid server);
 

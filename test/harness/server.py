@@ -23,6 +23,7 @@ _CONF = (
     f"listen_addresses = '{HOST}'",
     "unix_socket_directories = ''",
     "fsync = off",
+    "max_prepared_transactions = 100",
     "log_line_prefix = '%m [%p] %q%u@%d '",
 )
 
@@ -134,6 +135,22 @@ class Server:
         finally:
             process.send_signal(signal.SIGQUIT)
             process.wait()
+
+    def kill(self) -> None:
+        """SIGKILL for all of its processes at one instant, as a power cut would do."""
+        process, self._process = self._process, None
+        assert process is not None
+        process.send_signal(signal.SIGSTOP)  # so that it starts no more of them
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        pids = [int(pid) for pid in children.read_text().split()]
+        for number in signal.SIGSTOP, signal.SIGKILL:
+            for pid in pids:
+                os.kill(pid, number)
+        # The next postmaster refuses to start while one of them has the shared memory.
+        while any(") Z " not in Path(f"/proc/{p}/stat").read_text() for p in pids):
+            time.sleep(0.005)
+        process.kill()
+        process.wait()
 
     def restart(self, mode: str = "fast") -> None:
         self.stop(mode)

@@ -113,6 +113,39 @@ def test_settings_change_no_value_that_postgres_fdw_fetches(twins, where):
 
 
 @pytest.mark.parametrize(
+    "write",
+    [
+        "INSERT INTO sent VALUES (1, $1, $2), (2, $1, $2), (3, $1, $2)",
+        "INSERT INTO sent_0 VALUES (1, $1, $2)",
+        "UPDATE sent SET a = $1",
+        "UPDATE sent SET a = $1, x = $2",
+    ],
+)
+def test_settings_change_no_value_that_postgres_fdw_sends(db, write):
+    rows = "SELECT n, '{}'::text[], '<a/>'::xml FROM generate_series(1, 3) n"
+    db.create_sharded("sent", "id int, a text[], x xml", by_hash("id", 2), rows)
+    set_on_workers(db, {"array_nulls": "off", "xmloption": "document"})
+    session = db.coordinator
+    session.set({"plan_cache_mode": "force_generic_plan"})
+    session.execute(f"PREPARE w (text[], xml) AS {write}")
+    session.execute("EXECUTE w ('{x,NULL}', 'a<b/>')")
+    written = session.execute("SELECT a FROM sent WHERE cardinality(a) = 2")
+    assert written and all(a == ["x", None] for a, in written)
+
+    session.execute("PREPARE r (text[]) AS SELECT a FROM sent WHERE a = $1")
+    assert session.execute("EXECUTE r ('{x,NULL}')") == written
+    plan = explain(session, "EXECUTE r ('{}')", options="VERBOSE")
+    assert all("WHERE" in sql for sql in find_all(plan, "Remote SQL"))
+
+
+def test_money_that_a_worker_would_misread_is_refused(twins):
+    set_on_workers(twins.db, {"lc_monetary": LOCALE})
+    with fails("0A000", "lc_monetary"):
+        twins.session.execute("INSERT INTO there (id, m) VALUES (99, '12.34')")
+    twins.session.execute("BEGIN; DELETE FROM there; ROLLBACK")
+
+
+@pytest.mark.parametrize(
     "setting, write",
     [
         ("lc_monetary", "INSERT INTO there (id, m) VALUES (99, '5')"),
@@ -122,6 +155,7 @@ def test_settings_change_no_value_that_postgres_fdw_fetches(twins, where):
     ],
 )
 def test_write_that_a_setting_would_change_is_refused(twins, setting, write):
+    set_on_workers(twins.db, {})
     with twins.session.settings({setting: HABITS[setting]}):
         with fails("0A000", setting):
             twins.session.execute(write)

@@ -17,7 +17,7 @@
 #include "base/plan_tree.h"
 #include "base/subtransaction.h"
 #include "deparse/failure.h"
-#include "executor/stock_pruning.h"
+#include "executor/stock/stock_pruning.h"
 
 typedef struct Trial
 {

@@ -23,8 +23,8 @@
 #include "catalog/workers.h"
 #include "base/compat.h"
 #include "base/text_modes.h"
-#include "executor/stock_pruning.h"
-#include "executor/stock_values.h"
+#include "executor/stock/stock_pruning.h"
+#include "executor/stock/stock_values.h"
 #include "base/settings.h"
 
 static ExecutorStart_hook_type next_start_hook;

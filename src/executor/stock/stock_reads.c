@@ -21,7 +21,7 @@
 #include "catalog/workers.h"
 #include "base/compat.h"
 #include "base/text_modes.h"
-#include "executor/stock_values.h"
+#include "executor/stock/stock_values.h"
 #include "remote/borrow.h"
 #include "remote/control.h"
 #include "remote/question.h"
