@@ -44,20 +44,23 @@ _TRANSFER = """
 BEGIN;
 UPDATE accounts SET balance = balance - %(amount)s WHERE id = %(payer)s;
 UPDATE accounts SET balance = balance + %(amount)s WHERE id = %(payee)s;
-INSERT INTO entries VALUES (%(payer)s, %(id)s, -%(amount)s), (%(payee)s, %(id)s, %(amount)s);
+INSERT INTO entries
+    VALUES (%(payer)s, %(id)s, -%(amount)s), (%(payee)s, %(id)s, %(amount)s);
 INSERT INTO journal SELECT %(id)s WHERE %(id)s %% 2 = 0;
 COMMIT
 """
 
 _FAULTS = {
-    "the total has changed": "SELECT sum(balance) FROM accounts HAVING sum(balance) <> 0",
+    "the total has changed": """
+        SELECT sum(balance) FROM accounts HAVING sum(balance) <> 0""",
     "transfers are there in part": """
         SELECT transfer FROM entries GROUP BY transfer HAVING count(*) <> 2""",
     "balances differ from their entries": """
         SELECT id FROM accounts LEFT JOIN entries ON account = id
         GROUP BY id, balance HAVING balance <> coalesce(sum(amount), 0)""",
     "the coordinator and the workers disagree": """
-        SELECT transfer FROM (SELECT DISTINCT transfer FROM entries WHERE transfer % 2 = 0) e
+        SELECT transfer
+        FROM (SELECT DISTINCT transfer FROM entries WHERE transfer % 2 = 0) e
         FULL JOIN journal j USING (transfer) WHERE e IS NULL OR j IS NULL""",
 }
 

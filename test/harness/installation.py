@@ -119,7 +119,7 @@ def _install_extension(pg_config: str, cflags: str, builds: Path, root: Path) ->
 
 
 def with_assertions() -> dict[str, str]:
-    """An environment in which the benchmark shares the tests' build."""
+    """An environment in which the benchmark or the demo shares the tests' build."""
     cflags = os.environ.get("JOIN_OPT_CFLAGS", "")
     return {**os.environ, "JOIN_OPT_CFLAGS": f"{cflags} {ASSERTION_CFLAGS}"}
 
@@ -139,7 +139,7 @@ def private_installation(
         pg_config = os.path.abspath(pg_config)
     if cflags is None:
         cflags = os.environ.get("JOIN_OPT_CFLAGS", "")
-    if assertions:
+    if assertions and ASSERTION_CFLAGS not in cflags:
         cflags = f"{cflags} {ASSERTION_CFLAGS}"
 
     with scratch_directory() as scratch:

@@ -8,7 +8,7 @@ import psycopg2
 from psycopg2.extensions import TRANSACTION_STATUS_INERROR, quote_ident
 
 Row = tuple[Any, ...]
-Parameters = Sequence[Any] | None
+Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 
 class Session:

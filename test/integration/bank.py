@@ -48,8 +48,9 @@ class Bank:
         self.db.workers[worker].execute(
             f"""CREATE FUNCTION late() RETURNS trigger LANGUAGE plpgsql
                 AS $$ BEGIN {statement}; RETURN NULL; END $$;
-            CREATE CONSTRAINT TRIGGER late AFTER INSERT OR UPDATE OR DELETE ON accounts_shards
-                INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION late()"""
+            CREATE CONSTRAINT TRIGGER late AFTER INSERT OR UPDATE OR DELETE
+                ON accounts_shards INITIALLY DEFERRED
+                FOR EACH ROW EXECUTE FUNCTION late()"""
         )
 
 

@@ -209,7 +209,8 @@ def test_one_server_needs_no_prepared_transactions(unprepared):
     writes = [
         bank.credit(0, 0),
         f"UPDATE accounts SET balance = balance + 2 WHERE id + 0 = {bank.keys[0]}",
-        f"SELECT nextval('journal_id_seq') FROM generate_series(1, 99); {bank.credit(0, 0)}",
+        f"""SELECT nextval('journal_id_seq') FROM generate_series(1, 99);
+            {bank.credit(0, 0)}""",
         f"TABLE accounts FOR UPDATE; TABLE journal FOR UPDATE; {bank.credit(0, 0)}",
         f"SAVEPOINT s; {bank.credit(1)} ROLLBACK TO s; {bank.credit(0, 0)}",
         f"SAVEPOINT s; {NOTE} ROLLBACK TO s; {bank.credit(0, 0)}",

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from harness import scratch_directory
-from harness.installation import REPOSITORY
+from harness.installation import REPOSITORY, with_assertions
 
 REAL = "bash cat dirname grep ln make realpath tail touch".split()
 
@@ -157,7 +157,11 @@ def breaking():
 
         def run(goal, program, body):
             write_script(mocks / program, body)
-            environment = {**os.environ, "MAKEFLAGS": "", "JOIN_OPT_TRACEBACK": ""}
+            environment = {
+                **with_assertions(),
+                "MAKEFLAGS": "",
+                "JOIN_OPT_TRACEBACK": "",
+            }
             environment["PATH"] = f"{mocks}:{os.environ['PATH']}"
             write_script(mocks / "dpkg-query", "echo installed")
             return make(goal, environment)

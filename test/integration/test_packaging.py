@@ -20,7 +20,8 @@ pytestmark = [
         reason="the packages are tried on Debian's PostgreSQL",
     ),
 ]
-ENVIRONMENT = {**os.environ, "MAKEFLAGS": ""}
+# These flags are the quickest to compile.
+ENVIRONMENT = {**os.environ, "MAKEFLAGS": "", "COPT": "-O0 -g0"}
 
 
 def make(directory, *arguments):
@@ -30,7 +31,7 @@ def make(directory, *arguments):
 
 
 def build_and_install(source, root):
-    make(source, "COPT=-O0 -g0")  # the quickest to compile
+    make(source)
     make(source, "install", f"DESTDIR={root}")
 
 

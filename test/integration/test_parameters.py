@@ -164,7 +164,8 @@ def test_coordinator_that_stands_in_evaluates_under_the_users_settings(twins):
 def test_cancel_is_not_put_off(twins):
     twins.session.execute(
         """CREATE FUNCTION cancelled() RETURNS int STABLE LANGUAGE plpgsql AS $$
-        BEGIN PERFORM pg_cancel_backend(pg_backend_pid()), pg_sleep(60); RETURN 0; END $$"""
+        BEGIN PERFORM pg_cancel_backend(pg_backend_pid()), pg_sleep(60); RETURN 0;
+        END $$"""
     )
     with fails("57014"):
         twins.session.execute(

@@ -11,7 +11,8 @@ from pairs import fails, wait_until
 from harness import Server, ServerOptions
 
 NO_WATCHER = ServerOptions(conf=["max_worker_processes = 0"])
-DOUBTS = "SELECT remedy FROM join_opt.check_cluster() WHERE NOT ok AND check_name = 'commits'"
+DOUBTS = """SELECT remedy FROM join_opt.check_cluster()
+    WHERE NOT ok AND check_name = 'commits'"""
 
 
 def open_bank(make_cluster, options=None):

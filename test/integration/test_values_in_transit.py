@@ -32,8 +32,8 @@ TYPES = """CREATE TYPE colour AS ENUM ('red', 'NULL');
     CREATE TYPE parcel AS (price money, note xml, tags text[])"""
 COLUMNS = """id int, k int, t text, a text[], m money, ms money[], b bytea, p parcel,
     c colour"""
-ROWS = r"""SELECT n, n % 5, (ARRAY['a\b', 'NULL', NULL])[n % 3 + 1], '{x,NULL}', '12.34',
-    '{1.5,NULL}', '\x005c', ROW('12.34', 'a<b/>', '{y,NULL}')::public.parcel,
+ROWS = r"""SELECT n, n % 5, (ARRAY['a\b', 'NULL', NULL])[n % 3 + 1], '{x,NULL}',
+    '12.34', '{1.5,NULL}', '\x005c', ROW('12.34', 'a<b/>', '{y,NULL}')::public.parcel,
     (ARRAY['red', 'NULL', NULL]::public.colour[])[n % 3 + 1]
     FROM generate_series(1, 12) n"""
 
@@ -86,7 +86,8 @@ def test_settings_change_no_value(twins, where):
         "SELECT l, r.p FROM there l LEFT JOIN there r USING (k)",
         r"""SELECT l.id, r.id FROM there l JOIN here r
             ON l.k = r.k AND l.t = E'a\\b' AND l.a = ARRAY['x', NULL]
-                AND l.m = (SELECT min(m) FROM here) AND l.ms = (SELECT min(ms) FROM here)""",
+                AND l.m = (SELECT min(m) FROM here)
+                AND l.ms = (SELECT min(ms) FROM here)""",
         """SELECT l.id, r.id FROM there l LEFT JOIN here r ON l.k = r.k
             AND l.c = ANY (ARRAY['red', NULL]::colour[]) AND l.ms = r.ms""",
     ]
@@ -207,7 +208,8 @@ def test_timeout_of_a_worker_does_not_cover_a_whole_stage(twins):
     for number, worker in enumerate(twins.db.workers, 1):
         worker.execute(
             """CREATE VIEW slow AS
-            SELECT k FROM generate_series(1, 4) k WHERE pg_sleep(0.4 + k * 0) IS NOT NULL"""
+            SELECT k FROM generate_series(1, 4) k
+            WHERE pg_sleep(0.4 + k * 0) IS NOT NULL"""
         )
         session.execute(
             f"""CREATE FOREIGN TABLE slow_{number} (k int) SERVER w{number}
@@ -228,7 +230,8 @@ def lax(twins):
     for worker in twins.db.workers:
         worker.execute("CREATE DOMAIN positive int; CREATE DOMAIN needed int")
     twins.session.execute(
-        "CREATE DOMAIN positive int CHECK (VALUE > 0); CREATE DOMAIN needed int NOT NULL"
+        """CREATE DOMAIN positive int CHECK (VALUE > 0);
+        CREATE DOMAIN needed int NOT NULL"""
     )
     twins.db.everywhere("CREATE TYPE holder AS (p positive)")
     rows = "SELECT n, 1, 1, 1, '{1}', '(1)' FROM generate_series(1, 8) n"

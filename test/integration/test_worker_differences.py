@@ -1,8 +1,8 @@
 """A worker that is not set up as the coordinator is.
 
 The answer is always that of ordinary tables with the declared columns, and a query
-falls back only if it depends on the difference.  Tables l and r have two shards each: _0
-on w1, and _1 on the odd w2.
+falls back only if it depends on the difference.  Tables l and r have two shards each:
+_0 on w1, and _1 on the odd w2.
 """
 
 import psycopg2
