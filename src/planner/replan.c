@@ -12,8 +12,8 @@
  * at that point, so no row is sent twice and no function is called twice.  The copy is
  * valid and its tables are locked, or PostgreSQL would not be starting the old plan.
  *
- * The new plan serves one execution.  The handshake has reset the plan cache for the
- *rest.
+ * The new plan serves one execution.  For later ones, the handshake has reset the plan
+ * cache.
  */
 #include "postgres.h"
 
@@ -26,8 +26,7 @@
 #include "protocol/stage_plan.h"
 #include "remote/handshake.h"
 
-/* A scan's last private member is NIL, but in one scan of a plan it is a list of these.
- */
+/* In one scan of a plan the last private member lists these.  Elsewhere it is NIL. */
 typedef enum SourceMember
 {
 	SOURCE_QUERY,

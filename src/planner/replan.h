@@ -8,8 +8,7 @@
 #include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
 
-/* Returns what it takes to plan the query again.  The planner must not have had it yet.
- */
+/* Returns what it takes to plan the query again.  Call it before the planner runs. */
 extern List *replan_save_source(const Query *query, int cursor_options);
 
 /* Keeps that in the plan, if the plan has a scan of ours. */

@@ -38,8 +38,7 @@ typedef struct ScanStateHead
 	char *connection_state; /* points at the last member of a CacheEntry */
 } ScanStateHead;
 
-/* postgres_fdw's ConnCacheEntry.  An entry never moves, and lasts as long as the session.
- */
+/* postgres_fdw's ConnCacheEntry.  An entry never moves, and is never freed. */
 struct CacheEntry
 {
 	Oid mapping;
@@ -166,8 +165,7 @@ borrow_row_parser(const ForeignScanState *scan, List **columns)
 	return state_of(scan)->row_parser;
 }
 
-/* With an entry that is laid out otherwise, postgres_fdw opens all transactions itself.
- */
+/* If an entry is laid out otherwise, postgres_fdw opens its transactions itself. */
 static void
 remember_entry(const ScanStateHead *scan, const Worker *worker)
 {

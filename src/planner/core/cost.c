@@ -28,8 +28,7 @@
  */
 #define ROUND_COST 100.0
 
-/* The coordinator writes each worker's request and reads its reply, one after the other.
- */
+/* The coordinator writes each worker's request and reads its reply, in turn. */
 #define MESSAGE_COST 25.0
 
 /* What parsing and planning add to a round that runs a stage. */
