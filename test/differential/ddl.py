@@ -48,12 +48,15 @@ def _ordinary(table: Table, name: str, reordered: bool = False) -> list[str]:
 
 
 def _create_leaf(scripts: Scripts, table: Table, name: str, leaf: Leaf) -> None:
+    # The table that a query names must have the columns of the plain one, in order.
+    is_named = leaf is table.layout
+    here, there = leaf.reordered and not is_named, leaf.reordered and is_named
     if leaf.worker is None:
-        scripts.coordinator += _ordinary(table, name, leaf.reordered)
+        scripts.coordinator += _ordinary(table, name, here)
         return
-    scripts.workers[leaf.worker] += _ordinary(table, name)
+    scripts.workers[leaf.worker] += _ordinary(table, name, there)
     scripts.coordinator.append(
-        f"CREATE FOREIGN TABLE {name} ({_columns(table, leaf.reordered)})"
+        f"CREATE FOREIGN TABLE {name} ({_columns(table, here)})"
         f" SERVER w{leaf.worker + 1}"
         + (f" OPTIONS ({table.options})" if table.options else "")
     )
