@@ -318,15 +318,6 @@ compat_writing_user(ResultRelInfo *target, EState *estate)
 #define COMPAT_RUN_ARGUMENTS query, direction, count, is_once
 #endif
 
-/* 18 refuses to open a table that pruning at the start has not declared as kept. */
-static inline void
-compat_keep_all_tables(PlannedStmt *statement)
-{
-#if PG_VERSION_NUM >= 180000
-	statement->unprunableRelids = bms_add_range(NULL, 1, list_length(statement->rtable));
-#endif
-}
-
 #define foreach_member(member, set)                                                      \
 	for (int member = -1; (member = bms_next_member(set, member)) >= 0;)
 

@@ -22,3 +22,8 @@ EXECUTE scanned(0); -- stock: one table
 PREPARE pruned(int) AS SELECT id, CASE WHEN $1 <> 0 THEN (SELECT max(u) FROM events WHERE id = 100 / $1) END, CASE WHEN $1 <> 0 THEN EXISTS (SELECT FROM events e WHERE e.id = 100 / $1 AND e.u = p.u) END FROM people p;
 EXECUTE pruned(0); -- stock: a subplan
 EXECUTE pruned(3); -- stock: a subplan
+PREPARE either(int) AS SELECT id FROM events WHERE $1 = 0 OR id = 100 / $1;
+EXECUTE either(0); -- stock: one table
+EXECUTE either(4); -- stock: one table
+SELECT id FROM events WHERE (SELECT min(u) FROM people) = 0 OR id = 100 / (SELECT min(u) FROM people); -- stock: one table
+SELECT id, (SELECT count(*) FROM events e WHERE p.u = 0 OR e.id = 100 / p.u) FROM people p; -- stock: a subplan

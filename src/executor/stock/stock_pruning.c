@@ -2,11 +2,14 @@
  * stock_pruning.c
  *	  Keeps the pruning of shards from raising an error that no row would have raised.
  *
- * For "key = 100 / $1", PostgreSQL chooses the partitions when the executor starts, even
- * in a subquery that never runs.  The unsharded table has no such step, and so no error.
- * Pruning at the start is worth keeping, as it spares the connections to other workers.
- * So the values are tried first.  Only if one fails does a copy of the plan prune when a
- * scan is first read.
+ * For "key = 100 / $1", PostgreSQL computes the value in order to choose the partitions.
+ * It does so when the executor starts, even in a subquery that never runs, and for each
+ * arm of an OR.  The unsharded table has no such step, and so no error.
+ *
+ * Pruning is worth keeping, as it spares the connections to other workers.  So the values
+ * that are known at the start are tried first, and only if one fails does a copy of the
+ * plan go without them.  The scans' own filters then raise the error if a row reaches it.
+ * Values that are known only later cannot be tried, so those of an OR are never used.
  */
 #include "postgres.h"
 
@@ -25,15 +28,14 @@ typedef struct Trial
 	ParamListInfo parameters;
 } Trial;
 
-/* One PartitionedRelPruneInfo for each partitioned table that is pruned at the start. */
+/* One PartitionedRelPruneInfo for each partitioned table that the executor prunes. */
 static List *
-pruned_at_start(const PlannedStmt *statement)
+pruned_tables(const PlannedStmt *statement)
 {
 	List *appends = NIL;
 	List *tables = NIL;
 	ListCell *cell;
 	ListCell *hierarchy;
-	ListCell *table;
 
 	foreach (cell,
 			 plan_nodes(lappend(list_copy(statement->subplans), statement->planTree)))
@@ -41,26 +43,57 @@ pruned_at_start(const PlannedStmt *statement)
 			appends = lappend(appends, lfirst(cell));
 	foreach (cell, compat_prune_infos(statement, appends))
 		foreach (hierarchy, lfirst_node(PartitionPruneInfo, cell)->prune_infos)
-			foreach (table, (List *) lfirst(hierarchy))
-				if (lfirst_node(PartitionedRelPruneInfo, table)->initial_pruning_steps)
-					tables = lappend(tables, lfirst(table));
+			tables = list_concat(tables, lfirst(hierarchy));
 	return tables;
 }
 
+static bool
+may_fail(const Node *step)
+{
+	return IsA(step, PartitionPruneStepOp) &&
+		   expr_may_fail((Node *) ((const PartitionPruneStepOp *) step)->exprs);
+}
+
 static List *
-values_that_may_fail(List *tables)
+values_that_may_fail(List *steps)
 {
 	List *values = NIL;
-	ListCell *table;
-	ListCell *step;
+	ListCell *cell;
 
-	foreach (table, tables)
-		foreach (step, lfirst_node(PartitionedRelPruneInfo, table)->initial_pruning_steps)
-			if (IsA(lfirst(step), PartitionPruneStepOp) &&
-				expr_may_fail((Node *) ((PartitionPruneStepOp *) lfirst(step))->exprs))
-				values =
-					list_concat(values, ((PartitionPruneStepOp *) lfirst(step))->exprs);
+	foreach (cell, steps)
+		if (may_fail(lfirst(cell)))
+			values = list_concat(values, lfirst_node(PartitionPruneStepOp, cell)->exprs);
 	return values;
+}
+
+static bool
+may_fail_within_or(List *steps)
+{
+	ListCell *cell;
+
+	foreach (cell, steps)
+		if (IsA(lfirst(cell), PartitionPruneStepCombine) &&
+			((PartitionPruneStepCombine *) lfirst(cell))->combineOp ==
+				PARTPRUNE_COMBINE_UNION)
+			return values_that_may_fail(steps) != NIL;
+	return false;
+}
+
+/* A step that combines no others selects every partition. */
+static void
+disarm(List *steps)
+{
+	ListCell *cell;
+
+	foreach (cell, steps)
+		if (may_fail(lfirst(cell)))
+		{
+			PartitionPruneStepCombine *all = makeNode(PartitionPruneStepCombine);
+
+			all->step.step_id = ((PartitionPruneStep *) lfirst(cell))->step_id;
+			all->combineOp = PARTPRUNE_COMBINE_UNION;
+			lfirst(cell) = all;
+		}
 }
 
 static void
@@ -79,26 +112,36 @@ try_values(void *argument)
 }
 
 void
-stock_pruning_postpone_failures(QueryDesc *query)
+stock_pruning_avoid_failures(QueryDesc *query)
 {
-	Trial trial = {values_that_may_fail(pruned_at_start(query->plannedstmt)),
-				   query->params};
+	Trial trial = {NIL, query->params};
+	bool has_risky_or = false;
+	bool has_failed;
 	ListCell *cell;
 
-	/* A parallel query allows no subtransaction, so there the values count as failed. */
-	if (trial.values == NIL ||
-		(!IsInParallelMode() && subtransaction_try(try_values, &trial) == NULL))
-		return;
-
-	query->plannedstmt = copyObject(query->plannedstmt);
-	compat_keep_all_tables(query->plannedstmt);
-	foreach (cell, pruned_at_start(query->plannedstmt))
+	foreach (cell, pruned_tables(query->plannedstmt))
 	{
 		PartitionedRelPruneInfo *table = lfirst(cell);
 
-		/* Where there are steps for later, they test the same conditions and more. */
-		if (table->exec_pruning_steps == NIL)
-			table->exec_pruning_steps = table->initial_pruning_steps;
-		table->initial_pruning_steps = NIL;
+		trial.values =
+			list_concat(trial.values, values_that_may_fail(table->initial_pruning_steps));
+		has_risky_or |= may_fail_within_or(table->exec_pruning_steps);
+	}
+
+	/* A parallel query allows no subtransaction, so there the values count as failed. */
+	has_failed = trial.values != NIL &&
+				 (IsInParallelMode() || subtransaction_try(try_values, &trial) != NULL);
+	if (!has_failed && !has_risky_or)
+		return;
+
+	query->plannedstmt = copyObject(query->plannedstmt);
+	foreach (cell, pruned_tables(query->plannedstmt))
+	{
+		PartitionedRelPruneInfo *table = lfirst(cell);
+
+		if (has_failed)
+			disarm(table->initial_pruning_steps);
+		if (has_failed || may_fail_within_or(table->exec_pruning_steps))
+			disarm(table->exec_pruning_steps);
 	}
 }

@@ -8,6 +8,6 @@
 #include "executor/execdesc.h"
 
 /* For a query whose executor has not started.  It may replace the query's plan. */
-extern void stock_pruning_postpone_failures(QueryDesc *query);
+extern void stock_pruning_avoid_failures(QueryDesc *query);
 
 #endif

@@ -128,7 +128,7 @@ on_executor_start(QueryDesc *query, int flags)
 	ListCell *cell;
 
 	if (is_remote)
-		stock_pruning_postpone_failures(query);
+		stock_pruning_avoid_failures(query);
 	(next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
 	if ((flags & EXEC_FLAG_EXPLAIN_ONLY) || !join_opt_settings.enabled)
 		return;
