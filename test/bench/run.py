@@ -10,6 +10,7 @@ from harness import Installation
 
 from . import (
     adoption,
+    connections,
     estimates,
     filters,
     latency,
@@ -50,6 +51,8 @@ CLUSTER_STUDIES = {
     "growth": scaling.growth,
     "parallel": scaling.parallel,
     "workers": scaling.workers,
+    "clients": connections.clients,
+    "many-workers": connections.many_workers,
     "distribute": adoption.distribution,
     "plain-workers": adoption.plain_workers,
 }

@@ -172,6 +172,8 @@ def test_the_studies_give_right_answers():
         "growth,",
         "parallel:",
         "8 workers:",
+        "clients on 4 workers:",
+        "a shuffle on 4 workers,",
         "distribute_table:",
         "plain workers:",
     ):
