@@ -19,6 +19,7 @@ from pairs import (
     fails,
     relay_reason,
     shuffling,
+    spool_files,
     wait_until,
 )
 
@@ -156,6 +157,23 @@ def test_connections_stay_open_for_the_next_query(pairs, connect):
     session.execute("EXECUTE total; EXECUTE total")
     session.execute("EXECUTE total")
     assert logins.count() == 2
+
+
+def test_small_output_is_one_file(pairs, connect):
+    logged = "ALTER DATABASE {} SET log_temp_files = {}"
+    pairs.workers[0].execute(logged.format(pairs.name, 0))
+    server = pairs.worker_servers[0]
+    start = len(server.log())
+    try:
+        session = connect()
+        session.set({"join_opt.shuffle_partitions": 300})
+        assert_direct(session)
+    finally:
+        pairs.workers[0].execute(logged.format(pairs.name, "DEFAULT"))
+    wait_until(lambda: not spool_files([server]))
+
+    # The query ran twice.  Each time, each side had its own file and one from each peer.
+    assert server.log()[start:].count("temporary file: ") == 2 * 2 * 3
 
 
 def test_one_seat_serves_the_peers_in_turn(pairs, connect):

@@ -104,7 +104,8 @@ class Shop:
             session.execute("INSERT INTO orders (customer_id) VALUES (1)")
             self.orders += 1
             assert session.execute(COUNTS) == [(self.orders, 100000)]
-            assert shuffling(session).execute(SHUFFLED) == self.joined
+            session.set({"join_opt.strategy": "shuffle"})
+            assert session.execute(SHUFFLED) == self.joined
             assert session.value("SELECT sum(id) FROM hand_made") == 900 * 901 // 2
 
 
