@@ -61,7 +61,7 @@ extern Settings join_opt_settings;
 
 extern void settings_init(void);
 
-/* A size as users write it in a setting, such as "10 MB". */
+/* Formats a size as users write it in a setting, such as "10 MB". */
 extern char *settings_format_size(double bytes);
 
 #endif

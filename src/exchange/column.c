@@ -18,7 +18,10 @@
 #include "exchange/packing.h"
 #include "base/text_modes.h"
 
-/* The on-disk form of numeric, which pg_upgrade keeps the same in every version. */
+/*
+ * These describe the on-disk form of numeric, which is the same in every version because
+ * pg_upgrade depends on it.
+ */
 #define NUMERIC_FORM_MASK 0xC000
 #define NUMERIC_FORM_SHORT 0x8000
 #define NUMERIC_FORM_SPECIAL 0xC000
@@ -267,7 +270,7 @@ load_uint16(const char *data, int index)
 	return value;
 }
 
-/* Holds a numeric to what numeric_recv() could have made. */
+/* Accepts only a numeric that numeric_recv() could have made. */
 static inline bool
 numeric_is_valid(const char *data, int size)
 {

@@ -46,7 +46,7 @@ typedef struct ColumnCursor
 	const char *next;
 	const char *end;
 
-	const struct PackedHeader *packed; /* NULL in the plain layout */
+	const struct PackedHeader *packed; /* NULL unless it is packed */
 	uint32 unpacked;				   /* values so far */
 } ColumnCursor;
 
@@ -65,7 +65,7 @@ extern bool column_ignores_encoding(Oid type);
 extern void column_append(ColumnType *type, ColumnBuffer *buffer, int buffered_rows,
 						  const BatchColumn *column, RowSet rows);
 
-/* Reads by-value slots as datums. */
+/* Converts the stored values of a by-value type to Datums. */
 extern void column_widen(const ColumnType *type, const char *slots, int count,
 						 Datum *values);
 

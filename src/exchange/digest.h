@@ -15,7 +15,7 @@ typedef struct BlockDigest
 	int64 size;
 } BlockDigest;
 
-/* A BlockDigest for each of the first blocks: as many as a request has room for. */
+/* Returns a BlockDigest for each block, up to as many as a request has room for. */
 extern List *digest_blocks(List *segments);
 
 #endif

@@ -174,7 +174,10 @@ apply_filter(KeyWatcher *watcher, AppliedFilter *filter, const Batch *batch,
 	watcher->rows_removed += removed;
 }
 
-/* The buckets that rows with a key lead to; NULL matches nothing, so it leads nowhere. */
+/*
+ * Notes the buckets that the rows' keys lead to.  A NULL key matches nothing, so it leads
+ * to none.
+ */
 static void
 apply_probe(Probe *probe, const Batch *batch, const bool *has_key)
 {
@@ -256,7 +259,10 @@ keys_apply(KeyWatcher *watcher, const Batch *batch, uint16 *buckets)
 		add_keys(watcher, batch, has_key);
 }
 
-/* A part that was folded smaller is repeated. */
+/*
+ * Adds one writer's filter to the words.  If it was folded to a smaller size, it is
+ * repeated to cover them all.
+ */
 static void
 add_filter(uint64 *words, uint32 nwords, Bytes part)
 {
@@ -313,7 +319,10 @@ keys_finish(KeyWatcher *watcher)
 		uint32 nwords = pg_nextpower2_32(Min(wanted, watcher->nwords));
 		uint64 *words;
 
-		/* Large parts are not folded, so that they are all of one size. */
+		/*
+		 * A large filter is not folded, because slices.c needs those of all writers to
+		 * have the same size.
+		 */
 		if (nwords * sizeof(uint64) > (Size) INLINE_FILTER_BYTES)
 			nwords = watcher->nwords;
 		words = palloc0(nwords * sizeof(uint64));

@@ -13,10 +13,10 @@
 #include "exchange/key_range.h"
 #include "exchange/routing.h"
 
-/* Beyond the processor's caches, a probe would cost what it saves. */
+/* A filter that outgrows the processor's caches costs as much to probe as it saves. */
 #define KEYS_MAX_FILTER_BYTES (4 * 1024 * 1024)
 
-/* A larger filter goes from worker to worker, not through the coordinator. */
+/* A larger filter does not go into the stage's reply, but is moved like rows. */
 #define INLINE_FILTER_BYTES (256 * 1024)
 
 typedef enum NullKeys
@@ -61,7 +61,8 @@ extern void key_summary_wire(Wire *wire, KeySummary *summary);
 extern KeyWatcher *keys_create(const KeySpec *spec, TupleDesc columns, int nbuckets);
 
 /*
- * Changes the buckets of the rows that are set apart, and of those dropped to nbuckets.
+ * Learns the batch's keys, and overrides the bucket of some rows.  A row with a NULL key
+ * may be set apart, and a row that is to be dropped gets the number nbuckets.
  */
 extern void keys_apply(KeyWatcher *watcher, const Batch *batch, uint16 *buckets);
 
@@ -69,10 +70,12 @@ extern void keys_apply(KeyWatcher *watcher, const Batch *batch, uint16 *buckets)
 extern void keys_absorb(KeyWatcher *watcher, const KeySummary *summary);
 extern KeySummary keys_finish(KeyWatcher *watcher);
 
-/* Would it let most rows through? */
+/* Would the filter let most rows through? */
 extern bool keys_filter_is_full(Bytes filter);
 
-/* The union of a List of Bytes; empty if it is full. */
+/*
+ * Returns the union of a List of filters, or no bytes if that is too full to be of use.
+ */
 extern Bytes keys_merge_filters(List *parts);
 
 /* Is a filter of this size of any use for so many keys? */

@@ -1,7 +1,10 @@
 /*
  * packing.c
- *	  A PackedHeader, then 64-bit words that are filled from their low end, and one to
- *	  spare.  As in the plain layout, a NULL has a place among integers but not numerics.
+ *	  Stores integers and numerics in as few bits as they need.
+ *
+ * A packed column is a PackedHeader, then 64-bit words that are filled from their low
+ * end, and then a spare word.  As in a column that is not packed, a NULL takes a place
+ * among integers but not among numerics.
  */
 #include "postgres.h"
 

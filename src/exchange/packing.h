@@ -8,14 +8,20 @@
 
 #include "exchange/column.h"
 
-/* Appends the packed form of a buffer's values; false if that would save too little. */
+/*
+ * Appends the packed form of a buffer's values.  Returns false, and appends nothing, if
+ * packing would save too little.
+ */
 extern bool packing_append(StringInfo block, const ColumnType *type,
 						   const StringInfoData *values);
 
 /* Reads the start of a packed column. */
 extern void packing_open(const ColumnType *type, ColumnCursor *cursor);
 
-/* The column's NULL flags must be set.  Numerics are made in the current context. */
+/*
+ * Decodes the next values.  The caller must have set the column's NULL flags already.
+ * Numerics are made in the current memory context.
+ */
 extern void packing_decode(const ColumnType *type, ColumnCursor *cursor, int nrows,
 						   BatchColumn *column);
 

@@ -16,7 +16,10 @@
 #include "exchange/reader.h"
 #include "base/text_modes.h"
 
-/* No LZ4 input expands by more, which bounds what a false header can allocate. */
+/*
+ * LZ4 never expands its input by more than this, which bounds the memory that a false
+ * header can make us allocate.
+ */
 #define LZ4_MAX_RATIO 255
 
 struct BlockReader
@@ -85,7 +88,7 @@ reader_rewind(BlockReader *reader)
 	reader->rows_left = 0;
 }
 
-/* Steps over the next block, and returns its segment; NULL after the last. */
+/* Steps over the next block, and returns its segment, or NULL after the last block. */
 static Segment *
 pass_block(BlockReader *reader, BlockHeader *header)
 {

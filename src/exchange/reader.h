@@ -13,13 +13,22 @@
 
 typedef struct BlockReader BlockReader;
 
-/* The segments must hold exactly that many rows: a lost block is an error. */
+/*
+ * The reader raises an error unless the segments hold exactly that many rows, so a lost
+ * block does not go unnoticed.
+ */
 extern BlockReader *reader_create(List *segments, TupleDesc columns, int64 rows);
 
-/* Shares the blocks among the processes that use the same counter, from zero. */
+/*
+ * Divides the blocks among the processes whose readers have the same counter, which must
+ * start at zero.
+ */
 extern void reader_share(BlockReader *reader, pg_atomic_uint64 *claimed);
 
-/* Before a read it calls the gate, which returns once the bytes up to end are there. */
+/*
+ * The reader calls the gate before each read.  The gate returns once the segment's bytes
+ * up to "end" have arrived.
+ */
 extern void reader_set_gate(BlockReader *reader,
 							void (*gate)(const Segment *segment, int64 end));
 

@@ -74,9 +74,9 @@ secret_exists(void)
 }
 
 /*
- * It takes two secrets, since each has readers of its own.  Ours is open to the members
- * of pg_read_all_data.  The one that initdb put into pg_control is shown by no SQL
- * function, but pg_controldata prints it.
+ * The result derives from two secrets, because some people can read each one alone.  The
+ * extension's is open to the members of pg_read_all_data.  The one that initdb put into
+ * pg_control is shown by no SQL function, but pg_controldata prints it.
  */
 Secret
 secret_of_database(const char *purpose, Oid role)
@@ -86,7 +86,10 @@ secret_of_database(const char *purpose, Oid role)
 		secret_derive((const uint8 *) GetMockAuthenticationNonce(), MOCK_AUTH_NONCE_LEN,
 					  psprintf("join_opt %s %u", purpose, role));
 
-	/* A key that nobody knows opens nothing, and the rows are then relayed. */
+	/*
+	 * Without the extension's secret we make a key that nobody knows.  It opens nothing,
+	 * so pulls fail and the rows are relayed.
+	 */
 	if (!read_own_secret(&own))
 		secret_random(&own, sizeof(own));
 	return secret_derive(own.bytes, sizeof(own.bytes), secret_to_hex(&of_server));

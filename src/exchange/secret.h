@@ -26,16 +26,19 @@ typedef struct Sealed
 extern void secret_random(void *data, size_t size);
 extern Secret secret_derive(const uint8 *key, size_t size, const char *purpose);
 
-/* The same in every backend of this database, and unknown outside it. */
+/*
+ * Returns a secret that is the same in every backend of this database, and unknown
+ * outside it.
+ */
 extern Secret secret_of_database(const char *purpose, Oid role);
 
-/* False until an extension that 0.1.0 installed has been updated. */
+/* Returns false until an extension that 0.1.0 installed has been updated. */
 extern bool secret_exists(void);
 
 extern char *secret_to_hex(const Secret *secret);
 extern Sealed secret_seal(const Secret *key, const void *data, size_t size);
 
-/* Takes what was sealed with secret_sealing_key(). */
+/* Opens what was sealed with this role's secret_sealing_key(). */
 extern void secret_unseal(const Sealed *sealed, void *data, size_t size);
 extern Secret secret_sealing_key(void);
 

@@ -1,6 +1,9 @@
 /*
  * slices.c
- *	  A slice is its position in the filter, as one word, and then its words.
+ *	  Cuts a large key filter into slices, merges those, and puts them together again.
+ *
+ * A stored slice is one word with its position in the filter, and then the filter's
+ * words.
  */
 #include "postgres.h"
 
@@ -39,7 +42,7 @@ slices_write(Spool *spool, Bytes filter)
 	}
 }
 
-/* Of each of the slices in the segments, with its position. */
+/* Returns the stored size of one slice, given segments that hold so many. */
 static int64
 measure_slice(const List *segments, int64 count)
 {
@@ -84,7 +87,10 @@ slices_join(const List *segments, int64 count)
 	{
 		uint64 position;
 
-		/* A slice that is missing would drop rows. */
+		/*
+		 * Each position must come exactly once, since a filter that lacked a slice would
+		 * drop rows that match.
+		 */
 		segments_read(segments, i * stride, (char *) &position, sizeof(position));
 		wire_require(position < (uint64) count && !bms_is_member((int) position, seen));
 		seen = bms_add_member(seen, (int) position);

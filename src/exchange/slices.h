@@ -11,19 +11,22 @@
 #include "exchange/spool.h"
 #include "base/wire.h"
 
-/* Into how many the filter of each of so many writers is cut. */
+/* Returns the number of slices into which each of so many writers cuts its filter. */
 extern int slices_count(int nwriters);
 
-/* Of each, as it is stored. */
+/* Returns the stored size of one slice. */
 extern int64 slices_size(int64 filter_size, int count);
 
-/* One slice into each of the spool's parts. */
+/* Writes one slice of the filter into each of the spool's parts. */
 extern void slices_write(Spool *spool, Bytes filter);
 
 /* Writes the union of so many versions of one slice into the spool's first part. */
 extern void slices_merge(const List *segments, int64 count, Spool *spool);
 
-/* The filter that these slices make up, in any order; empty if it is too full. */
+/*
+ * Puts a filter together from its slices, which may come in any order.  Returns no bytes
+ * if it is too full to be of use.
+ */
 extern Bytes slices_join(const List *segments, int64 count);
 
 #endif

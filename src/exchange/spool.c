@@ -25,7 +25,9 @@
 /* PostgreSQL's own count covers only open files, so temp_file_limit is applied here. */
 static int64 bytes_on_disk = 0;
 
-/* Hashed, since directory listings and log_temp_files show the name. */
+/*
+ * The name is a hash of the token, because directory listings and log_temp_files show it.
+ */
 char *
 spool_prefix(const Ticket *ticket)
 {
@@ -130,7 +132,10 @@ move_to_disk(Spool *spool)
 		spool->ticket.tablespace = MyDatabaseTableSpace;
 	spool->prefix = MemoryContextStrdup(spool->context, spool_prefix(&spool->ticket));
 
-	/* Usually it is there; any other failure shows when the file is opened. */
+	/*
+	 * The directory usually exists already.  If it cannot be made for another reason,
+	 * opening the file will say so.
+	 */
 	TempTablespacePath(directory, spool->ticket.tablespace);
 	(void) MakePGDirectory(directory);
 
@@ -181,7 +186,10 @@ spool_share(Spool *spool)
 {
 	move_to_disk(spool);
 
-	/* A process that fails leaves files of which nobody tells. */
+	/*
+	 * A process that fails does not report the files that it has made, so we assume that
+	 * every part has one to be removed.
+	 */
 	for (int i = 0; i < spool->nparts; i++)
 		spool->parts[i].has_file = true;
 	return spool->prefix;

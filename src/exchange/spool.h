@@ -66,10 +66,13 @@ extern void spool_free(Spool *spool);
 extern void spool_append(Spool *spool, int part, const char *data, int64 size);
 extern Segment *spool_segment(const Spool *spool, int part);
 
-/* What a part will be once so many bytes have been appended. */
+/* Returns the Segment that a part will be once so many bytes have been appended. */
 extern Segment *spool_promise(Spool *spool, int part, int64 size);
 
-/* The prefix that a ticket leads to, and a part under it; an error if there is none. */
+/*
+ * These find another backend's spool: first the prefix that a ticket leads to, and then a
+ * part under that.  spool_find() raises an error if there is no such file.
+ */
 extern char *spool_prefix(const Ticket *ticket);
 extern Segment *spool_find(const char *prefix, int part);
 
@@ -80,7 +83,8 @@ extern void segment_read(const Segment *segment, int64 offset, void *data, int64
 extern void segment_overwrite(const Segment *segment, int64 offset, const char *data,
 							  int64 size);
 
-/* Appends a copy of the segment, or lengthens the last one if it ends where that starts.
+/*
+ * Appends a copy of the segment, or lengthens the last one if it ends where that starts.
  */
 extern List *segments_append(List *segments, const Segment *segment);
 extern int64 segments_size(const List *segments);

@@ -20,7 +20,10 @@
 #define MAX_BLOCK_BYTES (64 * INT64CONST(1024))
 #define MIN_BLOCK_BYTES 512
 
-/* After a block that LZ4 shrank by less than an eighth, this many are not tried. */
+/*
+ * When LZ4 shrinks a block by less than an eighth, we leave this many uncompressed before
+ * we try it again.
+ */
 #define COMPRESSION_PAUSE 15
 
 typedef struct Bucket
@@ -103,7 +106,10 @@ writer_create(const OutputSpec *spec, TupleDesc columns, Spool *spool)
 		writer->prints_values |= writer->types[i].layout == LAYOUT_AS_TEXT;
 	}
 
-	/* Buffers grow by doubling, so they are up to twice their content. */
+	/*
+	 * The blocks get half of work_mem, because a buffer grows by doubling and so may be
+	 * twice as large as its content.
+	 */
 	writer->nbuckets = spec->routing.nbuckets;
 	writer->block_bytes = work_mem * INT64CONST(1024) / 2 / writer->nbuckets;
 	writer->block_bytes = Max(MIN_BLOCK_BYTES, Min(writer->block_bytes, MAX_BLOCK_BYTES));
@@ -254,7 +260,7 @@ append_to_bucket(BlockWriter *writer, int index, const Batch *batch, RowSet rows
 		flush_bucket(writer, index);
 }
 
-/* A counting sort by bucket, so that each column is copied in tight loops. */
+/* Sorts the rows by bucket first, so that each column can be copied in tight loops. */
 static void
 append_range(BlockWriter *writer, const Batch *batch, const uint16 *buckets, int first,
 			 int end)
@@ -263,7 +269,7 @@ append_range(BlockWriter *writer, const Batch *batch, const uint16 *buckets, int
 	int *ends = writer->bucket_ends;
 	int start = 0;
 
-	/* The one past the last is for the rows that are dropped. */
+	/* There is one more count than buckets, for the rows that are dropped. */
 	memset(ends, 0, (writer->nbuckets + 1) * sizeof(int));
 	for (int i = first; i < end; i++)
 		ends[buckets[i]]++;
@@ -287,7 +293,10 @@ append_range(BlockWriter *writer, const Batch *batch, const uint16 *buckets, int
 	}
 }
 
-/* Adds up each row's long values, which alone can make a batch large. */
+/*
+ * Adds up the sizes of each row's long values, since only those can make a batch large.
+ * Returns false, and sets no sizes, if there are none.
+ */
 static bool
 measure_long_values(const BlockWriter *writer, const Batch *batch, int64 *sizes)
 {

@@ -31,7 +31,7 @@ extern void output_spec_wire(Wire *wire, OutputSpec *spec);
 extern void bucket_size_wire(Wire *wire, void *object);
 extern void bucket_size_add(BucketSize *total, const BucketSize *more);
 
-/* The spool has a part for each bucket. */
+/* The spool must have a part for each bucket. */
 extern BlockWriter *writer_create(const OutputSpec *spec, TupleDesc columns,
 								  Spool *spool);
 

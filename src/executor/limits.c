@@ -34,7 +34,10 @@ limits_check_broadcast_size(int64 bytes)
 				errhint("Raise join_opt.max_broadcast_size, " SHUFFLE_HINT));
 }
 
-/* A cancel is the one thing that interrupts every wait, postgres_fdw's included. */
+/*
+ * The timeout poses as a cancel request, because only that interrupts every kind of wait,
+ * postgres_fdw's included.
+ */
 static void
 on_timeout(void)
 {
@@ -54,7 +57,10 @@ limits_run_broadcast(BroadcastFunction function, void *argument, double *spent)
 	if (timer == MAX_TIMEOUTS)
 		timer = RegisterTimeout(USER_TIMEOUT, on_timeout);
 
-	/* A broadcast within another's input is already under that one's earlier deadline. */
+	/*
+	 * A broadcast that feeds another needs no timer, since the other's deadline is
+	 * earlier.
+	 */
 	if (timeout == 0 || get_timeout_active(timer))
 	{
 		function(argument);

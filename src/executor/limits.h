@@ -7,7 +7,10 @@
 
 typedef void (*BroadcastFunction)(void *argument);
 
-/* Calls it under the timeout.  *spent is what this broadcast has taken so far, in ms. */
+/*
+ * Calls the function under the timeout.  *spent holds the milliseconds that this
+ * broadcast has taken so far, and is advanced.
+ */
 extern void limits_run_broadcast(BroadcastFunction function, void *argument,
 								 double *spent);
 

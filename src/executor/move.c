@@ -82,7 +82,9 @@ find_share(Move *move, Output *output, int consumer, int64 *rows)
 	return share;
 }
 
-/* Sees to the shares that stay or that only the coordinator can send; returns the rest.
+/*
+ * Settles a consumer's shares that it has already, or that only the coordinator can send.
+ * Returns the others, which it could pull.
  */
 static List *
 sort_shares(Move *move, int consumer)
@@ -172,7 +174,7 @@ plan_download(Move *move, Output *output)
 	foreach_member (bucket, buckets)
 		extents = output_add_extent(output, bucket, extents);
 
-	/* A round holds more than this of each output anyway. */
+	/* This much memory is no burden, since a round holds more of each output anyway. */
 	memory = Max(memory, (int64) CONTROL_CHUNK_BYTES);
 	download = palloc(sizeof(Download));
 	*download =
@@ -242,7 +244,8 @@ segments_for(Move *move, int consumer)
 	return segments;
 }
 
-/* Puts few enough rows into the stage's request, or returns a call that opens an inbox.
+/*
+ * Puts few enough rows into the stage's request, or returns a call that opens an inbox.
  */
 static Call *
 prepare_upload(Move *move, int consumer)
@@ -361,7 +364,8 @@ seed_broadcast(Run *run, const Output *output, int worker)
 	return seeded;
 }
 
-/* The coordinator sends a large broadcast of its own only once, for the others to pull.
+/*
+ * The coordinator sends a large broadcast of its own only once, for the others to pull.
  */
 static void
 seed_if_large(Move *move, int worker)

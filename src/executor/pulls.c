@@ -4,9 +4,9 @@
  *
  * A consumer may connect to a producer only with a seat that the producer's server has
  * granted (see worker/seats.c).  If every pair of workers gets a lasting seat at the
- *first asking, the stages pull while they run, and the connections stay open for the next
- * query.  Otherwise the rows are pulled before the stage, in waves: the pairs that have a
- * seat copy their rows, disconnect and return it, and the others ask again.
+ * first asking, the stages pull while they run, and the connections stay open for the
+ * next query.  Otherwise the rows are pulled before the stage, in waves: the pairs that
+ * have a seat copy their rows, disconnect and return it, and the others ask again.
  *
  * Sessions cannot deadlock over seats.  A wave waits for no lock and for no other seat,
  * so its seats come free by themselves, and each server keeps some that only waves can
@@ -134,7 +134,8 @@ pulls_are_worthwhile(Run *run, List *shares)
 	return bytes_of(pairs) > join_opt_settings.direct_threshold * INT64CONST(1024) * most;
 }
 
-/* The key names a pair's connection, in each of this session's queries.  It is no secret.
+/*
+ * The key names a pair's connection, in each of this session's queries.  It is no secret.
  */
 static int
 key_of(Run *run, const Pair *pair)
@@ -179,7 +180,8 @@ make_returns(Run *run, List *done)
 	return calls;
 }
 
-/* In one round, gives back the seats of some pairs and asks for those that others lack.
+/*
+ * In one round, gives back the seats of some pairs and asks for those that others lack.
  */
 static void
 exchange_seats(Run *run, List *done, List *waiting)
@@ -424,8 +426,10 @@ pulls_arrange(Run *run, List *shares, bool may_overlap)
 		pull_in_waves(run, pairs, all_are_lasting);
 }
 
-/* The round also releases the spools that were pulled, which spares them one of their
- * own. */
+/*
+ * The round also releases the spools that were pulled, which spares them one of their
+ * own.
+ */
 void
 pulls_finish(Run *run)
 {

@@ -263,7 +263,7 @@ reply_wire(Wire *wire, void *object)
 			wire_id(wire, &reply->stage.reached_parameter);
 			wire_list(wire, &reply->stage.buckets, sizeof(BucketSize), bucket_size_wire);
 			wire_bytes(wire, &reply->stage.blocks);
-			wire_bool(wire, &reply->stage.is_packed);
+			wire_bool(wire, &reply->stage.is_one_file);
 			key_summary_wire(wire, &reply->stage.keys);
 			handle_wire(wire, &reply->stage.filter);
 			wire_size(wire, &reply->stage.filter_size);

@@ -175,7 +175,7 @@ typedef struct StageReport
 	int reached_parameter; /* likewise, as a row needed this pending one; or 0 */
 	List *buckets;		   /* of BucketSize */
 	Bytes blocks;		   /* bucket after bucket, if the reply has no spool */
-	bool is_packed;		   /* the spool has them likewise, in one part */
+	bool is_one_file;	   /* the spool has them likewise, in one part */
 	KeySummary keys;
 	SpoolHandle filter; /* holds its filter's slices in its stead, if that is large */
 	int64 filter_size;
@@ -226,7 +226,8 @@ typedef struct Reply
 
 extern void fetch_wire(Wire *wire, void *object);
 
-/* Appends a copy of the extent, or lengthens the last one if it ends where that starts.
+/*
+ * Appends a copy of the extent, or lengthens the last one if it ends where that starts.
  */
 extern List *extents_append(List *extents, Extent extent);
 extern int64 extents_size(const List *extents);

@@ -6,8 +6,8 @@
  * ticket, so they need no snapshot, and a chunk can be asked for twice without harm.
  *
  * Each connection is opened on a seat that the peer has granted (see worker/seats.c).  On
- *a lasting seat it stays open for the next query, until the peer closes it for idling. On
- * any other it is closed as soon as the transfers have ended.
+ * a lasting seat it stays open for the next query, until the peer closes it for idling.
+ * On any other it is closed as soon as the transfers have ended.
  */
 #include "postgres.h"
 
@@ -69,7 +69,7 @@ give_up(Peer *peer, const char *why)
 {
 	char *failure = pnstrdup(why, strcspn(why, "\n"));
 
-	/* libpq's text is in no known encoding. */
+	/* We keep only ASCII, because libpq's messages are in no known encoding. */
 	for (char *c = failure; *c != '\0'; c++)
 		if (IS_HIGHBIT_SET(*c))
 			*c = '?';

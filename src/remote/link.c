@@ -45,7 +45,7 @@ static const char *const address_keywords[] = {
 	NULL,
 };
 
-/* It takes these too, but is still good for use after they change. */
+/* A link takes over these options too, but stays valid when they change. */
 static const char *const tuning_keywords[] = {
 	"keepalives",
 	"keepalives_idle",

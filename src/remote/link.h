@@ -13,23 +13,33 @@
 #define LINK_WORKER_PREFIX "join_opt_worker_"
 #define LINK_PEER_PREFIX "join_opt_peer_"
 
-/* A database can be coordinator and worker at once, so each has its own names. */
+/*
+ * A database can be coordinator and worker at once, so the two kinds of link have
+ * different names.  Only a peer's is used to connect.  The coordinator's records that the
+ * worker is linked, and at which address its peers find it.
+ */
 typedef enum LinkOwner
 {
 	LINK_OF_COORDINATOR,
 	LINK_OF_PEER
 } LinkOwner;
 
-/* The connection string by which the coordinator reaches the server, less any user. */
+/*
+ * Returns the connection string by which the coordinator reaches the server, without any
+ * user.
+ */
 extern char *link_address(Oid server);
 
-/* Follows the address, so that pointing a server elsewhere leaves its links behind. */
+/*
+ * The name derives from the address, so a server that is pointed elsewhere no longer
+ * matches its old links.
+ */
 extern char *link_name(Oid server, LinkOwner owner);
 
-/* NULL if there is none of that name. */
+/* Returns NULL if there is no link of that name. */
 extern ForeignServer *link_find(const char *name);
 
-/* NULL if it is not set. */
+/* Returns NULL if the option is not set. */
 extern char *link_option(List *options, const char *name);
 
 extern void link_append_keyword(StringInfo address, const char *keyword,

@@ -4,7 +4,7 @@
  *
  * The chunks bound the memory at both ends.  The coordinator carries its transfers on the
  * control channel.  A worker carries its own, which are all downloads, on the data
- *channel.
+ * channel.
  */
 #ifndef JOIN_OPT_TRANSFER_H
 #define JOIN_OPT_TRANSFER_H
@@ -43,7 +43,7 @@ extern List *transfer_look_ahead(const Transfer *transfer, int limit);
 /* Returns the bytes of an upload's chunk. */
 extern Bytes transfer_payload(const Transfer *transfer, const Extent *chunk);
 
-/* Records so many bytes as copied; a download passes what arrived. */
+/* Records that so many bytes have been copied.  For a download, pass those bytes. */
 extern void transfer_advance(Transfer *transfer, int64 size, Bytes received);
 
 #endif

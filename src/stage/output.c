@@ -39,7 +39,7 @@ output_of_reply(int worker, const Reply *reply, int nbuckets)
 	output->large_filter = reply->stage.filter;
 	output->large_filter_size = reply->stage.filter_size;
 	output->spool = reply->spool;
-	if (reply->stage.is_packed)
+	if (reply->stage.is_one_file)
 	{
 		output->offsets = palloc0(nbuckets * sizeof(int64));
 		for (int bucket = 1; bucket < nbuckets; bucket++)

@@ -23,7 +23,7 @@
 #include "stage/stage_planner.h"
 
 /* An output up to this size goes into one file, since a file for each bucket is dear. */
-#define MAX_PACKED_BYTES (INT64CONST(4) * 1024 * 1024)
+#define ONE_FILE_BYTES (INT64CONST(4) * 1024 * 1024)
 
 static List *
 whole_spool(const Spool *spool)
@@ -122,21 +122,21 @@ stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 }
 
 static SpoolHandle
-hold_packed(const Spool *spool)
+hold_in_one_file(const Spool *spool)
 {
-	Spool *packed = held_create(1, 0);
+	Spool *copy = held_create(1, 0);
 	Bytes bytes = read_whole(spool);
 
-	spool_append(packed, 0, bytes.data, bytes.size);
+	spool_append(copy, 0, bytes.data, bytes.size);
 	pfree(unconstify(char *, bytes.data));
-	return held_add(packed);
+	return held_add(copy);
 }
 
 void
 stage_run(const StageRequest *stage, Reply *reply)
 {
 	Spool *spool = held_create(stage->output.routing.nbuckets,
-							   Min(work_mem * INT64CONST(1024), MAX_PACKED_BYTES));
+							   Min(work_mem * INT64CONST(1024), ONE_FILE_BYTES));
 
 	stage_execute(stage, spool, &reply->stage);
 	hold_large_filter(&reply->stage, stage->output.keys.nwriters);
@@ -144,8 +144,8 @@ stage_run(const StageRequest *stage, Reply *reply)
 		reply->stage.blocks = read_whole(spool);
 	else if (spool->prefix == NULL)
 	{
-		reply->spool = hold_packed(spool);
-		reply->stage.is_packed = true;
+		reply->spool = hold_in_one_file(spool);
+		reply->stage.is_one_file = true;
 	}
 	else
 	{

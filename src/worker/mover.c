@@ -44,7 +44,7 @@ find_prefix(const bytea *argument)
 	return spool_prefix(&ticket);
 }
 
-/* fetch_blocks(ticket bytea, extents bytea) returns bytea */
+/* fetch_blocks(ticket bytea, extents bytea) returns bytea; the second is a Fetch */
 Datum
 join_opt_fetch_blocks(PG_FUNCTION_ARGS)
 {
