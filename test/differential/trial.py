@@ -19,7 +19,8 @@ from .settings import OTHER_PLANS, for_oracle
 IN_SET_UP = "in set-up: "
 
 _ORACLE = {"join_opt.enabled": "off", "statement_timeout": "3s"}
-_SUBJECT = {**PLAN_AS_NOTICE, "statement_timeout": "60s"}  # only a hang should reach it
+_HANG = "60s"
+_SUBJECT = {**PLAN_AS_NOTICE, "statement_timeout": _HANG}
 _TIMED_OUT = "57014"
 _NO_PLAN = ("0A000", "XX000")  # PostgreSQL's planner gave up, so no answer is known
 _BROADCAST_LIMIT = "join_opt.max_broadcast_size"
@@ -64,6 +65,10 @@ def _errors(results: list[Result]) -> list[Error]:
     return [result for result in results if isinstance(result, Error)]
 
 
+def _timed_out(result: Result) -> bool:
+    return isinstance(result, Error) and result.sqlstate == _TIMED_OUT
+
+
 def _agreement(expected: list[Result]) -> Verdict:
     if any(not isinstance(result, Error) and result.rows for result in expected):
         return Verdict.SAME_ROWS
@@ -96,6 +101,11 @@ def _judged(
 ) -> Verdict:
     """A difference is a failure, unless PostgreSQL by itself shows the answer open."""
     query, errors = trial.query, _errors([actual, expected])
+    if _timed_out(actual):
+        # The query's settings, such as a small work_mem, may slow PostgreSQL as much.
+        chosen = {**trial.settings, **_ORACLE, "statement_timeout": _HANG}
+        if _timed_out(run(lab.oracle, query, chosen)[number]):
+            return Verdict.TOO_SLOW
     if isinstance(actual, Error) and not actual.is_about_data:
         return Verdict.FAILED
     for other in _plain_results(lab, trial, number):
