@@ -1,4 +1,4 @@
-"""Data connections are opened only where they pay, and only on a seat of their server."""
+"""Data connections are opened only where they pay, and only on a granted seat."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -172,7 +172,7 @@ def test_small_output_is_one_file(pairs, connect):
         pairs.workers[0].execute(logged.format(pairs.name, "DEFAULT"))
     wait_until(lambda: not spool_files([server]))
 
-    # The query ran twice.  Each time, each side had its own file and one from each peer.
+    # The query ran twice.  Each side had a file of its own and one from each peer.
     assert server.log()[start:].count("temporary file: ") == 2 * 2 * 3
 
 

@@ -35,7 +35,7 @@ from pairs import (
 
 SUM = "SELECT count(*), sum(hashtext(a.t || b.t)) FROM"
 
-# The query, and the shard to lock; without one, the connection of the transfer is stalled.
+# The query, and the shard to lock; without one, the transfer is stalled.
 PHASES = {
     "first_side": (TOTAL, "a_1"),
     "second_side": (TOTAL, "b_1"),
@@ -47,7 +47,8 @@ PHASES = {
 TRANSFERS = {"pull": DATA, "upload": CONTROL, "gather": CONTROL}
 
 # Each worker's half of these rows takes more than one chunk of a transfer.
-WIDE = f"""SELECT id, k, (SELECT string_agg(md5(t || n), '') FROM generate_series(1, 25) n)
+WIDE = f"""SELECT id, k,
+        (SELECT string_agg(md5(t || n), '') FROM generate_series(1, 25) n)
     FROM ({SOURCE}) s(id, k, t)"""
 WAITING = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
 OURS = """SELECT pid FROM pg_stat_activity
