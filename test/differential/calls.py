@@ -68,6 +68,12 @@ def failing_call(dice: Dice, routine: Routine, selector: Sql) -> Risk | None:
     return Risk(fails, fill("({0} IS NULL)::int4", call))
 
 
+def _spelling(type_: Type) -> str:
+    """Sort keys.  A cast to text drops the trailing spaces of a bpchar."""
+    length = ", octet_length({0})" if type_.name == "bpchar" else ""
+    return '{0}::text COLLATE "C"' + length
+
+
 def aggregate_call(
     dice: Dice, routine: Routine, selector: Sql, stored: Stored, suffix: Sql
 ) -> tuple[Sql, Type]:
@@ -85,7 +91,7 @@ def aggregate_call(
         elif not routine.any_order:
             # Their text tells apart the values that are equal, or have no order.
             keys = (
-                a if type_.exact else fill('{0}::text COLLATE "C"', a)
+                a if type_.exact else fill(_spelling(type_), a)
                 for a, type_ in zip(arguments, signature.types)
             )
             order = frozen(sql(" ORDER BY ", listed(keys)))

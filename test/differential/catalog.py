@@ -146,6 +146,9 @@ def _function(name: str, operator: str | None, types: list[Type]) -> Signature:
         template = f"({{0}} {operator} {{1}})" if types[1:] else f"({operator} {{0}})"
     else:
         template = f"{name}({', '.join(f'{{{i}}}' for i in range(len(types)))})"
+    # Some comparisons return what memcmp() does, which varies with the addresses.
+    if re.search("cmp|compare", name):
+        template = f"sign({template})::int4"
     return Signature(template, tuple(types), "")
 
 
@@ -284,9 +287,10 @@ class Catalog:
         return replace(routine, good=good, total=total, any_order=any_order)
 
     def _commutes(self, signature: Signature, rows: Sequence[Arguments]) -> bool:
+        """concat() prints a result as a client gets it; a cast would trim spaces."""
         values = f"(VALUES ({'), ('.join(value for value, in rows)}))"
         ab, ba = (
-            f"({_over(signature, [(f'{x}.column1',), (f'{y}.column1',)])})::text"
+            f"concat(({_over(signature, [(f'{x}.column1',), (f'{y}.column1',)])}))"
             for x, y in (("a", "b"), ("b", "a"))
         )
         return not self._session().execute(

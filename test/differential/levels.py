@@ -86,11 +86,16 @@ class LevelMaker(GuardedMaker):
             rows, clauses = grouping(make, source.columns, steps.with_sets, outermost)
             tail = sql(tail, clauses)
         calls: list[Expr] = []
+        below_windows = rows.scope
         if steps.windowed:
             rows, calls = windows(make, rows, steps.with_sets)
         items = self._items(source, rows, calls)
         if exposed:
-            items.append(self._exposed_item(exposed, source, rows, may_fail))
+            item = self._exposed_item(exposed, rows, may_fail)
+            # By itself it would tell apart the rows that tie for a window's position.
+            if not all(column in rows.scope for column in below_windows):
+                item = Expr(sql("sum(", item.sql, ") OVER ()::int8"), INT8)
+            items.append(item)
         if steps.with_sets and dice.chance(0.7):
             items += [make.set_of(rows.scope) for _ in range(dice.choice([1, 1, 2]))]
             rows = replace(rows, unique=[])
@@ -144,14 +149,9 @@ class LevelMaker(GuardedMaker):
             items.append(self._guarded_item(outer))
         return items
 
-    def _exposed_item(
-        self, value: Sql, source: Source, rows: Rows, may_fail: bool
-    ) -> Expr:
+    def _exposed_item(self, value: Sql, rows: Rows, may_fail: bool) -> Expr:
         if not rows.grouped:
-            if all(column in rows.scope for column in source.columns):
-                return Expr(value, SMALL)
-            # By itself it would tell apart the rows that tie for a window's position.
-            return Expr(sql("sum(", value, ") OVER ()"), INT8)
+            return Expr(value, SMALL)
         if may_fail and self.dice.chance(0.2):
             # This one fails for the groups of one row, which HAVING may drop.
             return Expr(sql("(12 / (count(*) - 1))"), INT8)
