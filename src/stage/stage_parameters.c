@@ -83,6 +83,18 @@ fetch_parameter(ParamListInfo list, int number, bool is_speculative,
 	return slot;
 }
 
+bool
+stage_parameter_is_pending(ParamListInfo list, int number)
+{
+	const ParameterSource *source;
+
+	if (list == NULL || list->paramFetch != fetch_parameter)
+		return false;
+	source = list->paramFetchArg;
+	return ((StageParameter *) list_nth(source->stage->parameters, number - 1))->use ==
+		   PARAMETER_PENDING;
+}
+
 ParamListInfo
 stage_read_parameters(const StageRequest *stage, StageReport *report)
 {

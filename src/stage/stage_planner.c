@@ -240,6 +240,12 @@ analyze_own_stage(const StageRequest *stage, ParamListInfo parameters)
 	return query;
 }
 
+bool
+stage_planner_stands_in(void)
+{
+	return planned_stage != NULL && OidIsValid(planned_stage->reader);
+}
+
 PlannedStmt *
 stage_plan(const StageRequest *stage, ParamListInfo parameters)
 {

@@ -16,4 +16,7 @@ extern PlannedStmt *stage_plan(const StageRequest *stage, ParamListInfo paramete
 /* Returns the step that an alias with the given letter names, or -1. */
 extern int stage_alias_step(const char *alias, char letter);
 
+/* Is a stage being planned that the coordinator will run in a worker's stead? */
+extern bool stage_planner_stands_in(void);
+
 #endif

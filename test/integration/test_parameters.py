@@ -161,6 +161,17 @@ def test_coordinator_that_stands_in_evaluates_under_the_users_settings(twins):
         assert check(twins, query).rows == [("595",)]
 
 
+def test_coordinator_that_stands_in_sends_no_pending_parameter(twins):
+    twins.create("odd", COLUMNS, by_hash("id", 3), EVENTS)
+    twins.db.workers[1].execute("ALTER TABLE odd_1 ALTER u TYPE bigint")
+    zero = "(SELECT count(*)::int FROM here WHERE id < -9)"
+    guarded = f"CASE WHEN {zero} = 0 THEN 7 ELSE e.id + 6 / {zero} END"
+    for rest in f"WHERE {guarded} = 7", f"GROUP BY {guarded}":
+        assert check(
+            twins, f"SELECT count(*) FROM odd e JOIN here s USING (u) {rest}"
+        ).rows
+
+
 def test_cancel_is_not_put_off(twins):
     twins.session.execute(
         """CREATE FUNCTION cancelled() RETURNS int STABLE LANGUAGE plpgsql AS $$

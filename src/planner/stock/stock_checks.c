@@ -23,6 +23,7 @@
 #include "planner/core/workers.h"
 #include "planner/estimates/text_columns.h"
 #include "planner/stock/stock_checks.h"
+#include "stage/stage_parameters.h"
 
 static bool
 worker_meets(PlannerInfo *root, RelOptInfo *shard, const Needs *needs)
@@ -88,6 +89,16 @@ init_plan_may_fail(PlannerInfo *root, int parameter)
 	return false;
 }
 
+/* Pending parameters occur where the coordinator runs a stage in a worker's stead. */
+static bool
+parameter_may_fail(PlannerInfo *root, const Param *parameter)
+{
+	if (parameter->paramkind == PARAM_EXTERN)
+		return stage_parameter_is_pending(root->glob->boundParams, parameter->paramid);
+	return parameter->paramkind == PARAM_EXEC &&
+		   init_plan_may_fail(root, parameter->paramid);
+}
+
 /*
  * postgres_fdw evaluates parameters before it reads a row, and the worker's planner then
  * folds whatever depends on them alone.
@@ -98,8 +109,7 @@ may_fail_up_front(Node *node, void *root)
 	if (node == NULL)
 		return false;
 	if (IsA(node, Param))
-		return ((Param *) node)->paramkind == PARAM_EXEC &&
-			   init_plan_may_fail(root, ((Param *) node)->paramid);
+		return parameter_may_fail(root, (Param *) node);
 	if (!IsA(node, List) && expr_is_row_independent(node) && expr_may_fail(node))
 		return true;
 	return expression_tree_walker(node, may_fail_up_front, root);

@@ -19,6 +19,7 @@
 #include "planner/core/attempt.h"
 #include "planner/core/shards.h"
 #include "planner/stock/stock_checks.h"
+#include "stage/stage_planner.h"
 #include "planner/stock/stock_paths.h"
 
 typedef struct GuardedRoutine
@@ -241,7 +242,10 @@ on_relation_info(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 
 	if (next_info_hook)
 		next_info_hook(root, table, is_parent, rel);
-	if (!join_opt_settings.enabled || is_parent || !shards_is_on_worker(rel))
+
+	/* A stage is planned with join_opt off, yet its stock scans need these guards. */
+	if (!(join_opt_settings.enabled || stage_planner_stands_in()) || is_parent ||
+		!shards_is_on_worker(rel))
 		return;
 
 	guard = palloc(sizeof(GuardedRoutine));
