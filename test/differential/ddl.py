@@ -15,6 +15,16 @@ COORDINATOR_DEFINITIONS = """\
 CREATE FUNCTION is_odd(int) RETURNS bool IMMUTABLE LANGUAGE plpgsql
     AS 'BEGIN RETURN $1 % 2 = 1; END';"""
 
+# Copies of each =, with the same functions, from which the planner can infer nothing.
+OPAQUE_EQUALITIES = """
+CREATE SCHEMA opaque;
+DO $$ BEGIN EXECUTE (
+    SELECT string_agg(format(
+        'CREATE OPERATOR opaque.= (FUNCTION = %I, LEFTARG = %s, RIGHTARG = %s)',
+        proname, oprleft::regtype, oprright::regtype), ';')
+    FROM pg_operator JOIN pg_proc p ON p.oid = oprcode WHERE oprname = '=');
+END $$;"""
+
 # By the number of the worker.  The coordinator's default is C.UTF-8.
 _OTHER_COLLATIONS = {0: "LOCALE_PROVIDER icu ICU_LOCALE 'en'", 2: "LOCALE 'C'"}
 

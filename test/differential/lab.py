@@ -13,7 +13,7 @@ from harness import Cluster, Database, ServerOptions, Session
 
 from .catalog import PROBE_DEFINITION, Catalog
 from .datatypes import DEFINITIONS
-from .ddl import COORDINATOR_DEFINITIONS, create_database, scripts_of
+from .ddl import COORDINATOR_DEFINITIONS, OPAQUE_EQUALITIES, create_database, scripts_of
 from .schema import Schema
 from .settings import join_opt_choices
 
@@ -82,6 +82,7 @@ class Lab:
             session.execute("SELECT lo_create(0) FROM generate_series(0, %s)", [number])
             session.execute(DEFINITIONS)
         database.coordinator.execute(COORDINATOR_DEFINITIONS + PROBE_DEFINITION)
+        database.coordinator.execute(OPAQUE_EQUALITIES)
         for server in self._cluster.workers:
             database.coordinator.execute(SERVER_SETUP.format(server.name))
         database.take_in()

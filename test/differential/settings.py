@@ -86,7 +86,10 @@ OTHER_PLANS = [
     _without("hashjoin", "nestloop", "seqscan"),
     _without("mergejoin", "nestloop", "sort", "indexscan", "bitmapscan"),
     {"join_collapse_limit": "1", "from_collapse_limit": "1", "work_mem": "64kB"},
+    # Before 18, PostgreSQL takes keys that a join equates for equal even above grouping
+    # sets, which put NULLs into one of them.  These two bring that mistake to light.
     _without("incremental_sort"),
+    {"search_path": "opaque, plain, public, pg_catalog"},
 ]
 
 

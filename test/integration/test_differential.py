@@ -83,6 +83,7 @@ NO_TABLES = Schema((), ships_citext=False, other_collations=False)
         ("SELECT no_such_function()", Verdict.INVALID),
         # The stock system is just as wrong about each of these.
         ("SELECT is_odd(1)", Verdict.FAILED),
+        ("SELECT is_odd(1), 1 = 1.0, 'a' = 'a '::bpchar", Verdict.FAILED),
         ("SELECT 1 / is_odd(1)::int", Verdict.FAILED),
         ("SELECT 1 / is_odd(2)::int", Verdict.FAILED),
         (
