@@ -26,6 +26,11 @@
 #define assertion_failed(text) ExceptionalCondition(text, __FILE__, __LINE__)
 #endif
 
+/* Its assertions name variables that exist only with --enable-cassert. */
+#if PG_VERSION_NUM >= 170000
+#include "common/hashfn_unstable.h"
+#endif
+
 #undef Assert
 #define Assert(condition) ((condition) ? (void) 0 : assertion_failed(#condition))
 

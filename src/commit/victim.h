@@ -1,7 +1,6 @@
 /*
  * victim.h
- *	  Reports the cancel with which the watcher ends a deadlock as the deadlock that it
- *is.
+ *	  Reports the watcher's cancel as the deadlock that it ends.
  */
 #ifndef JOIN_OPT_VICTIM_H
 #define JOIN_OPT_VICTIM_H
