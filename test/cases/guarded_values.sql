@@ -27,3 +27,4 @@ EXECUTE either(0); -- stock: one table
 EXECUTE either(4); -- stock: one table
 SELECT id FROM events WHERE (SELECT min(u) FROM people) = 0 OR id = 100 / (SELECT min(u) FROM people); -- stock: one table
 SELECT id, (SELECT count(*) FROM events e WHERE p.u = 0 OR e.id = 100 / p.u) FROM people p; -- stock: a subplan
+SELECT id FROM events WHERE coalesce(id, 0) < 999999 OR id = (SELECT u FROM people); -- stock: one table

@@ -47,11 +47,24 @@ pruned_tables(const PlannedStmt *statement)
 	return tables;
 }
 
+/* Reading such a parameter is what runs a subquery, which may fail in any way. */
+static bool
+reads_plan_value(Node *node, void *unused)
+{
+	return (node != NULL && IsA(node, Param) &&
+			((Param *) node)->paramkind == PARAM_EXEC) ||
+		   expression_tree_walker(node, reads_plan_value, NULL);
+}
+
 static bool
 may_fail(const Node *step)
 {
-	return IsA(step, PartitionPruneStepOp) &&
-		   expr_may_fail((Node *) ((const PartitionPruneStepOp *) step)->exprs);
+	Node *values;
+
+	if (!IsA(step, PartitionPruneStepOp))
+		return false;
+	values = (Node *) ((const PartitionPruneStepOp *) step)->exprs;
+	return expr_may_fail(values) || reads_plan_value(values, NULL);
 }
 
 static List *
