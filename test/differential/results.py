@@ -55,7 +55,11 @@ def statements_of(query: Query) -> tuple[list[str], list[str]]:
 
 
 def set_statements(settings: Mapping[str, str]) -> list[str]:
-    return [f"SET {name} = '{value}'" for name, value in settings.items()]
+    # In quotes, a search path would be the name of one schema.
+    return [
+        f"SET {name} = {value}" if name == "search_path" else f"SET {name} = '{value}'"
+        for name, value in settings.items()
+    ]
 
 
 def _fetch(session: Session, statement: str) -> Result:

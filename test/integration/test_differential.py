@@ -92,6 +92,7 @@ NO_TABLES = Schema((), ships_citext=False, other_collations=False)
         ),
         # Here the plain tables' answer changes with a planner setting.
         ("SELECT is_odd(1), current_setting('enable_hashjoin')", Verdict.OPEN_ROWS),
+        ("SELECT is_odd(1), current_schema = 'opaque'", Verdict.OPEN_ROWS),
         (
             "SELECT 1 / (is_odd(1) AND current_setting('enable_sort')::bool)::int",
             Verdict.OPEN_ERROR,
