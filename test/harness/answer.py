@@ -9,9 +9,7 @@ from psycopg2 import extensions
 from .session import Parameters, Row, Session
 
 # Python's values would hide 1.0 against 1.00, and cannot hold every date.
-_AS_TEXT = extensions.new_type(
-    tuple(extensions.string_types), "AS_TEXT", lambda text, _cursor: text
-)
+_AS_BYTES = dict.fromkeys(extensions.string_types, extensions.BYTES)
 
 _ROWS_SHOWN = 10
 
@@ -40,14 +38,30 @@ class Answer:
         return None
 
 
+def execute_as_text(cursor: Any, sql: str, parameters: Parameters = None) -> list[Row]:
+    """Run a statement, and return any rows with each value as the server spelt it.
+
+    A few of PostgreSQL's functions make text that is not valid in its encoding.
+    """
+    encoding = extensions.encodings[cursor.connection.encoding]
+    cursor.string_types = _AS_BYTES
+    cursor.execute(sql, parameters)
+    return [
+        tuple(
+            v.decode(encoding, "backslashreplace") if isinstance(v, bytes) else v
+            for v in row
+        )
+        for row in (cursor if cursor.description is not None else [])
+    ]
+
+
 def fetch_text(
     session: Session, query: str, parameters: Parameters = None
 ) -> tuple[Any, list[Row]]:
     """The cursor's description, and the rows with every value as text."""
     with session.connection.cursor() as cursor:
-        extensions.register_type(_AS_TEXT, cursor)
-        cursor.execute(query, parameters)
-        return cursor.description, list(cursor)
+        rows = execute_as_text(cursor, query, parameters)
+        return cursor.description, rows
 
 
 def fetch_answer(session: Session, query: str, parameters: Parameters = None) -> Answer:
