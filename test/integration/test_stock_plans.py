@@ -46,6 +46,7 @@ def remote_sql(session, query):
         ("SELECT id FROM lone WHERE k = 1 OR id = (SELECT max(id) FROM lone)", "= $1"),
         ("SELECT id FROM lone WHERE at < now() AND k + 1 = 3", "((k + 1) = 3)"),
         ("SELECT id FROM lone ORDER BY name LIMIT 3", "ORDER BY name ASC"),
+        ("SELECT k, sum(id) FROM lone GROUP BY k ORDER BY k LIMIT 3", "ORDER BY k ASC"),
         ("SELECT to_char(sum(k), '999') FROM lone", "sum(k)"),
         (f"SELECT id FROM t WHERE k = 2 AND {DAYS} = 3", "WHERE ((k = 2))"),
         ("UPDATE t SET k = k + 1 WHERE id = 5", "SET k = (k + 1)"),
@@ -89,6 +90,26 @@ def test_lookups_follow_the_settings_of_the_session(twins, query):
     )
     assert "age(" not in remote_sql(twins.session, query)
     assert assert_same_answer(twins.session, query, oracle=twins.oracle).rows
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT k::float8, count(*) FROM named GROUP BY k ORDER BY named.k LIMIT 3",
+        "SELECT max(id), max FROM named GROUP BY max ORDER BY 2 LIMIT 3",
+    ],
+)
+def test_groups_are_not_sorted_by_an_ambiguous_name(twins, query):
+    twins.oracle.execute("CREATE VIEW named AS SELECT id, k, k AS max FROM lone")
+    twins.db.workers[0].execute(
+        "CREATE OR REPLACE VIEW named AS SELECT id, k, k AS max FROM lone"
+    )
+    twins.session.execute(
+        """CREATE FOREIGN TABLE named (id int, k int, max int) SERVER w1
+        OPTIONS (use_remote_estimate 'on')"""
+    )
+    assert "GROUP BY" in remote_sql(twins.session, query)
+    assert_same_answer(twins.session, query, oracle=twins.oracle, ordered=True)
 
 
 def test_switched_off_it_is_the_stock_plan_with_its_fault(twins):

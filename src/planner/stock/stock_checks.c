@@ -8,9 +8,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
+#include "parser/parsetree.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 
@@ -18,6 +20,7 @@
 #include "base/text_modes.h"
 #include "deparse/call.h"
 #include "deparse/failure.h"
+#include "deparse/sql_text.h"
 #include "deparse/translate.h"
 #include "planner/core/shards.h"
 #include "planner/core/workers.h"
@@ -294,6 +297,35 @@ may_sort_dropped_rows(PlannerInfo *root, const RelOptInfo *rel)
 								  rel->baserestrictinfo != NIL);
 }
 
+/*
+ * postgres_fdw sorts one table's groups by a column's bare name.  That is ambiguous if
+ * the worker gives the name to a computed value too, as it does to a cast of the column.
+ */
+static bool
+may_share_its_name(PlannerInfo *root, const RelOptInfo *rel, const EquivalenceMember *key)
+{
+	const Var *column = (Var *) strip_implicit_coercions((Node *) key->em_expr);
+	const char *name;
+	Oid table;
+	ListCell *cell;
+
+	if (rel->reloptkind != RELOPT_UPPER_REL || !IsA(column, Var) ||
+		column->varattno <= 0 ||
+		planner_rt_fetch(column->varno, root)->relkind != RELKIND_FOREIGN_TABLE)
+		return false;
+	table = planner_rt_fetch(column->varno, root)->relid;
+	name = sql_shard_column(table, get_attname(table, column->varattno, false));
+	foreach (cell, rel->reltarget->exprs)
+	{
+		const Aggref *output = lfirst(cell);
+
+		if (IsA(output, Aggref) ? strcmp(get_func_name(output->aggfnoid), name) == 0
+								: !IsA(output, Var))
+			return true;
+	}
+	return false;
+}
+
 static bool
 can_sort_by(PlannerInfo *root, const RelOptInfo *rel, const PathKey *key,
 			const EquivalenceMember *member, Needs *needs)
@@ -315,7 +347,8 @@ stock_may_sort(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *rel, List *path
 
 		foreach (member, compat_eclass_members(key->pk_eclass, rel->relids))
 			if (is_member_of(lfirst(member), rel) &&
-				!can_sort_by(root, rel, key, lfirst(member), &needs))
+				(!can_sort_by(root, rel, key, lfirst(member), &needs) ||
+				 may_share_its_name(root, rel, lfirst(member))))
 				return false;
 	}
 	return worker_meets(root, shard, &needs);
