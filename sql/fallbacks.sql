@@ -26,11 +26,8 @@ SELECT * FROM pg_temp.decided('SELECT l.id, r.id FROM l LEFT JOIN r ON only_here
 -- A volatile condition
 SELECT * FROM pg_temp.decided('SELECT l.id, r.id FROM l LEFT JOIN r ON l.k = r.k AND l.id + r.id > random()');
 
--- Row locks, and writes
+-- Row locks
 SELECT * FROM pg_temp.decided('SELECT l.id FROM l JOIN r USING (k) FOR UPDATE');
-BEGIN;
-SELECT * FROM pg_temp.decided('UPDATE l SET g = l.g FROM r WHERE l.k = r.id RETURNING l.id');
-ROLLBACK;
 
 -- A lateral reference
 SELECT * FROM pg_temp.decided(

@@ -20,6 +20,7 @@
 #include "planner/estimates/supply.h"
 #include "planner/hooks.h"
 #include "stage/exchange_scan.h"
+#include "stage/pin.h"
 #include "stage/stage_planner.h"
 #include "worker/mover.h"
 
@@ -40,6 +41,7 @@ _PG_init(void)
 	batch_init();
 	exchange_scan_init();
 	stage_planner_init();
+	pin_init();
 	mover_guard_init();
 	admin_drop_init();
 	snapshot_init();

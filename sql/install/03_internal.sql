@@ -27,6 +27,30 @@ RETURNS anycompatible
 AS 'MODULE_PATHNAME', 'join_opt_as_declared' LANGUAGE C STABLE PARALLEL SAFE
 SUPPORT as_declared_support;
 
+CREATE OR REPLACE FUNCTION as_stored(value anyelement, stored anycompatible) RETURNS anycompatible
+AS 'MODULE_PATHNAME', 'join_opt_as_stored' LANGUAGE C STABLE PARALLEL SAFE
+SUPPORT as_declared_support;
+
+CREATE OR REPLACE FUNCTION shard_of(layout bytea, VARIADIC keys "any") RETURNS oid
+AS 'MODULE_PATHNAME', 'join_opt_shard_of' LANGUAGE C STABLE PARALLEL SAFE;
+
+CREATE OR REPLACE FUNCTION next_number(ranges bigint[], increment bigint) RETURNS bigint
+AS 'MODULE_PATHNAME', 'join_opt_next_number' LANGUAGE C STRICT;
+
+CREATE OR REPLACE FUNCTION carry(column_number integer, value anyelement) RETURNS boolean
+AS 'MODULE_PATHNAME', 'join_opt_carry' LANGUAGE C;
+
+CREATE OR REPLACE FUNCTION carried(column_number integer, model anyelement) RETURNS anyelement
+AS 'MODULE_PATHNAME', 'join_opt_carried' LANGUAGE C;
+
+CREATE OR REPLACE FUNCTION _unforeseen_conflict() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+	RAISE 'cannot compute ON CONFLICT DO UPDATE for this row' USING ERRCODE = 'feature_not_supported',
+		DETAIL = 'The workers cannot compute the clause, and the index has its own idea of which keys are equal.',
+		HINT = 'Compute the value in the inserted row and read it from EXCLUDED, or use MERGE.';
+END $$;
+
 CREATE OR REPLACE FUNCTION narrow_support(internal) RETURNS internal
 AS 'MODULE_PATHNAME', 'join_opt_narrow_support' LANGUAGE C STRICT;
 

@@ -70,8 +70,9 @@ BEGIN ATOMIC
 	WHERE remote_user IS NOT NULL;
 END;
 
--- What those users need on the shards.  That is more, because of the SQL that postgres_fdw sends.
-CREATE OR REPLACE FUNCTION _remote_privileges(relation oid, server text)
+-- What those users need on the shards of the table that has, or will get, the relation's privileges.
+-- That is more, because of the SQL that we and postgres_fdw send.
+CREATE OR REPLACE FUNCTION _remote_privileges(relation oid, sharded oid, server text)
 RETURNS TABLE (remote_user text, privilege text, column_name name) STABLE
 BEGIN ATOMIC
 	SELECT DISTINCT held.remote_user, needed.*
@@ -87,7 +88,13 @@ BEGIN ATOMIC
 		WHERE held.privilege = 'UPDATE' AND held.column_name IS NOT NULL
 			AND attrelid = relation AND attgenerated <> '' AND NOT attisdropped
 		UNION ALL
-		-- Such a DELETE begins with SELECT ctid FOR UPDATE, which takes the right to update any column.
+		-- A row whose key changes leaves one shard, and enters another.
+		SELECT unnest(ARRAY['DELETE', 'INSERT']), NULL FROM pg_attribute
+		WHERE held.privilege = 'UPDATE' AND (attrelid, attnum) = (sharded, _hash_column(sharded))
+			AND attname = coalesce(held.column_name, attname)
+		UNION ALL
+		-- A DELETE that cannot be sent whole begins with SELECT ctid FOR UPDATE, which takes the right
+		-- to update any column.
 		SELECT 'SELECT', 'ctid' WHERE held.privilege = 'DELETE'
 		UNION ALL
 		(SELECT 'UPDATE', attname FROM pg_attribute

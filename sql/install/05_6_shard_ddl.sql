@@ -71,6 +71,14 @@ RETURN (SELECT coalesce(string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;'
 CREATE OR REPLACE FUNCTION _indexing(remote text, head text, tail text) RETURNS text IMMUTABLE
 RETURN head || remote || tail || ';';
 
+-- The command that shows a key on the coordinator, so that ON CONFLICT can name it.  The
+-- shards enforce it; the index here stays empty and invalid.  A NULL name gets the default.
+CREATE OR REPLACE FUNCTION _declaring_key(sharded regclass, name name, head text, tail text) RETURNS text
+STABLE
+RETURN CASE WHEN head = 'ALTER TABLE ' AND tail ~ '^ ADD (PRIMARY KEY|UNIQUE) '
+	THEN format('ALTER TABLE ONLY %s ADD %s %s;', _name_of(sharded), 'CONSTRAINT ' || quote_ident(name),
+		substr(tail, length(' ADD ') + 1)) END;
+
 -- Privileges
 
 -- The query yields the commands that leave these tables to their owners alone, or NULL.
@@ -104,7 +112,7 @@ BEGIN ATOMIC
 	WITH tables AS (
 		SELECT remote_schema, remote FROM _shards() JOIN pg_inherits ON inhrelid = shard
 		WHERE inhparent = sharded AND server = worker),
-	needed AS (SELECT * FROM _remote_privileges(source, worker))
+	needed AS (SELECT * FROM _remote_privileges(source, sharded, worker))
 	SELECT concat_ws(' ',
 		(SELECT string_agg(format('ALTER TABLE %s OWNER TO %I;', remote, owner), ' ')
 			FROM tables, pg_class, _remote_user(relowner, worker) owner

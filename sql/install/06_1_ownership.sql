@@ -150,6 +150,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	workers constant text[] := ARRAY(SELECT name FROM join_opt._servers() WHERE is_worker ORDER BY 1);
 	claimed uuid;
+	declaring text;
 BEGIN
 	PERFORM join_opt._require_own_transaction('claim shards');
 	PERFORM join_opt._open(worker) FROM unnest(workers) worker;
@@ -173,12 +174,18 @@ BEGIN
 				join_opt._marking(remote_table, join_opt._owner_mark() || 'id ' || claimed));
 
 			-- Only the workers know the indexes of a table that was adopted.
-			INSERT INTO join_opt.managed_indexes
-			SELECT claimed, i.* FROM (SELECT s.remote FROM join_opt._managed_shards() s
-					WHERE s.id = claimed AND s.server = claim_shards.server
-						AND NOT EXISTS (SELECT FROM join_opt.managed_indexes WHERE table_id = claimed)
-					ORDER BY shard LIMIT 1) first_shard,
-				join_opt._indexes_in(join_opt._on_server(server, join_opt._index_query(remote))::jsonb) i;
+			WITH learned AS (
+				INSERT INTO join_opt.managed_indexes
+				SELECT claimed, i.* FROM (SELECT s.remote FROM join_opt._managed_shards() s
+						WHERE s.id = claimed AND s.server = claim_shards.server
+							AND NOT EXISTS (SELECT FROM join_opt.managed_indexes WHERE table_id = claimed)
+						ORDER BY shard LIMIT 1) first_shard,
+					join_opt._indexes_in(join_opt._on_server(server, join_opt._index_query(remote))::jsonb) i
+				RETURNING head, tail)
+			SELECT concat(string_agg(join_opt._declaring_key(relation, NULL, head, tail), '')) INTO declaring
+			FROM learned, join_opt.managed_tables
+			WHERE id = claimed AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation AND indisunique);
+			EXECUTE declaring;
 			RETURN NEXT;
 		END LOOP;
 		PERFORM join_opt._on_server(server, 'COMMIT');

@@ -141,6 +141,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	source constant pg_class := (SELECT c FROM pg_class c WHERE oid = relation);
 	servers constant text[] := ARRAY(SELECT DISTINCT server FROM unnest(layout) ORDER BY 1);
+	key_names constant name[] := ARRAY(SELECT conname FROM pg_constraint WHERE conrelid = relation);
 	finishing text[] := '{}'::text[];
 	sharded regclass;
 	server text;
@@ -196,6 +197,11 @@ BEGIN
 	PERFORM join_opt._on_servers(servers, finishing);
 	PERFORM join_opt._import_statistics(sharded);
 	PERFORM join_opt._replace(source, sharded);
+
+	-- The keys of hand-made shards have names that are those of one shard.
+	EXECUTE (SELECT concat(string_agg(join_opt._declaring_key(sharded,
+			CASE WHEN name = ANY (key_names) THEN name END, head, tail), ''))
+		FROM join_opt._indexes_in(indexes));
 	PERFORM join_opt._on_servers(servers, array_fill('COMMIT'::text, ARRAY[cardinality(servers)]));
 	RETURN moved;
 END $$;
@@ -242,7 +248,6 @@ DECLARE
 	key constant pg_attribute := join_opt._lock_source(relation, column_name, lock_mode);
 	layout constant join_opt._placement[] :=
 		join_opt._layout(relation, shard_count, colocate_with, servers);
-	moved bigint;
 BEGIN
 	IF EXISTS (SELECT FROM join_opt._shards() WHERE root = relation) THEN
 		IF join_opt._hash_column(relation) = key.attnum
@@ -258,12 +263,8 @@ BEGIN
 			'Copy its rows into an ordinary table, and distribute that.', 'wrong_object_type');
 	END IF;
 
-	moved := join_opt._distribute(relation, key, layout, colocate_with,
+	RETURN join_opt._distribute(relation, key, layout, colocate_with,
 		join_opt._here(join_opt._index_query(name))::jsonb);
-	RAISE WARNING '% now has the limits of postgres_fdw', name USING DETAIL =
-		'ON CONFLICT DO UPDATE and MERGE do not work on it, an UPDATE cannot move a row to another '
-		'shard, and a commit is not atomic across workers.';
-	RETURN moved;
 END $$;
 
 -- Letting readers go on means taking a stronger lock at the end, which deadlocks with a reader that

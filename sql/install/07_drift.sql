@@ -60,7 +60,7 @@ DECLARE
 							AND (column_name IS NULL OR column_name = name))) END))
 		$sql$, remotes,
 		ARRAY(SELECT join_opt._option(umoptions, 'user') FROM pg_user_mappings WHERE srvname = worker),
-		(SELECT jsonb_agg(p) FROM join_opt._remote_privileges(managed, worker) p),
+		(SELECT jsonb_agg(p) FROM join_opt._remote_privileges(managed, managed, worker) p),
 		(SELECT join_opt._remote_user(relowner, worker) FROM pg_class WHERE oid = managed)))::jsonb;
 	lacking constant text := (SELECT string_agg(quote_ident(name), ', ')
 		FROM jsonb_array_elements_text(nullif(drift -> 'lacking', 'null')) name);

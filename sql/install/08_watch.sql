@@ -30,7 +30,8 @@ CREATE OR REPLACE FUNCTION _stat_joins(OUT scope text, OUT runs bigint, OUT broa
 	OUT shuffle_joins bigint, OUT colocated_joins bigint, OUT rows_moved bigint, OUT bytes_moved bigint,
 	OUT coordinator_bytes bigint, OUT spills bigint, OUT spilled_bytes bigint,
 	OUT peak_memory_bytes bigint, OUT largest_broadcast_bytes bigint, OUT switches bigint,
-	OUT timeouts bigint, OUT fallbacks bigint, OUT fallback_reasons jsonb, OUT stats_reset timestamptz)
+	OUT timeouts bigint, OUT fallbacks bigint, OUT fallback_reasons jsonb, OUT stats_reset timestamptz,
+	OUT writes bigint, OUT rows_written bigint)
 AS 'MODULE_PATHNAME', 'join_opt_stat_joins' LANGUAGE C;
 
 CREATE OR REPLACE VIEW stat_joins AS SELECT * FROM _stat_joins();

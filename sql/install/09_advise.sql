@@ -156,11 +156,13 @@ CREATE OR REPLACE FUNCTION _advise_fallbacks(outline jsonb) RETURNS SETOF _advic
 BEGIN ATOMIC
 	SELECT CASE WHEN kind IN ('user_function', 'mutable_function', 'unfit_function', 'unlisted_extension')
 			THEN 'function' ELSE 'fallback' END,
-		format('The join of %s stays off the workers: %s.', min(name), detail),
+		format('The %s %s stays off the workers: %s.',
+			CASE is_write WHEN 1 THEN 'write to' ELSE 'join of' END, min(name), detail),
 		_remedy_for_fallback(outline, kind, object)
-	FROM jsonb_to_recordset(outline -> 'fallbacks') f(name text, kind text, detail text, object text)
+	FROM jsonb_to_recordset(outline -> 'fallbacks')
+		f(name text, kind text, detail text, object text, is_write integer)
 	WHERE kind NOT IN ('stock_is_cheaper', 'one_server', 'above_threshold')
-	GROUP BY f.kind, detail, object ORDER BY 2;
+	GROUP BY f.kind, detail, object, is_write ORDER BY 2;
 END;
 
 CREATE OR REPLACE FUNCTION _advise_setup(outline jsonb) RETURNS SETOF _advice STABLE

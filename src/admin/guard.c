@@ -12,6 +12,7 @@
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_authid.h"
+#include "catalog/pg_constraint.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "executor/executor.h"
@@ -64,8 +65,20 @@ has_command(const AlterTableStmt *statement, AlterTableType type, const char *co
 
 /* DETACH CONCURRENTLY commits half way, so it is too late to refuse it at the end. */
 static void
-check_table_command(const AlterTableStmt *statement, const AlterTableCmd *command)
+check_table_command(const AlterTableStmt *statement, Oid table,
+					const AlterTableCmd *command)
 {
+	if (command->subtype == AT_DropConstraint && !is_restoring() &&
+		OidIsValid(get_constraint_index(
+			get_relation_constraint_oid(table, command->name, true))))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot drop key \"%s\" of table \"%s\"", command->name,
+				   statement->relation->relname),
+			errdetail("The shards would go on enforcing it."),
+			errhint(
+				"Drop it from each shard, and then run join_opt.redistribute_table()."));
+
 	if (command->subtype == AT_DetachPartition)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot detach a shard from table \"%s\"",
@@ -115,7 +128,7 @@ before_alter(const AlterTableStmt *statement, List *managed)
 
 	foreach (cell, statement->cmds)
 		if (list_member_oid(managed, table))
-			check_table_command(statement, lfirst(cell));
+			check_table_command(statement, table, lfirst(cell));
 		else if (is_shard)
 			check_shard_command(statement, lfirst(cell));
 }

@@ -149,6 +149,15 @@ compat_waive_privileges(PlannedStmt *plan)
 #endif
 }
 
+/* Indexes a row that has been inserted.  16 added an argument that is for updates. */
+#if PG_VERSION_NUM >= 160000
+#define compat_insert_index_entries(target, row, estate)                                 \
+	ExecInsertIndexTuples(target, row, estate, false, false, NULL, NIL, false)
+#else
+#define compat_insert_index_entries(target, row, estate)                                 \
+	ExecInsertIndexTuples(target, row, estate, false, false, NULL, NIL)
+#endif
+
 /* 18 counts disabled plan nodes apart from the cost. */
 static inline int
 compat_disabled_nodes(const Path *path)

@@ -225,7 +225,10 @@ reasons_as_jsonb(const DatabaseCounters *counters)
 	return DirectFunctionCall1(jsonb_in, CStringGetDatum(psprintf("{%s}", json.data)));
 }
 
-/* _stat_joins() returns (scope, the counters, fallback_reasons, stats_reset) */
+/*
+ * _stat_joins() returns (scope, the counters, fallback_reasons, stats_reset, the counters
+ * of writes).  New columns come last, so that the view keeps those that it had.
+ */
 Datum
 join_opt_stat_joins(PG_FUNCTION_ARGS)
 {
@@ -238,9 +241,9 @@ join_opt_stat_joins(PG_FUNCTION_ARGS)
 	(void) get_call_result_type(fcinfo, NULL, &columns);
 	values[0] = CStringGetTextDatum(is_shared ? "all sessions" : "this session");
 	for (int i = 0; i < COUNTERS; i++)
-		values[1 + i] = Int64GetDatum(counters.counts.of[i]);
-	values[COUNTERS + 1] = reasons_as_jsonb(&counters);
-	values[COUNTERS + 2] = TimestampTzGetDatum(counters.since);
+		values[i < COUNTER_WRITES ? 1 + i : 3 + i] = Int64GetDatum(counters.counts.of[i]);
+	values[COUNTER_WRITES + 1] = reasons_as_jsonb(&counters);
+	values[COUNTER_WRITES + 2] = TimestampTzGetDatum(counters.since);
 	return HeapTupleGetDatum(heap_form_tuple(columns, values, nulls));
 }
 

@@ -1,15 +1,19 @@
 /*
  * extension.c
- *	  Finds the relations that CREATE EXTENSION made.
+ *	  Finds the objects that CREATE EXTENSION made.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
 #include "commands/extension.h"
+#include "utils/catcache.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "base/extension.h"
 
@@ -24,4 +28,24 @@ extension_open_table(const char *name, LOCKMODE lock)
 		getExtensionOfObject(RelationRelationId, table) != extension)
 		return NULL;
 	return try_table_open(table, lock);
+}
+
+Oid
+extension_function(const char *name)
+{
+	CatCList *namesakes = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	Oid extension = get_extension_oid("join_opt", false);
+	Oid found = InvalidOid;
+
+	for (int i = 0; i < namesakes->n_members; i++)
+	{
+		Oid function = ((Form_pg_proc) GETSTRUCT(&namesakes->members[i]->tuple))->oid;
+
+		if (getExtensionOfObject(ProcedureRelationId, function) == extension)
+			found = function;
+	}
+	ReleaseSysCacheList(namesakes);
+	if (!OidIsValid(found))
+		elog(ERROR, "extension join_opt has no function \"%s\"", name);
+	return found;
 }

@@ -1,6 +1,6 @@
 /*
  * extension.h
- *	  Finds the relations that CREATE EXTENSION made.
+ *	  Finds the objects that CREATE EXTENSION made.
  */
 #ifndef JOIN_OPT_EXTENSION_H
 #define JOIN_OPT_EXTENSION_H
@@ -13,5 +13,8 @@
  * is missing from this database, or is of a version that did not have the table yet.
  */
 extern Relation extension_open_table(const char *name, LOCKMODE lock);
+
+/* Returns the function of ours that has this name, whatever the role's privileges. */
+extern Oid extension_function(const char *name);
 
 #endif

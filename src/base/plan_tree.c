@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
+
 #include "base/plan_tree.h"
 
 List *
@@ -50,4 +52,18 @@ plan_nodes(List *plans)
 		foreach (cell, plan_child_links(list_nth(nodes, i)))
 			nodes = lappend(nodes, *(Plan **) lfirst(cell));
 	return nodes;
+}
+
+static bool
+reads_plan_value(Node *node, void *unused)
+{
+	return (node != NULL && IsA(node, Param) &&
+			((Param *) node)->paramkind == PARAM_EXEC) ||
+		   expression_tree_walker(node, reads_plan_value, NULL);
+}
+
+bool
+plan_reads_plan_value(Node *expr)
+{
+	return reads_plan_value(expr, NULL);
 }

@@ -16,4 +16,7 @@ extern List *plan_child_links(Plan *plan);
 /* Returns these plans and all the nodes below them. */
 extern List *plan_nodes(List *plans);
 
+/* Does the expression read a value that a subquery or an outer row supplies? */
+extern bool plan_reads_plan_value(Node *expr);
+
 #endif

@@ -7,6 +7,8 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/partition.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "catalog/tables.h"
@@ -37,4 +39,13 @@ catalog_managed_tables(void)
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return tables;
+}
+
+Oid
+catalog_tree_of(Oid table)
+{
+	List *ancestors =
+		get_rel_relispartition(table) ? get_partition_ancestors(table) : NIL;
+
+	return ancestors != NIL ? llast_oid(ancestors) : table;
 }

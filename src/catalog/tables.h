@@ -14,4 +14,7 @@
  */
 extern List *catalog_managed_tables(void);
 
+/* Returns the root of a table's partition tree, which may be the table itself. */
+extern Oid catalog_tree_of(Oid table);
+
 #endif

@@ -26,6 +26,7 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
+#include "base/extension.h"
 #include "deparse/builtin.h"
 #include "deparse/call.h"
 #include "deparse/version.h"
@@ -182,6 +183,17 @@ note_encoding(List *arguments, Needs *needs)
 			needs->same_encoding = true;
 }
 
+/*
+ * shard_of() is marked stable only so that no planner evaluates it ahead of its row,
+ * which could raise an error.
+ */
+static bool
+is_immutable(Oid function)
+{
+	return func_volatile(function) == PROVOLATILE_IMMUTABLE ||
+		   (!is_built_in(function) && function == extension_function("shard_of"));
+}
+
 static const Reason *
 check_function(Oid function, const CallCheck *check)
 {
@@ -191,7 +203,7 @@ check_function(Oid function, const CallCheck *check)
 	if (!object_is_shippable(ProcedureRelationId, function, needs))
 		return reason_make(REASON_USER_FUNCTION, "function %s is not built in",
 						   format_procedure(function));
-	if (func_volatile(function) != PROVOLATILE_IMMUTABLE)
+	if (!is_immutable(function))
 		return reason_make(REASON_MUTABLE_FUNCTION, "function %s is not immutable",
 						   format_procedure(function));
 	if (reads_setting(function, builtin, check->arguments))

@@ -93,12 +93,18 @@ convert_as_text(Node *value, Oid type)
 	return (Node *) conversion;
 }
 
+Node *
+expr_as_text(Node *expr)
+{
+	return convert_as_text(expr, TEXTOID);
+}
+
 Expr *
 expr_as_key(Expr *expr)
 {
 	if (type_class(exprType((Node *) expr)) != TYPE_ENUM)
 		return expr;
-	return (Expr *) convert_as_text((Node *) expr, TEXTOID);
+	return (Expr *) expr_as_text((Node *) expr);
 }
 
 /*

@@ -41,6 +41,8 @@ extern Node *translate_operand(Translator *translator, Node *expr);
 /* Does it depend on no row, so that the coordinator can evaluate it up front? */
 extern bool expr_is_row_independent(Node *expr);
 
+extern Node *expr_as_text(Node *expr);
+
 /*
  * Converts an enum to its label, by which the workers compare it.  Other keys stay as
  * is.

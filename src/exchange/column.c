@@ -47,6 +47,7 @@ layout_of(Oid type)
 		case TIMESTAMPTZOID:
 		case INTERVALOID:
 		case UUIDOID:
+		case TIDOID:
 			return LAYOUT_FIXED;
 		case TEXTOID:
 		case VARCHAROID:

@@ -7,6 +7,9 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
 #include "base/compat.h"
 #include "executor/explain.h"
 #include "executor/stage_text.h"
@@ -99,11 +102,13 @@ explain_join(const Run *run, const Step *step, ExplainState *es)
 }
 
 static void
-explain_moved_rows(const Step *step, const StepStats *stats, ExplainState *es)
+explain_moved_rows(const Run *run, const Step *step, ExplainState *es)
 {
-	List *workers =
-		step->kind == STEP_GATHER ? step_input(step, 0)->workers : step->workers;
-	int64 least = PG_INT64_MAX;
+	const StepStats *stats = run_stats(run, step);
+	List *workers = step->kind != STEP_GATHER ? step->workers
+					: run->state->write		  ? run->state->writers
+											  : step_input(step, 0)->workers;
+	int64 least = workers != NIL ? PG_INT64_MAX : 0;
 	int64 most = 0;
 	ListCell *cell;
 
@@ -140,7 +145,7 @@ explain_exchange(const Run *run, const Step *step, ExplainState *es)
 				(step_exchange(step)->output.keys.nulls == NULL_KEYS_APART),
 			es);
 	if (es->analyze && run_stats(run, step)->ran)
-		explain_moved_rows(step, run_stats(run, step), es);
+		explain_moved_rows(run, step, es);
 
 	/* The others' statements differ only in the shards that they name. */
 	if (es->verbose && top->kind != STEP_LOCAL)
@@ -217,6 +222,34 @@ explain_step(const Run *run, const Step *step, ExplainState *es, const char *key
 	es->indent = indent;
 }
 
+/* A write is no step of the stage plan, but is shown as the one above its root. */
+static void
+explain_write(const Run *run, const WritePlan *write, ExplainState *es, const char *key)
+{
+	const Step *root = &run->state->plan->root;
+	Step heading = {
+		.kind = STEP_SELECT,
+		.rows = root->rows,
+		.description = {pstrdup(write_command_name(write->command)),
+						pstrdup(quote_identifier(get_rel_name(write->table)))}};
+	int indent = es->indent;
+
+	ExplainOpenGroup("Distributed-Plan", key, true, es);
+	explain_heading(run, &heading, es);
+	ExplainPropertyInteger("Shards", NULL, list_length(write->shards), es);
+	if (write->conflict.action != ONCONFLICT_NONE)
+		ExplainPropertyText(
+			"Conflict Resolution",
+			write->conflict.action == ONCONFLICT_UPDATE ? "UPDATE" : "NOTHING", es);
+	if (es->analyze)
+		ExplainPropertyInteger("Rows Written", NULL, run->state->rows_written, es);
+	ExplainOpenGroup("Inputs", "Inputs", false, es);
+	explain_step(run, root, es, NULL);
+	ExplainCloseGroup("Inputs", "Inputs", false, es);
+	ExplainCloseGroup("Distributed-Plan", key, true, es);
+	es->indent = indent;
+}
+
 static void
 explain_usage(JoinOptState *state, ExplainState *es)
 {
@@ -258,5 +291,8 @@ explain_scan(CustomScanState *node, List *ancestors, ExplainState *es)
 		ExplainPropertyInteger("Coordinator Bytes", NULL, state->coordinator_bytes, es);
 		explain_usage(state, es);
 	}
-	explain_step(run, &state->plan->root, es, "Distributed Plan");
+	if (state->write != NULL)
+		explain_write(run, state->write, es, "Distributed Plan");
+	else
+		explain_step(run, &state->plan->root, es, "Distributed Plan");
 }

@@ -153,6 +153,17 @@ parameters_require(Run *run, int number)
 	return parameter;
 }
 
+void
+parameters_supply(Run *run, const StageRequest *stage, const StageReport *report)
+{
+	int number = report->reached_parameter;
+
+	wire_require(number <= list_length(stage->parameters) &&
+				 ((StageParameter *) list_nth(stage->parameters, number - 1))->use ==
+					 PARAMETER_PENDING);
+	(void) parameters_require(run, number);
+}
+
 /*
  * A stage with a pending parameter cannot use parallel processes, so the pending ones
  * that the statement does not mention are sent as NULL.

@@ -17,6 +17,10 @@ extern bool parameters_are_pending(const Run *run, const Bitmapset *numbers);
 /* Evaluates a parameter, numbered from 1, if it is pending. */
 extern StageParameter *parameters_require(Run *run, int number);
 
+/* Evaluates the pending parameter for which a worker has given this stage up. */
+extern void parameters_supply(Run *run, const StageRequest *stage,
+							  const StageReport *report);
+
 /* Returns the StageParameters to send with this statement. */
 extern List *parameters_of_stage(const Run *run, const char *sql);
 

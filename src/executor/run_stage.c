@@ -251,15 +251,7 @@ take_reply(Stage *stage, int worker, const Call *call)
 		stage->lacking = lappend_int(stage->lacking, worker);
 	}
 	else if (report->reached_parameter != 0)
-	{
-		List *sent = call->request.stage.parameters;
-
-		wire_require(
-			report->reached_parameter <= list_length(sent) &&
-			((StageParameter *) list_nth(sent, report->reached_parameter - 1))->use ==
-				PARAMETER_PENDING);
-		(void) parameters_require(stage->run, report->reached_parameter);
-	}
+		parameters_supply(stage->run, &call->request.stage, report);
 	else
 		stage->outputs[worker] =
 			output_of_reply(worker, &call->reply, stage->common.output.routing.nbuckets);

@@ -10,6 +10,8 @@
  * The workers may still hold spools after that: small ones that wait for the commit
  * (see release.c), and the result of a shared plan.  That is the plan of a materialized
  * CTE, whose rows other scans read on the workers until this one ends.
+ *
+ * The scan also stands for a write, whose result is the rows that it returns.
  */
 #include "postgres.h"
 
@@ -23,9 +25,11 @@
 #include "executor/domains.h"
 #include "executor/explain.h"
 #include "executor/inputs.h"
+#include "executor/returned.h"
 #include "executor/scan.h"
 #include "executor/schedule.h"
 #include "executor/stock/stock_values.h"
+#include "executor/write.h"
 
 #define GATHERED_NAME "JoinOptGathered"
 
@@ -69,8 +73,9 @@ next_scan_row(ScanState *node)
 	JoinOptState *state = (JoinOptState *) node;
 
 	/* Like the scan's own slot the Agg's is virtual, which the projection relies on. */
-	TupleTableSlot *row = state->combine
-							  ? ExecProcNode(state->combine)
+	TupleTableSlot *row = state->combine ? ExecProcNode(state->combine)
+						  : state->write
+							  ? returned_next(state, next_gathered_row)
 							  : next_gathered_row(state, node->ss_ScanTupleSlot);
 
 	if (state->domain_checks != NIL && !TupIsNull(row))
@@ -102,12 +107,22 @@ begin_combine(JoinOptState *state, Plan *plan, EState *estate, int eflags)
 	state->gathered_columns = gathered->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor;
 }
 
+/* The executor runs the nodes of that list to their end, even if nothing reads them. */
+static void
+begin_write(JoinOptState *state, const Const *packed, EState *estate)
+{
+	state->write = write_plan_unpack(packed);
+	if (!state->write->sets_tag)
+		estate->es_auxmodifytables = lcons(state, estate->es_auxmodifytables);
+}
+
 static void
 begin_scan(CustomScanState *node, EState *estate, int eflags)
 {
 	JoinOptState *state = (JoinOptState *) node;
 	CustomScan *scan = (CustomScan *) node->ss.ps.plan;
 	Plan *combine = list_nth(scan->custom_private, SCAN_PRIVATE_COMBINE);
+	Const *write = list_nth(scan->custom_private, SCAN_PRIVATE_WRITE);
 
 	state->user = GetUserId();
 	state->subtransaction = GetCurrentSubTransactionId();
@@ -121,6 +136,8 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 			palloc0(list_length(state->plan->workers) * sizeof(int64));
 	state->usage = palloc0(list_length(state->plan->workers) * sizeof(BatchUsage));
 	state->locals = palloc0((state->plan->nsteps + 1) * sizeof(LocalInput));
+	if (write != NULL)
+		begin_write(state, write, estate);
 	inputs_begin(node, estate, eflags);
 	inputs_collect(state, node);
 	state->domain_checks = domains_prepare(node, state->plan);
@@ -141,6 +158,11 @@ end_scan(CustomScanState *node)
 {
 	JoinOptState *state = (JoinOptState *) node;
 
+	if (state->write != NULL)
+	{
+		returned_end(state);
+		write_unpin(state);
+	}
 	schedule_release(state);
 	ExecEndNode(state->combine);
 	inputs_end(node);
@@ -153,6 +175,8 @@ rescan(CustomScanState *node)
 	JoinOptState *state = (JoinOptState *) node;
 	Bitmapset *changed = node->ss.ps.chgParam;
 
+	if (state->write != NULL && state->reader != NULL)
+		elog(ERROR, "a JoinOpt scan cannot repeat its write");
 	state->batch = NULL;
 	if (changed == NULL && state->reader != NULL)
 		reader_rewind(state->reader);

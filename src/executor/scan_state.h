@@ -12,6 +12,7 @@
 #include "batch/node.h"
 #include "exchange/reader.h"
 #include "protocol/stage_plan.h"
+#include "write/write_plan.h"
 
 /* How an exchange's rows travelled, from the least to the most notable. */
 typedef enum Transport
@@ -52,6 +53,7 @@ typedef struct JoinOptState
 {
 	CustomScanState css;
 	const StagePlan *plan;
+	const WritePlan *write; /* NULL unless the rows are changes to a table */
 	ExprState **parameters;
 	LocalInput *locals; /* by step id */
 	PlanState *combine;
@@ -69,6 +71,11 @@ typedef struct JoinOptState
 	List *kept_outputs;	  /* the result of a shared plan, which is on the workers */
 	Batch *batch;
 	int next_row;
+
+	/* These are for a write, which has only one run. */
+	int64 rows_written;
+	List *writers;				 /* the workers that got rows */
+	struct ReturnedOrder *order; /* private to returned.c */
 
 	StepStats *stats; /* by step id; those at 0 are of no step, and are never shown */
 	int64 coordinator_bytes;

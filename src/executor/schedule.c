@@ -28,6 +28,7 @@
 #include "executor/run_stage.h"
 #include "executor/schedule.h"
 #include "executor/tally.h"
+#include "executor/write.h"
 #include "remote/handshake.h"
 #include "stage/output.h"
 
@@ -230,11 +231,18 @@ gather(JoinOptState *state)
 {
 	Run *run = run_create(state);
 	List *outputs = produce_result(run);
+	Route route = *route_of_result(run);
 	List *segments;
 	instr_time start;
 
 	INSTR_TIME_SET_CURRENT(start);
-	segments = move_to_coordinator(run, route_of_result(run), outputs);
+	if (state->write != NULL)
+	{
+		/* The root's figures are those of the changes, not of the returned rows. */
+		outputs = write_apply(run, outputs);
+		route.step = 0;
+	}
+	segments = move_to_coordinator(run, &route, outputs);
 	if (!state->plan->is_shared)
 		release_outputs(run, outputs, RELEASE_SOON);
 	release_finish(run);
@@ -271,6 +279,9 @@ schedule_run(JoinOptState *state)
 
 		/* The worker may have changed under a cached plan, so plan afresh next time. */
 		if (category != ERRCODE_DATA_EXCEPTION &&
+			category != ERRCODE_CARDINALITY_VIOLATION &&
+			category != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION &&
+			category != ERRCODE_TRANSACTION_ROLLBACK &&
 			category != ERRCODE_OPERATOR_INTERVENTION)
 		{
 			handshake_forget();

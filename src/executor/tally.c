@@ -49,6 +49,8 @@ tally_run(const Run *run)
 								   COUNTER_SPILLED_BYTES};
 
 	count_step(run, &state->plan->root, count);
+	count[COUNTER_WRITES] = state->write != NULL;
+	count[COUNTER_ROWS_WRITTEN] = state->rows_written;
 	count[COUNTER_BYTES_MOVED] = state->coordinator_bytes + state->peer_bytes;
 	count[COUNTER_COORDINATOR_BYTES] = state->coordinator_bytes;
 	for (int i = 0; i < run_nworkers(run); i++)

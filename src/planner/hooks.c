@@ -34,6 +34,7 @@
 #include "planner/search/subquery.h"
 #include "planner/search/table.h"
 #include "planner/stock/stock_paths.h"
+#include "planner/write/write_path.h"
 #include "remote/handshake.h"
 
 static set_rel_pathlist_hook_type next_rel_hook;
@@ -218,19 +219,30 @@ static void
 on_upper_relation(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 				  RelOptInfo *output, void *extra)
 {
+	const Write *write = kind == UPPERREL_FINAL ? attempt_write(root) : NULL;
 	RelCandidates *below;
 
 	if (next_upper_hook)
 		next_upper_hook(root, kind, input, output, extra);
+	if (write != NULL)
+	{
+		write_path_set(root, write, input, output);
+		decisions_log(root, output);
+		return;
+	}
 	if (!join_opt_settings.enabled || input == NULL || IS_OTHER_REL(output))
 		return;
+
+	/* The result of a stock write is that of RETURNING, which no candidate computes. */
+	if (kind == UPPERREL_FINAL && root->parse->commandType != CMD_SELECT)
+		input = NULL;
 
 	/*
 	 * PostgreSQL evaluates the set-returning functions of a select list at some point
 	 * after the grouping.  No candidate does that, so with such functions nothing after
 	 * the grouping can run on the workers.
 	 */
-	below = candidates_peek(input);
+	below = input != NULL ? candidates_peek(input) : NULL;
 	if (below != NULL && below->candidates != NIL && !IS_DUMMY_REL(input) &&
 		(!root->parse->hasTargetSRFs || kind == UPPERREL_GROUP_AGG))
 		add_upper_candidates(root, kind, input, output, extra);

@@ -5,17 +5,18 @@
  * Subqueries that can become joins are planned in both forms, and neither always wins:
  * a subquery that runs for three rows reads less than a join that aggregates all of its
  * table.  A long chain of joins is planned again with a free order, if it is dear.
+ *
+ * A write to shards is planned as a SELECT, unless the stock plan does it well.
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
 #include "optimizer/planmain.h"
 #include "optimizer/planner.h"
 #include "utils/guc.h"
 
 #include "base/compat.h"
-#include "base/counters.h"
 #include "planner/core/attempt.h"
+#include "planner/core/scope.h"
 #include "planner/hints/hint.h"
 #include "planner/hints/hint_functions.h"
 #include "planner/hints/hints.h"
@@ -24,6 +25,8 @@
 #include "planner/rewrite/decorrelate.h"
 #include "planner/steps/scan_plan.h"
 #include "planner/stock/stock_async.h"
+#include "planner/write/write_path.h"
+#include "planner/write/writes.h"
 
 /* A plan that costs less than this runs in less time than a wider search would take. */
 #define WIDE_SEARCH_COST 100000
@@ -34,6 +37,7 @@ typedef struct PlanningArguments
 	int options;
 	ParamListInfo parameters;
 	const StatementHints *hints;
+	Writes writes;
 } PlanningArguments;
 
 static planner_hook_type next_planner_hook;
@@ -47,6 +51,9 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 
 	if (arguments->hints != NULL)
 		result->hints = hints_start(arguments->hints);
+	result->writes = arguments->writes.writes;
+	result->held_trees = arguments->writes.held_trees;
+	result->is_beyond_stock = arguments->writes.beyond_stock != NULL;
 	outer = attempt_switch_to(result);
 	PG_TRY();
 	{
@@ -59,23 +66,12 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 	}
 	PG_END_TRY();
 	foreach (cell, result->scans)
+	{
 		scan_plan_finish(lfirst(cell));
+		write_path_finish(lfirst(cell));
+	}
 	if (result->hints != NULL)
 		hints_note_followed(result->hints, result->report.candidates);
-}
-
-static bool
-may_read_shards(Node *node, void *unused)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, may_read_shards, NULL,
-								 QTW_EXAMINE_RTES_BEFORE);
-	if (IsA(node, RangeTblEntry))
-		return ((RangeTblEntry *) node)->relkind == RELKIND_FOREIGN_TABLE ||
-			   ((RangeTblEntry *) node)->relkind == RELKIND_PARTITIONED_TABLE;
-	return expression_tree_walker(node, may_read_shards, NULL);
 }
 
 static bool
@@ -132,27 +128,9 @@ spare_copy(Query *query)
 	return copyObject(query);
 }
 
-static void
-announce(List *fallbacks)
+static Attempt
+best_attempt(Query *query, const PlanningArguments *arguments)
 {
-	ListCell *cell;
-
-	foreach (cell, fallbacks)
-	{
-		const Fallback *fallback = lfirst(cell);
-
-		counters_add_fallback(fallback->reason);
-		if (join_opt_settings.log_decisions)
-			ereport(NOTICE, errmsg("join of %s is not distributed: %s",
-								   fallback->relations, fallback->reason->detail));
-	}
-}
-
-PlannedStmt *
-planning_with_report(Query *query, const char *text, int options,
-					 ParamListInfo parameters, PlanningReport *report)
-{
-	PlanningArguments arguments = {text, options, parameters};
 	Query *as_joins = NULL;
 	Query *spare = NULL;
 	Query *spare_as_joins = NULL;
@@ -161,19 +139,17 @@ planning_with_report(Query *query, const char *text, int options,
 	Attempt reordered = {0};
 	Attempt *kept = &written;
 
-	/* The hints are resolved and the copies made first, as planning changes the query. */
-	if (join_opt_settings.enabled)
-		arguments.hints = hints_read(query, text);
-	if (join_opt_settings.enabled && may_read_shards((Node *) query, NULL))
+	/* The copies are made first, as planning changes the query. */
+	if (join_opt_settings.enabled && scope_may_read_shards((Node *) query))
 	{
 		as_joins = decorrelate(query);
 		spare = spare_copy(query);
 		spare_as_joins = spare_copy(as_joins);
 	}
 
-	attempt(&written, query, &arguments);
+	attempt(&written, query, arguments);
 	if (as_joins != NULL && written.reads_remote)
-		attempt(&rewritten, as_joins, &arguments);
+		attempt(&rewritten, as_joins, arguments);
 	if (rewritten.scans != NIL &&
 		is_better(&rewritten, &written, join_opt_settings.strategy != STRATEGY_AUTO))
 	{
@@ -185,30 +161,87 @@ planning_with_report(Query *query, const char *text, int options,
 		kept->plan->planTree->total_cost > WIDE_SEARCH_COST)
 	{
 		reordered.is_rewritten = kept->is_rewritten;
-		attempt_in_any_order(&reordered, spare, &arguments);
+		attempt_in_any_order(&reordered, spare, arguments);
 		if (is_better(&reordered, kept, false))
 			kept = &reordered;
 	}
+	return *kept;
+}
 
-	if (kept->reads_remote)
-		stock_restrict_async(kept->plan);
-	if (kept->hints != NULL)
-		hints_warn(kept->hints);
-	*report = kept->report;
-	return kept->plan;
+/* PostgreSQL's own error says only that a foreign table cannot do it. */
+static void
+explain_refusal(void *argument)
+{
+	const Fallback *fallback = argument;
+
+	errcontext("join_opt cannot write to %s on the workers, as %s", fallback->relations,
+			   fallback->reason->detail);
+}
+
+static Attempt
+attempt_writes(Query *query, PlanningArguments arguments)
+{
+	ErrorContextCallback frame = {error_context_stack, explain_refusal};
+	Attempt result;
+
+	arguments.writes = writes_rewrite(query);
+	if (arguments.writes.writes != NIL)
+		arguments.options &= ~CURSOR_OPT_PARALLEL_OK;
+	frame.arg = unconstify(Fallback *, arguments.writes.beyond_stock);
+	if (frame.arg != NULL)
+		error_context_stack = &frame;
+	result = best_attempt(arguments.writes.query, &arguments);
+	error_context_stack = frame.previous;
+
+	/* To the executor and the client, it is still the statement that it was. */
+	result.plan->commandType = query->commandType;
+	result.plan->hasReturning = query->returningList != NIL;
+	result.report.fallbacks =
+		list_concat(arguments.writes.fallbacks, result.report.fallbacks);
+	return result;
+}
+
+PlannedStmt *
+planning_with_report(Query *query, const char *text, int options,
+					 ParamListInfo parameters, PlanningReport *report)
+{
+	PlanningArguments arguments = {text, options, parameters};
+	WritesOutlook writes = WRITES_NONE;
+	Attempt kept = {0};
+
+	if (join_opt_settings.enabled)
+	{
+		arguments.hints = hints_read(query, text);
+		writes = writes_outlook(query);
+	}
+	if (writes != WRITES_OTHER)
+		kept =
+			best_attempt(writes == WRITES_NONE ? query : copyObject(query), &arguments);
+	if (writes == WRITES_OTHER ||
+		(writes == WRITES_SIMPLE && !writes_suit_stock(kept.plan)))
+		kept = attempt_writes(query, arguments);
+
+	if (kept.reads_remote)
+		stock_restrict_async(kept.plan, kept.held_trees != NIL);
+	if (kept.hints != NULL)
+		hints_warn(kept.hints);
+	*report = kept.report;
+	return kept.plan;
 }
 
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo parameters)
 {
 	PlanningReport report;
-	List *source = join_opt_settings.enabled && may_read_shards((Node *) query, NULL)
+	List *source = join_opt_settings.enabled && scope_may_read_shards((Node *) query)
 					   ? replan_save_source(query, options)
 					   : NIL;
 	PlannedStmt *plan = planning_with_report(query, text, options, parameters, &report);
+	ListCell *cell;
 
 	replan_attach_source(plan, source);
-	announce(report.fallbacks);
+	foreach (cell, report.fallbacks)
+		fallback_announce(lfirst(cell));
 	return plan;
 }
 

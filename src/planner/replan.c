@@ -84,9 +84,9 @@ find_outdated_source(const PlannedStmt *plan)
 	foreach (cell, our_scans(plan))
 	{
 		List *members = ((CustomScan *) lfirst(cell))->custom_private;
+		StagePlan *stages = stage_plan_unpack(list_nth(members, SCAN_PRIVATE_PLAN));
 
-		workers = list_concat(
-			workers, stage_plan_unpack(list_nth(members, SCAN_PRIVATE_PLAN))->workers);
+		workers = list_concat(workers, list_truncate(stages->workers, stages->nreaders));
 		if (llast(members) != NIL)
 			source = llast(members);
 	}

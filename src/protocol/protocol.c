@@ -124,9 +124,21 @@ column_estimate_wire(Wire *wire, void *object)
 }
 
 static void
+change_wire(Wire *wire, Change *change)
+{
+	wire_bool(wire, &change->pins_reads);
+	wire_id(wire, &change->moved_columns);
+	wire_optional_string(wire, &change->copied_table);
+	wire_bytes(wire, &change->lines);
+}
+
+static void
 stage_request_wire(Wire *wire, StageRequest *stage)
 {
 	wire_string(wire, &stage->sql);
+	wire_bool(wire, &stage->is_change);
+	if (stage->is_change)
+		change_wire(wire, &stage->change);
 	wire_string(wire, &stage->input_modes);
 	wire_list(wire, &stage->parameters, sizeof(StageParameter), parameter_wire);
 	wire_list(wire, &stage->inputs, sizeof(StageInput), input_wire);
@@ -268,6 +280,7 @@ reply_wire(Wire *wire, void *object)
 			handle_wire(wire, &reply->stage.filter);
 			wire_size(wire, &reply->stage.filter_size);
 			wire_list(wire, &reply->stage.joins, sizeof(JoinReport), join_wire);
+			wire_size(wire, &reply->stage.rows_written);
 			wire_size(wire, &reply->stage.spilled_bytes);
 			wire_size(wire, &reply->stage.peak_bytes);
 			break;

@@ -29,6 +29,7 @@ typedef enum RequestKind
 	REQUEST_READ,	 /* return a chunk of a spool */
 	REQUEST_WRITE,	 /* fill a chunk of an inbox */
 	REQUEST_RELEASE, /* nothing but the release that every request carries */
+	REQUEST_UNPIN,	 /* let reads see all changes again; see stage/pin.c */
 	REQUEST_SEATS,	 /* grant seats to data connections, and take others back */
 	REQUEST_ADMIT,	 /* make the role that moves blocks */
 	REQUEST_LINK,	 /* store or drop the way to peers */
@@ -141,9 +142,22 @@ typedef struct ColumnEstimate
 	double distinct; /* as in pg_statistic: negative is a fraction of the rows */
 } ColumnEstimate;
 
+/* What a stage that is an INSERT, an UPDATE or a DELETE has besides; see change.c. */
+typedef struct Change
+{
+	bool pins_reads;   /* later reads are not to see it, until REQUEST_UNPIN */
+	int moved_columns; /* of each deleted row, that are to be inserted elsewhere; or 0 */
+
+	/* For the rows of a COPY: the table that it names, and a uint64 for each row. */
+	char *copied_table;
+	Bytes lines;
+} Change;
+
 typedef struct StageRequest
 {
 	char *sql;
+	bool is_change;
+	Change change;
 	char *input_modes; /* see declared.c */
 	List *parameters;
 	List *inputs;
@@ -180,6 +194,7 @@ typedef struct StageReport
 	SpoolHandle filter; /* holds its filter's slices in its stead, if that is large */
 	int64 filter_size;
 	List *joins; /* lower ones first */
+	int64 rows_written;
 	int64 spilled_bytes;
 	int64 peak_bytes; /* of its hash tables together */
 } StageReport;

@@ -116,6 +116,7 @@ plan_wire(Wire *wire, void *object)
 	StagePlan *plan = object;
 
 	wire_list(wire, &plan->workers, sizeof(Worker), worker_wire);
+	wire_id(wire, &plan->nreaders);
 	wire_id(wire, &plan->nsteps);
 	wire_id(wire, &plan->nparameters);
 	wire_bool(wire, &plan->is_shared);

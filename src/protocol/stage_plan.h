@@ -42,7 +42,7 @@ typedef enum StepKind
 	STEP_BROADCAST, /* the exchanges: all rows go to each of its workers */
 	STEP_SHUFFLE,	/* each bucket goes to one worker */
 	STEP_SHARED,	/* nothing moves: a CTE's plan has left the rows on the workers */
-	STEP_GATHER		/* all rows go to the coordinator */
+	STEP_GATHER		/* all rows go to the coordinator, or in a write to their shards */
 } StepKind;
 
 #define step_is_exchange(step) ((step)->kind >= STEP_BROADCAST)
@@ -50,6 +50,7 @@ typedef enum StepKind
 /* These stand in place of a bucket's worker. */
 #define BUCKET_IN_PLACE (-1) /* each producer keeps its own rows */
 #define BUCKET_EVERYWHERE (-2)
+#define BUCKET_NOWHERE (-3) /* it is not part of this move */
 
 /* The most that is planned to go to or from a plain worker. */
 #define PLAIN_INPUT_BYTES (4.0 * 1024 * 1024)
@@ -169,6 +170,7 @@ typedef struct Step
 typedef struct StagePlan
 {
 	List *workers; /* of Worker */
+	int nreaders; /* the first so many run stages; a write may have rows for the others */
 	int nsteps;
 	int nparameters;
 	bool is_shared; /* the plan of a CTE, whose rows others read on the workers */
@@ -214,7 +216,8 @@ typedef enum ScanPrivate
 	SCAN_PRIVATE_STEPS, /* the step of each of custom_plans; 0 for a subquery's node */
 	SCAN_PRIVATE_PARAMETERS, /* the number of each of custom_exprs */
 	SCAN_PRIVATE_PLAN,		 /* a packed StagePlan */
-	SCAN_PRIVATE_COMBINE	 /* an Agg over the gathered rows, or NULL */
+	SCAN_PRIVATE_COMBINE,	 /* an Agg over the gathered rows, or NULL */
+	SCAN_PRIVATE_WRITE		 /* a packed WritePlan, or NULL */
 } ScanPrivate;
 
 #define JOIN_OPT_SCAN_NAME "JoinOpt"

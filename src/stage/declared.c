@@ -11,6 +11,9 @@
  * Those come along in a hidden setting, which is how they reach parallel workers too.
  * But a composite or the like becomes text only to be carried, and is printed as any
  * value in transit is.
+ *
+ * join_opt.as_stored(value, NULL::type) is the way back, for a value that is written: it
+ * is printed as the coordinator would print it, and read as the shard's column.
  */
 #include "postgres.h"
 
@@ -23,12 +26,14 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/pg_locale.h"
+#include "utils/xml.h"
 
 #include "base/compat.h"
 #include "base/text_modes.h"
 #include "stage/declared.h"
 
 PG_FUNCTION_INFO_V1(join_opt_as_declared);
+PG_FUNCTION_INFO_V1(join_opt_as_stored);
 PG_FUNCTION_INFO_V1(join_opt_as_declared_support);
 
 #define MODES_SETTING "join_opt.stage_input_modes"
@@ -39,11 +44,13 @@ typedef struct InputModes
 	int interval_style;
 	pg_tz *zone;
 	bool array_nulls;
+	int xml_option;
 } InputModes;
 
 typedef struct Conversion
 {
-	InputModes modes;
+	InputModes printing;
+	InputModes reading;
 	bool carries_money;
 	FmgrInfo output;
 	FmgrInfo input;
@@ -78,7 +85,8 @@ declared_set_modes(const char *modes)
 static InputModes
 current_modes(void)
 {
-	return (InputModes){DateOrder, IntervalStyle, session_timezone, Array_nulls};
+	return (InputModes){DateOrder, IntervalStyle, session_timezone, Array_nulls,
+						xmloption};
 }
 
 static void
@@ -88,6 +96,7 @@ use_modes(InputModes modes)
 	IntervalStyle = modes.interval_style;
 	session_timezone = modes.zone;
 	Array_nulls = modes.array_nulls;
+	xmloption = modes.xml_option;
 }
 
 static InputModes
@@ -98,7 +107,7 @@ coordinator_modes(void)
 	if (strlen(stage_modes) <= 2)
 		return modes;
 	modes = (InputModes){stage_modes[0] - '0', stage_modes[1] - '0',
-						 pg_tzset(stage_modes + 2), true};
+						 pg_tzset(stage_modes + 2), true, XMLOPTION_CONTENT};
 	if (modes.zone == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("time zone \"%s\" is not known on this server", stage_modes + 2));
@@ -122,46 +131,59 @@ carries_money(Node *value)
 }
 
 static Conversion *
-prepare_conversion(FmgrInfo *call)
+prepare_conversion(FmgrInfo *call, bool is_stored)
 {
 	Conversion *conversion = MemoryContextAllocZero(call->fn_mcxt, sizeof(Conversion));
+	List *arguments;
 	Oid function;
 	bool is_varlena;
 
 	if (call->fn_expr == NULL || !IsA(call->fn_expr, FuncExpr))
-		elog(ERROR, "could not determine the types for join_opt.as_declared()");
+		elog(ERROR, "could not determine the types of a conversion");
+	arguments = ((FuncExpr *) call->fn_expr)->args;
 	getTypeOutputInfo(get_fn_expr_argtype(call, 0), &function, &is_varlena);
 	fmgr_info_cxt(function, &conversion->output, call->fn_mcxt);
 	getTypeInputInfo(get_fn_expr_rettype(call), &function, &conversion->input_parameter);
 	fmgr_info_cxt(function, &conversion->input, call->fn_mcxt);
-	conversion->modes = coordinator_modes();
-	conversion->carries_money =
-		get_fn_expr_argtype(call, 0) == RECORDOID ||
-		carries_money(linitial(((FuncExpr *) call->fn_expr)->args));
-	conversion->typmod = exprTypmod(lsecond(((FuncExpr *) call->fn_expr)->args));
+	conversion->typmod = exprTypmod(lsecond(arguments));
+	conversion->printing = conversion->reading = current_modes();
+	if (is_stored)
+	{
+		conversion->printing.zone = coordinator_modes().zone;
+		conversion->reading.array_nulls = true;
+		conversion->reading.xml_option = XMLOPTION_CONTENT;
+		conversion->carries_money = carries_money(lsecond(arguments));
+	}
+	else
+	{
+		conversion->reading = coordinator_modes();
+		conversion->carries_money = get_fn_expr_argtype(call, 0) == RECORDOID ||
+									carries_money(linitial(arguments));
+	}
 	return conversion;
 }
 
-Datum
-join_opt_as_declared(PG_FUNCTION_ARGS)
+static Datum
+convert(FunctionCallInfo fcinfo, bool is_stored)
 {
 	Conversion *conversion = fcinfo->flinfo->fn_extra;
 	InputModes own = current_modes();
 	volatile Datum result;
-	char *text;
 	int settings;
 
 	if (PG_ARGISNULL(0))
 		PG_RETURN_NULL();
 	if (conversion == NULL)
-		conversion = fcinfo->flinfo->fn_extra = prepare_conversion(fcinfo->flinfo);
+		conversion = fcinfo->flinfo->fn_extra =
+			prepare_conversion(fcinfo->flinfo, is_stored);
 	settings = conversion->carries_money ? text_modes_set(MODE_MONEY) : 0;
-	text = OutputFunctionCall(&conversion->output, PG_GETARG_DATUM(0));
-	if (conversion->carries_money)
-		AtEOXact_GUC(true, settings);
-	use_modes(conversion->modes);
 	PG_TRY();
 	{
+		char *text;
+
+		use_modes(conversion->printing);
+		text = OutputFunctionCall(&conversion->output, PG_GETARG_DATUM(0));
+		use_modes(conversion->reading);
 		result = InputFunctionCall(&conversion->input, text, conversion->input_parameter,
 								   conversion->typmod);
 	}
@@ -170,7 +192,21 @@ join_opt_as_declared(PG_FUNCTION_ARGS)
 		use_modes(own);
 	}
 	PG_END_TRY();
+	if (conversion->carries_money)
+		AtEOXact_GUC(true, settings);
 	return result;
+}
+
+Datum
+join_opt_as_declared(PG_FUNCTION_ARGS)
+{
+	return convert(fcinfo, false);
+}
+
+Datum
+join_opt_as_stored(PG_FUNCTION_ARGS)
+{
+	return convert(fcinfo, true);
 }
 
 static Node *

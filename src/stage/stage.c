@@ -13,8 +13,10 @@
 #include "base/compat.h"
 #include "base/text_modes.h"
 #include "exchange/slices.h"
+#include "stage/change.h"
 #include "stage/declared.h"
 #include "stage/held.h"
+#include "stage/pin.h"
 #include "stage/pull.h"
 #include "stage/report.h"
 #include "stage/sink.h"
@@ -107,6 +109,7 @@ stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 		disable_timeout(STATEMENT_TIMEOUT, true);
 	declared_set_modes(stage->input_modes);
 	plan->planTree = sink_make_plan(plan->planTree);
+	pin_push_snapshot();
 	query = CreateQueryDesc(plan, stage->sql, GetActiveSnapshot(), InvalidSnapshot,
 							None_Receiver, parameters, NULL, 0);
 	ExecutorStart(query, 0);
@@ -118,6 +121,7 @@ stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 	ExecutorFinish(query);
 	ExecutorEnd(query);
 	FreeQueryDesc(query);
+	PopActiveSnapshot();
 	AtEOXact_GUC(true, settings);
 }
 
@@ -138,7 +142,7 @@ stage_run(const StageRequest *stage, Reply *reply)
 	Spool *spool = held_create(stage->output.routing.nbuckets,
 							   Min(work_mem * INT64CONST(1024), ONE_FILE_BYTES));
 
-	stage_execute(stage, spool, &reply->stage);
+	(stage->is_change ? change_execute : stage_execute)(stage, spool, &reply->stage);
 	hold_large_filter(&reply->stage, stage->output.keys.nwriters);
 	if (segments_size(whole_spool(spool)) <= (int64) INLINE_BYTES)
 		reply->stage.blocks = read_whole(spool);

@@ -166,6 +166,10 @@ set_planner_options(const StageRequest *stage)
 	/* The planner adds so much cost to a disabled join method that JIT would set in. */
 	set_option("jit", false);
 
+	/* A change finds each of its rows by its ctid, however many they are. */
+	if (stage->is_change)
+		set_option("enable_seqscan", false);
+
 	/* A shard that is itself sharded is read the stock way. */
 	set_option("join_opt.enabled", false);
 
@@ -186,30 +190,39 @@ set_planner_options(const StageRequest *stage)
 		set_option("enable_parallel_hash", false);
 }
 
-static Query *
-analyze_stage(const StageRequest *stage, ParamListInfo parameters)
+Query *
+stage_parse(const StageRequest *stage, ParamListInfo parameters)
 {
 	int modes = text_modes_set(MODES_ALL);
 	List *statements = pg_parse_query(stage->sql);
 	Oid *types = palloc(parameters->numParams * sizeof(Oid));
-	List *queries;
+	Node *statement;
 	Query *query;
 
-	wire_require(list_length(statements) == 1 &&
-				 IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt));
+	wire_require(list_length(statements) == 1);
+	statement = linitial_node(RawStmt, statements)->stmt;
+	wire_require(stage->is_change
+					 ? IsA(statement, InsertStmt) || IsA(statement, UpdateStmt) ||
+						   IsA(statement, DeleteStmt)
+					 : IsA(statement, SelectStmt));
 	for (int i = 0; i < parameters->numParams; i++)
 		types[i] = parameters->params[i].ptype;
 	query = parse_analyze_fixedparams(linitial(statements), stage->sql, types,
 									  parameters->numParams, NULL);
 	AtEOXact_GUC(true, modes);
 
-	/* Rewriting brings in the worker's views and policies, which are not ours to change.
-	 */
-	queries = pg_rewrite_query(declared_protect_conversions(query));
-	wire_require(list_length(queries) == 1);
-	query = linitial_node(Query, queries);
-	wire_require(query->commandType == CMD_SELECT);
-	return query;
+	/* Rewriting will bring in views and policies, which are not ours to change. */
+	return declared_protect_conversions(query);
+}
+
+static Query *
+analyze_stage(const StageRequest *stage, ParamListInfo parameters)
+{
+	List *queries = pg_rewrite_query(stage_parse(stage, parameters));
+
+	wire_require(list_length(queries) == 1 &&
+				 linitial_node(Query, queries)->commandType == CMD_SELECT);
+	return linitial(queries);
 }
 
 static bool
@@ -247,10 +260,8 @@ stage_planner_stands_in(void)
 }
 
 PlannedStmt *
-stage_plan(const StageRequest *stage, ParamListInfo parameters)
+stage_plan_query(const StageRequest *stage, Query *query, ParamListInfo parameters)
 {
-	Query *query = (OidIsValid(stage->reader) ? analyze_own_stage
-											  : analyze_stage)(stage, parameters);
 	int settings = NewGUCNestLevel();
 
 	/*
@@ -281,4 +292,13 @@ stage_plan(const StageRequest *stage, ParamListInfo parameters)
 		batch_rewrite_plan(plan);
 	AtEOXact_GUC(true, settings);
 	return plan;
+}
+
+PlannedStmt *
+stage_plan(const StageRequest *stage, ParamListInfo parameters)
+{
+	Query *query = (OidIsValid(stage->reader) ? analyze_own_stage
+											  : analyze_stage)(stage, parameters);
+
+	return stage_plan_query(stage, query, parameters);
 }

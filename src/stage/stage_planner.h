@@ -1,17 +1,23 @@
 /*
  * stage_planner.h
- *	  Has PostgreSQL plan a stage's SELECT.
+ *	  Has PostgreSQL plan a stage's statement.
  */
 #ifndef JOIN_OPT_STAGE_PLANNER_H
 #define JOIN_OPT_STAGE_PLANNER_H
 
 #include "nodes/params.h"
+#include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
 
 #include "protocol/protocol.h"
 
 extern void stage_planner_init(void);
 extern PlannedStmt *stage_plan(const StageRequest *stage, ParamListInfo parameters);
+
+/* The same in two halves, for a caller that does the rewriting between them. */
+extern Query *stage_parse(const StageRequest *stage, ParamListInfo parameters);
+extern PlannedStmt *stage_plan_query(const StageRequest *stage, Query *query,
+									 ParamListInfo parameters);
 
 /* Returns the step that an alias with the given letter names, or -1. */
 extern int stage_alias_step(const char *alias, char letter);

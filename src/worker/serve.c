@@ -2,7 +2,7 @@
  * serve.c
  *	  The worker's end of the control channel: join_opt.answer() and join_opt.serve().
  *
- * Any role may call them, and gains nothing by that: a stage is a SELECT run with the
+ * Any role may call them, and gains nothing by that: a stage is a statement run with the
  * caller's rights, and the spools that it can name are its own.
  */
 #include "postgres.h"
@@ -15,6 +15,7 @@
 
 #include "remote/handshake.h"
 #include "remote/transfer.h"
+#include "stage/pin.h"
 #include "stage/stage.h"
 #include "worker/seats.h"
 #include "worker/setup.h"
@@ -107,6 +108,9 @@ answer(Request *request, Reply *reply)
 			break;
 		case REQUEST_WRITE:
 			write_extent(&request->extent, request->bytes);
+			break;
+		case REQUEST_UNPIN:
+			pin_release();
 			break;
 		case REQUEST_RELEASE:
 			break;

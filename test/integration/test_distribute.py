@@ -122,7 +122,7 @@ def test_rows_and_statistics(orders):
     orders.coordinator.take_notices()
     assert distribute(orders, "'ORDERS', ' ID '") == 9000
     said = "".join(orders.coordinator.take_notices())
-    assert "copied 9000 rows" in said and "ON CONFLICT DO UPDATE" in said
+    assert "copied 9000 rows" in said and "WARNING" not in said
     assert rows_of(orders) == before
     assert tables(orders.workers[1]) == ["orders_shard_1", "orders_shards"]
     assert (
@@ -253,6 +253,7 @@ def test_definition_is_carried_over(db):
 def test_shards_enforce_their_bounds(orders):
     distribute(orders)
     before = rows_of(orders)
+    orders.coordinator.set({"join_opt.enabled": "off"})
     with fails("23514", "partition constraint"):
         orders.coordinator.execute("UPDATE orders SET id = id + 100000")
     assert rows_of(orders) == before

@@ -112,7 +112,7 @@ def test_estimates_are_close(star, table, query):
 def test_workers_are_asked_only_when_it_helps(star):
     session = star.connect()
     explain(session, "SELECT * FROM fact", options="")
-    explain(session, "UPDATE fact SET k = 0 FROM dim WHERE k = dim.id", options="")
+    explain(session, "SELECT FROM fact, dim WHERE k = dim.id FOR UPDATE", options="")
     with session.settings({"join_opt.enabled": "off"}):
         explain(session, JOIN, options="")
     assert workers_connected(session) == []

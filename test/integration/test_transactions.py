@@ -359,13 +359,13 @@ def test_rows_that_an_insert_still_buffers(session):
 @pytest.mark.parametrize(
     "statement",
     [
-        "UPDATE a SET t = b.t FROM b WHERE a.k = b.k AND a.id < 5 RETURNING a.id",
-        "DELETE FROM a USING b WHERE a.k = b.k AND a.id < 5 RETURNING a.id",
+        f"UPDATE here h SET id = h.id FROM {JOIN} WHERE a.id = h.id RETURNING h.id",
+        f"DELETE FROM here h USING {JOIN} WHERE a.id = h.id RETURNING h.id",
         f"SELECT a.id FROM {JOIN} WHERE a.id < 5 FOR UPDATE",
     ],
     ids=["update", "delete", "lock"],
 )
 def test_statements_that_recheck_rows_run_the_stock_way(session, statement):
+    session.execute("BEGIN; CREATE TABLE here AS SELECT generate_series(1, 4) id")
     assert not is_distributed(session, statement)
-    session.execute("BEGIN")
     assert sorted(session.execute(statement)) == [(1,), (2,), (3,), (4,)]

@@ -1,6 +1,6 @@
 /*
  * stock_callbacks.c
- *	  Tells the commit, and the guard of inputs, what postgres_fdw is about to do.
+ *	  Tells the commit and the guards what postgres_fdw is about to do.
  *
  * No hook of the executor's sees the partitions to which INSERT and COPY route their
  * rows.  So we wrap postgres_fdw's handler function, through the function manager's hook,
@@ -22,6 +22,7 @@
 #include "catalog/workers.h"
 #include "commit/commit.h"
 #include "commit/participants.h"
+#include "executor/stock/copy_rows.h"
 #include "executor/stock/stock_callbacks.h"
 #include "executor/stock/stock_inputs.h"
 #include "remote/borrow.h"
@@ -142,6 +143,50 @@ begin_insert(ModifyTableState *write, ResultRelInfo *target)
 		return;
 	participant_will_write(participant);
 	commit_check_writers();
+
+	/* Only COPY has no plan. */
+	if (write->ps.plan == NULL && join_opt_settings.enabled)
+		copy_rows_begin(write, target, worker_of(target->ri_RelationDesc, InvalidOid));
+}
+
+/* PostgreSQL checks a new row against the policies only if it stores the row itself. */
+static void
+check_policies(WCOKind kind, EState *estate, ResultRelInfo *target, TupleTableSlot *row)
+{
+	if (target->ri_WithCheckOptions != NIL &&
+		catalog_is_worker(worker_of(target->ri_RelationDesc, InvalidOid).server))
+		ExecWithCheckOptions(kind, target, row, estate);
+}
+
+/* The row may also be one that an UPDATE has moved out of a local partition. */
+static TupleTableSlot *
+insert_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
+		   TupleTableSlot *source)
+{
+	check_policies(WCO_RLS_INSERT_CHECK, estate, target, row);
+	check_policies(WCO_RLS_UPDATE_CHECK, estate, target, row);
+	return stock.ExecForeignInsert(estate, target, row, source);
+}
+
+/* postgres_fdw would leave a row with a new key in a shard where no query finds it. */
+static TupleTableSlot *
+update_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
+		   TupleTableSlot *source)
+{
+	Relation shard = target->ri_RelationDesc;
+
+	check_policies(WCO_RLS_UPDATE_CHECK, estate, target, row);
+	if (join_opt_settings.enabled && shard->rd_rel->relispartition &&
+		!ExecPartitionCheck(target, row, estate, false) &&
+		catalog_is_worker(worker_of(shard, InvalidOid).server))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot move a row out of shard \"%s\"",
+				   RelationGetRelationName(shard)),
+			errdetail("This UPDATE runs through postgres_fdw, which cannot move rows."),
+			errhint(
+				"join_opt.advise() tells why. Or insert the new row and delete the old one."));
+	return stock.ExecForeignUpdate(estate, target, row, source);
 }
 
 /* Joining first lets the watcher see a TRUNCATE that waits for its locks. */
@@ -172,6 +217,8 @@ handler(PG_FUNCTION_ARGS)
 	routine->BeginForeignModify = begin_modify;
 	routine->BeginDirectModify = begin_direct_modify;
 	routine->BeginForeignInsert = begin_insert;
+	routine->ExecForeignInsert = insert_row;
+	routine->ExecForeignUpdate = update_row;
 	routine->ExecForeignTruncate = truncate_tables;
 	return PointerGetDatum(routine);
 }

@@ -47,15 +47,7 @@ pruned_tables(const PlannedStmt *statement)
 	return tables;
 }
 
-/* Reading such a parameter is what runs a subquery, which may fail in any way. */
-static bool
-reads_plan_value(Node *node, void *unused)
-{
-	return (node != NULL && IsA(node, Param) &&
-			((Param *) node)->paramkind == PARAM_EXEC) ||
-		   expression_tree_walker(node, reads_plan_value, NULL);
-}
-
+/* Reading a plan's value is what runs a subquery, which may fail in any way. */
 static bool
 may_fail(const Node *step)
 {
@@ -64,7 +56,7 @@ may_fail(const Node *step)
 	if (!IsA(step, PartitionPruneStepOp))
 		return false;
 	values = (Node *) ((const PartitionPruneStepOp *) step)->exprs;
-	return expr_may_fail(values) || reads_plan_value(values, NULL);
+	return expr_may_fail(values) || plan_reads_plan_value(values);
 }
 
 static List *

@@ -23,6 +23,8 @@
 #include "catalog/workers.h"
 #include "base/compat.h"
 #include "base/text_modes.h"
+#include "executor/stock/copy_rows.h"
+#include "executor/stock/stock_order.h"
 #include "executor/stock/stock_pruning.h"
 #include "executor/stock/stock_values.h"
 #include "base/settings.h"
@@ -135,8 +137,10 @@ on_executor_start(QueryDesc *query, int flags)
 	check_write(statement->planTree, statement->rtable);
 	foreach (cell, statement->subplans)
 		check_write(lfirst(cell), statement->rtable);
-	if (is_remote)
-		stock_values_protect_reads(query);
+	if (!is_remote)
+		return;
+	stock_values_protect_reads(query);
+	stock_order_reads_first(query);
 }
 
 static void
@@ -146,14 +150,20 @@ on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 		   QueryCompletion *completion)
 {
 	const CopyStmt *copy = (const CopyStmt *) statement->utilityStmt;
+	bool is_copy = IsA(copy, CopyStmt) && copy->is_from;
+	uint64 dropped;
 
-	if (IsA(copy, CopyStmt) && copy->is_from && join_opt_settings.enabled &&
-		has_own_money_format())
+	if (is_copy && join_opt_settings.enabled && has_own_money_format())
 		refuse_for_columns(RangeVarGetRelid(copy->relation, RowExclusiveLock, false),
 						   text_modes_type_has_money, "lc_monetary");
 	(next_utility_hook ? next_utility_hook : standard_ProcessUtility)(
 		statement, text, is_read_only, context, parameters, environment, receiver,
 		completion);
+
+	/* COPY has counted each row that we took. */
+	dropped = is_copy ? copy_rows_take_dropped() : 0;
+	if (completion != NULL)
+		completion->nprocessed -= Min(dropped, completion->nprocessed);
 }
 
 void

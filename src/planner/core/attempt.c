@@ -4,8 +4,18 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "parser/parsetree.h"
+
+#include "base/compat.h"
+#include "base/counters.h"
+#include "catalog/tables.h"
 #include "planner/core/attempt.h"
 #include "planner/core/candidate.h"
+
+/* No hidden column of the parser's has such a name. */
+#define WRITE_MARKER "join_opt write"
 
 /* Planning nests when the planner evaluates a function that runs a query. */
 static Attempt *current = NULL;
@@ -29,6 +39,54 @@ bool
 attempt_is_rewritten(void)
 {
 	return current != NULL && current->is_rewritten;
+}
+
+bool
+attempt_is_beyond_stock(void)
+{
+	return current != NULL && current->is_beyond_stock;
+}
+
+bool
+attempt_holds_reads(PlannerInfo *root, Relids relations)
+{
+	if (current == NULL || current->held_trees == NIL)
+		return false;
+	foreach_member (relation, relations)
+	{
+		const RangeTblEntry *entry = planner_rt_fetch(relation, root);
+
+		if (entry->rtekind == RTE_RELATION &&
+			list_member_oid(current->held_trees, catalog_tree_of(entry->relid)))
+			return true;
+	}
+	return false;
+}
+
+TargetEntry *
+attempt_write_marker(int position, int resno)
+{
+	return makeTargetEntry((Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
+											  Int32GetDatum(position), false, true),
+						   (AttrNumber) resno, WRITE_MARKER, true);
+}
+
+const struct Write *
+attempt_write(const PlannerInfo *root)
+{
+	ListCell *cell;
+
+	foreach (cell,
+			 current != NULL && current->writes != NIL ? root->parse->targetList : NIL)
+	{
+		const TargetEntry *column = lfirst(cell);
+
+		if (column->resjunk && column->resname != NULL &&
+			strcmp(column->resname, WRITE_MARKER) == 0)
+			return list_nth(current->writes,
+							DatumGetInt32(castNode(Const, column->expr)->constvalue));
+	}
+	return NULL;
 }
 
 struct HintOutcome *
@@ -75,8 +133,8 @@ attempt_note_placement_needed(const Candidate *join)
 			lappend(current->report.pinned_joins, unconstify(Candidate *, join));
 }
 
-void
-attempt_note_fallback(const char *relations, const Reason *reason)
+static void
+note_fallback(const char *relations, const Reason *reason, bool is_write)
 {
 	Fallback *fallback;
 	ListCell *cell;
@@ -93,6 +151,28 @@ attempt_note_fallback(const char *relations, const Reason *reason)
 			return;
 	}
 	fallback = palloc(sizeof(Fallback));
-	*fallback = (Fallback){relations, reason};
+	*fallback = (Fallback){relations, reason, is_write};
 	current->report.fallbacks = lappend(current->report.fallbacks, fallback);
+}
+
+void
+attempt_note_fallback(const char *relations, const Reason *reason)
+{
+	note_fallback(relations, reason, false);
+}
+
+void
+attempt_note_write_fallback(const char *table, const Reason *reason)
+{
+	note_fallback(table, reason, true);
+}
+
+void
+fallback_announce(const Fallback *fallback)
+{
+	counters_add_fallback(fallback->reason);
+	if (join_opt_settings.log_decisions)
+		ereport(NOTICE, errmsg("%s %s is not distributed: %s",
+							   fallback->is_write ? "write to" : "join of",
+							   fallback->relations, fallback->reason->detail));
 }

@@ -18,12 +18,16 @@
 /* The default of both join_collapse_limit and from_collapse_limit. */
 #define DEFAULT_COLLAPSE_LIMIT 8
 
-/* A join of remote tables that is left to the stock plan. */
+/* A join of remote tables that is left to the stock plan, or a write that is. */
 typedef struct Fallback
 {
 	const char *relations; /* their names */
 	const Reason *reason;
+	bool is_write;
 } Fallback;
+
+/* Counts it, and tells the user if join_opt.log_decisions is on. */
+extern void fallback_announce(const Fallback *fallback);
 
 /* What was decided about a statement's joins. */
 typedef struct PlanningReport
@@ -38,6 +42,9 @@ typedef struct Attempt
 	/* The caller sets these before it plans. */
 	bool is_rewritten;		   /* subqueries have been turned into joins */
 	struct HintOutcome *hints; /* NULL if the statement has no hints */
+	List *writes;			   /* those that its SELECTs stand for; see planner/write */
+	List *held_trees;		   /* see attempt_holds_reads() */
+	bool is_beyond_stock;	   /* another write asks more than postgres_fdw can do */
 
 	/* These are the results. */
 	PlannedStmt *plan;
@@ -52,7 +59,24 @@ extern Attempt *attempt_switch_to(Attempt *attempt);
 
 extern bool attempt_is_under_way(void);
 extern bool attempt_is_rewritten(void);
+extern bool attempt_is_beyond_stock(void);
+
+/*
+ * Does one part of the statement write to this relation's table through postgres_fdw,
+ * while another reads it?  Its scans must then be plain ones that can begin before the
+ * write.
+ */
+extern bool attempt_holds_reads(PlannerInfo *root, Relids relations);
+
 extern struct HintOutcome *attempt_hints(void);
+
+/*
+ * Makes the hidden column by which a query level stands for the write at this position.
+ */
+extern TargetEntry *attempt_write_marker(int position, int resno);
+
+/* Returns the write that the level stands for, or NULL. */
+extern const struct Write *attempt_write(const PlannerInfo *root);
 
 extern void attempt_note_remote(void);
 extern void attempt_note_join_search(PlannerInfo *root);
@@ -61,5 +85,6 @@ extern void attempt_note_placement_needed(const Candidate *join);
 
 /* The fallback is counted and logged only if this attempt's plan is the one kept. */
 extern void attempt_note_fallback(const char *relations, const Reason *reason);
+extern void attempt_note_write_fallback(const char *table, const Reason *reason);
 
 #endif

@@ -83,12 +83,10 @@ copy_partitioning(const Partitioning *original, int nslots)
 }
 
 static bool
-set_table_key(Partitioning *partitioning, RelOptInfo *rel, int key)
+set_table_key(Partitioning *partitioning, int key, Node *value, Oid collation)
 {
-	Oid type = getBaseType(exprType(linitial(rel->partexprs[key])));
-	Oid collation = rel->part_scheme->partcollation[key];
+	Oid type = getBaseType(exprType(value));
 
-	partitioning->families[key] = rel->part_scheme->partopfamily[key];
 	if (partitioning->kind != ROUTING_HASH)
 		partitioning->bound_types[key] = type;
 
@@ -111,9 +109,9 @@ set_table_key(Partitioning *partitioning, RelOptInfo *rel, int key)
 }
 
 Partitioning *
-partitioning_of_table(RelOptInfo *rel, const int *partition_owners)
+partitioning_of_bounds(PartitionBoundInfo bounds, List *keys, const Oid *families,
+					   const Oid *collations, const int *partition_owners)
 {
-	PartitionBoundInfo bounds = rel->boundinfo;
 	bool is_hash = bounds->strategy == PARTITION_STRATEGY_HASH;
 	bool is_list = bounds->strategy == PARTITION_STRATEGY_LIST;
 	Partitioning *result = is_hash
@@ -122,9 +120,10 @@ partitioning_of_table(RelOptInfo *rel, const int *partition_owners)
 												  bounds->ndatums + 2);
 
 	result->bounds = is_hash ? NULL : bounds;
-	result->nkeys = rel->part_scheme->partnatts;
+	result->nkeys = list_length(keys);
+	memcpy(result->families, families, result->nkeys * sizeof(Oid));
 	for (int key = 0; key < result->nkeys; key++)
-		if (!set_table_key(result, rel, key))
+		if (!set_table_key(result, key, list_nth(keys, key), collations[key]))
 			return NULL;
 
 	for (int slot = 0; slot < result->nslots; slot++)
@@ -138,6 +137,17 @@ partitioning_of_table(RelOptInfo *rel, const int *partition_owners)
 		result->owners[slot] = partition < 0 ? NO_WORKER : partition_owners[partition];
 	}
 	return result;
+}
+
+Partitioning *
+partitioning_of_table(RelOptInfo *rel, const int *partition_owners)
+{
+	List *keys = NIL;
+
+	for (int key = 0; key < rel->part_scheme->partnatts; key++)
+		keys = lappend(keys, linitial(rel->partexprs[key]));
+	return partitioning_of_bounds(rel->boundinfo, keys, rel->part_scheme->partopfamily,
+								  rel->part_scheme->partcollation, partition_owners);
 }
 
 static void

@@ -64,6 +64,11 @@ typedef struct JoinKey
  */
 extern Partitioning *partitioning_of_table(RelOptInfo *rel, const int *partition_owners);
 
+/* The same for a table that the query does not scan.  The keys are its key's values. */
+extern Partitioning *partitioning_of_bounds(PartitionBoundInfo bounds, List *keys,
+											const Oid *families, const Oid *collations,
+											const int *partition_owners);
+
 /* Returns those of the expressions that rows can be hashed by, in their form as keys. */
 extern List *partitioning_hashable_keys(List *exprs);
 

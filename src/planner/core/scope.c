@@ -4,7 +4,31 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "nodes/nodeFuncs.h"
+
+#include "planner/core/attempt.h"
 #include "planner/core/scope.h"
+
+static bool
+may_read_shards(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, may_read_shards, NULL,
+								 QTW_EXAMINE_RTES_BEFORE);
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->relkind == RELKIND_FOREIGN_TABLE ||
+			   ((RangeTblEntry *) node)->relkind == RELKIND_PARTITIONED_TABLE;
+	return expression_tree_walker(node, may_read_shards, NULL);
+}
+
+bool
+scope_may_read_shards(Node *tree)
+{
+	return may_read_shards(tree, NULL);
+}
 
 /* A query that only scans one table gains nothing from us, and keeps its stock plan. */
 bool
@@ -15,7 +39,8 @@ scope_may_distribute(PlannerInfo *root)
 	return bms_membership(root->all_baserels) == BMS_MULTIPLE ||
 		   root->parent_root != NULL || query->hasAggs || query->groupClause != NIL ||
 		   query->hasWindowFuncs || query->distinctClause != NIL ||
-		   (query->sortClause != NIL && query->limitCount != NULL);
+		   (query->sortClause != NIL && query->limitCount != NULL) ||
+		   attempt_write(root) != NULL;
 }
 
 /*

@@ -7,6 +7,9 @@
 
 #include "nodes/pathnodes.h"
 
+/* Does the parse tree name a table that could have shards? */
+extern bool scope_may_read_shards(Node *tree);
+
 /* Does this query level do anything that the workers could do better? */
 extern bool scope_may_distribute(PlannerInfo *root);
 

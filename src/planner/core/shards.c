@@ -11,6 +11,7 @@
 
 #include "base/compat.h"
 #include "catalog/workers.h"
+#include "planner/core/attempt.h"
 #include "planner/core/scope.h"
 #include "planner/core/shards.h"
 #include "remote/control.h"
@@ -79,6 +80,9 @@ shards_check_context(PlannerInfo *root, RelOptInfo *rel)
 	if (scope_rechecks_rows(root))
 		return reason_make(REASON_STATEMENT,
 						   "the statement updates, deletes or locks rows");
+	if (attempt_holds_reads(root, rel->relids))
+		return reason_make(REASON_STATEMENT,
+						   "the statement also writes to it the stock way");
 	if (rel->lateral_relids != NULL)
 		return reason_make(REASON_STATEMENT, "it has a lateral reference");
 	if (rte->tablesample != NULL)

@@ -139,19 +139,22 @@ check_extensions(const Worker *worker, List *extensions)
 }
 
 static const Reason *
+blame_plain(const Worker *worker, const char *purpose)
+{
+	Reason *reason = blame(worker, REASON_PLAIN_WORKER,
+						   psprintf("%s, which %s needs; install it there",
+									handshake_facts(worker)->problem, purpose));
+
+	reason->object = worker_name(worker);
+	return reason;
+}
+
+static const Reason *
 lack_library(Bitmapset *workers, const char *purpose)
 {
 	int number = workers_find_plain(workers);
-	const Worker *worker = number < 0 ? NULL : list_nth(known_workers, number);
-	Reason *reason;
 
-	if (worker == NULL)
-		return NULL;
-	reason = blame(worker, REASON_PLAIN_WORKER,
-				   psprintf("%s, which %s needs; install it there",
-							handshake_facts(worker)->problem, purpose));
-	reason->object = worker_name(worker);
-	return reason;
+	return number < 0 ? NULL : blame_plain(list_nth(known_workers, number), purpose);
 }
 
 static bool
@@ -206,6 +209,29 @@ check_version(const Worker *worker, const Needs *needs)
 						  getObjectDescription(&needs->newest, false)));
 }
 
+static const Reason *
+check_likeness(const Worker *worker, const Needs *needs)
+{
+	const WorkerFacts *facts = handshake_facts(worker);
+	const Reason *problem = NULL;
+
+	if (needs->same_encoding && !facts->same_encoding)
+		return blame(worker, REASON_UNFIT_WORKER, "has another encoding");
+	if (needs->same_collation && !facts->same_collation)
+		return blame(worker, REASON_UNFIT_WORKER, "has another default collation");
+	if (needs->extensions != NIL)
+		problem = check_extensions(worker, needs->extensions);
+	return problem != NULL ? problem : check_version(worker, needs);
+}
+
+const Reason *
+workers_check_writer(const Worker *worker, const Needs *needs)
+{
+	if (handshake_facts(worker)->problem != NULL)
+		return blame_plain(worker, "a write in bulk");
+	return check_likeness(worker, needs);
+}
+
 /* The caller must have called workers_meet() for these workers. */
 static const Reason *
 check_needs(Bitmapset *workers, const Needs *needs)
@@ -215,21 +241,10 @@ check_needs(Bitmapset *workers, const Needs *needs)
 	if (needs_is_empty(needs))
 		return NULL;
 	if (needs->library)
-		problem = lack_library(workers, "a subquery as a join");
+		problem = lack_library(workers, "a subquery as a join or a write");
 	foreach_member (number, workers)
-	{
-		const Worker *worker = list_nth(known_workers, number);
-		const WorkerFacts *facts = handshake_facts(worker);
-
-		if (needs->same_encoding && !facts->same_encoding)
-			return blame(worker, REASON_UNFIT_WORKER, "has another encoding");
-		if (needs->same_collation && !facts->same_collation)
-			return blame(worker, REASON_UNFIT_WORKER, "has another default collation");
-		if (needs->extensions != NIL && problem == NULL)
-			problem = check_extensions(worker, needs->extensions);
 		if (problem == NULL)
-			problem = check_version(worker, needs);
-	}
+			problem = check_likeness(list_nth(known_workers, number), needs);
 	return problem;
 }
 

@@ -31,6 +31,9 @@ extern const Reason *workers_check(const Candidate *candidate);
 /* Meets the workers first, unless the needs are empty. */
 extern const Reason *workers_check_needs(Bitmapset *workers, const Needs *needs);
 
+/* Checks a worker that is to apply changes.  It must have been met. */
+extern const Reason *workers_check_writer(const Worker *worker, const Needs *needs);
+
 /*
  * Like workers_check(), but first asks the workers whether anything has changed.  That
  * may take a round trip, so it is done only for a candidate that is about to become a

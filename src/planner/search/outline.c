@@ -34,7 +34,7 @@ collect(Outline *outline, const Candidate *candidate)
 		outline->joins = lappend(outline->joins, unconstify(Candidate *, candidate));
 
 	/* A local input that reads shards brings rows here only to send them out again. */
-	if (candidate->kind == CANDIDATE_LOCAL)
+	if (candidate->kind == CANDIDATE_LOCAL && !IS_UPPER_REL(candidate->path->parent))
 	{
 		RelCandidates *entry = candidates_peek(candidate->path->parent);
 
@@ -134,9 +134,9 @@ write_fallbacks(Outline *outline)
 		const Fallback *fallback = lfirst(cell);
 		StringInfo json = &outline->json;
 
-		appendStringInfo(json, "%s{\"kind\":\"%s\"",
+		appendStringInfo(json, "%s{\"kind\":\"%s\",\"is_write\":%d",
 						 foreach_current_index(cell) > 0 ? "," : "",
-						 reason_kind_name(fallback->reason->kind));
+						 reason_kind_name(fallback->reason->kind), fallback->is_write);
 		write_text(json, "name", fallback->relations);
 		write_text(json, "detail", fallback->reason->detail);
 		if (fallback->reason->object != NULL)

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "foreign/foreign.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
@@ -216,6 +217,17 @@ take_stock_filters(Candidate *scan, List *clauses)
 	return others;
 }
 
+/* A write finds its rows again by these two.  Other system columns stay with stock. */
+static bool
+is_in_shard_scan(const Candidate *scan, const Var *column)
+{
+	return column->varattno >= 0 ||
+		   ((column->varattno == SelfItemPointerAttributeNumber ||
+			 column->varattno == TableOidAttributeNumber) &&
+			planner_rt_fetch(scan->relation, scan->root)->rellockmode ==
+				RowExclusiveLock);
+}
+
 /*
  * Puts a candidate above the scan, for the filters and columns that the scan leaves
  * undone.
@@ -229,7 +241,7 @@ add_selection(Candidate **candidate, RelOptInfo *rel, List *filters)
 	ListCell *cell;
 
 	foreach (cell, inputs)
-		if (lfirst_node(Var, cell)->varattno >= 0)
+		if (is_in_shard_scan(scan, lfirst(cell)))
 			columns_add(&scan->columns, lfirst(cell));
 
 	*candidate = candidate_make(CANDIDATE_SELECT, list_make1(scan));

@@ -264,7 +264,7 @@ demand_key_ranges(Builder *builder)
 		NarrowedColumn *range;
 
 		if (!join_opt_settings.runtime_filters || !filter->has_crossed ||
-			!IsA(key, Var) ||
+			!IsA(key, Var) || ((Var *) key)->varattno < 0 ||
 			!key_range_supports(exprType((Node *) source_key), exprType(key)))
 			continue;
 		if (filter->source->as.exchange.range_parameter == 0)

@@ -57,10 +57,12 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 	plan = steps_build(scan, gathering->candidate,
 					   gathering->combines ? gathering->candidate->columns
 										   : gathering->columns,
-					   gathering->is_shared);
+					   gathering->is_shared)
+			   .plan;
 	scan->custom_private = lappend(scan->custom_private, stage_plan_pack(plan));
 	scan->custom_private = lappend(
 		scan->custom_private, gathering->combines ? combine_make_plan(gathering) : NULL);
+	scan->custom_private = lappend(scan->custom_private, NULL);
 
 	/* Who the workers are, and what they can do, depends on the user mappings. */
 	root->glob->dependsOnRole = true;

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/pathnode.h"
@@ -31,6 +32,7 @@
 typedef struct ShardQuery
 {
 	char *alias;
+	Oid shard; /* but for this, the one whose SELECT is being written */
 	TupleDesc table;
 	List *columns;
 	List *filters;	 /* translated; their Vars number the list below */
@@ -79,6 +81,10 @@ column_sql(const ShardQuery *query, int number, char **names)
 {
 	StringInfoData row;
 
+	if (number == SelfItemPointerAttributeNumber)
+		return psprintf("%s.ctid", query->alias);
+	if (number == TableOidAttributeNumber)
+		return psprintf("%u::oid", query->shard);
 	if (number != InvalidAttrNumber)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(query->table, number - 1);
@@ -199,6 +205,17 @@ add_stand_in(ShardSelect *select, ShardQuery query, Oid shard, char **remote)
 				 query.alias);
 }
 
+static bool
+names_its_shard(const ShardQuery *query)
+{
+	ListCell *cell;
+
+	foreach (cell, query->columns)
+		if (lfirst_node(Var, cell)->varattno == TableOidAttributeNumber)
+			return true;
+	return false;
+}
+
 static void
 add_shards(Builder *builder, Step *step, ShardQuery *query, List *shards)
 {
@@ -215,8 +232,9 @@ add_shards(Builder *builder, Step *step, ShardQuery *query, List *shards)
 		bool is_plain = workers_get(shard->worker).is_plain;
 
 		if (previous == NULL || !same_names(query, names, previous) ||
-			is_plain != query->is_plain)
+			is_plain != query->is_plain || names_its_shard(query))
 		{
+			query->shard = shard->table;
 			query->is_plain = is_plain;
 			outputs = select_list(query, names);
 			filter = filter_column(query, names);
@@ -254,8 +272,8 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 	RangeTblEntry *rte = planner_rt_fetch(candidate->relation, candidate->root);
 	Relation table = table_open(rte->relid, NoLock);
 	Step *step = builder_new_step(builder, STEP_SHARDS, candidate);
-	ShardQuery query = {psprintf("%c%d", ALIAS_SHARD, step->id), RelationGetDescr(table),
-						columns};
+	ShardQuery query = {psprintf("%c%d", ALIAS_SHARD, step->id), InvalidOid,
+						RelationGetDescr(table), columns};
 	Translator translator = {
 		.resolve = resolve_filter_column, .inputs = &query, .as_stock = true};
 	bool is_filtered;

@@ -322,7 +322,7 @@ builder_input(Builder *builder, const Candidate *candidate, const Candidate *inp
 	return step;
 }
 
-StagePlan *
+Builder
 steps_build(CustomScan *scan, Candidate *candidate, List *columns, bool is_shared)
 {
 	Builder builder = {
@@ -336,7 +336,8 @@ steps_build(CustomScan *scan, Candidate *candidate, List *columns, bool is_share
 	root->workers = NIL;
 	builder.plan->root = *root;
 	builder.plan->is_shared = is_shared;
+	builder.plan->nreaders = list_length(builder.plan->workers);
 	AtEOXact_GUC(true, modes);
 	stage_plan_check(builder.plan);
-	return builder.plan;
+	return builder;
 }

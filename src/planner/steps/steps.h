@@ -8,13 +8,14 @@
 #include "nodes/plannodes.h"
 
 #include "planner/core/candidate.h"
-#include "protocol/stage_plan.h"
+#include "planner/steps/builder.h"
 
 /*
  * The scan's custom_plans are those of steps_local_paths().  This gives it its
- * custom_exprs, and the first members of its custom_private.
+ * custom_exprs, and the first members of its custom_private.  The result has the plan,
+ * and can still add parameters to it.
  */
-extern StagePlan *steps_build(CustomScan *scan, Candidate *candidate, List *columns,
-							  bool is_shared);
+extern Builder steps_build(CustomScan *scan, Candidate *candidate, List *columns,
+						   bool is_shared);
 
 #endif

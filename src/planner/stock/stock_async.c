@@ -48,16 +48,16 @@ runs_subquery(Node *node, void *parameters)
 /*
  * An asynchronous scan may evaluate its expressions while its Append is choosing the
  * sockets to wait for.  postgres_fdw loses track of them if a subquery uses its
- * connections just then.
+ * connections just then.  And a scan that is held must yield its first row on request.
  */
 void
-stock_restrict_async(PlannedStmt *statement)
+stock_restrict_async(PlannedStmt *statement, bool holds_reads)
 {
 	List *nodes = plan_nodes(statement->subplans);
 	List *parameters;
 	ListCell *cell;
 
-	if (!uses_connections(nodes))
+	if (!holds_reads && !uses_connections(nodes))
 		return;
 	nodes = list_concat(nodes, plan_nodes(list_make1(statement->planTree)));
 	parameters = init_plan_parameters(nodes);
@@ -67,9 +67,10 @@ stock_restrict_async(PlannedStmt *statement)
 		Plan *plan = lfirst(cell);
 
 		if (IsA(plan, ForeignScan) &&
-			runs_subquery((Node *) list_make3(plan->targetlist, plan->qual,
-											  ((ForeignScan *) plan)->fdw_exprs),
-						  parameters))
+			(holds_reads ||
+			 runs_subquery((Node *) list_make3(plan->targetlist, plan->qual,
+											   ((ForeignScan *) plan)->fdw_exprs),
+						   parameters)))
 			plan->async_capable = false;
 	}
 }

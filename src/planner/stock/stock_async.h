@@ -7,6 +7,6 @@
 
 #include "nodes/plannodes.h"
 
-extern void stock_restrict_async(PlannedStmt *statement);
+extern void stock_restrict_async(PlannedStmt *statement, bool holds_reads);
 
 #endif

@@ -17,11 +17,13 @@
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
+#include "base/plan_tree.h"
 #include "base/text_modes.h"
 #include "deparse/call.h"
 #include "deparse/failure.h"
 #include "deparse/sql_text.h"
 #include "deparse/translate.h"
+#include "planner/core/attempt.h"
 #include "planner/core/shards.h"
 #include "planner/core/workers.h"
 #include "planner/estimates/text_columns.h"
@@ -254,6 +256,9 @@ stock_filters_to_keep(PlannerInfo *root, RelOptInfo *shard, List *filters)
 		Node *clause = (Node *) filter->clause;
 
 		if (!stock_may_compute(root, shard, clause) ||
+			(attempt_holds_reads(root, shard->relids) &&
+			 (plan_reads_plan_value(clause) ||
+			  !bms_is_subset(filter->clause_relids, shard->relids))) ||
 			(list_length(filters) > 1 && expr_may_fail(clause) &&
 			 follows_its_guard(root, shard, filter, filters)))
 			kept = lappend(kept, filter);

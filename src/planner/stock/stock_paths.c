@@ -161,7 +161,7 @@ on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo 
 	ListCell *cell;
 
 	/* postgres_fdw considers a join once, whichever pair of inputs comes first. */
-	if (rel->fdw_private != NULL)
+	if (rel->fdw_private != NULL || attempt_holds_reads(root, rel->relids))
 		return;
 	if (type == JOIN_RIGHT ? pads_constrained_column(JOIN_LEFT, inner, outer)
 						   : pads_constrained_column(type, outer, inner))
@@ -189,6 +189,8 @@ may_push_down(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 {
 	RelOptInfo *shard = guard_of(output)->shard;
 
+	if (attempt_holds_reads(root, shard->relids))
+		return false;
 	switch (kind)
 	{
 		case UPPERREL_GROUP_AGG:
@@ -223,6 +225,12 @@ on_direct_modify(PlannerInfo *root, ModifyTable *plan, Index relation, int subpl
 	List *assignments = NIL;
 	ListCell *cell;
 
+	if (attempt_holds_reads(root, rel->relids))
+		return false;
+
+	/* A new key must be checked against the shard's bounds; see stock_callbacks.c. */
+	if (plan->operation == CMD_UPDATE && attempt_is_beyond_stock())
+		return false;
 	if (plan->operation == CMD_UPDATE)
 		get_translated_update_targetlist(root, relation, &assignments, NULL);
 	foreach (cell, assignments)

@@ -1,0 +1,2 @@
+DROP FUNCTION _former_stat_joins;
+

@@ -1,0 +1,85 @@
+/*
+ * pin.c
+ *	  Hides a statement's changes on a worker from the same statement's reads.
+ *
+ * All parts of a statement see the same rows, even if one of them is a CTE that writes.
+ * But on a worker each part is a command of its own, which would see the earlier ones.
+ * So the first change notes the command that it is, and the stages and postgres_fdw's
+ * cursors that follow read as of that command.  Triggers and constraints are not pinned.
+ *
+ * The note is a local setting, so that an error takes it back with the change.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "tcop/utility.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+
+#include "stage/pin.h"
+
+#define PIN_SETTING "join_opt.pinned_command"
+#define UNPINNED (-1)
+
+static int pinned_command = UNPINNED;
+static ProcessUtility_hook_type next_utility_hook;
+
+static void
+set_pin(int command)
+{
+	(void) set_config_option(PIN_SETTING, psprintf("%d", command), PGC_USERSET,
+							 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+}
+
+void
+pin_reads(void)
+{
+	if (pinned_command == UNPINNED)
+		set_pin((int) GetCurrentCommandId(false));
+}
+
+void
+pin_release(void)
+{
+	set_pin(UNPINNED);
+}
+
+void
+pin_push_snapshot(void)
+{
+	Snapshot snapshot;
+
+	PushCopiedSnapshot(GetActiveSnapshot());
+	snapshot = GetActiveSnapshot();
+	if (pinned_command != UNPINNED)
+		snapshot->curcid = Min(snapshot->curcid, (CommandId) pinned_command);
+}
+
+static void
+on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
+		   ProcessUtilityContext context, ParamListInfo parameters,
+		   QueryEnvironment *environment, DestReceiver *receiver,
+		   QueryCompletion *completion)
+{
+	bool is_pinned = pinned_command != UNPINNED && context == PROCESS_UTILITY_TOPLEVEL &&
+					 IsA(statement->utilityStmt, DeclareCursorStmt);
+
+	if (is_pinned)
+		pin_push_snapshot();
+	(next_utility_hook ? next_utility_hook : standard_ProcessUtility)(
+		statement, text, is_read_only, context, parameters, environment, receiver,
+		completion);
+	if (is_pinned)
+		PopActiveSnapshot();
+}
+
+void
+pin_init(void)
+{
+	DefineCustomIntVariable(PIN_SETTING, "Internal.", NULL, &pinned_command, UNPINNED,
+							UNPINNED, PG_INT32_MAX, PGC_USERSET,
+							GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE,
+							NULL, NULL, NULL);
+	next_utility_hook = ProcessUtility_hook;
+	ProcessUtility_hook = on_utility;
+}

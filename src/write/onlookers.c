@@ -1,0 +1,55 @@
+/*
+ * onlookers.c
+ *	  Finds the functions that could notice that rows are written late, and in bulk.
+ *
+ * Only a volatile function sees what its caller's statement has written, as one that
+ * returns max(id) + 1 expects to.  Those in C, such as the makers of UUIDs, run no
+ *queries.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/syscache.h"
+
+#include "base/compat.h"
+#include "deparse/shippable.h"
+#include "write/onlookers.h"
+
+static bool
+may_look(Oid function, void *unused)
+{
+	HeapTuple row;
+	Form_pg_proc facts;
+	bool result;
+
+	if (is_built_in(function))
+		return false;
+	row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	if (!HeapTupleIsValid(row))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	facts = (Form_pg_proc) GETSTRUCT(row);
+	result = facts->provolatile == PROVOLATILE_VOLATILE &&
+			 facts->prolang != ClanguageId && facts->prolang != INTERNALlanguageId;
+	ReleaseSysCache(row);
+	return result;
+}
+
+static bool
+calls_onlooker(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, calls_onlooker, NULL, 0);
+	return check_functions_in_node(node, may_look, NULL) ||
+		   expression_tree_walker(node, calls_onlooker, NULL);
+}
+
+bool
+function_may_look(Node *tree)
+{
+	return calls_onlooker(tree, NULL);
+}
