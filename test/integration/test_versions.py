@@ -40,7 +40,7 @@ def version_of(pg_config):
     return run_quietly([pg_config, "--version"]).split()[1][:2]
 
 
-@pytest.fixture(scope="module", params=OTHERS, ids=version_of)
+@pytest.fixture(scope="module", params=OTHERS, ids=list(map(version_of, OTHERS)))
 def mixed(request, cluster):
     """A database with one worker, which has the extension if its version can."""
     is_plain = int(version_of(request.param)) < OLDEST_WITH_EXTENSION
