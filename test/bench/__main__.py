@@ -8,12 +8,17 @@ from harness import private_installation, scratch_directory
 
 from . import report, systems
 from .measure import RUNS
-from .run import STAR_NAMES, STUDIES, TPCH_FILTERS, TPCH_LAYOUTS, Run
+from .run import STAR_NAMES, STUDIES, TPCH_FILTERS, TPCH_LAYOUTS, WRITE_NAMES, Run
 from .systems import JOIN_OPT
 from .tpch import QUERIES, NoGenerator
 from .verdict import print_targets
 
-GROUPS = {"star": STAR_NAMES, "tpch": QUERIES, "studies": STUDIES}
+GROUPS = {
+    "star": STAR_NAMES,
+    "tpch": QUERIES,
+    "writes": WRITE_NAMES,
+    "studies": STUDIES,
+}
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -22,7 +27,8 @@ def _parse_arguments() -> argparse.Namespace:
     add(
         "workloads",
         nargs="*",
-        help=f"{', '.join([*GROUPS, *STAR_NAMES, *STUDIES])}, q1 to q22 (default: all)",
+        help=", ".join([*GROUPS, *STAR_NAMES, *WRITE_NAMES, *STUDIES])
+        + ", q1 to q22 (default: all)",
     )
     add("--scale", type=float, default=1, help="1 is 10M orders, and TPC-H scale 1")
     add(
@@ -33,7 +39,12 @@ def _parse_arguments() -> argparse.Namespace:
     add("--runs", type=int, default=RUNS, help="timed runs after the first")
     add("--citus", metavar="PG_CONFIG", help="of an installation that has Citus")
     add("--data", type=Path, metavar="DIR", help="keep the loaded data for next time")
-    add("--time-limit", type=float, default=30, help="seconds for a TPC-H query")
+    add(
+        "--time-limit",
+        type=float,
+        default=30,
+        help="seconds for a TPC-H query or a write",
+    )
     add("--duckdb-python", type=Path, help="an interpreter with DuckDB 1.1.3")
     add("--conf", action="append", default=[], help="a line for every postgresql.conf")
     arguments = parser.parse_args()
@@ -41,7 +52,12 @@ def _parse_arguments() -> argparse.Namespace:
     citus = [systems.CITUS, systems.CITUS_TUNED]
     default = [systems.ONE_NODE, systems.STOCK, JOIN_OPT]
     chosen = arguments.systems or default + (citus if arguments.citus else [])
-    everything = ["star", "tpch", *(["studies"] if JOIN_OPT in chosen else [])]
+    everything = [
+        "star",
+        "tpch",
+        "writes",
+        *(["studies"] if JOIN_OPT in chosen else []),
+    ]
     named = arguments.workloads or everything
     workloads = {w for name in named for w in GROUPS.get(name, [name])}
     if TPCH_FILTERS in workloads and workloads.isdisjoint(QUERIES):
@@ -80,6 +96,7 @@ def main() -> int:
             if arguments.workloads <= {*QUERIES, TPCH_FILTERS, TPCH_LAYOUTS}:
                 sys.exit(f"Cannot run TPC-H: {reason}")
             print(f"Leaving out TPC-H: {reason}")
+        run.writes()
         run.own_clusters()
 
     for name, results in run.by_suite.items():

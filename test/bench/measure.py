@@ -22,10 +22,10 @@ from .systems import CITUS, CITUS_TUNED, JOIN_OPT, STOCK, System
 
 RUNS = 3
 _PLANNINGS = 3
-_ONE_RUN_ABOVE_SECONDS = 5
+ONE_RUN_ABOVE_SECONDS = 5
 
 # How Citus says that it has no plan for a query.
-_REFUSALS = (errorcodes.FEATURE_NOT_SUPPORTED, errorcodes.INTERNAL_ERROR)
+CITUS_REFUSALS = (errorcodes.FEATURE_NOT_SUPPORTED, errorcodes.INTERNAL_ERROR)
 
 # Published averages are doubles.  A cent in the largest sum is still noticed.
 _TOLERANCE = Decimal("1e-14")
@@ -87,7 +87,7 @@ def _time(
     usage, best = min(trials, key=lambda trial: trial[0].seconds)
     best(session)
 
-    if usage.seconds <= _ONE_RUN_ABOVE_SECONDS:
+    if usage.seconds <= ONE_RUN_ABOVE_SECONDS:
         count = workload.repetitions
         usage = median_run(
             [meter(system.database, execute, count) for _ in range(runs)]
@@ -125,7 +125,7 @@ def measure(
         except QueryCanceled:
             result.unfinished = f"over {time_limit:g} s"
         except psycopg2.Error as error:
-            if system.name in (CITUS, CITUS_TUNED) and error.pgcode in _REFUSALS:
+            if system.name in (CITUS, CITUS_TUNED) and error.pgcode in CITUS_REFUSALS:
                 result.unfinished = f"refused: {error.diag.message_primary}"
             else:
                 result.unfinished = "failed"

@@ -6,6 +6,7 @@ from harness.explain import Plan
 from .suite import Movement
 
 _JOIN_NODES = ("Hash Join", "Merge Join", "Nested Loop")
+_WRITING_STEPS = ("Insert", "Update", "Delete", "Merge")
 
 
 def movement(plan: Plan) -> Movement:
@@ -15,6 +16,10 @@ def movement(plan: Plan) -> Movement:
 
 def is_distributed(plan: Plan) -> bool:
     return bool(find_all(plan, "Distributed Plan"))
+
+
+def writes_on_workers(plan: Plan) -> bool:
+    return any(step in _WRITING_STEPS for step in find_all(plan, "Step"))
 
 
 def coordinator_joins(plan: Plan) -> int:

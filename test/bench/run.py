@@ -32,9 +32,14 @@ from .systems import JOIN_OPT, System, Testbed
 from .targets import star_verdicts
 from .tpch import QUERIES, tpch_suite
 from .verdict import Verdict
+from .write_suite import all_writes, write_suite
+from .write_targets import memory_verdicts, write_verdicts
+from .writes import race_write
 
 MEMORY = "memory"
 STAR_NAMES = [*(workload.name for workload in star_suite(1).workloads), MEMORY]
+WRITE_MEMORY = "write-memory"
+WRITE_NAMES = [*(write.name for write in all_writes(1)), WRITE_MEMORY]
 
 # A study compares join_opt with itself.
 TPCH_FILTERS, TPCH_LAYOUTS = "tpch-filters", "tpch-layouts"
@@ -142,6 +147,29 @@ class Run:
         if self._wants(TPCH_LAYOUTS):
             natural = self._tpch_suite(tpch_layouts.SCALE)
             self.verdicts += tpch_layouts.verdicts(natural, self._testbed)
+
+    def writes(self) -> None:
+        if not self._wants(*WRITE_NAMES):
+            return
+        scale, limit = self.arguments.scale, self.arguments.time_limit
+        chosen = [write for write in all_writes(scale) if self._wants(write.name)]
+        # Citus has the only dimension as a reference table, tuned or not.
+        names = dict.fromkeys(
+            systems.CITUS if name == systems.CITUS_TUNED else name
+            for name in self.arguments.systems
+            if chosen or name == JOIN_OPT
+        )
+        with self._testbed(write_suite(scale)) as bed:
+            running = {name: bed.system(name) for name in names}
+            for write in chosen:
+                results = race_write(
+                    write, list(running.values()), limit, self.arguments.runs
+                )
+                self.by_suite.setdefault(bed.suite.name, {})[write.name] = {**results}
+                self.verdicts += write_verdicts(write, results)
+            if self._wants(WRITE_MEMORY) and JOIN_OPT in running:
+                print("Sampling the writes' memory")
+                self.verdicts += memory_verdicts(running[JOIN_OPT], scale, limit)
 
     def own_clusters(self) -> None:
         scale, conf = self.arguments.scale, self.arguments.conf

@@ -13,7 +13,7 @@ SHARDS = 4
 
 @dataclass(frozen=True)
 class Table:
-    """Hash-sharded on its first column, unless it is local or has a layout."""
+    """Hash-sharded on its first column, unless it is local or has a key or a layout."""
 
     name: str
     columns: str
@@ -24,10 +24,11 @@ class Table:
     primary_key: str | None = None
     index: str | None = None
     layout: Layout | None = None
+    key: str | None = None
 
     @property
     def shard_key(self) -> str:
-        return self.columns.split()[0]
+        return self.key or self.columns.split()[0]
 
     def index_statements(self, relation: str) -> list[str]:
         statements = []
@@ -68,3 +69,4 @@ class Suite:
     tables: Sequence[Table]
     workloads: Sequence[Workload]
     time_limit: float = 0  # seconds for a query; 0 is none
+    managed: bool = False  # its shards come from distribute_table()

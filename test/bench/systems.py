@@ -1,5 +1,6 @@
 """The systems that are compared: their servers, their loading and their sessions."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -40,9 +41,11 @@ _CONF = (
 _WORKER_CONF = ("max_parallel_workers_per_gather = 0",)
 
 # postgres_fdw as its users tune it; its defaults would flatter join_opt.
-FDW_OPTIONS = {"fetch_size": "10000", "async_capable": "true"}
+FDW_OPTIONS = {"fetch_size": "10000", "async_capable": "true", "batch_size": "1000"}
 
 NO_FILTERS = {"join_opt.runtime_filters": "off", "join_opt.dynamic_pruning": "off"}
+
+_LOADED = "loaded"  # the comment on a database that has all its tables
 
 Settings = Mapping[str, str]
 
@@ -106,6 +109,25 @@ def _load_sharded(database: Database, table: Table) -> None:
             database.workers[shard % WORKERS].execute(statement)
 
 
+def _load_managed(database: Database, table: Table) -> None:
+    _load_local(database, table)
+    if not table.local:
+        database.coordinator.execute(
+            "SELECT join_opt.distribute_table(%s, %s, %s)",
+            [table.name, table.shard_key, SHARDS],
+        )
+
+
+def _install_join_opt(database: Database) -> None:
+    database.everywhere("CREATE EXTENSION join_opt")
+    database.connect_workers()
+
+
+def _sql_digest(installation: Installation) -> str:
+    scripts = sorted(installation.sharedir.glob("extension/join_opt*"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in scripts)).hexdigest()
+
+
 def _load_citus(database: Database, table: Table, tuned: bool) -> None:
     _load_local(database, table)
     citus.distribute(database, table, tuned)
@@ -139,14 +161,26 @@ class Testbed:
             database = self._loaded(self._citus_cluster, name, load, citus.add_nodes)
             return System(name, database, citus.SETTINGS, citus.TUNINGS)
 
+        options = FDW_OPTIONS | {"use_remote_estimate": str(name == REMOTE_ESTIMATE)}
+        settings = {"join_opt.enabled": "on" if name == JOIN_OPT else "off"}
+        if self.suite.managed:
+            return System(name, self._managed, settings, fdw_options=options)
         if name == JOIN_OPT:
             # Kept data may hold the SQL objects of an older build.
             self._shards.everywhere("DROP EXTENSION IF EXISTS join_opt CASCADE")
-            self._shards.everywhere("CREATE EXTENSION join_opt")
-            self._shards.connect_workers()
-        settings = {"join_opt.enabled": "on" if name == JOIN_OPT else "off"}
-        estimate = {"use_remote_estimate": str(name == REMOTE_ESTIMATE)}
-        return System(name, self._shards, settings, fdw_options=FDW_OPTIONS | estimate)
+            _install_join_opt(self._shards)
+        return System(name, self._shards, settings, fdw_options=options)
+
+    @cached_property
+    def _managed(self) -> Database:
+        # The extension cannot be replaced under its tables, so other SQL reloads them.
+        mark = f"{_LOADED} with {_sql_digest(self.installation)}"
+        cluster = self._start("shards", self.installation, WORKERS)
+        database = self._loaded(
+            cluster, "managed", _load_managed, _install_join_opt, mark
+        )
+        database.connect_workers()  # their ports may have changed
+        return database
 
     @cached_property
     def _shards(self) -> Database:
@@ -182,9 +216,10 @@ class Testbed:
         layout: str,
         load: Callable[[Database, Table], None],
         prepare: Callable[[Database], None] | None = None,
+        mark: str = _LOADED,
     ) -> Database:
         name = f"{self.suite.name} {self.suite.scale:g} {layout}"
-        if _is_loaded(cluster, name):
+        if _is_marked(cluster, name, mark):
             database = cluster.open_database(name)
         else:
             cluster.drop_database(name)
@@ -195,18 +230,18 @@ class Testbed:
             for table in self.suite.tables:
                 print(f"Loading {table.name} ({layout})")
                 load(database, table)
-            database.coordinator.execute(f"COMMENT ON DATABASE \"{name}\" IS 'loaded'")
+            database.coordinator.execute(f"COMMENT ON DATABASE \"{name}\" IS '{mark}'")
         self.cleanup.callback(database.close)
         for session in (database.coordinator, *database.workers):
             _prewarm(session)
         return database
 
 
-def _is_loaded(cluster: Cluster, name: str) -> bool:
+def _is_marked(cluster: Cluster, name: str, mark: str) -> bool:
     with cluster.coordinator.connect() as session:
         comments = session.execute(
             "SELECT shobj_description(oid, 'pg_database') FROM pg_database"
             " WHERE datname = %s",
             [name],
         )
-    return comments == [("loaded",)]
+    return comments == [(mark,)]

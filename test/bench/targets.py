@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from harness import find_all
 
-from .memory import Peak
-from .report import Results, figure, megabytes, usage_of
+from .memory import Peak, memory_verdict
+from .report import Results, figure, usage_of
 from .systems import CITUS, CITUS_TUNED, JOIN_OPT, ONE_NODE, STOCK
 from .verdict import Verdict, judge
 
@@ -25,7 +25,6 @@ _TIME_LIMITS = (
 )
 _COORDINATOR_CPU_SHARE = 0.10
 _COORDINATOR_BYTE_SHARE = 0.05
-_FLAT_MEMORY_GROWTH = 1.2
 
 
 def _judge(
@@ -72,15 +71,6 @@ def _coordinator_verdicts(results: Results) -> Iterator[Verdict]:
             yield _judge(target, results, "two-sided", f"{share:.1%}", share < limit)
 
 
-def _memory_verdict(peaks: tuple[Peak, Peak] | None) -> Verdict:
-    target = f"exchange memory: at most {_FLAT_MEMORY_GROWTH}x for 10x the rows"
-    if peaks is None:
-        return Verdict(target)
-    measured = ", ".join(f"{megabytes(p.bytes)} MB for {p.rows:,} rows" for p in peaks)
-    few, many = peaks
-    return Verdict(target, measured, many.bytes <= few.bytes * _FLAT_MEMORY_GROWTH)
-
-
 def star_verdicts(results: Results, peaks: tuple[Peak, Peak] | None) -> list[Verdict]:
     verdicts = [*_time_verdicts(results), *_coordinator_verdicts(results)]
-    return [*verdicts, _memory_verdict(peaks)]
+    return [*verdicts, memory_verdict("exchange memory", peaks)]

@@ -13,10 +13,13 @@ from bench.plans import coordinator_joins
 from bench.race import Variant, race
 from bench.run import CLUSTER_STUDIES, STAR_STUDIES
 from bench.suite import Movement, Workload
-from bench.systems import JOIN_OPT, ONE_NODE, STOCK, UNFILTERED, System
+from bench.systems import CITUS, JOIN_OPT, ONE_NODE, STOCK, UNFILTERED, System
 from bench.targets import star_verdicts
 from bench.tpch import QUERIES
 from bench.verdict import print_targets
+from bench.write_suite import Write, all_writes
+from bench.write_targets import write_verdicts
+from bench.writes import Written, race_write
 from harness import by_hash, explain
 from harness.installation import REPOSITORY, with_assertions
 
@@ -178,3 +181,51 @@ def test_the_studies_give_right_answers():
         "plain workers:",
     ):
         assert study in run.stdout.partition("## Targets")[2]
+
+
+def test_the_writes_leave_the_same_tables():
+    command = [REPOSITORY / "test/run", "bench", "writes", "--scale=0.002", "--runs=1"]
+    command += ["--conf=shared_buffers=64MB", f"--systems={ONE_NODE},{STOCK}"]
+    run = subprocess.run(
+        command, stdout=subprocess.PIPE, text=True, env=with_assertions()
+    )
+    assert run.returncode == 0, run.stdout
+    assert run.stdout.count("the table to match") == len(all_writes(1))
+    assert run.stdout.count("same table") == 5  # the upsert and the MERGE are refused
+
+
+def test_a_wrong_table_and_a_stock_write_are_faults(sharded):
+    def faults(name, number):
+        first, second = (
+            System(n, sharded, {"join_opt.enabled": "off", "app.k": k})
+            for n, k in [(ONE_NODE, "1"), (name, number)]
+        )
+        statement = "UPDATE t SET k = current_setting('app.k')::int WHERE id < 4"
+        results = race_write(Write("w", "t", statement, 1), [first, second], 0, 1)
+        return " ".join(results[name].faults)
+
+    assert faults(STOCK, "1") == ""
+    assert faults(STOCK, "2").startswith("wrong table")
+    assert faults(JOIN_OPT, "1") == "ran the stock way"
+    assert sharded.coordinator.value("SELECT sum(k) FROM t WHERE id < 4") == 6
+
+
+@pytest.mark.parametrize(
+    "ours, met",
+    [
+        ({}, [True, True, True]),
+        ({"usage": Usage(4.1, 1, 4, 1, 1)}, [False, True, True]),
+        ({"usage": Usage(5.1, 1, 4, 1, 1)}, [False, False, True]),
+        ({"usage": Usage(3.9, 1, 5, 1, 1)}, [True, True, False]),
+        ({"plan": {"Coordinator Bytes": 5}}, [True, True, False]),
+        ({"usage": None}, [False, False, False]),
+        ({"faults": ["wrong table"]}, [False, False, False]),
+    ],
+)
+def test_the_targets_of_an_insert_are_judged(ours, met):
+    results = {
+        ONE_NODE: Written(Usage(10, 1, 1, 1, 1)),
+        CITUS: Written(Usage(5, 1, 1, 1, 1)),
+        JOIN_OPT: replace(Written(Usage(3.9, 1, 4, 1, 1), table_bytes=100), **ours),
+    }
+    assert [v.met for v in write_verdicts(all_writes(1)[0], results)] == met
