@@ -1,4 +1,4 @@
-"""Compares join_opt with plain PostgreSQL on generated tables and queries."""
+"""Compares join_opt with plain PostgreSQL on generated tables, queries and writes."""
 
 import argparse
 import multiprocessing
@@ -11,18 +11,27 @@ from pathlib import Path
 
 from harness import private_installation
 
-from .campaign import Options, Tally, run_seeds
+from .campaign import Options, run_seeds
+from .tally import Tally
+from .writes.write import KINDS
+
+_COUNT = 4000
 
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="test/run differential", description=__doc__)
     add = parser.add_argument
     add("--seed", type=int, help="the first seed (default: a random one)")
-    add("--queries", type=int, default=4000, help="in all (default: %(default)s)")
+    add("--queries", type=int, default=_COUNT, help="in all (default: %(default)s)")
+    add("--writes", type=int, nargs="?", const=_COUNT, help="run so many, and no query")
     add(
-        "--per-seed", type=int, default=Options.per_seed, help="queries for each schema"
+        "--kinds",
+        type=lambda text: frozenset(text.split(",")),
+        default=Options.kinds,
+        help=f"the writes to run, comma-separated, from: {', '.join(KINDS)}",
     )
-    add("--only", type=int, metavar="N", help="run just this query of the seed")
+    add("--per-seed", type=int, default=Options.per_seed, help="for each schema")
+    add("--only", type=int, metavar="N", help="just this query or transaction")
     add("--jobs", type=int, default=1, help="clusters to run side by side")
     add(
         "--max-failures",
@@ -34,13 +43,22 @@ def _parse_arguments() -> argparse.Namespace:
     add("--ignore", metavar="REGEX", help="only count failures that match")
     add("--verbose", action="store_true", help="show the queries that are skipped")
     add("--output", type=Path, help="where the scripts of failures go")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    if unknown := arguments.kinds.difference(KINDS):
+        parser.error(f"no such kind of write: {', '.join(sorted(unknown))}")
+    if arguments.kinds == {"cte"}:
+        parser.error("--kinds needs the kind of a CTE's write too")
+    if arguments.kinds != Options.kinds and arguments.writes is None:
+        parser.error("--kinds needs --writes")
+    if arguments.writes is not None and arguments.writes < 1:
+        parser.error("--writes must be at least 1")
+    return arguments
 
 
 def main() -> int:
     arguments = _parse_arguments()
     first = random.randrange(10**9) if arguments.seed is None else arguments.seed
-    count = -(-arguments.queries // arguments.per_seed)
+    count = -(-(arguments.writes or arguments.queries) // arguments.per_seed)
     seeds = range(first, first + (count if arguments.only is None else 1))
     options = Options(
         arguments.output or Path(tempfile.gettempdir(), f"join_opt-failures-{first}"),
@@ -50,6 +68,8 @@ def main() -> int:
         arguments.shrink_seconds,
         arguments.ignore,
         arguments.verbose,
+        arguments.writes is not None,
+        arguments.kinds,
     )
     jobs = min(arguments.jobs, len(seeds))
     print(f"seeds {seeds[0]} to {seeds[-1]}", flush=True)
@@ -63,7 +83,8 @@ def main() -> int:
         ):
             total.add(tally)
         seconds = time.monotonic() - start
-    print(f"{total.queries:8}  queries in {seconds:.0f} s\n{total.summary()}")
+    what = "transactions" if arguments.writes else "queries"
+    print(f"{total.queries:8}  {what} in {seconds:.0f} s\n{total.summary()}")
     return 0 if total.passed else 1
 
 

@@ -14,8 +14,9 @@ from harness import Cluster, Database, ServerOptions, Session
 from .catalog import PROBE_DEFINITION, Catalog
 from .datatypes import DEFINITIONS
 from .ddl import COORDINATOR_DEFINITIONS, OPAQUE_EQUALITIES, create_database, scripts_of
-from .schema import Schema
-from .settings import join_opt_choices
+from .dice import Dice
+from .schema import MAX_WORKERS, Schema
+from .settings import draw_worker_settings, join_opt_choices
 
 SERVER_OPTIONS = ServerOptions(
     conf=[
@@ -38,6 +39,10 @@ _RECOVERY_SECONDS = 120
 # Autovacuum is off, so the dropped tables of this many schemas are cleared by hand.
 _LOADS_PER_VACUUM = 10
 
+# The workers' settings change only after this many draws, since that takes new
+# sessions, whose empty caches cost as much as ten queries.
+_SESSION = 150
+
 
 @dataclass(frozen=True)
 class Workers:
@@ -46,6 +51,14 @@ class Workers:
     settings: Mapping[str, str] = field(default_factory=dict)
     linked: bool = False  # otherwise the coordinator relays their rows
     plain: int = 0  # so many of the first lack the extension
+
+
+def draw_workers(seed: int, number: int) -> Workers:
+    """Their state for the trial of this number."""
+    links_at = Dice(f"{seed} connect").choice([0, 0, _SESSION, _SESSION])
+    plain = Dice(f"{seed} plain").choice([0] * 14 + [1, MAX_WORKERS])
+    session = Dice(f"{seed} workers {number // _SESSION}")
+    return Workers(draw_worker_settings(session), number >= links_at, plain)
 
 
 class Lab:
@@ -113,6 +126,13 @@ class Lab:
         if self.subject.connection.closed:
             self._open_subject()
 
+    def forget(self) -> None:
+        """Have the tables loaded again, since their rows may have changed."""
+        self._schema = None
+
+    def everywhere(self, sql: str) -> None:
+        self._database.everywhere(sql)
+
     def _load(self, schema: Schema, workers: Workers) -> None:
         if schema.other_collations != (self._database.name == "unlike"):
             self._database.close()
@@ -127,7 +147,7 @@ class Lab:
         self._change_workers(replace(workers, settings={}))
         for number, worker in enumerate(database.workers):
             worker.execute(";".join(scripts.workers[number]))
-        for statement in ";".join(scripts.coordinator), *scripts.distributions:
+        for statement in ";".join(scripts.coordinator), *scripts.last:
             database.coordinator.execute(statement)
         for worker in database.workers:
             worker.execute(analyze_statement("spread"))

@@ -13,6 +13,10 @@ class Column:
     type: Type
     nullable: bool = True
 
+    @property
+    def definition(self) -> str:
+        return self.type.declaration + ("" if self.nullable else " NOT NULL")
+
 
 @dataclass(frozen=True)
 class Leaf:
@@ -34,7 +38,8 @@ class Managed:
     """A table that distribute_table() shards."""
 
     key: Column
-    arguments: str  # those after the key
+    shards: int | None  # None is one for each worker
+    workers: tuple[int, ...]
 
 
 Layout = Leaf | Split | Managed
@@ -48,6 +53,16 @@ def keys_of(layout: Layout) -> Iterator[Column]:
         yield from layout.keys
         for _, child in layout.children:
             yield from keys_of(child)
+
+
+def places_of(layout: Layout) -> set[int | None]:
+    """The workers that can hold its rows, and None if the coordinator can."""
+    if isinstance(layout, Leaf):
+        return {layout.worker}
+    if isinstance(layout, Managed):
+        return set(sorted(layout.workers)[: layout.shards])
+    places = {place for _, child in layout.children for place in places_of(child)}
+    return places if layout.by else places | {None}
 
 
 def simpler_layouts(layout: Layout) -> Iterator[Layout]:
@@ -98,9 +113,8 @@ class LayoutMaker:
         dice = self.dice
         # It refuses the types whose hash differs between servers.
         key = self._key([c for c in columns if c.type.hashes_alike])
-        servers = dice.some([f"w{n + 1}" for n in range(self.workers)], 2, 3)
-        count = dice.choice(["NULL", "NULL", "1", "2", "4", "5"])
-        return Managed(key, f"{count}, servers => '{{{','.join(servers)}}}'")
+        workers = dice.some(range(self.workers), 2, 3)
+        return Managed(key, dice.choice([None, None, 1, 2, 4, 5]), tuple(workers))
 
     def _leaf(self, number: int, local_share: float) -> Leaf:
         worker = None if self.dice.chance(local_share) else number % self.workers

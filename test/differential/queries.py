@@ -39,7 +39,7 @@ class Query:
         return re.search(rf"\b{name}\b", text) is not None
 
 
-class _QueryMaker(LevelMaker):
+class QueryMaker(LevelMaker):
     def query(self) -> Query:
         dice = self.dice
         tables = dice.weighted({1: 17, 2: 46, 3: 22, 4: 9, 5: 4, 6: 2})
@@ -48,10 +48,16 @@ class _QueryMaker(LevelMaker):
             select = self._lone_aggregate(tables)
         else:
             select = self._select(tables, outermost=True)
-        body = select.sql.or_else(*self.subqueries)
-        if self.ctes:
-            body = sql(optional("WITH ", listed(self.ctes), " "), body)
-        if dice.chance(0.05):
+        return self._finished(select.sql.or_else(*self.subqueries), select.in_order)
+
+    def _with_ctes(self, body: Sql) -> Sql:
+        if not self.ctes:
+            return body
+        return sql(optional("WITH ", listed(self.ctes), " "), body)
+
+    def _finished(self, body: Sql, in_order: tuple[str, ...] = ()) -> Query:
+        dice, body = self.dice, self._with_ctes(body)
+        if dice.chance(0.05) and self.aliases:
             hint = dice.choice(["BROADCAST", "SHUFFLE_HASH", "MERGE"])
             body = sql(optional(f"/*+ {hint}({dice.choice(self.aliases)}) */ "), body)
         types = self.make.parameters
@@ -63,7 +69,7 @@ class _QueryMaker(LevelMaker):
             listed(self.views, "; ").or_else(NOTHING),
             tuple(types),
             arguments,
-            select.in_order,
+            in_order,
             self.make.generic_plan,
             self.wants_no_rows,
         )
@@ -132,4 +138,4 @@ class _QueryMaker(LevelMaker):
 
 
 def draw_query(dice: Dice, schema: Schema, catalog: Catalog) -> Query:
-    return _QueryMaker(dice, schema, catalog).query()
+    return QueryMaker(dice, schema, catalog).query()

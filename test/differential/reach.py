@@ -1,8 +1,8 @@
-"""Tells from a plan how much of a query runs on the workers."""
+"""Tells from a plan how much of a statement runs on the workers."""
 
 import json
 from collections.abc import Sequence
-from enum import IntEnum
+from enum import Enum, IntEnum
 
 from harness.explain import Plan, find_all, objects_with
 
@@ -14,12 +14,23 @@ PLAN_AS_NOTICE = {
 }
 
 _JOINS = ("Hash Join", "Merge Join", "Nested Loop")
+_WRITING_STEPS = ("Insert", "Update", "Delete", "Merge")
 
 
 class Reach(IntEnum):
     STOCK = 0  # join_opt has no part in the plan
     PARTLY = 1  # the coordinator still joins rows from the workers, or runs a subplan
     WHOLLY = 2
+
+
+class Fate(Enum):
+    """What became of a write."""
+
+    ON_WORKERS = "on workers"
+    STOCK = "stock"  # although its table allows more
+    STOCK_TABLE = "stock table"  # its table has a trigger, local rows or plain workers
+    ERROR = "error"  # as on the plain table
+    REFUSED = "refused"
 
 
 def _is_ours(node: Plan) -> bool:
@@ -51,3 +62,9 @@ def reach_in(notices: Sequence[str]) -> Reach | None:
         if found:
             return reach_of(json.loads(plan))
     return None
+
+
+def wrote_on_workers(notices: Sequence[str]) -> bool:
+    """Whether any of the plans that ran has a step that writes."""
+    plans = [json.loads(plan) for n in notices if (plan := n.partition("ms  plan:")[2])]
+    return any(step in _WRITING_STEPS for step in find_all(plans, "Step"))

@@ -62,7 +62,7 @@ def set_statements(settings: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _fetch(session: Session, statement: str) -> Result:
+def fetch(session: Session, statement: str) -> Result:
     try:
         # Both sessions are in one database, so type OIDs can be compared.
         description, rows = fetch_text(session, statement)
@@ -80,7 +80,7 @@ def run(session: Session, query: Query, settings: Mapping[str, str]) -> list[Res
             session.execute(statement)
     except psycopg2.Error as error:
         return [Error.of(error)] * len(statements)
-    return [_fetch(session, statement) for statement in statements]
+    return [fetch(session, statement) for statement in statements]
 
 
 def _sequence(query: Query, answer: Answer) -> list[list[str]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from .datatypes import SMALL, TYPES, Type
 from .dice import Dice
 from .layouts import Column, Layout, LayoutMaker, keys_of
+from .rules import Rules
 
 MAX_WORKERS = 3
 
@@ -23,6 +24,7 @@ class Table:
     indexes: tuple[Column, ...]
     statistics: str  # on the coordinator: fresh, stale or none
     options: str  # of each foreign table
+    rules: Rules | None = None  # only a table that is written to has them
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def _draw_rows(
     return tuple(dict(zip(names, row)) for row in zip(*values))
 
 
-def _draw_table(
+def draw_table(
     dice: Dice, name: str, columns: list[Column], layout: Layout, count: int
 ) -> Table:
     dice.shuffle(columns)
@@ -119,5 +121,5 @@ def draw_schema(dice: Dice) -> Schema:
             columns = list(dict.fromkeys([*columns, *keys_of(layout)]))
         else:
             layout = maker.make(columns)
-        tables.append(_draw_table(dice, f"t{len(tables)}", columns, layout, count))
+        tables.append(draw_table(dice, f"t{len(tables)}", columns, layout, count))
     return Schema(tuple(tables), dice.chance(0.7), other_collations)

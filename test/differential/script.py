@@ -6,16 +6,16 @@ from .datatypes import DEFINITIONS
 from .ddl import COORDINATOR_DEFINITIONS, create_database, scripts_of
 from .lab import SERVER_SETUP, analyze_statement, database_settings
 from .results import set_statements, statements_of
-from .trial import Trial
+from .trial import Setup, Trial
 
 _DATABASE = "join_opt_case"
 
 
-def _ended(statements: Iterable[str]) -> list[str]:
+def ended(statements: Iterable[str]) -> list[str]:
     return [f"{statement};" for statement in statements]
 
 
-def _new_database(trial: Trial, name: str, worker: int | None) -> list[str]:
+def _new_database(trial: Setup, name: str, worker: int | None) -> list[str]:
     return [
         f"DROP DATABASE IF EXISTS {name} (FORCE);",
         f"{create_database(name, worker, trial.schema.other_collations)};",
@@ -35,34 +35,40 @@ def _server(name: str) -> list[str]:
     ]
 
 
-def script_of(trial: Trial, comment: str) -> str:
-    """The workers are databases of the same server.  What matters is at the end."""
+def setup_lines(trial: Setup, comment: str) -> list[str]:
+    """The workers are databases of the same server."""
     scripts = scripts_of(trial.schema)
     names = {number: f"w{number + 1}" for number in scripts.workers}
     lines = [f"-- {line}" for line in comment.splitlines()] + ["\\set QUIET on"]
     for number, name in names.items():
         lines += _new_database(trial, f"{_DATABASE}_{name}", number)
-        lines += _ended(scripts.workers[number])
+        lines += ended(scripts.workers[number])
         lines += ["DROP EXTENSION join_opt;"] * (number < trial.workers.plain)
     lines += _new_database(trial, _DATABASE, None)
     lines += ["CREATE EXTENSION postgres_fdw;", COORDINATOR_DEFINITIONS]
     for name in names.values():
         lines += _server(name)
-    lines += ["SET TimeZone = UTC;", "", "-- The tables", *_ended(scripts.coordinator)]
-    lines += _ended(scripts.distributions)
+    lines += ["SET TimeZone = UTC;", "", "-- The tables", *ended(scripts.coordinator)]
+    lines += ended(scripts.last)
     for name in names.values():
         database = f"{_DATABASE}_{name}"
         lines += [f"\\connect {database}", f"{analyze_statement('spread')};"]
-        lines += _ended(database_settings(database, trial.workers.settings))
+        lines += ended(database_settings(database, trial.workers.settings))
 
     lines += [f"\\connect {_DATABASE}", "LOAD 'join_opt';", "SET TimeZone = UTC;"]
     lines += ["SELECT FROM join_opt.connect_workers();"] * trial.workers.linked
-    lines += ["", "-- The query", *_ended(set_statements(trial.settings))]
+    return lines
+
+
+def script_of(trial: Trial, comment: str) -> str:
+    """What matters is at the end."""
+    lines = setup_lines(trial, comment)
+    lines += ["", "-- The query", *ended(set_statements(trial.settings))]
     setup, statements = statements_of(trial.query)
     for schema in "plain", "spread":
         lines += [f"\\echo {schema}", f"SET search_path = {schema}, public;"]
-        lines += _ended(setup + statements) + ["DEALLOCATE ALL; DISCARD TEMP;"]
-    lines += _ended(setup)
+        lines += ended(setup + statements) + ["DEALLOCATE ALL; DISCARD TEMP;"]
+    lines += ended(setup)
     lines.append(f"EXPLAIN ({trial.explain_options or 'VERBOSE'}) {statements[0]};")
     if trial.advised and not trial.query.parameters:
         lines.append(f"SELECT * FROM join_opt.advise($query${statements[0]}$query$);")

@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Generic
 
 from .lab import Lab
 from .layouts import keys_of, simpler_layouts
+from .queries import Query
 from .schema import ID, Table
-from .trial import Outcome, Trial, Verdict, run_trial
+from .trial import AnyTrial, Outcome, Trial, Verdict, run_trial
 
-Step = Callable[[Trial], Iterator[Trial]]
+Step = Callable[[AnyTrial], Iterator[AnyTrial]]
 
 # A forced strategy keeps the plan steady while the tables shrink, and the query's
 # guards rely on the other two.
@@ -21,7 +24,7 @@ def _one_less(settings: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
         yield {name: value for name, value in settings.items() if name != dropped}
 
 
-def _settings(trial: Trial) -> Iterator[Trial]:
+def _settings(trial: AnyTrial) -> Iterator[AnyTrial]:
     # Most failures need none of them, which one run shows.
     needed = {n: v for n, v in trial.settings.items() if n in _KEPT}
     if len(trial.settings) > len(needed):
@@ -37,18 +40,21 @@ def _settings(trial: Trial) -> Iterator[Trial]:
         yield replace(trial, workers=replace(trial.workers, linked=False))
 
 
-def _query(trial: Trial) -> Iterator[Trial]:
-    query = trial.query
+def simpler_queries(query: Query) -> Iterator[Query]:
     if query.parameters and "$" not in query.body.text:
-        yield replace(trial, query=replace(query, parameters=(), arguments=()))
+        yield replace(query, parameters=(), arguments=())
     for body in query.body.reductions():
         if len(body.text) < len(query.body.text) or (
             body.text.count("$") < query.body.text.count("$")
         ):
-            yield replace(trial, query=replace(query, body=body))
+            yield replace(query, body=body)
     for views in query.views.reductions():
         if len(views.text) < len(query.views.text):
-            yield replace(trial, query=replace(query, views=views))
+            yield replace(query, views=views)
+
+
+def _query(trial: Trial) -> Iterator[Trial]:
+    return (replace(trial, query=query) for query in simpler_queries(trial.query))
 
 
 def _without_unused(trial: Trial, table: Table) -> Table:
@@ -79,8 +85,8 @@ def _smaller_tables(table: Table) -> Iterator[Table]:
             yield replace(table, rows=table.rows[:start] + table.rows[start + size :])
 
 
-def _table_step(number: int) -> Step:
-    def step(trial: Trial) -> Iterator[Trial]:
+def _table_step(number: int) -> Step[AnyTrial]:
+    def step(trial: AnyTrial) -> Iterator[AnyTrial]:
         tables = list(trial.schema.tables)
         for tables[number] in _smaller_tables(tables[number]):
             yield replace(trial, schema=replace(trial.schema, tables=tuple(tables)))
@@ -88,27 +94,27 @@ def _table_step(number: int) -> Step:
     return step
 
 
-class _Shrinker:
-    def __init__(self, lab: Lab, trial: Trial, outcome: Outcome, seconds: float):
-        self.lab = lab
-        self.trial = trial
-        self.outcome = outcome
-        self.deadline = time.monotonic() + seconds
+@dataclass
+class Shrinker(Generic[AnyTrial]):
+    run: Callable[[AnyTrial], Outcome]
+    trial: AnyTrial
+    outcome: Outcome
+    deadline: float
 
-    def _improve(self, step: Step, skipped: int) -> int | None:
+    def _improve(self, step: Step[AnyTrial], skipped: int) -> int | None:
         """Adopt the first candidate that still fails, and return its number."""
         for number, candidate in enumerate(step(self.trial)):
             if time.monotonic() > self.deadline:
                 break
             if number < skipped:
                 continue
-            outcome = run_trial(self.lab, candidate)
+            outcome = self.run(candidate)
             if (outcome.verdict, outcome.kind) == (Verdict.FAILED, self.outcome.kind):
                 self.trial, self.outcome = candidate, outcome
                 return number
         return None
 
-    def exhaust(self, step: Step, resume: bool) -> None:
+    def exhaust(self, step: Step[AnyTrial], resume: bool) -> None:
         """With `resume`, go on from each success, and start over only at the end."""
         skipped = 0
         while True:
@@ -117,16 +123,21 @@ class _Shrinker:
                 return
             skipped = number if number is not None and resume else 0
 
+    def reduce(self, statement: Step[AnyTrial], schema: Step[AnyTrial]) -> None:
+        settings: Step[AnyTrial] = _settings
+        # Changing the statement is cheap; changing the schema means loading it again.
+        for step in settings, statement, settings, schema:
+            self.exhaust(step, resume=True)
+        for number in range(len(self.trial.schema.tables)):
+            self.exhaust(_table_step(number), resume=False)
+        for step in statement, settings, schema:
+            self.exhaust(step, resume=True)
+
 
 def shrink(
     lab: Lab, trial: Trial, outcome: Outcome, seconds: float
 ) -> tuple[Trial, Outcome]:
-    shrinker = _Shrinker(lab, replace(trial, needs_rows=False), outcome, seconds)
-    # Changing the query is cheap; changing the schema means loading it again.
-    for step in _settings, _query, _settings, _schema:
-        shrinker.exhaust(step, resume=True)
-    for number in range(len(shrinker.trial.schema.tables)):
-        shrinker.exhaust(_table_step(number), resume=False)
-    for step in _query, _settings, _schema:
-        shrinker.exhaust(step, resume=True)
+    trial, deadline = replace(trial, needs_rows=False), time.monotonic() + seconds
+    shrinker = Shrinker(partial(run_trial, lab), trial, outcome, deadline)
+    shrinker.reduce(_query, _schema)
     return shrinker.trial, shrinker.outcome

@@ -1,9 +1,10 @@
 """Runs one query on both kinds of table, and judges the difference."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from typing import Protocol, TypeVar
 
 import psycopg2
 
@@ -11,19 +12,38 @@ from harness import explain
 
 from .lab import Lab, Workers
 from .queries import Query
-from .reach import PLAN_AS_NOTICE, Reach, reach_in
+from .reach import PLAN_AS_NOTICE, Fate, Reach, reach_in
 from .results import Difference, Error, Result, difference, run, statements_of
 from .schema import Schema
 from .settings import OTHER_PLANS, for_oracle
 
 IN_SET_UP = "in set-up: "
 
-_ORACLE = {"join_opt.enabled": "off", "statement_timeout": "3s"}
+ORACLE = {"join_opt.enabled": "off", "statement_timeout": "3s"}
 _HANG = "60s"
-_SUBJECT = {**PLAN_AS_NOTICE, "statement_timeout": _HANG}
-_TIMED_OUT = "57014"
+SUBJECT = {**PLAN_AS_NOTICE, "statement_timeout": _HANG}
+TIMED_OUT = "57014"
 _NO_PLAN = ("0A000", "XX000")  # PostgreSQL's planner gave up, so no answer is known
 _BROADCAST_LIMIT = "join_opt.max_broadcast_size"
+
+
+class Setup(Protocol):
+    """What a trial of a query and one of writes have in common."""
+
+    @property
+    def schema(self) -> Schema:
+        ...
+
+    @property
+    def settings(self) -> Mapping[str, str]:
+        ...
+
+    @property
+    def workers(self) -> Workers:
+        ...
+
+
+AnyTrial = TypeVar("AnyTrial", bound=Setup)
 
 
 @dataclass(frozen=True)
@@ -39,8 +59,11 @@ class Trial:
 
 class Verdict(Enum):
     SAME_ROWS = "same rows"
+    SAME_WRITES = "same rows written"
     BOTH_EMPTY = "both empty"
     SAME_ERROR = "same error"
+    OTHER_ERROR = "another of the errors that it can raise"
+    REFUSED = "refused, where postgres_fdw or PostgreSQL has to run it"
     DISCARDED = "drawn again for want of rows, and not counted"
     OPEN_ERROR = "skipped: whether it fails depends on the plan on plain tables too"
     OPEN_ROWS = "skipped: its rows depend on the plan on plain tables too"
@@ -59,6 +82,7 @@ class Outcome:
     reach: Reach | None = None
     kind: str = ""  # what stays the same while a failure is shrunk
     detail: str = ""
+    writes: tuple[tuple[str, Fate], ...] = ()  # each with its form
 
 
 def _errors(results: list[Result]) -> list[Error]:
@@ -66,7 +90,7 @@ def _errors(results: list[Result]) -> list[Error]:
 
 
 def _timed_out(result: Result) -> bool:
-    return isinstance(result, Error) and result.sqlstate == _TIMED_OUT
+    return isinstance(result, Error) and result.sqlstate == TIMED_OUT
 
 
 def _agreement(expected: list[Result]) -> Verdict:
@@ -75,15 +99,21 @@ def _agreement(expected: list[Result]) -> Verdict:
     return Verdict.SAME_ERROR if _errors(expected) else Verdict.BOTH_EMPTY
 
 
+def lift_limit(settings: dict[str, str], errors: list[Error]) -> bool:
+    """Drop a setting that asked for one of the errors, so the answer can be checked."""
+    if settings.get(_BROADCAST_LIMIT, "").endswith("kB"):
+        if any(_BROADCAST_LIMIT.split(".")[1] in error.message for error in errors):
+            del settings[_BROADCAST_LIMIT]
+            return True
+    return False
+
+
 def _run_subject(lab: Lab, trial: Trial) -> list[Result]:
-    settings = {**trial.settings, **_SUBJECT}
+    settings = {**trial.settings, **SUBJECT}
     lab.subject.take_notices()
     actual = run(lab.subject, trial.query, settings)
-    # That error is what the setting asks for.  The answer is still to be checked.
-    if settings.get(_BROADCAST_LIMIT, "").endswith("kB"):
-        if any(_BROADCAST_LIMIT.split(".")[1] in e.message for e in _errors(actual)):
-            del settings[_BROADCAST_LIMIT]
-            actual = run(lab.subject, trial.query, settings)
+    if lift_limit(settings, _errors(actual)):
+        actual = run(lab.subject, trial.query, settings)
     if any(error.sqlstate[:2] in ("lo", "08") for error in _errors(actual)):
         lab.recover()
     return actual
@@ -92,7 +122,7 @@ def _run_subject(lab: Lab, trial: Trial) -> list[Result]:
 def _plain_results(lab: Lab, trial: Trial, number: int) -> Iterator[Result]:
     """What one statement gives on the plain tables under other plans."""
     for settings in trial.settings, *OTHER_PLANS:
-        chosen = {**for_oracle(trial.settings), **settings, **_ORACLE}
+        chosen = {**for_oracle(trial.settings), **settings, **ORACLE}
         yield run(lab.oracle, trial.query, chosen)[number]
 
 
@@ -103,7 +133,7 @@ def _judged(
     query, errors = trial.query, _errors([actual, expected])
     if _timed_out(actual):
         # The query's settings, such as a small work_mem, may slow PostgreSQL as much.
-        chosen = {**trial.settings, **_ORACLE, "statement_timeout": _HANG}
+        chosen = {**trial.settings, **ORACLE, "statement_timeout": _HANG}
         if _timed_out(run(lab.oracle, query, chosen)[number]):
             return Verdict.TOO_SLOW
     if isinstance(actual, Error) and not actual.is_about_data:
@@ -133,9 +163,9 @@ def _explain_fault(lab: Lab, trial: Trial) -> Difference | None:
 
 def _compare(lab: Lab, trial: Trial) -> Outcome:
     query = trial.query
-    expected = run(lab.oracle, query, {**for_oracle(trial.settings), **_ORACLE})
+    expected = run(lab.oracle, query, {**for_oracle(trial.settings), **ORACLE})
     for error in _errors(expected):
-        if error.sqlstate == _TIMED_OUT:
+        if error.sqlstate == TIMED_OUT:
             return Outcome(Verdict.TOO_SLOW, None, error.kind, error.message)
         if error.sqlstate in _NO_PLAN:
             return Outcome(Verdict.INVALID, None, error.kind, error.message)
@@ -162,13 +192,20 @@ def _compare(lab: Lab, trial: Trial) -> Outcome:
 
 
 def run_trial(lab: Lab, trial: Trial) -> Outcome:
+    return supervised(lab, trial, _compare)
+
+
+def supervised(
+    lab: Lab, trial: AnyTrial, compare: Callable[[Lab, AnyTrial], Outcome]
+) -> Outcome:
+    """Load the tables before the comparison, and read the servers' logs after it."""
     try:
         lab.prepare(trial.schema, trial.workers)
     except psycopg2.Error as raised:
         error = Error.of(raised)
         lab.recover()
         return Outcome(Verdict.FAILED, None, f"{IN_SET_UP}{error.kind}", error.message)
-    outcome = _compare(lab, trial)
+    outcome = compare(lab, trial)
     if lab.subject.connection.closed or lab.oracle.connection.closed:
         lab.recover()
     if damage := lab.damage():

@@ -7,16 +7,24 @@ from itertools import islice
 
 import pytest
 
-from differential.campaign import Options, Tally, run_seeds, trials_of
+from differential.campaign import Options, run_seeds, trials_of
 from differential.lab import SERVER_OPTIONS, Lab, Workers
+from differential.layouts import Leaf, Split
 from differential.queries import Query
-from differential.reach import Reach
+from differential.reach import Fate, Reach
 from differential.results import WRONG_ANSWER
-from differential.schema import MAX_WORKERS, Schema
+from differential.rules import SERIAL, Rules, Unique
+from differential.schema import ID, MAX_WORKERS, K, Schema, Table
 from differential.script import script_of
 from differential.shrink import shrink
 from differential.sql import sql
+from differential.tally import Tally
 from differential.trial import Trial, Verdict, run_trial
+from differential.writes.judge import run_transaction
+from differential.writes.script import script_of_transaction
+from differential.writes.shrink import shrink_transaction
+from differential.writes.transactions import Step, Transaction, transactions_of
+from differential.writes.write import Write
 from harness import running_cluster
 
 
@@ -28,6 +36,26 @@ def test_fixed_seeds(installation, tmp_path):
     # Falling back, empty results and skipped queries would all pass unnoticed.
     assert tally.share(Reach.WHOLLY) > 0.4, tally.summary()
     assert tally.verdicts[Verdict.SAME_ROWS] > 750, tally.summary()
+
+
+@pytest.mark.icu
+def test_fixed_seeds_of_writes(installation, tmp_path):
+    options = Options(tmp_path, 60, max_failures=1, shrink_seconds=20, writes=True)
+    tally = run_seeds(installation, options, range(3))
+    assert tally.passed, tally.summary()
+    assert tally.verdicts[Verdict.SAME_WRITES] > 0.6 * tally.queries, tally.summary()
+    on_workers = sum(
+        n for (_, fate), n in tally.fates.items() if fate is Fate.ON_WORKERS
+    )
+    assert on_workers > 60, tally.summary()
+
+
+@pytest.mark.parametrize("refused, passes", [(50, True), (51, False)])
+def test_too_many_refusals_fail_a_run(refused, passes):
+    tally = Tally()
+    tally.fates["MERGE", Fate.ON_WORKERS] = 1000 - refused
+    tally.fates["MERGE", Fate.REFUSED] = refused
+    assert tally.passed is passes
 
 
 @pytest.mark.parametrize("skipped, passes", [(5, True), (6, False)])
@@ -132,3 +160,120 @@ def test_a_wrong_answer_is_shrunk_to_a_script(faulty):
     script = script_of(small, outcome.detail)
     ran = subprocess.run(psql, input=script, capture_output=True, text=True)
     assert ran.returncode == 0 and "QUERY PLAN" in ran.stdout, ran.stderr
+
+
+HALVES = tuple(
+    (f"FOR VALUES WITH (MODULUS 2, REMAINDER {r})", Leaf(0)) for r in range(2)
+)
+THREE_ROWS = Table(
+    "g",
+    (ID, K, SERIAL),
+    tuple({"id": n, "k": n, SERIAL.name: n} for n in "123"),
+    Split("HASH (id)", (ID,), HALVES),
+    indexes=(),
+    statistics="fresh",
+    options="",
+    rules=Rules((Unique("PRIMARY KEY", (ID,)),)),
+)
+ONE_TABLE = replace(NO_TABLES, tables=(THREE_ROWS,))
+
+
+def run_write(lab, statement, ending="ROLLBACK", plain=0, **facts):
+    write = Write(Query(sql(statement), sql(), (), ()), "a write", ("g",), **facts)
+    transaction = Transaction(
+        ONE_TABLE, (Step(write),), ending, {}, Workers(plain=plain)
+    )
+    return run_transaction(lab, transaction)
+
+
+def if_sharded(statements):
+    return f"DO $$ BEGIN IF is_odd(2) THEN {statements}; END IF; END $$"
+
+
+@pytest.mark.icu
+@pytest.mark.parametrize("ending", ["ROLLBACK", "COMMIT", ""])
+def test_each_transaction_starts_from_the_same_rows(faulty, ending):
+    _, lab = faulty
+    for _ in range(2):
+        outcome = run_write(lab, "INSERT INTO g (id) VALUES (4)", ending)
+        assert outcome.verdict is Verdict.SAME_WRITES
+    outcome = run_write(lab, "INSERT INTO g (id) VALUES (3)", ending)
+    assert outcome.verdict is Verdict.SAME_ERROR
+
+
+@pytest.mark.icu
+@pytest.mark.parametrize(
+    "statement, complaint",
+    [
+        ("UPDATE g SET k = is_odd(id)::int", "the table's rows"),
+        ("DELETE FROM g WHERE is_odd(id)", "the tag"),
+        ("DELETE FROM g RETURNING is_odd(id)", "the returned rows"),
+        ("INSERT INTO g (id) VALUES (3 + is_odd(2)::int)", "no error"),
+        ("INSERT INTO g (id) VALUES (3 + is_odd(1)::int)", "23505"),
+        ("INSERT INTO g (id) VALUES (CASE WHEN is_odd(1) THEN 3 END)", "23502"),
+        (if_sharded("PERFORM nextval('g_serial_no_seq')"), "nextval()"),
+        (
+            if_sharded(
+                "ALTER TABLE g_0 OPTIONS (table_name 'g_1');"
+                " ALTER TABLE g_1 OPTIONS (table_name 'g_0')"
+            ),
+            "rows in the wrong shard",
+        ),
+    ],
+)
+def test_a_wrong_write_is_found(faulty, statement, complaint):
+    outcome = run_write(faulty[1], statement)
+    assert outcome.verdict is Verdict.FAILED and complaint in outcome.kind
+
+
+@pytest.mark.icu
+def test_a_wrong_copy_is_found(faulty):
+    statement = "COPY g (id) FROM STDIN WHERE is_odd(id)"
+    outcome = run_write(
+        faulty[1], statement, inputs=("COPY (VALUES (4), (5)) TO STDOUT",)
+    )
+    assert outcome.verdict is Verdict.FAILED and "the table's rows" in outcome.kind
+
+
+@pytest.mark.icu
+@pytest.mark.parametrize(
+    "error, beyond_stock, plain, verdict",
+    [
+        ("feature_not_supported", ("g",), 1, Verdict.REFUSED),
+        ("feature_not_supported", ("g",), 0, Verdict.FAILED),
+        ("feature_not_supported", (), 1, Verdict.FAILED),
+        ("internal_error", ("g",), 1, Verdict.FAILED),
+    ],
+)
+def test_only_what_is_left_to_stock_may_be_refused(
+    faulty, error, beyond_stock, plain, verdict
+):
+    statement = if_sharded(f"RAISE {error}")
+    outcome = run_write(faulty[1], statement, plain=plain, beyond_stock=beyond_stock)
+    assert outcome.verdict is verdict
+
+
+@pytest.mark.icu
+def test_a_wrong_write_is_shrunk_to_a_script(faulty, tmp_path):
+    cluster, lab = faulty
+    suspects = (
+        replace(transaction, workers=Workers())
+        for seed in range(10)
+        for transaction in islice(transactions_of(seed, lab), 200)
+        if transaction.mentions("is_odd")
+    )
+    transaction, outcome = next(
+        (transaction, outcome)
+        for transaction in suspects
+        if (outcome := run_transaction(lab, transaction)).kind.startswith(WRONG_ANSWER)
+    )
+    small, _ = shrink_transaction(lab, transaction, outcome, seconds=2)
+    assert run_transaction(lab, small).kind == outcome.kind
+    assert small.mentions("is_odd") and len(small.text()) < len(transaction.text())
+
+    psql = [*cluster.coordinator.psql_command("postgres"), "-X", "-vON_ERROR_STOP=1"]
+    script = script_of_transaction(small, outcome.detail)
+    ran = subprocess.run(
+        psql, input=script, capture_output=True, text=True, cwd=tmp_path
+    )
+    assert ran.returncode == 0 and "in_place" in ran.stdout, ran.stderr
