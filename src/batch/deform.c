@@ -27,6 +27,7 @@ struct BatchDeformer
 	int nattributes; /* up to the last that is read */
 	Attribute *attributes;
 	Batch *batch;
+	BatchColumn *ctids; /* NULL if nobody reads them */
 
 	/* These describe the tuples at hand. */
 	const HeapTupleHeader *tuples;
@@ -56,11 +57,16 @@ BatchDeformer *
 batch_deformer_create(TupleDesc desc, const Bitmapset *columns)
 {
 	BatchDeformer *deformer = palloc(sizeof(BatchDeformer));
+	bool reads_ctids = bms_is_member(desc->natts, columns);
 
-	deformer->nattributes = bms_prev_member(columns, -1) + 1;
+	deformer->nattributes =
+		bms_prev_member(bms_del_member(bms_copy(columns), desc->natts), -1) + 1;
 	deformer->nattributes = Max(deformer->nattributes, 0);
 	deformer->attributes = palloc0(deformer->nattributes * sizeof(Attribute));
-	deformer->batch = batch_create_view(desc->natts);
+	deformer->batch = batch_create_view(desc->natts + reads_ctids);
+	deformer->ctids = reads_ctids ? &deformer->batch->columns[desc->natts] : NULL;
+	if (reads_ctids)
+		batch_column_init(deformer->ctids);
 	for (int i = 0; i < deformer->nattributes; i++)
 	{
 		Form_pg_attribute form = TupleDescAttr(desc, i);
@@ -201,6 +207,8 @@ batch_deform(BatchDeformer *deformer, const HeapTupleHeader *tuples, int count)
 	deformer->count = count;
 	if (deformer->nattributes > 0)
 		read_headers(deformer);
+	for (int i = 0; deformer->ctids != NULL && i < count; i++)
+		deformer->ctids->values[i] = PointerGetDatum(&tuples[i]->t_ctid);
 
 	for (int i = 0; i < deformer->nattributes; i++)
 	{

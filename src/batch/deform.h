@@ -12,7 +12,10 @@
 
 typedef struct BatchDeformer BatchDeformer;
 
-/* Its batches have a column for each attribute, but only the given ones are set. */
+/*
+ * Its batches have a column for each attribute, but only the given ones are set.  The one
+ * after the last attribute is the t_ctid of each tuple's header.
+ */
 extern BatchDeformer *batch_deformer_create(TupleDesc desc, const Bitmapset *columns);
 
 /* By-reference values point into the tuples. */

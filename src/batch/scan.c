@@ -11,7 +11,10 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/sysattr.h"
 #include "access/tableam.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "pgstat.h"
 #include "storage/bufmgr.h"
@@ -37,6 +40,7 @@ typedef struct HeapScanState
 
 	BatchDeformer *deformer;
 	bool needs_columns;
+	bool needs_ctids;
 
 	/* With a filter that keeps few rows, only those get their other columns. */
 	BatchFilter *filter;
@@ -89,6 +93,11 @@ take_tuples(HeapScanState *state, char **copy, HeapTupleHeader *tuples, int coun
 	page = memcpy(*copy, BufferGetPage(heap->rs_cbuf), BLCKSZ);
 	for (int i = 0; i < count; i++)
 		tuples[i] = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offsets[i]));
+
+	/* If another transaction has updated a tuple, its header points at the new version.
+	 */
+	for (int i = 0; state->needs_ctids && i < count; i++)
+		ItemPointerSet(&tuples[i]->t_ctid, heap->rs_cblock, offsets[i]);
 }
 
 /* Fills state->tuples, and returns their number. */
@@ -161,6 +170,7 @@ scan_begin(CustomScanState *node, EState *estate, int eflags)
 	Bitmapset *columns = batch_node_columns(&state->node);
 
 	state->needs_columns = !bms_is_empty(columns);
+	state->needs_ctids = bms_is_member(table->natts, columns);
 	state->deformer = batch_deformer_create(table, columns);
 	state->filter = batch_filter_create(plan->qual, &node->ss);
 	if (state->filter != NULL)
@@ -244,6 +254,39 @@ scan_create(CustomScan *plan)
 
 const CustomScanMethods batch_scan_methods = {"BatchScan", scan_create};
 
+/* Returns the table's columns, and then its ctid. */
+static List *
+columns_and_ctid(TupleDesc table)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < table->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(table, i);
+
+		columns = batch_plan_append_target(
+			columns, (Expr *) (column->attisdropped
+								   ? makeNullConst(INT4OID, -1, InvalidOid)
+								   : makeNullConst(column->atttypid, column->atttypmod,
+												   column->attcollation)));
+	}
+	return batch_plan_append_target(columns,
+									(Expr *) makeNullConst(TIDOID, -1, InvalidOid));
+}
+
+static Node *
+read_columns_and_ctid(Node *node, void *ctid_column)
+{
+	const Var *column = (Var *) node;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, read_columns_and_ctid, ctid_column);
+	if (column->varattno == SelfItemPointerAttributeNumber)
+		return (Node *) batch_plan_column(*(int *) ctid_column, node);
+	return column->varattno > 0 ? (Node *) batch_plan_column(column->varattno - 1, node)
+								: node;
+}
+
 Plan *
 batch_plan_scan(BatchRewrite *rewrite, Plan *plan)
 {
@@ -251,14 +294,24 @@ batch_plan_scan(BatchRewrite *rewrite, Plan *plan)
 	Relation relation =
 		table_open(rt_fetch(scanrelid, rewrite->stmt->rtable)->relid, NoLock);
 	bool is_heap = relation->rd_tableam == GetHeapamTableAmRoutine();
+	int ncolumns = RelationGetNumberOfAttributes(relation);
+	List *outputs = plan->targetlist;
+	List *columns = NIL;
 	CustomScan *node;
 
+	/* An UPDATE or a DELETE finds its rows again by their ctids. */
+	if (!batch_plan_supports((Node *) outputs))
+	{
+		columns = columns_and_ctid(RelationGetDescr(relation));
+		outputs = (List *) read_columns_and_ctid((Node *) outputs, &ncolumns);
+	}
 	table_close(relation, NoLock);
-	if (!is_heap ||
-		!batch_plan_supports((Node *) list_make2(plan->targetlist, plan->qual)))
+	if (!is_heap || !batch_plan_supports((Node *) list_make2(outputs, plan->qual)))
 		return plan;
 
 	node = batch_plan_create(plan, &batch_scan_methods);
+	node->scan.plan.targetlist = outputs;
+	node->custom_scan_tlist = columns;
 	node->scan.scanrelid = scanrelid;
 	node->custom_relids = bms_make_singleton((int) scanrelid);
 	return &node->scan.plan;

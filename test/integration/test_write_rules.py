@@ -63,6 +63,18 @@ def test_prepared_statements_and_functions(w, mode):
     w.assert_same_tables()
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [UPDATE, UPSERT, "DELETE FROM t USING s WHERE s.id = t.id"],
+    ids=["update", "upsert", "delete"],
+)
+def test_a_row_that_was_changed_meanwhile_is_not_overwritten(w, statement):
+    w.session.execute("BEGIN; SELECT count(*) FROM t")
+    w.db.connect().execute("UPDATE t SET k = -1 WHERE id = 3")
+    with fails("40001"):
+        w.session.execute(statement)
+
+
 def test_a_cached_plan_follows_a_new_trigger(w):
     w.both(f"PREPARE q AS {UPDATE}; EXECUTE q")
     w.both(
