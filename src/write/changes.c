@@ -304,7 +304,10 @@ conflict_sql(ShardWriter *writer)
 					linitial(exprs) ? (char *) linitial(exprs) : "");
 }
 
-/* Outside the fence, the calls are made for one row at a time. */
+/*
+ * Outside the fence, the calls are made for one row at a time.  The order matters to an
+ * upsert that gives a row another key, and the join to the stored rows has lost it.
+ */
 static char *
 source_sql(ShardWriter *writer, const WriteAction *action)
 {
@@ -314,8 +317,10 @@ source_sql(ShardWriter *writer, const WriteAction *action)
 	if (writer->carried == NIL)
 		return changes_sql(writer, action);
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "(SELECT * FROM %s OFFSET 0) x%d WHERE true",
-					 changes_sql(writer, action), CHANGES_STEP);
+	appendStringInfo(&sql, "(SELECT * FROM %s", changes_sql(writer, action));
+	if (writer->plan->conflict.carried != NIL && writer->plan->position_column != 0)
+		appendStringInfo(&sql, " ORDER BY %s", column_sql(writer->plan->position_column));
+	appendStringInfo(&sql, " OFFSET 0) x%d WHERE true", CHANGES_STEP);
 	foreach (cell, writer->carried)
 		appendStringInfo(&sql, " AND join_opt.carry(%d, %s)", lfirst_int(cell),
 						 column_sql(lfirst_int(cell)));

@@ -120,6 +120,7 @@ plan_wire(Wire *wire, void *object)
 	wire_int_list(wire, &plan->column_types, 0, PG_INT32_MAX);
 	wire_id(wire, &plan->action_column);
 	wire_id(wire, &plan->ctid_column);
+	wire_id(wire, &plan->position_column);
 	wire_id(wire, &plan->destination_column);
 	wire_int_list(wire, &plan->value_columns, 0, PG_INT16_MAX);
 	wire_list(wire, &plan->draws, sizeof(Draw), draw_wire);

@@ -89,6 +89,7 @@ typedef struct WritePlan
 	List *column_types;
 	int action_column;
 	int ctid_column;
+	int position_column;	/* in the source, if that has an order to keep */
 	int destination_column; /* the shard in which an updated row belongs */
 	List *value_columns;	/* by attribute */
 

@@ -156,6 +156,17 @@ def test_do_update_that_the_workers_cannot_compute(own):
     own.write(f"INSERT INTO t VALUES (-7), (-7) {twice}", fails="21000")
 
 
+def test_an_upsert_takes_its_rows_in_their_order(own):
+    own.manage("t", "id int, k int, n int, UNIQUE (id, k)", "id", "VALUES (1, 1, 0)")
+    for strategy in "broadcast", "shuffle":
+        with own.settings(strategy=strategy):
+            own.write(
+                """INSERT INTO t VALUES (1, 1, 5), (1, 1, 6) ON CONFLICT (id, k)
+                DO UPDATE SET k = excluded.n + (SELECT count(*) FROM source)""",
+                "either",
+            )
+
+
 @pytest.mark.parametrize("nulls", ["DISTINCT", "NOT DISTINCT"])
 def test_conflicts_by_constraint(own, nulls):
     columns = f"""id int, k int, n int,

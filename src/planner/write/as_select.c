@@ -6,7 +6,7 @@
  *
  *	  the statement's FROM and WHERE, which yield a MERGE's action
  *	  the new values, by that action
- *	  each row's position, if RETURNING has an order to keep
+ *	  each row's position, if RETURNING or the join below must keep their order
  *	  for some upserts, the join to the stored rows (see conflict_join.c)
  *	  the write's own level (see write.h), which adds each change's shard
  *	  RETURNING
@@ -239,8 +239,10 @@ add_position_level(Draft *draft)
 
 	nest(query, false);
 	draft->columns = expose_all(query, lappend(draft->columns, position));
-	returning_add_column(&draft->returning, list_length(draft->columns),
-						 (Node *) position);
+	draft->plan->position_column = list_length(draft->columns);
+	if (draft->plan->keeps_order)
+		returning_add_column(&draft->returning, draft->plan->position_column,
+							 (Node *) position);
 }
 
 static Node *
@@ -328,6 +330,7 @@ write_as_select(Query *query, Write *write, int number)
 	WritePlan *plan = &write->plan;
 	Draft draft = {query, plan, RelationGetDescr(write->target->relation)};
 	const Reason *problem = returning_split(query, draft.attributes, &draft.returning);
+	bool has_order = source_has_order(query);
 	bool joins_conflicts;
 	bool has_subquery;
 	ListCell *cell;
@@ -339,13 +342,13 @@ write_as_select(Query *query, Write *write, int number)
 	plan->command = query->commandType;
 	plan->table = RelationGetRelid(write->target->relation);
 	plan->returns_rows = query->returningList != NIL;
-	plan->keeps_order = plan->returns_rows && source_has_order(query);
+	plan->keeps_order = plan->returns_rows && has_order;
 	foreach (cell, clauses_of(query))
 		if (problem == NULL)
 			problem = add_action(&draft, lfirst(cell), write->target);
 	if (problem != NULL)
 		return problem;
-	if (plan->command == CMD_INSERT && !source_has_order(query) && !joins_conflicts)
+	if (plan->command == CMD_INSERT && !has_order && !joins_conflicts)
 		draws_defer(query, linitial(draft.values), draft.choice, plan);
 	if (plan->draws != NIL)
 		draft.choice = (Node *) makeNullConst(OIDOID, -1, InvalidOid);
@@ -363,7 +366,7 @@ write_as_select(Query *query, Write *write, int number)
 
 	/* A subquery that gives a key must not be planned twice, and find two other rows. */
 	add_value_level(&draft, has_subquery && draft.choice != NULL);
-	if (plan->keeps_order)
+	if (plan->keeps_order || (joins_conflicts && has_order))
 		add_position_level(&draft);
 	if (joins_conflicts)
 		draft.columns = conflict_join(query, write, draft.columns);
