@@ -1,6 +1,7 @@
 """Runs one transaction on both kinds of table, and judges the difference."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import psycopg2
 
@@ -12,7 +13,7 @@ from ..trial import ORACLE, SUBJECT, TIMED_OUT, Outcome, Verdict, lift_limit, su
 from .differences import difference, tables_differ
 from .refusals import allowed_refusals, workers_can_write
 from .sights import PASSED_OVER, Done, Inputs, Sight, inputs_of, sights_of
-from .transactions import Transaction
+from .transactions import EXPLAINED, Step, Transaction
 from .write import TOO_WIDE, Write
 
 
@@ -61,6 +62,22 @@ def _plain_sights(
             yield from sights[number : number + 1]
 
 
+def _fails_when_planned(
+    lab: Lab, transaction: Transaction, write: Write | None, error: Error
+) -> bool:
+    """Whether a constant fails, which no row need have reached.
+
+    An UPDATE keeps all columns of a subquery in its FROM, where a SELECT drops those
+    that nothing reads before it folds their constants.
+    """
+    if write is None or write.inputs or write.query.parameters:
+        return False
+    steps = (Step(write, form=EXPLAINED),)
+    explained = replace(transaction, steps=steps, ending="ROLLBACK")
+    settings = {**for_oracle(transaction.settings), **ORACLE}
+    return error in _errors(sights_of(lab, lab.oracle, explained, settings, {}))
+
+
 def _judged(
     lab: Lab,
     transaction: Transaction,
@@ -72,6 +89,10 @@ def _judged(
     commands, (actual, expected) = transaction.commands(), pair
     if not all(map(_is_about_data, _errors([actual]))):
         return Verdict.FAILED
+    if isinstance(expected.result, Error) and isinstance(actual.result, Done):
+        write = commands[number].write
+        if _fails_when_planned(lab, transaction, write, expected.result):
+            return Verdict.OPEN_ERROR
     for other in _plain_sights(lab, transaction, inputs, number):
         if _errors(pair) and not difference(commands, number, actual, other):
             return Verdict.OPEN_ERROR

@@ -18,9 +18,9 @@ AUTOCOMMIT = ""
 
 # {} is the statement.
 BARE = "{}"
-_EXPLAINED = "EXPLAIN (VERBOSE) {}"
+EXPLAINED = "EXPLAIN (VERBOSE) {}"
 _ADVISED = "SELECT FROM join_opt.advise($query${}$query$)"
-_FORMS = {BARE: 92, "EXPLAIN (ANALYZE, VERBOSE) {}": 4, _EXPLAINED: 3, _ADVISED: 1}
+_FORMS = {BARE: 92, "EXPLAIN (ANALYZE, VERBOSE) {}": 4, EXPLAINED: 3, _ADVISED: 1}
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Transaction:
     def without_advice(self) -> "Transaction":
         """For the oracle's session, which need not have loaded join_opt."""
         steps = tuple(
-            replace(step, form=_EXPLAINED) if step.form == _ADVISED else step
+            replace(step, form=EXPLAINED) if step.form == _ADVISED else step
             for step in self.steps
         )
         return replace(self, steps=steps)
