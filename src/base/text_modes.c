@@ -19,10 +19,10 @@ static const struct
 	const char *name;
 	const char *value;
 } settings[] = {
-	{MODES_OF_FDW, "datestyle", "ISO"},
-	{MODES_OF_FDW, "intervalstyle", "postgres"},
-	{MODES_OF_FDW, "extra_float_digits", "3"},
-	{MODES_OF_FDW, "search_path", "pg_catalog"},
+	{MODE_STYLES, "datestyle", "ISO"},
+	{MODE_STYLES, "intervalstyle", "postgres"},
+	{MODE_STYLES, "extra_float_digits", "3"},
+	{MODE_PATH, "search_path", "pg_catalog"},
 	{MODE_STRINGS, "standard_conforming_strings", "on"},
 	{MODE_ARRAY_NULLS, "array_nulls", "on"},
 	{MODE_XML, "xmloption", "content"},

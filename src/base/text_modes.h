@@ -12,13 +12,15 @@
 
 typedef enum TextModes
 {
-	/* postgres_fdw sets these in each remote session, but a pooler may have lost them. */
-	MODES_OF_FDW = 1 << 0,
-
+	MODE_STYLES = 1 << 0,  /* of dates, intervals and floats */
 	MODE_STRINGS = 1 << 1, /* standard_conforming_strings */
 	MODE_ARRAY_NULLS = 1 << 2,
 	MODE_XML = 1 << 3,
 	MODE_MONEY = 1 << 4,
+	MODE_PATH = 1 << 5,
+
+	/* postgres_fdw sets these in each remote session, but a pooler may have lost them. */
+	MODES_OF_FDW = MODE_STYLES | MODE_PATH,
 
 	/*
 	 * These are enough for any session to read back what was printed under all the

@@ -88,9 +88,13 @@ look_up(Oid function)
 	facts.reads_setting = builtin_is_listed(name, by_server) ||
 						  (strcmp(name, "age") == 0 && types[0] == TIMESTAMPTZOID);
 
-	/* These check no range: a radius may be negative, and a zone days away from UTC. */
-	facts.outruns_input =
-		function == F_CIRCLE_POINT_FLOAT8 || function == F_TIMEZONE_INTERVAL_TIMETZ;
+	/*
+	 * These check no range: a radius may be negative, a zone days away from UTC, and a
+	 * byte no character.
+	 */
+	facts.outruns_input = function == F_CIRCLE_POINT_FLOAT8 ||
+						  function == F_TIMEZONE_INTERVAL_TIMETZ ||
+						  function == F_BPCHAR_CHAR;
 	facts.alike_since = version_of_function(function, types, count);
 	return facts;
 }

@@ -112,6 +112,29 @@ def test_groups_are_not_sorted_by_an_ambiguous_name(twins, query):
     assert_same_answer(twins.session, query, oracle=twins.oracle, ordered=True)
 
 
+@pytest.mark.parametrize("estimates", ["on", "off"])
+def test_a_groupings_constants_ignore_the_styles_of_the_session(twins, estimates):
+    twins.both(
+        """SET LOCAL DateStyle = German; SET LOCAL IntervalStyle = sql_standard;
+        SET LOCAL extra_float_digits = -9"""
+    )
+    twins.session.execute(
+        f"ALTER FOREIGN TABLE lone OPTIONS (use_remote_estimate '{estimates}')"
+    )
+    query = """SELECT max(date '2024-03-09' + k), min(date '2024-03-19' + k),
+        max(interval '-1 day -2 hours' * k), min(k + 0.123456789012::float8)
+        FROM lone"""
+    assert "max(" in remote_sql(twins.session, query)
+    exact = f"SELECT *, d * 1e9 - floor(d * 1e9) FROM ({query}) q(a, b, c, d)"
+    assert_same_answer(twins.session, exact, oracle=twins.oracle)
+
+
+def test_a_byte_that_is_no_character_is_not_moved(twins):
+    query = """SELECT count(*), octet_length((k - 1)::"char"::bpchar) FROM t
+        GROUP BY (k - 1)::"char"::bpchar"""
+    assert_same_answer(twins.session, query, oracle=twins.oracle)
+
+
 def test_switched_off_it_is_the_stock_plan_with_its_fault(twins):
     query = f"SELECT id FROM t WHERE {DAYS} = 3"
     assert_same_answer(twins.session, query, oracle=twins.oracle)

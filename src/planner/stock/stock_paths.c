@@ -12,10 +12,12 @@
 #include "optimizer/appendinfo.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/plancat.h"
+#include "utils/guc.h"
 #include "utils/typcache.h"
 
 #include "base/compat.h"
 #include "base/join_rules.h"
+#include "base/text_modes.h"
 #include "planner/core/attempt.h"
 #include "planner/core/shards.h"
 #include "planner/stock/stock_checks.h"
@@ -118,6 +120,16 @@ on_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	}
 }
 
+/*
+ * postgres_fdw prints the constants of a grouping's select list in the session's styles,
+ * so that a worker would take the 9th of March for the 3rd of September.
+ */
+static int
+set_styles(const RelOptInfo *rel)
+{
+	return text_modes_set(IS_UPPER_REL(rel) ? MODE_STYLES : 0);
+}
+
 /* postgres_fdw decides only now which conditions of a parameterized path it will send. */
 static ForeignScan *
 on_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *tlist,
@@ -125,12 +137,14 @@ on_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *
 {
 	ParamPathInfo *lookup = IS_SIMPLE_REL(rel) ? path->path.param_info : NULL;
 	List *kept = lookup ? stock_filters_to_keep(root, rel, lookup->ppi_clauses) : NIL;
+	int styles = set_styles(rel);
 	ForeignScan *scan;
 
 	disguise(kept);
 	scan = guard_of(rel)->stock.GetForeignPlan(root, rel, table, path, tlist, clauses,
 											   outer);
 	undisguise(kept);
+	AtEOXact_GUC(true, styles);
 	return scan;
 }
 
@@ -209,9 +223,14 @@ static void
 on_upper_paths(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 			   RelOptInfo *output, void *extra)
 {
+	int styles;
+
 	/* postgres_fdw builds only on what it has planned itself. */
-	if (input->fdw_private != NULL && may_push_down(root, kind, input, output, extra))
-		guard_of(output)->stock.GetForeignUpperPaths(root, kind, input, output, extra);
+	if (input->fdw_private == NULL || !may_push_down(root, kind, input, output, extra))
+		return;
+	styles = set_styles(output);
+	guard_of(output)->stock.GetForeignUpperPaths(root, kind, input, output, extra);
+	AtEOXact_GUC(true, styles);
 }
 
 /*
