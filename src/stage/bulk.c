@@ -25,6 +25,7 @@ typedef struct Bulk
 	EState *estate;
 	ResultRelInfo *target;
 	BulkInsertState pages;
+	TupleDesc columns; /* a copy, as a thousand pins of the table's own are slow */
 	TupleTableSlot *rows[BATCH_ROWS]; /* made as they are needed */
 } Bulk;
 
@@ -47,7 +48,7 @@ bulk_is_possible(const PlanState *plan)
 static TupleTableSlot *
 load_row(Bulk *bulk, const Batch *batch, int position)
 {
-	TupleDesc columns = RelationGetDescr(bulk->target->ri_RelationDesc);
+	TupleDesc columns = bulk->columns;
 	TupleTableSlot *row = bulk->rows[position];
 
 	Assert(batch->ncolumns == columns->natts);
@@ -119,6 +120,8 @@ bulk_insert(ModifyTableState *insert)
 	Bulk bulk = {insert->ps.state, insert->resultRelInfo, GetBulkInsertState()};
 	BatchSource *source = batch_source_create(outerPlanState(insert));
 
+	bulk.columns =
+		CreateTupleDescCopyConstr(RelationGetDescr(bulk.target->ri_RelationDesc));
 	bulk.estate->es_direction = ForwardScanDirection;
 	ExecOpenIndices(bulk.target, false);
 	for (Batch *batch; (batch = batch_source_next(source)) != NULL;)
