@@ -1,4 +1,4 @@
-"""Shows which lines of the planner and the deparser the generated queries reach.
+"""Shows which lines of the planner and the deparser the generated statements reach.
 
 Any other option goes to the differential tester: see test/run differential --help.
 """
@@ -90,10 +90,16 @@ def main() -> int:
     parser.add_argument(
         "--missed", action="store_true", help="list the lines that were not reached"
     )
+    parser.add_argument(
+        "--writes", type=int, default=2000, help="after the queries; 0 for none"
+    )
     arguments, tester_arguments = parser.parse_known_args()
 
     with scratch_directory() as scratch:
         status = _run_tester(tester_arguments, scratch)
+        if arguments.writes:
+            writes = [*tester_arguments, "--writes", str(arguments.writes)]
+            status = _run_tester(writes, scratch) or status
         files = _read_counters(scratch / "counters")
     if not files:
         print("No server ran the extension, so there is no coverage.", file=sys.stderr)

@@ -9,9 +9,11 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "base/compat.h"
@@ -52,4 +54,17 @@ bool
 function_may_look(Node *tree)
 {
 	return calls_onlooker(tree, NULL);
+}
+
+bool
+trigger_may_look(Oid table)
+{
+	Relation relation = table_open(table, NoLock);
+	const TriggerDesc *triggers = relation->trigdesc;
+	bool result = false;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+		result |= may_look(triggers->triggers[i].tgfoid, NULL);
+	table_close(relation, NoLock);
+	return result;
 }

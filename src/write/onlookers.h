@@ -10,4 +10,7 @@
 /* Does the query or the expression call a function that may look for the rows so far? */
 extern bool function_may_look(Node *tree);
 
+/* Does the table have a trigger that calls such a function? */
+extern bool trigger_may_look(Oid table);
+
 #endif

@@ -139,6 +139,20 @@ def test_a_stock_write_is_hidden_from_its_statement(w, work_mem):
         w.write(statement, "stock")
 
 
+def test_another_tables_trigger_sees_the_write(w):
+    w.create("log", "id int, seen bigint", None, "VALUES (0, 0)")
+    w.both(
+        """CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN UPDATE log SET seen = (SELECT count(*) FROM t); RETURN NULL; END';
+        CREATE TRIGGER look AFTER INSERT ON log EXECUTE FUNCTION look()"""
+    )
+    w.write(
+        f"""WITH i AS ({INSERT} RETURNING id)
+        INSERT INTO log SELECT count(*) FROM i LEFT JOIN t USING (id)""",
+        "stock",
+    )
+
+
 def test_a_volatile_function_sees_the_rows_so_far(w):
     w.both(
         """CREATE FUNCTION next_id() RETURNS int LANGUAGE plpgsql

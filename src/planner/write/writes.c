@@ -112,7 +112,7 @@ open_target(Query *statement, const Query *part)
 		return NULL;
 	if (part->commandType == CMD_INSERT && !stock_refuses(part) &&
 		yields_few_rows(part) && !may_be_read_afterwards(statement, part) &&
-		!function_may_look((Node *) part))
+		(part->jointree->fromlist == NIL || !function_may_look((Node *) part)))
 		return NULL;
 	return target_open(part);
 }
@@ -219,19 +219,37 @@ check_statement(const Query *query, const Target *target)
 	return target_check_tables(target, commands);
 }
 
+/* Could a function, or a trigger of a local table, look while the statement runs? */
+static bool
+has_onlooker(Query *statement)
+{
+	ListCell *cell;
+
+	foreach (cell, parts_of(statement))
+	{
+		const Query *part = lfirst(cell);
+		Oid table = part->resultRelation != 0
+						? rt_fetch(part->resultRelation, part->rtable)->relid
+						: InvalidOid;
+
+		if (OidIsValid(table) && trigger_may_look(table))
+			return true;
+	}
+	return function_may_look((Node *) statement);
+}
+
 static const Reason *
 try_rewrite(Query *statement, Query *query, Write *write, int number)
 {
 	const Reason *problem = check_statement(query, write->target);
 	bool has_alternative = !stock_refuses(query);
 
-	/* Such a function would have to see the changes that the rest must not. */
+	/* An onlooker would have to see the changes that the rest must not. */
 	write->plan.pins_reads = may_be_read_afterwards(statement, query);
-	if (problem == NULL && write->plan.pins_reads &&
-		function_may_look((Node *) statement))
+	if (problem == NULL && write->plan.pins_reads && has_onlooker(statement))
 		problem = reason_make(
 			REASON_STATEMENT,
-			"the statement reads the table in another part, and calls a volatile function");
+			"the statement reads the table in another part, and has a volatile function or a trigger");
 	if (problem == NULL && has_alternative && function_may_look((Node *) query))
 		problem = reason_make(
 			REASON_STATEMENT,
