@@ -8,6 +8,9 @@ AS 'MODULE_PATHNAME', 'join_opt_serve' LANGUAGE C STRICT VOLATILE;
 CREATE OR REPLACE FUNCTION answer(request bytea) RETURNS bytea
 AS 'MODULE_PATHNAME', 'join_opt_answer' LANGUAGE C STRICT VOLATILE;
 
+CREATE OR REPLACE FUNCTION _describe(trait text) RETURNS text
+AS 'MODULE_PATHNAME', 'join_opt_describe' LANGUAGE C STRICT STABLE;
+
 CREATE OR REPLACE FUNCTION analyze_shard(shard regclass) RETURNS void
 AS 'MODULE_PATHNAME', 'join_opt_analyze_shard' LANGUAGE C STRICT VOLATILE;
 
@@ -30,6 +33,22 @@ SUPPORT as_declared_support;
 CREATE OR REPLACE FUNCTION as_stored(value anyelement, stored anycompatible) RETURNS anycompatible
 AS 'MODULE_PATHNAME', 'join_opt_as_stored' LANGUAGE C STABLE PARALLEL SAFE
 SUPPORT as_declared_support;
+
+CREATE OR REPLACE FUNCTION in_session(call anyelement) RETURNS anyelement
+AS 'MODULE_PATHNAME', 'join_opt_in_session' LANGUAGE C STABLE PARALLEL SAFE;
+
+CREATE OR REPLACE FUNCTION _session_call(internal, template text, VARIADIC arguments "any") RETURNS "any"
+AS 'MODULE_PATHNAME', 'join_opt_session_call' LANGUAGE C STABLE PARALLEL SAFE;
+
+CREATE OR REPLACE FUNCTION _labels(value anyenum, less boolean, equal boolean, greater boolean) RETURNS text[]
+AS 'MODULE_PATHNAME', 'join_opt_labels' LANGUAGE C STABLE PARALLEL SAFE;
+
+CREATE OR REPLACE FUNCTION has_label_support(internal) RETURNS internal
+AS 'MODULE_PATHNAME', 'join_opt_has_label_support' LANGUAGE C STRICT;
+
+CREATE OR REPLACE FUNCTION has_label(value anyelement, labels text[]) RETURNS boolean
+AS 'MODULE_PATHNAME', 'join_opt_has_label' LANGUAGE C STRICT STABLE PARALLEL SAFE
+SUPPORT has_label_support;
 
 CREATE OR REPLACE FUNCTION shard_of(layout bytea, VARIADIC keys "any") RETURNS oid
 AS 'MODULE_PATHNAME', 'join_opt_shard_of' LANGUAGE C STABLE PARALLEL SAFE;

@@ -146,6 +146,8 @@ RETURN CASE
 	WHEN kind = 'unlisted_extension' THEN _listing_extension(object, ARRAY(
 		SELECT DISTINCT s.name FROM _shards() shards JOIN _servers() s ON s.name = shards.server
 		WHERE is_worker AND root IN (SELECT _tables_of(outline)) ORDER BY 1))
+	WHEN kind = 'missing_extension' THEN _in_words(format('Create extension "%s" on each worker, in the '
+		'version and the schema that it has here.', object))
 	WHEN kind IN ('user_function', 'user_operator') THEN '-- Write it as a LANGUAGE sql function of one '
 		'expression, which is inlined, or put it in an extension that the workers have.'
 	WHEN kind = 'mutable_function' THEN '-- Use an immutable form of it, or call it after the join.'
@@ -154,7 +156,8 @@ RETURN CASE
 -- A stock plan that is the better one needs no remedy, and _advise_threshold() sees to the threshold.
 CREATE OR REPLACE FUNCTION _advise_fallbacks(outline jsonb) RETURNS SETOF _advice
 BEGIN ATOMIC
-	SELECT CASE WHEN kind IN ('user_function', 'mutable_function', 'unfit_function', 'unlisted_extension')
+	SELECT CASE WHEN kind IN ('user_function', 'mutable_function', 'unfit_function', 'unlisted_extension',
+				'missing_extension')
 			THEN 'function' ELSE 'fallback' END,
 		format('The %s %s stays off the workers: %s.',
 			CASE is_write WHEN 1 THEN 'write to' ELSE 'join of' END, min(name), detail),

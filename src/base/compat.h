@@ -33,6 +33,7 @@
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
+#include "utils/datetime.h"
 #endif
 
 /* 18 dropped the execute_once argument. */
@@ -325,6 +326,13 @@ compat_writing_user(ResultRelInfo *target, EState *estate)
 #define COMPAT_RUN_PARAMETERS                                                            \
 	QueryDesc *query, ScanDirection direction, uint64 count, bool is_once
 #define COMPAT_RUN_ARGUMENTS query, direction, count, is_once
+#endif
+
+/* Since 18 the session's own zone has abbreviations too, and lookups are cached. */
+#if PG_VERSION_NUM >= 180000
+#define compat_forget_zone_abbreviations() ClearTimeZoneAbbrevCache()
+#else
+#define compat_forget_zone_abbreviations() ((void) 0)
 #endif
 
 #define foreach_member(member, set)                                                      \

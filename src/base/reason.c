@@ -61,6 +61,8 @@ reason_kind_name(ReasonKind kind)
 			return "plain_worker";
 		case REASON_UNLISTED_EXTENSION:
 			return "unlisted_extension";
+		case REASON_MISSING_EXTENSION:
+			return "missing_extension";
 		case REASON_UNFIT_WORKER:
 			return "unfit_worker";
 		case REASON_USER_FUNCTION:

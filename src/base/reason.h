@@ -24,7 +24,8 @@ typedef enum ReasonKind
 	REASON_NOT_A_WORKER,	   /* the object is the server */
 	REASON_PLAIN_WORKER,	   /* likewise */
 	REASON_UNLISTED_EXTENSION, /* the object is the extension */
-	REASON_UNFIT_WORKER,	   /* its version, encoding, collation or user mapping */
+	REASON_MISSING_EXTENSION,  /* likewise */
+	REASON_UNFIT_WORKER,	   /* its version, encoding, locale, zones or user mapping */
 
 	/* An expression cannot be shipped. */
 	REASON_USER_FUNCTION, /* neither built in nor an extension's */

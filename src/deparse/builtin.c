@@ -7,12 +7,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "utils/fmgroids.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 
 #include "deparse/builtin.h"
+#include "deparse/session.h"
 #include "deparse/shippable.h"
 #include "deparse/version.h"
 
@@ -29,7 +31,10 @@ static const char *const by_character =
 	" jsonb_array_element_text jsonb_extract_path jsonb_extract_path_text ";
 
 /* These read bytes, which an encoding changes but a collation does not. */
-static const char *const by_byte = " octet_length md5 ";
+static const char *const by_byte =
+	" octet_length md5 concat concat_ws format array_to_string to_json to_jsonb"
+	" json_build_array json_build_object jsonb_build_array jsonb_build_object json_agg"
+	" jsonb_agg date_trunc date_part extract timezone ";
 
 /*
  * jsonb orders its strings by the default collation, jsonpath matches patterns by it, and
@@ -48,7 +53,7 @@ static const char *const by_server =
 	" quote_ident satisfies_hash_partition pg_indexam_progress_phasename ";
 
 /* The last text among the arguments of these, if they have one, names a time zone. */
-static const char *const with_zone = " timezone date_add date_subtract ";
+static const char *const with_zone = " timezone date_add date_subtract make_timestamptz ";
 
 bool
 builtin_is_listed(const char *name, const char *words)
@@ -84,9 +89,12 @@ look_up(Oid function)
 	facts.ignores_collation = facts.ignores_encoding || builtin_is_listed(name, by_byte);
 	facts.reads_default_collation = builtin_is_listed(name, by_default_collation);
 
-	/* age() counts the days of a timestamptz in the session's time zone. */
-	facts.reads_setting = builtin_is_listed(name, by_server) ||
-						  (strcmp(name, "age") == 0 && types[0] == TIMESTAMPTZOID);
+	facts.reads_setting = builtin_is_listed(name, by_server);
+
+	/* age() is marked immutable, yet counts days in the session's time zone. */
+	facts.reads_session = func_volatile(function) == PROVOLATILE_STABLE
+							  ? session_covers_function(function, name, types, count)
+							  : strcmp(name, "age") == 0 && types[0] == TIMESTAMPTZOID;
 
 	/*
 	 * These check no range: a radius may be negative, a zone days away from UTC, and a

@@ -12,6 +12,7 @@ typedef struct Builtin
 	bool ignores_encoding;	/* it works on characters, not on their bytes or codes */
 	bool reads_default_collation; /* even if the call has another collation */
 	bool reads_setting; /* it is marked immutable, but reads a setting or catalog */
+	bool reads_session; /* it reads the settings that stage/session_modes.h has */
 	bool outruns_input; /* it makes values whose text its type refuses */
 	bool is_polymorphic;
 	int zone_argument; /* the position of a time zone's name, or -1 */

@@ -20,6 +20,7 @@
 #include "optimizer/tlist.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 #include "utils/syscache.h"
@@ -29,13 +30,18 @@
 #include "base/extension.h"
 #include "deparse/builtin.h"
 #include "deparse/call.h"
+#include "deparse/session.h"
 #include "deparse/version.h"
 #include "exchange/column.h"
+
+/* On a worker, a call under the user's settings gets two more. */
+#define MAX_ARGUMENTS (FUNC_MAX_ARGS - 2)
 
 typedef struct CallCheck
 {
 	List *arguments;
 	Needs *needs;
+	bool *in_session;
 	const Reason *problem;
 } CallCheck;
 
@@ -72,28 +78,14 @@ type_prints_alike(Oid type)
 		   type == UUIDOID || type == JSONOID || type == JSONBOID;
 }
 
-/* Returns the text of an argument, or NULL if it is no constant or is null. */
-static const char *
-constant_text(Node *argument)
-{
-	Const *constant = (Const *) argument;
-	Oid output;
-	bool is_varlena;
-
-	if (!IsA(argument, Const) || constant->constisnull)
-		return NULL;
-	getTypeOutputInfo(constant->consttype, &output, &is_varlena);
-	return OidOutputFunctionCall(output, constant->constvalue);
-}
-
 /*
- * Only UTC is safe to ship.  Any other name of a zone may be one of the session's
+ * UTC means the same everywhere.  Any other name of a zone may be one of the session's
  * abbreviations, or have other rules in the worker's time zone data.
  */
 static bool
 is_utc(Node *zone)
 {
-	const char *name = constant_text(zone);
+	const char *name = session_constant_text(zone);
 
 	return name != NULL &&
 		   (pg_strcasecmp(name, "UTC") == 0 || pg_strcasecmp(name, "GMT") == 0 ||
@@ -107,7 +99,7 @@ is_utc(Node *zone)
 static bool
 may_parse_times(Node *path)
 {
-	const char *text = constant_text(path);
+	const char *text = session_constant_text(path);
 
 	return text == NULL || strstr(text, ".date") != NULL || strstr(text, ".time") != NULL;
 }
@@ -194,6 +186,21 @@ is_immutable(Oid function)
 		   (!is_built_in(function) && function == extension_function("shard_of"));
 }
 
+/* These are marked stable for what they print, which reads_setting() looks at. */
+static bool
+is_json_aggregate(Oid function)
+{
+	return function == F_JSON_AGG || function == F_JSONB_AGG ||
+		   function == F_JSON_OBJECT_AGG;
+}
+
+static bool
+names_other_zone(const Builtin *builtin, List *arguments)
+{
+	return builtin->zone_argument >= 0 &&
+		   !is_utc(list_nth(arguments, builtin->zone_argument));
+}
+
 static const Reason *
 check_function(Oid function, const CallCheck *check)
 {
@@ -203,7 +210,8 @@ check_function(Oid function, const CallCheck *check)
 	if (!object_is_shippable(ProcedureRelationId, function, needs))
 		return reason_make(REASON_USER_FUNCTION, "function %s is not built in",
 						   format_procedure(function));
-	if (!is_immutable(function))
+	if (!is_immutable(function) && !builtin->reads_session &&
+		!is_json_aggregate(function))
 		return reason_make(REASON_MUTABLE_FUNCTION, "function %s is not immutable",
 						   format_procedure(function));
 	if (reads_setting(function, builtin, check->arguments))
@@ -211,12 +219,15 @@ check_function(Oid function, const CallCheck *check)
 			REASON_UNFIT_FUNCTION,
 			"function %s depends on the settings or catalogs of its server",
 			format_procedure(function));
-	if (builtin->zone_argument >= 0 &&
-		!is_utc(list_nth(check->arguments, builtin->zone_argument)))
-		return reason_make(
-			REASON_UNFIT_FUNCTION,
-			"function %s names a time zone, which may differ on the workers",
-			format_procedure(function));
+	if (builtin->reads_session || names_other_zone(builtin, check->arguments))
+	{
+		if (check->in_session == NULL || list_length(check->arguments) > MAX_ARGUMENTS)
+			return reason_make(REASON_UNFIT_FUNCTION,
+							   "function %s depends on the session's settings",
+							   format_procedure(function));
+		*check->in_session = true;
+		session_note_call(function, check->arguments, needs);
+	}
 	if (builtin->outruns_input)
 		return reason_make(REASON_UNFIT_FUNCTION,
 						   "the results of function %s cannot always be moved",
@@ -267,11 +278,49 @@ check_sorted_input(Aggref *aggregate, Needs *needs)
 	return NULL;
 }
 
-const Reason *
-call_check(Node *call, Needs *needs)
+/*
+ * Some output functions count as immutable although a setting changes their text.  Those
+ * of the built-in types that the workers compute with read nothing but settings.
+ */
+static const Reason *
+check_conversion(CoerceViaIO *conversion, CallCheck *check)
 {
-	CallCheck check = {arguments_of(call), needs};
+	Oid source = getBaseType(exprType((Node *) conversion->arg));
+	Oid target = conversion->resulttype;
+	Oid input;
+	Oid output;
+	bool is_varlena;
 
+	if (type_prints_alike(source) &&
+		!check_functions_in_node((Node *) conversion, finds_problem, check))
+		return NULL;
+	if (check->in_session == NULL || type_class(source) != TYPE_NATIVE ||
+		type_class(target) != TYPE_NATIVE)
+		return check->problem != NULL
+				   ? check->problem
+				   : reason_make(REASON_UNFIT_EXPRESSION,
+								 "the text of type %s may depend on settings",
+								 format_type_be(source));
+
+	getTypeInputInfo(target, &input, &output);
+	getTypeOutputInfo(source, &output, &is_varlena);
+	version_note_call(input, NIL, check->needs);
+	version_note_call(output, NIL, check->needs);
+	check->needs->same_encoding = true;
+	check->needs->same_collation |=
+		type_of_elements(target) == TSVECTOROID || type_of_elements(target) == TSQUERYOID;
+	*check->in_session = true;
+	session_note_conversion(source, target, check->needs);
+	return NULL;
+}
+
+const Reason *
+call_check(Node *call, Needs *needs, bool *in_session)
+{
+	CallCheck check = {arguments_of(call), needs, in_session};
+
+	if (IsA(call, CoerceViaIO))
+		return check_conversion((CoerceViaIO *) call, &check);
 	if (IsA(call, MinMaxExpr))
 	{
 		note_encoding(check.arguments, needs);

@@ -15,9 +15,10 @@
 
 /*
  * Returns why the call cannot be shipped.  If it can, returns NULL, and adds to *needs
- * what it asks of the workers.
+ * what it asks of the workers.  *in_session is then set if it must run under the user's
+ * settings; pass NULL where that cannot be arranged.
  */
-extern const Reason *call_check(Node *call, Needs *needs);
+extern const Reason *call_check(Node *call, Needs *needs, bool *in_session);
 
 /* Can the functions be shipped that find the bounds of a RANGE frame with an offset? */
 extern bool call_frame_is_shippable(const WindowClause *window, Needs *needs);

@@ -10,7 +10,6 @@
 #include "access/htup_details.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_amop.h"
-#include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_opfamily.h"
 #include "catalog/pg_type.h"
@@ -74,12 +73,8 @@ sort_is_shippable(Oid type, Oid collation, Oid sort_operator, Needs *needs)
 		return false;
 
 	/* jsonb is not collatable, yet orders its strings by the default collation. */
-	if (collation == DEFAULT_COLLATION_OID || type_of_elements(type) == JSONBOID)
-	{
-		needs->same_collation = true;
-		return true;
-	}
-	return !type_is_collatable(type) || collation_is_bytewise(collation);
+	needs->same_collation |= type_of_elements(type) == JSONBOID;
+	return !type_is_collatable(type) || collation_is_shippable(collation, needs);
 }
 
 /* A default collation is deterministic, so the equality of jsonb needs none. */

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
+#include "base/extension.h"
 #include "deparse/failure.h"
 
 static bool may_fail(Node *node, void *queries);
@@ -66,6 +67,9 @@ function_may_fail(Oid function, void *unused)
 		default:
 			break;
 	}
+	if (function >= FirstGenbkiObjectId &&
+		strcmp(get_func_name(function), "_labels") == 0)
+		return function != extension_function("_labels");
 	if (function < FirstGenbkiObjectId && get_func_prokind(function) == PROKIND_AGGREGATE)
 		return !is_among(get_func_name(function), aggregates);
 

@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
+#include "base/traits.h"
 #include "deparse/shippable.h"
 #include "remote/handshake.h"
 
@@ -121,6 +122,22 @@ collation_is_bytewise(Oid collation)
 	return collation == C_COLLATION_OID || collation == C_COLLATION_OID + 1;
 }
 
+/* A shuffle hashes text by its bytes, which a nondeterministic collation does not. */
+bool
+collation_is_shippable(Oid collation, Needs *needs)
+{
+	if (collation == DEFAULT_COLLATION_OID)
+		needs->same_collation = true;
+	else if (!OidIsValid(collation) || !get_collation_isdeterministic(collation))
+		return false;
+	else if (!collation_is_bytewise(collation))
+	{
+		needs->library = true;
+		needs->traits = traits_add_collation(needs->traits, collation);
+	}
+	return true;
+}
+
 /* Finds the column whose collation an expression has. */
 static bool
 has_collation_of_column(Node *node, void *collation)
@@ -194,6 +211,10 @@ needs_add(Needs *needs, const Needs *more)
 	needs->library |= more->library;
 	if (more->extensions != NIL)
 		needs->extensions = list_union_oid(needs->extensions, more->extensions);
+	if (needs->traits == NIL)
+		needs->traits = more->traits;
+	else if (more->traits != NIL && more->traits != needs->traits)
+		needs->traits = list_union(needs->traits, more->traits);
 	if (more->alike_since > needs->alike_since)
 	{
 		needs->alike_since = more->alike_since;

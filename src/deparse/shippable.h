@@ -24,7 +24,8 @@ typedef struct Needs
 	bool same_encoding;
 	bool same_collation;
 	bool library;	  /* a function of join_opt's own */
-	List *extensions; /* OIDs; the server's "extensions" option must list them */
+	List *extensions; /* OIDs; a worker must have them, or its server list them */
+	List *traits;	  /* see base/traits.h; whoever adds one also sets "library" */
 
 	/*
 	 * All major versions from this one on read the SQL alike; 0 if every one does.  A
@@ -65,6 +66,10 @@ extern bool operator_is_comparison(Oid opno, Needs *needs);
 
 /* Has somebody given this built-in type, or its elements, a default operator class? */
 extern bool type_has_local_operator_class(Oid type);
+
+/* Notes what it takes to order or fold text by the collation; false if nothing will do.
+ */
+extern bool collation_is_shippable(Oid collation, Needs *needs);
 
 /* Does the collation sort by bytes, as it does on every server? */
 extern bool collation_is_bytewise(Oid collation);

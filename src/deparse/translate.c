@@ -25,7 +25,11 @@
 #include "utils/regproc.h"
 
 #include "base/compat.h"
+#include "base/extension.h"
+#include "deparse/builtin.h"
 #include "deparse/call.h"
+#include "deparse/enums.h"
+#include "deparse/session.h"
 #include "deparse/translate.h"
 #include "deparse/version.h"
 #include "exchange/column.h"
@@ -80,8 +84,8 @@ expr_is_row_independent(Node *expr)
 		   !expression_returns_set(expr);
 }
 
-static Node *
-convert_as_text(Node *value, Oid type)
+Node *
+expr_converted_as_text(Node *value, Oid type)
 {
 	CoerceViaIO *conversion = makeNode(CoerceViaIO);
 
@@ -96,7 +100,7 @@ convert_as_text(Node *value, Oid type)
 Node *
 expr_as_text(Node *expr)
 {
-	return convert_as_text(expr, TEXTOID);
+	return expr_converted_as_text(expr, TEXTOID);
 }
 
 Expr *
@@ -202,15 +206,11 @@ use_type(Translator *translator, Oid type)
 			object_is_shippable(TypeRelationId, getBaseType(type), &translator->needs));
 }
 
-/* Checks the functions that this one node calls, but not its arguments. */
+/* Is the SQL for a stage of ours that reads, so that it may ask anything of a worker? */
 static bool
-use_call(Translator *translator, Node *call)
+is_for_reading_stage(const Translator *translator)
 {
-	const Reason *problem = call_check(call, &translator->needs);
-
-	if (problem != NULL)
-		refuse(translator, call, problem);
-	return translator->problem == NULL;
+	return !translator->as_stock && !translator->is_change;
 }
 
 static Node *
@@ -282,9 +282,8 @@ apply_collation(Translator *translator, Node *call)
 
 	if (get_collation_isdeterministic(collation) && call_ignores_collation(call))
 		collation = standard;
-	else if (collation == standard)
-		translator->needs.same_collation = true;
-	else if (!collation_is_bytewise(collation))
+	else if (!collation_is_shippable(collation, &translator->needs) ||
+			 (translator->is_change && translator->needs.traits != NIL))
 		return refuse(translator, call,
 					  reason_make(REASON_UNFIT_EXPRESSION,
 								  "collation \"%s\" may differ on the workers",
@@ -303,12 +302,57 @@ translate_arguments(Translator *translator, Node *node)
 	return expression_tree_mutator(node, translate_node, translator);
 }
 
+/*
+ * A function that takes any type prints it.  A bare literal or an enum prints as its text
+ * does, unless somebody has given the enum a cast to JSON.
+ */
+static Node *
+as_printed(Node *node, void *unused)
+{
+	Oid cast;
+
+	if (node == NULL || IsA(node, List))
+		return expression_tree_mutator(node, as_printed, NULL);
+	if (IsA(node, Const) && exprType(node) == UNKNOWNOID)
+		return ((Const *) node)->constisnull
+				   ? (Node *) makeNullConst(TEXTOID, -1, DEFAULT_COLLATION_OID)
+				   : (Node *) makeConst(TEXTOID, -1, DEFAULT_COLLATION_OID, -1,
+										CStringGetTextDatum(session_constant_text(node)),
+										false, false);
+	if (type_class(exprType(node)) == TYPE_ENUM &&
+		find_coercion_pathway(JSONOID, exprType(node), COERCION_EXPLICIT, &cast) !=
+			COERCION_PATH_FUNC)
+		return expr_as_text(node);
+	return node;
+}
+
+static Node *
+mark_in_session(Node *call)
+{
+	return (Node *) makeFuncExpr(extension_function("in_session"), exprType(call),
+								 list_make1(call), exprCollation(call), InvalidOid,
+								 COERCE_EXPLICIT_CALL);
+}
+
 static Node *
 translate_call(Translator *translator, Node *call)
 {
-	if (!use_call(translator, call))
-		return call;
-	return apply_collation(translator, translate_arguments(translator, call));
+	bool in_session = false;
+	const Reason *problem;
+
+	if (IsA(call, FuncExpr) && builtin_facts(((FuncExpr *) call)->funcid)->reads_session)
+		call = expression_tree_mutator(call, as_printed, NULL);
+	problem = call_check(call, &translator->needs,
+						 is_for_reading_stage(translator) ? &in_session : NULL);
+	if (problem != NULL || translator->problem != NULL)
+		return refuse(translator, call, problem);
+	call = translate_arguments(translator, call);
+
+	/* Without a collation of its own, a call that only prints its arguments needs none.
+	 */
+	if (!IsA(call, CoerceViaIO) && (OidIsValid(exprInputCollation(call)) || !in_session))
+		call = apply_collation(translator, call);
+	return in_session ? mark_in_session(call) : call;
 }
 
 /*
@@ -342,7 +386,11 @@ translate_operator(Translator *translator, OpExpr *call)
 {
 	Oid function = get_opcode(call->opno);
 	Needs *needs = &translator->needs;
+	Node *by_rank =
+		is_for_reading_stage(translator) ? enum_comparison_by_rank(call) : NULL;
 
+	if (by_rank != NULL)
+		return translate_operand(translator, by_rank);
 	if (function == F_ENUM_EQ || function == F_ENUM_NE)
 	{
 		call = copyObject(call);
@@ -377,7 +425,7 @@ translate_array_operator(Translator *translator, ScalarArrayOpExpr *call)
 	Oid function = get_opcode(call->opno);
 
 	if ((function == F_ENUM_EQ || function == F_ENUM_NE) &&
-		IsA(lsecond(call->args), Const))
+		expr_is_row_independent(lsecond(call->args)))
 	{
 		Node *labels = translate_value(translator, lsecond(call->args));
 
@@ -385,7 +433,7 @@ translate_array_operator(Translator *translator, ScalarArrayOpExpr *call)
 		call->opno =
 			function == F_ENUM_EQ ? TextEqualOperator : get_negator(TextEqualOperator);
 		call->args = list_make2(translate_value(translator, linitial(call->args)),
-								convert_as_text(labels, TEXTARRAYOID));
+								expr_converted_as_text(labels, TEXTARRAYOID));
 		return (Node *) call;
 	}
 	if (!object_is_shippable(OperatorRelationId, call->opno, &translator->needs))
@@ -429,7 +477,6 @@ translate_case(Translator *translator, CaseExpr *original)
 	return (Node *) expr;
 }
 
-/* Some output functions count as immutable although a setting changes their text. */
 static Node *
 translate_text_conversion(Translator *translator, CoerceViaIO *conversion)
 {
@@ -437,14 +484,7 @@ translate_text_conversion(Translator *translator, CoerceViaIO *conversion)
 
 	if (type_class(source) == TYPE_ENUM && conversion->resulttype == TEXTOID)
 		return translate_value(translator, (Node *) conversion->arg);
-	if (!use_call(translator, (Node *) conversion))
-		return (Node *) conversion;
-	if (type_prints_alike(source))
-		return translate_arguments(translator, (Node *) conversion);
-	return refuse(translator, (Node *) conversion,
-				  reason_make(REASON_UNFIT_EXPRESSION,
-							  "the text of type %s may depend on settings",
-							  format_type_be(source)));
+	return translate_call(translator, (Node *) conversion);
 }
 
 /*
@@ -603,7 +643,38 @@ translate_operand(Translator *translator, Node *expr)
 		return translate_branch(translator, expr);
 	if (!use_type(translator, type))
 		return refuse_type(translator, expr);
-	return exprType(leaf) == type ? leaf : convert_as_text(leaf, type);
+	return exprType(leaf) == type ? leaf : expr_converted_as_text(leaf, type);
+}
+
+static Node *
+as_label(Node *node, void *unused)
+{
+	if (node == NULL || IsA(node, List))
+		return expression_tree_mutator(node, as_label, NULL);
+	return expr_as_text(node);
+}
+
+/* Restates an expression that picks one of several enum values to pick its label. */
+static Node *
+choice_of_labels(Node *expr)
+{
+	ListCell *cell;
+
+	if (IsA(expr, CoalesceExpr))
+	{
+		expr = expression_tree_mutator(expr, as_label, NULL);
+		((CoalesceExpr *) expr)->coalescetype = TEXTOID;
+		return expr;
+	}
+	if (!IsA(expr, CaseExpr))
+		return enum_extreme_by_rank(expr);
+	expr = copyObject(expr);
+	foreach (cell, ((CaseExpr *) expr)->args)
+		lfirst_node(CaseWhen, cell)->result =
+			expr_as_key(lfirst_node(CaseWhen, cell)->result);
+	((CaseExpr *) expr)->defresult = expr_as_key(((CaseExpr *) expr)->defresult);
+	((CaseExpr *) expr)->casetype = TEXTOID;
+	return expr;
 }
 
 Node *
@@ -629,8 +700,10 @@ translate_value(Translator *translator, Node *expr)
 	if (IsA(expr, RelabelType) &&
 		getBaseType(exprType((Node *) ((RelabelType *) expr)->arg)) == exprType(expr))
 		return translate_value(translator, (Node *) ((RelabelType *) expr)->arg);
-	result = translate_branch(translator, expr);
-	return class == TYPE_EXTENSION ? convert_as_text(result, TEXTOID) : result;
+	if (class == TYPE_ENUM && is_for_reading_stage(translator))
+		result = choice_of_labels(expr);
+	result = translate_branch(translator, result != NULL ? result : expr);
+	return class == TYPE_EXTENSION ? expr_converted_as_text(result, TEXTOID) : result;
 }
 
 static Node *

@@ -27,6 +27,9 @@ typedef struct Translator
 	/* Leaves the types and collations of columns to the shard, as postgres_fdw does. */
 	bool as_stock;
 
+	/* The SQL is for a statement that changes a shard, which can have no traits. */
+	bool is_change;
+
 	List *parameters;	   /* expressions for the coordinator to evaluate: $1, $2, ... */
 	Needs needs;		   /* accumulates */
 	const Reason *problem; /* the first thing that cannot be shipped */
@@ -42,6 +45,7 @@ extern Node *translate_operand(Translator *translator, Node *expr);
 extern bool expr_is_row_independent(Node *expr);
 
 extern Node *expr_as_text(Node *expr);
+extern Node *expr_converted_as_text(Node *value, Oid type);
 
 /*
  * Converts an enum to its label, by which the workers compare it.  Other keys stay as

@@ -20,7 +20,7 @@
 #include "executor/draws.h"
 #include "executor/move.h"
 #include "executor/release.h"
-#include "stage/declared.h"
+#include "stage/session_modes.h"
 #include "stage/output.h"
 #include "write/changes.h"
 
@@ -124,7 +124,7 @@ draws_complete(Run *run, List *changes, List *workers)
 		input->step = CHANGES_STEP;
 		call->request.stage = (StageRequest){.sql = stage_sql(plan, input->rows),
 											 .inputs = list_make1(input),
-											 .input_modes = declared_describe_modes(),
+											 .input_modes = session_modes_describe(),
 											 .output = spec};
 		release_input(run, input, lfirst_int(worker), RELEASE_SOON);
 		calls = lappend(calls, call);

@@ -20,11 +20,13 @@
 
 #include "base/subtransaction.h"
 #include "base/text_modes.h"
+#include "base/traits.h"
 #include "deparse/shippable.h"
 #include "exchange/column.h"
 #include "executor/parameters.h"
 #include "executor/stage_text.h"
 #include "stage/output.h"
+#include "stage/session_modes.h"
 
 /* Past this, a list of keys costs more to send and search than it saves. */
 #define MAX_LOOKUP_KEYS 10000
@@ -89,11 +91,28 @@ attempt_evaluation(void *argument)
 			 attempt->parameter);
 }
 
+static void
+describe_session(Run *run)
+{
+	ListCell *cell;
+
+	run->modes = session_modes_describe();
+	foreach (cell, run->state->plan->traits)
+	{
+		StageTrait *trait = palloc(sizeof(StageTrait));
+
+		trait->name = pstrdup(trait_resolve(strVal(lfirst(cell))));
+		trait->description = trait_describe(trait->name);
+		run->traits = lappend(run->traits, trait);
+	}
+}
+
 void
 parameters_start(Run *run)
 {
 	JoinOptState *state = run->state;
 
+	describe_session(run);
 	for (int i = 0; i < state->plan->nparameters; i++)
 	{
 		ExprState *expr = state->parameters[i];

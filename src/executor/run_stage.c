@@ -17,7 +17,6 @@
 #include "executor/pulls.h"
 #include "executor/run_stage.h"
 #include "executor/stage_text.h"
-#include "stage/declared.h"
 #include "stage/output.h"
 
 /* A stage on the workers. */
@@ -183,7 +182,8 @@ start_stage(Run *run, StageJob *job)
 	stage->filters = filters_deliver(run, job->exchange, stage->workers);
 	stage->outputs = palloc0(run_nworkers(run) * sizeof(Output *));
 	stage->common = (StageRequest){
-		.input_modes = declared_describe_modes(),
+		.input_modes = run->modes,
+		.traits = run->traits,
 		.output = output_spec(run, job->exchange, list_length(stage->workers)),
 		.output_limit = job->limit,
 		.join_method = join_opt_settings.join_method,

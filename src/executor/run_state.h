@@ -96,6 +96,8 @@ typedef struct Run
 	List *workers;	  /* the plan's, each with the user who started the scan filled in */
 	StepRun *steps;	  /* by id */
 	List *parameters; /* of StageParameter */
+	char *modes;	  /* the user's settings, for the stages; see parameters_start() */
+	List *traits;	  /* of StageTrait, likewise */
 	List *own_modes;  /* the user's settings, for evaluating those that are pending */
 	List *seated_pairs;		   /* private to pulls.c */
 	struct Releases *releases; /* private to release.c */

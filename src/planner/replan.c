@@ -3,9 +3,10 @@
  *	  Plans a statement again, as it starts, if a worker has changed since it was planned.
  *
  * A plan relies on what its workers were: their version, their collation, whether they
- * had the extension.  A cached plan can outlive that, and nothing on the coordinator says
- * so.  We learn of it when we open the workers' transactions, and by then PostgreSQL has
- * chosen the plan.  It has no hook through which a cached plan could be turned down.
+ * had the extension, and knew the session's time zone.  A cached plan can outlive that,
+ *and nothing on the coordinator says so.  We learn of it when we open the workers'
+ *transactions, and by then PostgreSQL has chosen the plan.  It has no hook through which
+ *a cached plan could be turned down.
  *
  * So a plan carries a copy of its query.  Before the executor starts, the workers are
  * confirmed, and a plan that is out of date is exchanged for a new one.  Nothing has run
@@ -25,6 +26,7 @@
 #include "planner/replan.h"
 #include "protocol/stage_plan.h"
 #include "remote/handshake.h"
+#include "remote/likeness.h"
 
 /* In one scan of a plan the last private member lists these.  Elsewhere it is NIL. */
 typedef enum SourceMember
@@ -73,28 +75,51 @@ replan_attach_source(PlannedStmt *plan, List *source)
 	}
 }
 
+static List *
+readers_of(const CustomScan *scan, List **traits)
+{
+	StagePlan *plan =
+		stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
+
+	*traits = plan->traits;
+	return list_truncate(plan->workers, plan->nreaders);
+}
+
+static bool
+share_traits(List *workers, List *traits)
+{
+	ListCell *cell;
+
+	likeness_ask(workers, traits);
+	foreach (cell, workers)
+		if (likeness_difference(lfirst(cell), traits) != NULL)
+			return false;
+	return true;
+}
+
 /* Confirms the plan's workers.  Returns its source if it is out of date, and else NIL. */
 static List *
 find_outdated_source(const PlannedStmt *plan)
 {
+	List *scans = our_scans(plan);
+	List *source = scans ? llast(linitial_node(CustomScan, scans)->custom_private) : NIL;
 	List *workers = NIL;
-	List *source = NIL;
+	List *traits;
 	ListCell *cell;
 
-	foreach (cell, our_scans(plan))
-	{
-		List *members = ((CustomScan *) lfirst(cell))->custom_private;
-		StagePlan *stages = stage_plan_unpack(list_nth(members, SCAN_PRIVATE_PLAN));
-
-		workers = list_concat(workers, list_truncate(stages->workers, stages->nreaders));
-		if (llast(members) != NIL)
-			source = llast(members);
-	}
+	foreach (cell, scans)
+		workers = list_concat(workers, readers_of(lfirst(cell), &traits));
 	handshake_confirm(workers);
 	if (source == NIL ||
-		intVal(list_nth(source, SOURCE_REVISION)) == handshake_revision())
-		return NIL;
-	return source;
+		intVal(list_nth(source, SOURCE_REVISION)) != handshake_revision())
+		return source;
+	foreach (cell, scans)
+	{
+		workers = readers_of(lfirst(cell), &traits);
+		if (!share_traits(workers, traits))
+			return source;
+	}
+	return NIL;
 }
 
 static PlannedStmt *

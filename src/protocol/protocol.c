@@ -133,6 +133,15 @@ change_wire(Wire *wire, Change *change)
 }
 
 static void
+trait_wire(Wire *wire, void *object)
+{
+	StageTrait *trait = object;
+
+	wire_string(wire, &trait->name);
+	wire_string(wire, &trait->description);
+}
+
+static void
 stage_request_wire(Wire *wire, StageRequest *stage)
 {
 	wire_string(wire, &stage->sql);
@@ -140,6 +149,7 @@ stage_request_wire(Wire *wire, StageRequest *stage)
 	if (stage->is_change)
 		change_wire(wire, &stage->change);
 	wire_string(wire, &stage->input_modes);
+	wire_list(wire, &stage->traits, sizeof(StageTrait), trait_wire);
 	wire_list(wire, &stage->parameters, sizeof(StageParameter), parameter_wire);
 	wire_list(wire, &stage->inputs, sizeof(StageInput), input_wire);
 	wire_list(wire, &stage->filter_inputs, sizeof(StageInput), input_wire);

@@ -153,12 +153,20 @@ typedef struct Change
 	Bytes lines;
 } Change;
 
+/* What the coordinator has, and the stage's SQL relies on; see base/traits.h. */
+typedef struct StageTrait
+{
+	char *name;
+	char *description;
+} StageTrait;
+
 typedef struct StageRequest
 {
 	char *sql;
 	bool is_change;
 	Change change;
-	char *input_modes; /* see declared.c */
+	char *input_modes; /* see stage/session_modes.h */
+	List *traits;
 	List *parameters;
 	List *inputs;
 	List *filter_inputs; /* likewise: the slices of large key filters, by source */

@@ -11,6 +11,7 @@
 static void
 text_wire(Wire *wire, void *object)
 {
+	NodeSetTag(object, T_String);
 	wire_string(wire, &((String *) object)->sval);
 }
 
@@ -119,6 +120,7 @@ plan_wire(Wire *wire, void *object)
 	wire_id(wire, &plan->nreaders);
 	wire_id(wire, &plan->nsteps);
 	wire_id(wire, &plan->nparameters);
+	wire_list(wire, &plan->traits, sizeof(String), text_wire);
 	wire_bool(wire, &plan->is_shared);
 	step_wire(wire, &plan->root);
 }

@@ -173,6 +173,7 @@ typedef struct StagePlan
 	int nreaders; /* the first so many run stages; a write may have rows for the others */
 	int nsteps;
 	int nparameters;
+	List *traits;	/* Strings that the readers must share; see base/traits.h */
 	bool is_shared; /* the plan of a CTE, whose rows others read on the workers */
 	Step root;
 } StagePlan;

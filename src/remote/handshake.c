@@ -79,6 +79,7 @@ typedef struct KnownWorker
 static HTAB *known_workers = NULL;
 static uint64 generation = 1;
 static uint64 transaction = 1;
+static uint64 greetings_made = 0;
 static int revision = 0;
 
 void
@@ -233,6 +234,7 @@ greet(List *greetings, uint64 as_of)
 				.same_collation = strcmp(hello->collation, self.collation) == 0,
 				.sealing_key = hello->sealing_key,
 				.instance = hello->instance,
+				.greeting = ++greetings_made,
 			};
 	}
 }

@@ -19,6 +19,7 @@ typedef struct WorkerFacts
 	bool same_collation;
 	Secret sealing_key;
 	uint64 instance; /* equal for workers that are databases of one server */
+	uint64 greeting; /* changes whenever the worker is greeted anew */
 } WorkerFacts;
 
 /* Greets, all at once, those of the workers that this session does not know. */

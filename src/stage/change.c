@@ -25,7 +25,7 @@
 #include "base/text_modes.h"
 #include "stage/bulk.h"
 #include "stage/change.h"
-#include "stage/declared.h"
+#include "stage/session_modes.h"
 #include "stage/pin.h"
 #include "stage/sink.h"
 #include "stage/stage_parameters.h"
@@ -165,7 +165,7 @@ change_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 
 	/* The worker's own timeout has covered the wait for the lock, as in other stages. */
 	disable_timeout(STATEMENT_TIMEOUT, true);
-	declared_set_modes(stage->input_modes);
+	session_modes_receive(stage->input_modes);
 	if (query->commandType != CMD_INSERT)
 		require_own_ctids(shard);
 	if (stage->change.pins_reads)

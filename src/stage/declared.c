@@ -8,7 +8,6 @@
  * the planner replaces the call with the bare column.
  *
  * postgres_fdw prints under the worker's settings, and reads under the coordinator's.
- * Those come along in a hidden setting, which is how they reach parallel workers too.
  * But a composite or the like becomes text only to be carried, and is printed as any
  * value in transit is.
  *
@@ -21,7 +20,6 @@
 #include "miscadmin.h"
 #include "nodes/supportnodes.h"
 #include "parser/parse_func.h"
-#include "pgtime.h"
 #include "utils/array.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -31,88 +29,32 @@
 #include "base/compat.h"
 #include "base/text_modes.h"
 #include "stage/declared.h"
+#include "stage/session_modes.h"
 
 PG_FUNCTION_INFO_V1(join_opt_as_declared);
 PG_FUNCTION_INFO_V1(join_opt_as_stored);
 PG_FUNCTION_INFO_V1(join_opt_as_declared_support);
 
-#define MODES_SETTING "join_opt.stage_input_modes"
+/* An enum's label is looked up once, for so many of its values. */
+#define KNOWN_LABELS 64
 
-typedef struct InputModes
+typedef struct KnownLabel
 {
-	int date_order;
-	int interval_style;
-	pg_tz *zone;
-	bool array_nulls;
-	int xml_option;
-} InputModes;
+	Oid value;
+	Datum label;
+} KnownLabel;
 
 typedef struct Conversion
 {
-	InputModes printing;
-	InputModes reading;
+	SessionModes printing;
+	SessionModes reading;
 	bool carries_money;
 	FmgrInfo output;
 	FmgrInfo input;
 	Oid input_parameter;
 	int32 typmod;
+	KnownLabel *labels; /* NULL unless it converts an enum to text */
 } Conversion;
-
-static char *stage_modes = NULL;
-
-void
-declared_init(void)
-{
-	DefineCustomStringVariable(
-		MODES_SETTING, "Internal.", NULL, &stage_modes, "", PGC_USERSET,
-		GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL, NULL);
-}
-
-char *
-declared_describe_modes(void)
-{
-	return psprintf("%d%d%s", DateOrder, IntervalStyle,
-					pg_get_timezone_name(session_timezone));
-}
-
-void
-declared_set_modes(const char *modes)
-{
-	(void) set_config_option(MODES_SETTING, modes, PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
-}
-
-static InputModes
-current_modes(void)
-{
-	return (InputModes){DateOrder, IntervalStyle, session_timezone, Array_nulls,
-						xmloption};
-}
-
-static void
-use_modes(InputModes modes)
-{
-	DateOrder = modes.date_order;
-	IntervalStyle = modes.interval_style;
-	session_timezone = modes.zone;
-	Array_nulls = modes.array_nulls;
-	xmloption = modes.xml_option;
-}
-
-static InputModes
-coordinator_modes(void)
-{
-	InputModes modes = current_modes();
-
-	if (strlen(stage_modes) <= 2)
-		return modes;
-	modes = (InputModes){stage_modes[0] - '0', stage_modes[1] - '0',
-						 pg_tzset(stage_modes + 2), true, XMLOPTION_CONTENT};
-	if (modes.zone == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("time zone \"%s\" is not known on this server", stage_modes + 2));
-	return modes;
-}
 
 /* Is it a value that the workers only carry as text, with money somewhere inside? */
 static bool
@@ -146,55 +88,82 @@ prepare_conversion(FmgrInfo *call, bool is_stored)
 	getTypeInputInfo(get_fn_expr_rettype(call), &function, &conversion->input_parameter);
 	fmgr_info_cxt(function, &conversion->input, call->fn_mcxt);
 	conversion->typmod = exprTypmod(lsecond(arguments));
-	conversion->printing = conversion->reading = current_modes();
+	conversion->printing = conversion->reading = session_modes_in_force();
 	if (is_stored)
 	{
-		conversion->printing.zone = coordinator_modes().zone;
-		conversion->reading.array_nulls = true;
-		conversion->reading.xml_option = XMLOPTION_CONTENT;
+		conversion->printing.zone = session_modes_of_coordinator().zone;
 		conversion->carries_money = carries_money(lsecond(arguments));
 	}
 	else
 	{
-		conversion->reading = coordinator_modes();
+		conversion->reading = session_modes_of_coordinator();
 		conversion->carries_money = get_fn_expr_argtype(call, 0) == RECORDOID ||
 									carries_money(linitial(arguments));
 	}
+	conversion->reading.array_nulls = true;
+	conversion->reading.xml_option = XMLOPTION_CONTENT;
+	if (type_is_enum(get_fn_expr_argtype(call, 0)) &&
+		get_fn_expr_rettype(call) == TEXTOID)
+		conversion->labels =
+			MemoryContextAllocZero(call->fn_mcxt, KNOWN_LABELS * sizeof(KnownLabel));
 	return conversion;
+}
+
+static Datum
+convert_through_text(Conversion *conversion, Datum value)
+{
+	SessionModes own = session_modes_in_force();
+	volatile Datum result;
+	int settings;
+
+	settings = conversion->carries_money ? text_modes_set(MODE_MONEY) : 0;
+	PG_TRY();
+	{
+		char *text;
+
+		session_modes_use(&conversion->printing);
+		text = OutputFunctionCall(&conversion->output, value);
+		session_modes_use(&conversion->reading);
+		result = InputFunctionCall(&conversion->input, text, conversion->input_parameter,
+								   conversion->typmod);
+	}
+	PG_FINALLY();
+	{
+		session_modes_use(&own);
+	}
+	PG_END_TRY();
+	if (conversion->carries_money)
+		AtEOXact_GUC(true, settings);
+	return result;
 }
 
 static Datum
 convert(FunctionCallInfo fcinfo, bool is_stored)
 {
 	Conversion *conversion = fcinfo->flinfo->fn_extra;
-	InputModes own = current_modes();
-	volatile Datum result;
-	int settings;
+	KnownLabel *known;
 
 	if (PG_ARGISNULL(0))
 		PG_RETURN_NULL();
 	if (conversion == NULL)
 		conversion = fcinfo->flinfo->fn_extra =
 			prepare_conversion(fcinfo->flinfo, is_stored);
-	settings = conversion->carries_money ? text_modes_set(MODE_MONEY) : 0;
-	PG_TRY();
-	{
-		char *text;
+	if (conversion->labels == NULL)
+		return convert_through_text(conversion, PG_GETARG_DATUM(0));
 
-		use_modes(conversion->printing);
-		text = OutputFunctionCall(&conversion->output, PG_GETARG_DATUM(0));
-		use_modes(conversion->reading);
-		result = InputFunctionCall(&conversion->input, text, conversion->input_parameter,
-								   conversion->typmod);
-	}
-	PG_FINALLY();
+	/* The OIDs of an enum's values are even, but for some that were added later. */
+	known = &conversion->labels[PG_GETARG_OID(0) / 2 % KNOWN_LABELS];
+	if (!OidIsValid(known->value))
 	{
-		use_modes(own);
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+
+		*known = (KnownLabel){PG_GETARG_OID(0),
+							  convert_through_text(conversion, PG_GETARG_DATUM(0))};
+		MemoryContextSwitchTo(caller);
 	}
-	PG_END_TRY();
-	if (conversion->carries_money)
-		AtEOXact_GUC(true, settings);
-	return result;
+	return known->value == PG_GETARG_OID(0)
+			   ? known->label
+			   : convert_through_text(conversion, PG_GETARG_DATUM(0));
 }
 
 Datum

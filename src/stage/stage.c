@@ -12,9 +12,10 @@
 
 #include "base/compat.h"
 #include "base/text_modes.h"
+#include "base/traits.h"
 #include "exchange/slices.h"
 #include "stage/change.h"
-#include "stage/declared.h"
+#include "stage/session_modes.h"
 #include "stage/held.h"
 #include "stage/pin.h"
 #include "stage/pull.h"
@@ -77,6 +78,24 @@ hold_large_filter(StageReport *report, int nwriters)
 	filter->size = 0;
 }
 
+/* The coordinator has asked about these, but either server may have changed since. */
+static void
+require_traits(List *traits)
+{
+	ListCell *cell;
+
+	foreach (cell, traits)
+	{
+		const StageTrait *trait = lfirst(cell);
+
+		if (strcmp(trait_describe(trait->name), trait->description) != 0)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("a worker no longer agrees with the coordinator on %s",
+						   trait->name),
+					errhint("Run the statement again, and it will be planned anew."));
+	}
+}
+
 void
 stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 {
@@ -90,8 +109,12 @@ stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 	int settings = text_modes_set(MODES_OF_FDW |
 								  (is_on_coordinator ? MODE_ARRAY_NULLS | MODE_XML : 0));
 	ParamListInfo parameters = stage_read_parameters(stage, report);
-	PlannedStmt *plan = stage_plan(stage, parameters);
+	PlannedStmt *plan;
 	QueryDesc *query;
+
+	require_traits(stage->traits);
+	session_modes_receive(stage->input_modes);
+	plan = stage_plan(stage, parameters);
 
 	/*
 	 * Parallel processes read the pulled rows from files, and cannot wait for more to
@@ -107,7 +130,6 @@ stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 	 */
 	if (!is_on_coordinator)
 		disable_timeout(STATEMENT_TIMEOUT, true);
-	declared_set_modes(stage->input_modes);
 	plan->planTree = sink_make_plan(plan->planTree);
 	pin_push_snapshot();
 	query = CreateQueryDesc(plan, stage->sql, GetActiveSnapshot(), InvalidSnapshot,

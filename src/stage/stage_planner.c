@@ -26,9 +26,11 @@
 #include "base/text_modes.h"
 #include "batch/rewrite.h"
 #include "stage/declared.h"
+#include "stage/session_modes.h"
 #include "stage/exchange_scan.h"
 #include "stage/parallel_sink.h"
 #include "stage/report.h"
+#include "stage/session_call.h"
 #include "stage/stage_parameters.h"
 #include "stage/stage_planner.h"
 
@@ -137,7 +139,7 @@ get_stage_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column,
 void
 stage_planner_init(void)
 {
-	declared_init();
+	session_modes_init();
 	parallel_sink_init();
 	next_upper_paths_hook = create_upper_paths_hook;
 	create_upper_paths_hook = add_stage_upper_paths;
@@ -212,6 +214,8 @@ stage_parse(const StageRequest *stage, ParamListInfo parameters)
 	AtEOXact_GUC(true, modes);
 
 	/* Rewriting will bring in views and policies, which are not ours to change. */
+	if (stage->traits != NIL)
+		query = session_call_prepare(query, parameters);
 	return declared_protect_conversions(query);
 }
 

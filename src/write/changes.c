@@ -20,6 +20,7 @@
 #include "deparse/sql_text.h"
 #include "exchange/column.h"
 #include "stage/declared.h"
+#include "stage/session_modes.h"
 #include "write/changes.h"
 
 typedef struct ShardWriter
@@ -174,7 +175,7 @@ add_change(ShardWriter *writer, ChangeResult result, char *sql, int ncolumns)
 		(StageRequest){.sql = sql,
 					   .is_change = result != CHANGE_REPEATED,
 					   .change.pins_reads = writer->plan->pins_reads,
-					   .input_modes = declared_describe_modes(),
+					   .input_modes = session_modes_describe(),
 					   .output = {Max(ncolumns, 1),
 								  {.nbuckets = 1, .slot_buckets = list_make1_int(0)},
 								  .compression = join_opt_settings.compression},

@@ -55,7 +55,7 @@ typedef struct SortKey
 	Expr *expr;
 	bool descending;
 	bool nulls_first;
-	bool bytewise; /* else by the default collation, if it has one */
+	Oid collation;
 } SortKey;
 
 typedef struct Candidate
@@ -90,6 +90,7 @@ typedef struct Candidate
 	/* CANDIDATE_SHARDS */
 	Index relation;
 	List *shards;
+	List *label_filters; /* each an enum column and the labels that pass, as a pair */
 
 	/* CANDIDATE_LOCAL */
 	Path *path;

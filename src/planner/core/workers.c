@@ -13,11 +13,13 @@
 #include "utils/varlena.h"
 
 #include "base/compat.h"
+#include "base/traits.h"
 #include "deparse/version.h"
 #include "planner/core/candidate.h"
 #include "planner/core/workers.h"
 #include "protocol/stage_plan.h"
 #include "remote/handshake.h"
+#include "remote/likeness.h"
 #include "remote/link.h"
 
 static List *known_workers = NIL;
@@ -112,20 +114,29 @@ workers_meet(Bitmapset *workers)
 	return NULL;
 }
 
-static const Reason *
-check_extensions(const Worker *worker, List *extensions)
+/* The option is the administrator's word that the server has the extension. */
+static bool
+lists_extension(const Worker *worker, Oid extension)
 {
 	char *option = link_option(GetForeignServer(worker->server)->options, "extensions");
 	List *names = NIL;
-	List *listed = NIL;
 	ListCell *cell;
 
 	if (option != NULL)
 		(void) SplitIdentifierString(pstrdup(option), ',', &names);
 	foreach (cell, names)
-		listed = lappend_oid(listed, get_extension_oid(lfirst(cell), true));
+		if (get_extension_oid(lfirst(cell), true) == extension)
+			return true;
+	return false;
+}
+
+static const Reason *
+check_listed(const Worker *worker, List *extensions)
+{
+	ListCell *cell;
+
 	foreach (cell, extensions)
-		if (!list_member_oid(listed, lfirst_oid(cell)))
+		if (!lists_extension(worker, lfirst_oid(cell)))
 		{
 			char *name = get_extension_name(lfirst_oid(cell));
 			Reason *reason =
@@ -213,23 +224,23 @@ static const Reason *
 check_likeness(const Worker *worker, const Needs *needs)
 {
 	const WorkerFacts *facts = handshake_facts(worker);
-	const Reason *problem = NULL;
 
 	if (needs->same_encoding && !facts->same_encoding)
 		return blame(worker, REASON_UNFIT_WORKER, "has another encoding");
 	if (needs->same_collation && !facts->same_collation)
 		return blame(worker, REASON_UNFIT_WORKER, "has another default collation");
-	if (needs->extensions != NIL)
-		problem = check_extensions(worker, needs->extensions);
-	return problem != NULL ? problem : check_version(worker, needs);
+	return check_version(worker, needs);
 }
 
 const Reason *
 workers_check_writer(const Worker *worker, const Needs *needs)
 {
+	const Reason *problem;
+
 	if (handshake_facts(worker)->problem != NULL)
 		return blame_plain(worker, "a write in bulk");
-	return check_likeness(worker, needs);
+	problem = check_likeness(worker, needs);
+	return problem != NULL ? problem : check_listed(worker, needs->extensions);
 }
 
 /* The caller must have called workers_meet() for these workers. */
@@ -241,19 +252,83 @@ check_needs(Bitmapset *workers, const Needs *needs)
 	if (needs_is_empty(needs))
 		return NULL;
 	if (needs->library)
-		problem = lack_library(workers, "a subquery as a join or a write");
+		problem = lack_library(workers, needs->traits != NIL
+											? "a stable function or a named collation"
+											: "this form of statement");
 	foreach_member (number, workers)
 		if (problem == NULL)
 			problem = check_likeness(list_nth(known_workers, number), needs);
 	return problem;
 }
 
-const Reason *
-workers_check_needs(Bitmapset *workers, const Needs *needs)
+static const Reason *
+check_all_listed(Bitmapset *workers, List *extensions)
 {
-	const Reason *problem = needs_is_empty(needs) ? NULL : workers_meet(workers);
+	const Reason *problem = NULL;
 
-	return problem != NULL ? problem : check_needs(workers, needs);
+	foreach_member (number, extensions != NIL ? workers : NULL)
+		if (problem == NULL)
+			problem = check_listed(list_nth(known_workers, number), extensions);
+	return problem;
+}
+
+bool
+workers_meet_stock_needs(Bitmapset *workers, const Needs *needs)
+{
+	return !needs->library && check_all_listed(workers, needs->extensions) == NULL &&
+		   workers_meet(workers) == NULL && check_needs(workers, needs) == NULL;
+}
+
+List *
+workers_traits(const Candidate *candidate)
+{
+	List *traits = candidate->needs.traits;
+	ListCell *cell;
+
+	foreach (cell, candidate->needs.extensions)
+		if (check_all_listed(candidate->all_workers, list_make1_oid(lfirst_oid(cell))))
+			traits = traits_add(traits, psprintf(TRAIT_EXTENSION "%s",
+												 get_extension_name(lfirst_oid(cell))));
+	return traits;
+}
+
+static const Reason *
+blame_trait(const Worker *worker, const char *trait)
+{
+	Reason *reason = blame(worker, REASON_UNFIT_WORKER,
+						   psprintf("does not agree with this session on %s", trait));
+
+	if (strncmp(trait, TRAIT_EXTENSION, strlen(TRAIT_EXTENSION)) == 0)
+	{
+		reason->kind = REASON_MISSING_EXTENSION;
+		reason->object = pstrdup(trait + strlen(TRAIT_EXTENSION));
+	}
+	return reason;
+}
+
+/* Describing all time zones takes a while, so that waits until the plan is sure to win.
+ */
+static const Reason *
+check_traits(const Candidate *candidate, bool is_winner)
+{
+	List *traits = workers_traits(candidate);
+
+	if (traits == NIL)
+		return NULL;
+	if (workers_find_plain(candidate->all_workers) >= 0)
+		return check_all_listed(candidate->all_workers, candidate->needs.extensions);
+	likeness_ask(as_list(candidate->all_workers),
+				 is_winner ? traits
+						   : list_delete(list_copy(traits), makeString(TRAIT_ALL_ZONES)));
+	foreach_member (number, candidate->all_workers)
+	{
+		const Worker *worker = list_nth(known_workers, number);
+		const char *trait = likeness_difference(worker, traits);
+
+		if (trait != NULL)
+			return blame_trait(worker, trait);
+	}
+	return NULL;
 }
 
 static int
@@ -310,12 +385,15 @@ workers_check(const Candidate *candidate)
 	problem = check_needs(candidate->all_workers, &needs);
 	if (problem == NULL && workers_find_plain(candidate->all_workers) >= 0)
 		problem = check_exchanges(candidate, false);
-	return problem;
+	return problem != NULL ? problem : check_traits(candidate, false);
 }
 
 const Reason *
 workers_confirm(const Candidate *candidate)
 {
+	const Reason *problem;
+
 	handshake_confirm(as_list(candidate->all_workers));
-	return workers_check(candidate);
+	problem = workers_check(candidate);
+	return problem != NULL ? problem : check_traits(candidate, true);
 }

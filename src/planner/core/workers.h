@@ -28,8 +28,11 @@ extern int workers_find_plain(Bitmapset *workers);
 extern const Reason *workers_meet(Bitmapset *workers);
 extern const Reason *workers_check(const Candidate *candidate);
 
-/* Meets the workers first, unless the needs are empty. */
-extern const Reason *workers_check_needs(Bitmapset *workers, const Needs *needs);
+/* Can postgres_fdw send them SQL with these needs?  It meets them if it must. */
+extern bool workers_meet_stock_needs(Bitmapset *workers, const Needs *needs);
+
+/* Returns the traits that the candidate's workers must share with the session. */
+extern List *workers_traits(const Candidate *candidate);
 
 /* Checks a worker that is to apply changes.  It must have been met. */
 extern const Reason *workers_check_writer(const Worker *worker, const Needs *needs);

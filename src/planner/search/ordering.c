@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
 #include "common/int.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
@@ -16,6 +15,7 @@
 
 #include "base/compat.h"
 #include "deparse/call.h"
+#include "deparse/enums.h"
 #include "deparse/translate.h"
 #include "planner/core/candidate.h"
 #include "planner/core/candidates.h"
@@ -39,11 +39,15 @@ add_sort_key(Candidate *sort, SortGroupClause *clause)
 	SortKey *key = palloc(sizeof(SortKey));
 
 	*key = (SortKey){(Expr *) expr, clause->sortop == type->gt_opr, clause->nulls_first,
-					 collation_is_bytewise(collation)};
+					 collation};
 	sort->order = lappend(sort->order, key);
-	return type_class(exprType(expr)) == TYPE_NATIVE &&
-		   (key->descending || clause->sortop == type->lt_opr) &&
-		   sort_is_shippable(exprType(expr), collation, clause->sortop, &sort->needs);
+	if (!key->descending && clause->sortop != type->lt_opr)
+		return false;
+	if (type_class(exprType(expr)) != TYPE_ENUM)
+		return sort_is_shippable(exprType(expr), collation, clause->sortop, &sort->needs);
+	key->expr = enum_rank(key->expr);
+	return is_built_in(clause->sortop) &&
+		   candidate_check(list_make1(key->expr), sort->columns, &sort->needs) == NULL;
 }
 
 /*

@@ -17,6 +17,7 @@
 
 #include "base/compat.h"
 #include "deparse/call.h"
+#include "deparse/enums.h"
 #include "deparse/failure.h"
 #include "deparse/translate.h"
 #include "planner/core/candidate.h"
@@ -201,8 +202,18 @@ take_stock_filters(Candidate *scan, List *clauses)
 		Node *filter = (Node *) lfirst_node(RestrictInfo, cell)->clause;
 		Translator translator = {.resolve = resolve_table_column, .as_stock = true};
 		bool as_stock =
-			stock_ships_filter(filter) && (others == NIL || !expr_may_fail(filter));
+			stock_ships_filter(filter) &&
+			((others == NIL && scan->label_filters == NIL) || !expr_may_fail(filter));
+		Var *column;
+		Node *labels = enum_labels_passing(filter, &column);
 
+		if (labels != NULL)
+		{
+			scan->label_filters =
+				lappend(scan->label_filters, list_make2(column, labels));
+			scan->needs.same_encoding = true;
+			continue;
+		}
 		if (as_stock)
 			translate_operand(&translator, filter);
 		if (as_stock && translator.problem == NULL &&

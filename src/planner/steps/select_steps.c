@@ -11,6 +11,7 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/clauses.h"
 #include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
 
 #include "base/compat.h"
 #include "deparse/sql_text.h"
@@ -248,13 +249,14 @@ order_by(const Select *select, List *leading)
 	forboth (expr, select->order, cell, select->candidate->order)
 	{
 		SortKey *key = lfirst(cell);
-		const char *collation = key->bytewise ? " COLLATE \"C\"" : " COLLATE \"default\"";
 
-		appendStringInfo(&sql, "%s%s%s%s NULLS %s", sql.len > 0 ? ", " : " ORDER BY ",
-						 sql_expression(lfirst(expr), select->context),
-						 type_is_collatable(exprType(lfirst(expr))) ? collation : "",
-						 key->descending ? " DESC" : "",
-						 key->nulls_first ? "FIRST" : "LAST");
+		appendStringInfo(
+			&sql, "%s%s%s%s NULLS %s", sql.len > 0 ? ", " : " ORDER BY ",
+			sql_expression(lfirst(expr), select->context),
+			OidIsValid(key->collation)
+				? psprintf(" COLLATE %s", generate_collation_name(key->collation))
+				: "",
+			key->descending ? " DESC" : "", key->nulls_first ? "FIRST" : "LAST");
 	}
 	return sql.data;
 }

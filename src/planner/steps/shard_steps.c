@@ -35,9 +35,10 @@ typedef struct ShardQuery
 	Oid shard; /* but for this, the one whose SELECT is being written */
 	TupleDesc table;
 	List *columns;
-	List *filters;	 /* translated; their Vars number the list below */
-	List *filtered;	 /* the columns that they read */
-	List *ranges;	 /* of NarrowedColumn */
+	List *filters;	/* translated; their Vars number the list below */
+	List *filtered; /* the columns that they read */
+	List *labels; /* pairs of an enum column, and a parameter with the labels that pass */
+	List *ranges; /* of NarrowedColumn */
 	Bitmapset *used; /* attribute numbers */
 	bool is_plain;	 /* the SQL is for a plain worker */
 } ShardQuery;
@@ -114,6 +115,26 @@ select_list(const ShardQuery *query, char **names)
 	return sql_select_list(outputs);
 }
 
+static bool
+is_filtered(const ShardQuery *query)
+{
+	return query->filters != NIL || query->labels != NIL || query->ranges != NIL;
+}
+
+static char *
+label_filter(const ShardQuery *query, List *pair, char **names)
+{
+	const Var *column = linitial(pair);
+	char *remote =
+		psprintf("%s.%s", query->alias, quote_identifier(names[column->varattno]));
+	int parameter = lsecond_node(Param, pair)->paramid;
+
+	if (query->is_plain)
+		return psprintf("%s = ANY ($%d)", sql_plain_column(remote, column->vartype),
+						parameter);
+	return psprintf("join_opt.has_label(%s, $%d)", remote, parameter);
+}
+
 static char *
 filter_column(const ShardQuery *query, char **names)
 {
@@ -121,15 +142,19 @@ filter_column(const ShardQuery *query, char **names)
 	StringInfoData keep;
 	ListCell *cell;
 
-	if (query->filters == NIL && query->ranges == NIL)
+	if (!is_filtered(query))
 		return "";
 	foreach (cell, query->filtered)
 		columns = lappend(columns, makeString(names[lfirst_node(Var, cell)->varattno]));
 	initStringInfo(&keep);
-	appendStringInfoString(
-		&keep,
-		sql_expressions(query->filters, " AND ",
-						sql_context(list_make1(makeAlias(query->alias, columns)))));
+	foreach (cell, query->labels)
+		appendStringInfo(&keep, "%s%s", keep.len > 0 ? " AND " : "",
+						 label_filter(query, lfirst(cell), names));
+	if (query->filters != NIL)
+		appendStringInfo(
+			&keep, "%s%s", keep.len > 0 ? " AND " : "",
+			sql_expressions(query->filters, " AND ",
+							sql_context(list_make1(makeAlias(query->alias, columns)))));
 	foreach (cell, query->is_plain ? NIL : query->ranges)
 	{
 		NarrowedColumn *range = lfirst(cell);
@@ -276,18 +301,26 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 						RelationGetDescr(table), columns};
 	Translator translator = {
 		.resolve = resolve_filter_column, .inputs = &query, .as_stock = true};
-	bool is_filtered;
 	ListCell *cell;
 
 	query.filters = builder_translate(builder, &translator, candidate->filters);
 	query.ranges = demand_key_ranges(builder);
 	foreach (cell, query.ranges)
 		columns_add(&query.filtered, (Node *) ((NarrowedColumn *) lfirst(cell))->column);
-	is_filtered = query.filters != NIL || query.ranges != NIL;
+	foreach (cell, candidate->label_filters)
+	{
+		List *pair = lfirst(cell);
+
+		columns_add(&query.filtered, linitial(pair));
+		query.labels =
+			lappend(query.labels,
+					lcons(linitial(pair), builder_translate(builder, &translator,
+															list_make1(lsecond(pair)))));
+	}
 	query.used = used_attributes(&query);
 	add_shards(builder, step, &query, candidate->shards);
 	demand_prune_shards(&builder->demand, step, candidate);
-	step->sql = list_make1(makeString(no_rows_sql(columns, is_filtered)));
+	step->sql = list_make1(makeString(no_rows_sql(columns, is_filtered(&query))));
 	builder_estimate(builder, step, candidate, columns);
 	builder->scanned_rows +=
 		candidate->source == ESTIMATE_MISSING
@@ -302,7 +335,7 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 		step->description.detail = psprintf("%s %s", step->description.detail,
 											quote_identifier(rte->eref->aliasname));
 	table_close(table, NoLock);
-	if (!is_filtered)
+	if (!is_filtered(&query))
 		return step;
 
 	/*

@@ -335,6 +335,7 @@ steps_build(CustomScan *scan, Candidate *candidate, List *columns, bool is_share
 	root->description.label = is_shared ? "Spool" : "Gather";
 	root->workers = NIL;
 	builder.plan->root = *root;
+	builder.plan->traits = workers_traits(candidate);
 	builder.plan->is_shared = is_shared;
 	builder.plan->nreaders = list_length(builder.plan->workers);
 	AtEOXact_GUC(true, modes);

@@ -38,7 +38,7 @@ worker_meets(PlannerInfo *root, RelOptInfo *shard, const Needs *needs)
 	if (needs_is_empty(needs))
 		return true;
 	worker = bms_make_singleton(workers_number(root, shard));
-	return shards_may_read(root, shard) && workers_check_needs(worker, needs) == NULL;
+	return shards_may_read(root, shard) && workers_meet_stock_needs(worker, needs);
 }
 
 /* The worker goes by its own columns' collations, whatever the foreign table declares. */

@@ -152,7 +152,8 @@ resolve_input(Node *expr, void *context)
 static bool
 shards_can_compute(const Upsert *upsert, const Target *target)
 {
-	Translator trial = {.resolve = resolve_input, .inputs = &(Inputs){upsert}};
+	Translator trial = {
+		.resolve = resolve_input, .inputs = &(Inputs){upsert}, .is_change = true};
 	ListCell *cell;
 
 	if (checkExprHasSubLink((Node *) upsert->exprs))
@@ -219,7 +220,8 @@ conflict_translate(PlannerInfo *root, Builder *builder, const Upsert *upsert,
 {
 	Conflict *conflict = &plan->conflict;
 	Inputs inputs = {upsert};
-	Translator translator = {.resolve = resolve_input, .inputs = &inputs};
+	Translator translator = {
+		.resolve = resolve_input, .inputs = &inputs, .is_change = true};
 	List *exprs = (List *) eval_const_expressions(root, (Node *) upsert->exprs);
 	int modes = column_set_text_modes();
 	List *context;

@@ -132,7 +132,7 @@ resolve_drawn_column(Node *expr, void *unused)
 static List *
 outputs_as_sql(const Deferral *deferral, Needs *needs)
 {
-	Translator translator = {.resolve = resolve_drawn_column};
+	Translator translator = {.resolve = resolve_drawn_column, .is_change = true};
 	List *context = sql_context(list_make1(sql_step_relation(
 		0, list_length(deferral->values) + list_length(deferral->draws))));
 	List *translated = NIL;
