@@ -15,7 +15,7 @@
 #include "base/settings.h"
 #include "batch/rewrite.h"
 #include "commit/hooks.h"
-#include "executor/scan.h"
+#include "executor/scan/scan.h"
 #include "executor/stock/stock_callbacks.h"
 #include "planner/estimates/supply.h"
 #include "planner/hooks.h"

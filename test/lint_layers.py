@@ -31,6 +31,7 @@ LAYERS = (
     "planner",
     "executor/stock",
     "executor",
+    "executor/scan",
     "admin",
     "worker",
     ".",

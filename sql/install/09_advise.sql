@@ -160,12 +160,12 @@ BEGIN ATOMIC
 				'missing_extension')
 			THEN 'function' ELSE 'fallback' END,
 		format('The %s %s stays off the workers: %s.',
-			CASE is_write WHEN 1 THEN 'write to' ELSE 'join of' END, min(name), detail),
+			subject, min(name), detail),
 		_remedy_for_fallback(outline, kind, object)
 	FROM jsonb_to_recordset(outline -> 'fallbacks')
-		f(name text, kind text, detail text, object text, is_write integer)
+		f(name text, kind text, detail text, object text, subject text)
 	WHERE kind NOT IN ('stock_is_cheaper', 'one_server', 'above_threshold')
-	GROUP BY f.kind, detail, object, is_write ORDER BY 2;
+	GROUP BY f.kind, detail, object, subject ORDER BY 2;
 END;
 
 CREATE OR REPLACE FUNCTION _advise_setup(outline jsonb) RETURNS SETOF _advice STABLE
@@ -181,9 +181,18 @@ BEGIN ATOMIC
 	HAVING count(*) > 0;
 END;
 
+-- pg_stat_statements puts $1 even where the grammar wants a literal: after a type's name, and in extract().
+CREATE OR REPLACE FUNCTION _parsable(query text) RETURNS text IMMUTABLE
+RETURN regexp_replace(
+	regexp_replace(query,
+		'\m(date|interval|jsonb?|numeric|text|uuid|time(?:stamp)?(?:tz|\s+with(?:out)?\s+time\s+zone)?)\s+(\$\d+)',
+		'CAST(\2 AS \1)', 'gi'),
+	'\mextract\s*\(\s*(\$\d+)\s+from\M', 'pg_catalog.extract(\1,', 'gi');
+
 CREATE OR REPLACE FUNCTION advise(query text) RETURNS TABLE (kind text, finding text, remedy text) SET jit = off
 BEGIN ATOMIC
-	SELECT advice.* FROM _outline(query, false) outline, _outline(query, true) unlimited, LATERAL (
+	SELECT advice.* FROM _outline(_parsable(query), false) outline, _outline(_parsable(query), true) unlimited,
+	LATERAL (
 		SELECT * FROM _advise_setup(outline)
 		UNION ALL SELECT * FROM _advise_statistics(outline)
 		UNION ALL SELECT * FROM _advise_fallbacks(outline)
@@ -192,5 +201,5 @@ BEGIN ATOMIC
 		UNION ALL SELECT * FROM _advise_colocation(outline)) advice;
 END;
 
-COMMENT ON FUNCTION advise IS 'says what slows a query''s joins, and how to mend it, without running it';
+COMMENT ON FUNCTION advise IS 'says what slows a query, and how to mend it, without running it';
 

@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
+#include "admin/normalized.h"
 #include "base/compat.h"
 #include "base/subtransaction.h"
 #include "planner/core/attempt.h"
@@ -58,8 +59,7 @@ parse_one_query(char *sql)
 	error_context_stack = &context;
 	statements = pg_parse_query(sql);
 	if (list_length(statements) == 1)
-		queries =
-			pg_analyze_and_rewrite_fixedparams(linitial(statements), sql, NULL, 0, NULL);
+		queries = normalized_analyze(linitial(statements), sql);
 	error_context_stack = context.previous;
 	if (list_length(queries) != 1 ||
 		linitial_node(Query, queries)->commandType == CMD_UTILITY)

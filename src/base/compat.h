@@ -335,6 +335,13 @@ compat_writing_user(ResultRelInfo *target, EState *estate)
 #define compat_forget_zone_abbreviations() ((void) 0)
 #endif
 
+/* The arguments of expandRTE() that we leave at their defaults.  18 added the first. */
+#if PG_VERSION_NUM >= 180000
+#define COMPAT_EXPAND_ARGUMENTS VAR_RETURNING_DEFAULT, -1, false
+#else
+#define COMPAT_EXPAND_ARGUMENTS -1, false
+#endif
+
 #define foreach_member(member, set)                                                      \
 	for (int member = -1; (member = bms_next_member(set, member)) >= 0;)
 

@@ -9,6 +9,7 @@
 #define ALIAS_STEP 'r'
 #define ALIAS_SHARD 's'
 #define ALIAS_EXCHANGE 'x'
+#define ALIAS_FUNCTION 'f'
 
 /* Followed by the database's OID, since roles are shared by a server's databases. */
 #define MOVER_ROLE_PREFIX "join_opt_mover_"

@@ -11,6 +11,7 @@
 #include "access/transam.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
@@ -34,20 +35,33 @@ is_among(const char *name, const char *const *names)
 static bool
 function_may_fail(Oid function, void *unused)
 {
-	static const char *const aggregates[] = {"min", "max", "bool_and", "bool_or", NULL};
+	static const char *const aggregates[] = {
+		"min",	   "max",		 "bool_and", "bool_or",	  "every", "bit_and", "bit_or",
+		"bit_xor", "string_agg", "json_agg", "jsonb_agg", "mode",  NULL};
 
 	switch (function)
 	{
+		case F_ARRAY_AGG_ANYNONARRAY:
 		case F_AVG_INT2:
 		case F_AVG_INT4:
 		case F_AVG_INT8:
 		case F_AVG_NUMERIC:
 		case F_BTRIM_TEXT:
+		case F_CONCAT:
+		case F_CONCAT_WS:
 		case F_COUNT_:
 		case F_COUNT_ANY:
+		case F_JSON_BUILD_ARRAY_ANY:
+		case F_JSONB_BUILD_ARRAY_ANY:
 		case F_JSONB_OBJECT_FIELD:
 		case F_JSONB_OBJECT_FIELD_TEXT:
+		case F_LEFT:
 		case F_LENGTH_TEXT:
+		case F_MD5_TEXT:
+		case F_OCTET_LENGTH_TEXT:
+		case F_RANK_:
+		case F_RIGHT:
+		case F_ROW_NUMBER:
 		case F_LOWER_TEXT:
 		case F_NOW:
 		case F_NUMERIC_ADD:
@@ -56,6 +70,9 @@ function_may_fail(Oid function, void *unused)
 		case F_NUMERIC_INT8:
 		case F_NUMERIC_MUL:
 		case F_NUMERIC_SUB:
+		case F_STDDEV_INT4:
+		case F_STDDEV_INT8:
+		case F_STDDEV_NUMERIC:
 		case F_SUM_INT2:
 		case F_SUM_INT4:
 		case F_SUM_INT8:
@@ -63,6 +80,9 @@ function_may_fail(Oid function, void *unused)
 		case F_TEXT_BPCHAR:
 		case F_TEXTCAT:
 		case F_UPPER_TEXT:
+		case F_VARIANCE_INT4:
+		case F_VARIANCE_INT8:
+		case F_VARIANCE_NUMERIC:
 			return false;
 		default:
 			break;
@@ -70,8 +90,11 @@ function_may_fail(Oid function, void *unused)
 	if (function >= FirstGenbkiObjectId &&
 		strcmp(get_func_name(function), "_labels") == 0)
 		return function != extension_function("_labels");
+
+	/* Bit strings must be of one length. */
 	if (function < FirstGenbkiObjectId && get_func_prokind(function) == PROKIND_AGGREGATE)
-		return !is_among(get_func_name(function), aggregates);
+		return !is_among(get_func_name(function), aggregates) ||
+			   get_func_rettype(function) == BITOID;
 
 	/* A leakproof function raises no error, since an error would reveal its argument. */
 	return !get_func_leakproof(function);
@@ -120,6 +143,46 @@ is_safe_by_argument(Oid function, List *arguments)
 		default:
 			return false;
 	}
+}
+
+/* An object's keys must not be NULL, nor arrays. */
+static bool
+is_safe_object(const FuncExpr *call)
+{
+	ListCell *cell;
+
+	if ((call->funcid != F_JSON_BUILD_OBJECT_ANY &&
+		 call->funcid != F_JSONB_BUILD_OBJECT_ANY) ||
+		call->funcvariadic || list_length(call->args) % 2 != 0)
+		return false;
+	foreach (cell, call->args)
+	{
+		const Const *key = lfirst(cell);
+
+		if (foreach_current_index(cell) % 2 == 0 &&
+			(!IsA(key, Const) || key->constisnull ||
+			 (key->consttype != UNKNOWNOID && key->consttype != TEXTOID)))
+			return false;
+	}
+	return true;
+}
+
+static bool
+is_fraction(Node *node)
+{
+	const Const *constant = (Const *) eval_const_expressions(NULL, node);
+
+	return IsA(constant, Const) && !constant->constisnull &&
+		   DatumGetFloat8(constant->constvalue) >= 0 &&
+		   DatumGetFloat8(constant->constvalue) <= 1;
+}
+
+static bool
+is_safe_percentile(const Aggref *aggregate)
+{
+	return (aggregate->aggfnoid == F_PERCENTILE_CONT_FLOAT8_FLOAT8 ||
+			aggregate->aggfnoid == F_PERCENTILE_DISC_FLOAT8_ANYELEMENT) &&
+		   is_fraction(linitial(aggregate->aggdirectargs));
 }
 
 static bool
@@ -195,10 +258,13 @@ node_may_fail(Node *node)
 			return !is_safe_comparison(((ScalarArrayOpExpr *) node)->opno) &&
 				   check_functions_in_node(node, function_may_fail, NULL);
 		case T_FuncExpr:
-			return !is_safe_by_argument(((FuncExpr *) node)->funcid,
+			return !is_safe_object((FuncExpr *) node) &&
+				   !is_safe_by_argument(((FuncExpr *) node)->funcid,
 										((FuncExpr *) node)->args) &&
 				   check_functions_in_node(node, function_may_fail, NULL);
 		case T_Aggref:
+			return !is_safe_percentile((Aggref *) node) &&
+				   check_functions_in_node(node, function_may_fail, NULL);
 		case T_CoerceViaIO:
 		case T_RowCompareExpr:
 		case T_WindowFunc:
@@ -320,6 +386,17 @@ bool
 parse_tree_may_fail(Node *node, List *queries)
 {
 	return may_fail(node, queries);
+}
+
+bool
+query_has_limit_of_one(const Query *query)
+{
+	const Const *count = (Const *) strip_implicit_coercions(query->limitCount);
+
+	return count != NULL && IsA(count, Const) && !count->constisnull &&
+		   (count->consttype == INT4OID || count->consttype == INT8OID) &&
+		   DatumGetInt64(count->constvalue) == 1 &&
+		   query->limitOption == LIMIT_OPTION_COUNT;
 }
 
 bool

@@ -20,6 +20,9 @@ extern bool expr_may_fail(Node *expr);
  */
 extern bool parse_tree_may_fail(Node *node, List *queries);
 
+/* Does it end in LIMIT 1? */
+extern bool query_has_limit_of_one(const Query *query);
+
 /* Does it always yield one row at most, as a scalar subquery must? */
 extern bool query_has_one_row(const Query *query);
 

@@ -348,6 +348,14 @@ translate_call(Translator *translator, Node *call)
 		return refuse(translator, call, problem);
 	call = translate_arguments(translator, call);
 
+	/*
+	 * An assignment to varchar(n) or the like refuses a long value, as its third argument
+	 * says.  Printed as a cast, it would cut the value short instead.
+	 */
+	if (IsA(call, FuncExpr) && ((FuncExpr *) call)->funcformat == COERCE_IMPLICIT_CAST &&
+		list_length(((FuncExpr *) call)->args) == 3)
+		((FuncExpr *) call)->funcformat = COERCE_EXPLICIT_CALL;
+
 	/* Without a collation of its own, a call that only prints its arguments needs none.
 	 */
 	if (!IsA(call, CoerceViaIO) && (OidIsValid(exprInputCollation(call)) || !in_session))
@@ -644,6 +652,21 @@ translate_operand(Translator *translator, Node *expr)
 	if (!use_type(translator, type))
 		return refuse_type(translator, expr);
 	return exprType(leaf) == type ? leaf : expr_converted_as_text(leaf, type);
+}
+
+/* There SQL has no room for a mark or a COLLATE clause around the call. */
+Node *
+translate_table_function(Translator *translator, FuncExpr *call)
+{
+	Node *result = translate_call(translator, (Node *) call);
+
+	if (IsA(result, FuncExpr) && ((FuncExpr *) result)->funcid == call->funcid)
+		return result;
+	return refuse(
+		translator, result,
+		reason_make(REASON_UNFIT_FUNCTION,
+					"function %s depends on the session's settings or a collation",
+					format_procedure(call->funcid)));
 }
 
 static Node *

@@ -41,6 +41,9 @@ extern Node *translate_value(Translator *translator, Node *expr);
 /* Translates a value that the workers compute with.  It keeps its type. */
 extern Node *translate_operand(Translator *translator, Node *expr);
 
+/* Translates a call in a FROM list, which may return a set. */
+extern Node *translate_table_function(Translator *translator, FuncExpr *call);
+
 /* Does it depend on no row, so that the coordinator can evaluate it up front? */
 extern bool expr_is_row_independent(Node *expr);
 

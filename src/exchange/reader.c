@@ -28,6 +28,8 @@ struct BlockReader
 	int64 expected_rows;
 	void (*gate)(const Segment *segment, int64 end);
 	pg_atomic_uint64 *claimed;
+	BlockFetcher fetch;
+	void *fetch_owner;
 
 	int segment;
 	int64 offset;
@@ -79,6 +81,24 @@ reader_set_gate(BlockReader *reader, void (*gate)(const Segment *segment, int64 
 }
 
 void
+reader_set_fetcher(BlockReader *reader, BlockFetcher fetch, void *owner)
+{
+	Assert(list_length(reader->segments) == 1);
+	reader->fetch = fetch;
+	reader->fetch_owner = owner;
+}
+
+static void
+read_bytes(const BlockReader *reader, const Segment *segment, int64 offset, void *data,
+		   int64 size)
+{
+	if (reader->fetch != NULL)
+		reader->fetch(reader->fetch_owner, offset, data, size);
+	else
+		segment_read(segment, offset, data, size);
+}
+
+void
 reader_rewind(BlockReader *reader)
 {
 	reader->segment = 0;
@@ -103,7 +123,7 @@ pass_block(BlockReader *reader, BlockHeader *header)
 		}
 		if (reader->gate != NULL)
 			reader->gate(segment, reader->offset + (int64) sizeof(BlockHeader));
-		segment_read(segment, reader->offset, header, sizeof(BlockHeader));
+		read_bytes(reader, segment, reader->offset, header, sizeof(BlockHeader));
 		reader->offset += (int64) sizeof(BlockHeader) + header->stored_size;
 		column_require(reader->offset <= segment->size && header->nrows > 0 &&
 					   header->ncolumns == reader->batch->ncolumns &&
@@ -176,7 +196,8 @@ load_block(BlockReader *reader)
 		reader->gate(segment, reader->offset);
 	enlargeStringInfo(&reader->stored, (int) header.stored_size);
 	body = reader->stored.data;
-	segment_read(segment, reader->offset - header.stored_size, body, header.stored_size);
+	read_bytes(reader, segment, reader->offset - header.stored_size, body,
+			   header.stored_size);
 	column_require(EQ_CRC32C(header.checksum, block_checksum(&header, body)));
 	if (header.stored_size < header.raw_size)
 	{

@@ -32,6 +32,10 @@ extern void reader_share(BlockReader *reader, pg_atomic_uint64 *claimed);
 extern void reader_set_gate(BlockReader *reader,
 							void (*gate)(const Segment *segment, int64 end));
 
+/* Has the reader get the bytes of its one segment from this function. */
+typedef void (*BlockFetcher)(void *owner, int64 offset, char *data, int64 size);
+extern void reader_set_fetcher(BlockReader *reader, BlockFetcher fetch, void *owner);
+
 extern Batch *reader_next(BlockReader *reader);
 extern void reader_rewind(BlockReader *reader);
 

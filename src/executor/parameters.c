@@ -135,6 +135,41 @@ parameters_start(Run *run)
 		run->own_modes = text_modes_remember();
 }
 
+/* The keys that a run passes between its stages start as NULL constants. */
+void
+parameters_inherit(Run *run, const Run *earlier)
+{
+	ListCell *cell;
+
+	run->modes = earlier->modes;
+	run->traits = earlier->traits;
+	run->own_modes = earlier->own_modes;
+	run->commands = earlier->commands;
+	foreach (cell, earlier->parameters)
+	{
+		StageParameter *parameter = palloc(sizeof(StageParameter));
+
+		*parameter = *(const StageParameter *) lfirst(cell);
+		if (parameter->use == PARAMETER_CONSTANT)
+			*parameter = (StageParameter){parameter->type, NULL, PARAMETER_ESTIMATED};
+		run->parameters = lappend(run->parameters, parameter);
+	}
+}
+
+int64
+parameters_get_count(const Run *run, int number)
+{
+	return pg_strtoint64(
+		((StageParameter *) list_nth(run->parameters, number - 1))->value);
+}
+
+void
+parameters_set_count(Run *run, int number, int64 count)
+{
+	((StageParameter *) list_nth(run->parameters, number - 1))->value =
+		psprintf(INT64_FORMAT, count);
+}
+
 bool
 parameters_any_pending(const Run *run)
 {

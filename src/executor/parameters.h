@@ -35,4 +35,11 @@ extern void parameters_set_keys(Run *run, const Step *exchange, List *outputs);
 
 extern void parameters_set_range(Run *run, const Step *exchange, const KeyRange *range);
 
+/* In the place of parameters_start(): takes the values and settings of an earlier run. */
+extern void parameters_inherit(Run *run, const Run *earlier);
+
+/* These are for a parameter of type bigint that has a value. */
+extern int64 parameters_get_count(const Run *run, int number);
+extern void parameters_set_count(Run *run, int number, int64 count);
+
 #endif

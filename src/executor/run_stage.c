@@ -19,6 +19,9 @@
 #include "executor/stage_text.h"
 #include "stage/output.h"
 
+/* An estimate counts as wrong if it is off by this factor. */
+#define FAR_OFF 8
+
 /* A stage on the workers. */
 typedef struct Stage
 {
@@ -105,6 +108,8 @@ make_request(const Stage *stage, int worker)
 	foreach (cell, stage->filters)
 		request.filter_inputs =
 			lappend(request.filter_inputs, (StageInput *) lfirst(cell) + worker);
+	if (stage->run->commands != NULL)
+		request.as_of = stage->run->commands[worker];
 	request.sql = stage_text(stage->run, stage->top, worker);
 	request.parameters = parameters_of_stage(stage->run, request.sql);
 	return request;
@@ -163,9 +168,35 @@ take_report(const Stage *stage, int worker, const StageReport *report)
 
 	usage->peak_bytes = Max(usage->peak_bytes, report->peak_bytes);
 	usage->spilled_bytes += report->spilled_bytes;
+	stage->run->may_not_repeat |= report->may_not_repeat;
 	foreach (cell, stage->members)
 		if (((Step *) lfirst(cell))->kind == STEP_JOIN)
 			record_join_method(stage->run, lfirst(cell), report->joins);
+}
+
+/*
+ * The planner ordered the joins by its estimates.  If an input is far from its own, the
+ * worker, which knows the true sizes, is free to order them anew.
+ */
+static bool
+deserves_new_order(const Run *run, List *members)
+{
+	bool is_far_off = false;
+	int njoins = 0;
+	ListCell *cell;
+
+	foreach (cell, members)
+	{
+		const Step *step = lfirst(cell);
+		double rows;
+
+		njoins += step->kind == STEP_JOIN;
+		if (!run_cuts_at(run, step))
+			continue;
+		rows = (double) outputs_size(run_exchange(run, step)->outputs).rows;
+		is_far_off |= Max(rows, step->rows) > FAR_OFF * Max(Min(rows, step->rows), 1);
+	}
+	return is_far_off && njoins > 1 && join_opt_settings.adaptive;
 }
 
 /* Delivers a stage's inputs, and makes the part of its request that all workers share. */
@@ -186,6 +217,7 @@ start_stage(Run *run, StageJob *job)
 		.traits = run->traits,
 		.output = output_spec(run, job->exchange, list_length(stage->workers)),
 		.output_limit = job->limit,
+		.may_reorder = deserves_new_order(run, stage->members),
 		.join_method = join_opt_settings.join_method,
 		.batch_execution = join_opt_settings.batch_execution,
 		.report_joins = run->state->css.ss.ps.instrument != NULL};

@@ -99,6 +99,13 @@ typedef struct Run
 	char *modes;	  /* the user's settings, for the stages; see parameters_start() */
 	List *traits;	  /* of StageTrait, likewise */
 	List *own_modes;  /* the user's settings, for evaluating those that are pending */
+
+	/* These are for a run that may yield a part of the result; see scan/first_rows.c. */
+	int64 exchange_limit; /* at which an exchange that may stop does; 0 for none */
+	bool was_cut_short;
+	bool may_not_repeat; /* another run may have other rows */
+	int64 *commands;	 /* by worker, for StageRequest.as_of; or NULL */
+
 	List *seated_pairs;		   /* private to pulls.c */
 	struct Releases *releases; /* private to release.c */
 } Run;

@@ -42,7 +42,7 @@ typedef struct StepStats
 	int methods; /* of a join: a bit for each JoinMethod */
 } StepStats;
 
-/* The coordinator's plan behind a STEP_LOCAL. */
+/* The coordinator's plan behind a STEP_LOCAL, or the one that prunes a STEP_SHARDS. */
 typedef struct LocalInput
 {
 	PlanState *plan;
@@ -51,8 +51,10 @@ typedef struct LocalInput
 
 typedef struct JoinOptState
 {
+	/* These two are as in StagePlanState. */
 	CustomScanState css;
 	const StagePlan *plan;
+
 	const WritePlan *write; /* NULL unless the rows are changes to a table */
 	ExprState **parameters;
 	LocalInput *locals; /* by step id */
@@ -63,14 +65,13 @@ typedef struct JoinOptState
 	/* These are as they were when the executor started.  A cursor is read later. */
 	Oid user;
 	SubTransactionId subtransaction;
+	bool may_be_read_in_part;
 
 	/* The last run and its result, which last until a rescan changes a parameter. */
 	MemoryContext run_context;
-	struct Run *last_run; /* NULL until the stages have run */
-	BlockReader *reader;  /* likewise */
-	List *kept_outputs;	  /* the result of a shared plan, which is on the workers */
-	Batch *batch;
-	int next_row;
+	struct Run *last_run;	   /* NULL until the stages have run */
+	struct Progress *progress; /* likewise; private to scan/first_rows.c */
+	List *kept_outputs;		   /* the result of a shared plan, which is on the workers */
 
 	/* These are for a write, which has only one run. */
 	int64 rows_written;

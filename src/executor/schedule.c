@@ -16,7 +16,6 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
-#include "utils/plancache.h"
 
 #include "executor/adapt.h"
 #include "executor/early.h"
@@ -28,8 +27,6 @@
 #include "executor/run_stage.h"
 #include "executor/schedule.h"
 #include "executor/tally.h"
-#include "executor/write.h"
-#include "remote/handshake.h"
 #include "stage/output.h"
 
 typedef struct Production
@@ -64,9 +61,8 @@ keep_outputs(Run *run, List *outputs)
 	state->kept_outputs = outputs;
 }
 
-/* Runs all stages, and leaves the result with the last one's workers. */
-static List *
-produce_result(Run *run)
+List *
+schedule_produce_result(Run *run)
 {
 	JoinOptState *state = run->state;
 	const Step *root = &state->plan->root;
@@ -76,7 +72,6 @@ produce_result(Run *run)
 		return state->kept_outputs;
 
 	state->last_run = run;
-	parameters_start(run);
 	(void) schedule_produce(run, root);
 	if (state->plan->is_shared)
 	{
@@ -94,10 +89,13 @@ borrow_outputs(Run *run, const Step *step)
 								 step_exchange(step)->cte_plan - 1);
 	MemoryContext caller = MemoryContextSwitchTo(cte->run_context);
 	Run *cte_run = run_create(cte);
-	List *outputs = produce_result(cte_run);
+	List *outputs;
 	List *borrowed = NIL;
 	ListCell *cell;
 
+	if (cte->kept_outputs == NIL)
+		parameters_start(cte_run);
+	outputs = schedule_produce_result(cte_run);
 	release_finish(cte_run);
 	MemoryContextSwitchTo(caller);
 	foreach (cell, outputs)
@@ -140,10 +138,22 @@ obtain_outputs(void *argument)
 		run_exchange_by_id(run, reuse_id)->reusable_outputs = job->outputs;
 }
 
+/* Others may need the whole of a broadcast that is reused. */
+static int64
+size_to_stop_at(const Run *run, const Step *exchange)
+{
+	const ExchangePart *planned = step_exchange(exchange);
+
+	return planned->may_stop && planned->reuse_id == 0 ? run->exchange_limit : 0;
+}
+
 static BucketSize
 produce(Run *run, const Step *exchange, int64 limit)
 {
-	Production production = {run, {exchange, limit}};
+	int64 stop = size_to_stop_at(run, exchange);
+	Production production = {
+		run, {exchange, stop > 0 && (limit == 0 || stop < limit) ? stop : limit}};
+	ListCell *cell;
 	StepStats *stats = run_stats(run, exchange);
 	ExchangeRun *progress = run_exchange(run, exchange);
 	BucketSize size;
@@ -157,6 +167,8 @@ produce(Run *run, const Step *exchange, int64 limit)
 	progress->outputs = production.job.outputs;
 	run_set_state(run, exchange, EXCHANGE_PRODUCED);
 
+	foreach (cell, stop > 0 ? progress->outputs : NIL)
+		run->was_cut_short |= outputs_size(list_make1(lfirst(cell))).raw_bytes > stop;
 	size = outputs_size(progress->outputs);
 	stats->ran = true;
 	stats->rows += size.rows;
@@ -226,32 +238,6 @@ schedule_prepare(Run *run, const Step *step)
 			schedule_prepare(run, lfirst(cell));
 }
 
-static BlockReader *
-gather(JoinOptState *state)
-{
-	Run *run = run_create(state);
-	List *outputs = produce_result(run);
-	Route route = *route_of_result(run);
-	List *segments;
-	instr_time start;
-
-	INSTR_TIME_SET_CURRENT(start);
-	if (state->write != NULL)
-	{
-		/* The root's figures are those of the changes, not of the returned rows. */
-		outputs = write_apply(run, outputs);
-		route.step = 0;
-	}
-	segments = move_to_coordinator(run, &route, outputs);
-	if (!state->plan->is_shared)
-		release_outputs(run, outputs, RELEASE_SOON);
-	release_finish(run);
-	run_add_time(run, &state->plan->root, start);
-	if (!state->plan->is_shared)
-		tally_run(run);
-	return reader_create(segments, state->gathered_columns, outputs_size(outputs).rows);
-}
-
 void
 schedule_release(JoinOptState *state)
 {
@@ -262,33 +248,4 @@ schedule_release(JoinOptState *state)
 	run = run_create(state);
 	release_outputs(run, state->kept_outputs, RELEASE_SOON);
 	release_finish(run);
-}
-
-BlockReader *
-schedule_run(JoinOptState *state)
-{
-	BlockReader *volatile reader = NULL;
-
-	PG_TRY();
-	{
-		reader = gather(state);
-	}
-	PG_CATCH();
-	{
-		int category = ERRCODE_TO_CATEGORY(geterrcode());
-
-		/* The worker may have changed under a cached plan, so plan afresh next time. */
-		if (category != ERRCODE_DATA_EXCEPTION &&
-			category != ERRCODE_CARDINALITY_VIOLATION &&
-			category != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION &&
-			category != ERRCODE_TRANSACTION_ROLLBACK &&
-			category != ERRCODE_OPERATOR_INTERVENTION)
-		{
-			handshake_forget();
-			ResetPlanCache();
-		}
-		PG_RE_THROW();
-	}
-	PG_END_TRY();
-	return reader;
 }

@@ -7,8 +7,8 @@
 
 #include "executor/run_state.h"
 
-/* Runs the stages, and returns the reader of their result. */
-extern BlockReader *schedule_run(JoinOptState *state);
+/* Runs all stages, and returns the Outputs of the last.  The parameters have been set. */
+extern List *schedule_produce_result(Run *run);
 
 /* Lets the workers drop the rows that a shared plan left with them. */
 extern void schedule_release(JoinOptState *state);

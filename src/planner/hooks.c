@@ -69,7 +69,7 @@ on_foreign_table(PlannerInfo *root, RelOptInfo *rel)
 	candidates_of(rel)->is_remote = true;
 	candidates_of(rel)->is_shard = is_on_worker;
 	if (is_on_worker)
-		cost_reprice_foreign_paths(rel);
+		cost_reprice_foreign_paths(root, rel);
 }
 
 /*
@@ -106,7 +106,7 @@ on_base_relation(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *r
  * only once, for the first pair that it is shown, and sets fdw_private when it does.
  */
 static void
-adjust_foreign_join(RelOptInfo *rel)
+adjust_foreign_join(PlannerInfo *root, RelOptInfo *rel)
 {
 	RelCandidates *entry = candidates_of(rel);
 
@@ -115,7 +115,7 @@ adjust_foreign_join(RelOptInfo *rel)
 	entry->is_adjusted = true;
 	stock_restrict_rewritten(rel);
 	if (shards_is_on_worker(rel))
-		cost_reprice_foreign_paths(rel);
+		cost_reprice_foreign_paths(root, rel);
 }
 
 static void
@@ -131,7 +131,7 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 		return;
 
 	candidates_of(rel)->is_remote = true;
-	adjust_foreign_join(rel);
+	adjust_foreign_join(root, rel);
 	if (rel->reloptkind != RELOPT_JOINREL)
 		return;
 	join_add_candidates(&request);
@@ -207,7 +207,10 @@ add_upper_candidates(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *inpu
 			if (((FinalPathExtraData *) extra)->limit_needed)
 				ordering_add_limit(root, input, output, extra);
 			else
+			{
 				ordering_add_fence(root, input, output);
+				path_offer_excerpts(root, input, output);
+			}
 			subquery_share_cte(root, output);
 			break;
 		default:
@@ -224,6 +227,7 @@ on_upper_relation(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 
 	if (next_upper_hook)
 		next_upper_hook(root, kind, input, output, extra);
+	path_restore_partitions(root);
 	if (write != NULL)
 	{
 		write_path_set(root, write, input, output);

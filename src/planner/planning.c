@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "optimizer/optimizer.h"
 #include "optimizer/planmain.h"
 #include "optimizer/planner.h"
 #include "utils/guc.h"
@@ -38,6 +39,7 @@ typedef struct PlanningArguments
 	ParamListInfo parameters;
 	const StatementHints *hints;
 	Writes writes;
+	bool may_run_twice;
 } PlanningArguments;
 
 static planner_hook_type next_planner_hook;
@@ -51,6 +53,8 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 
 	if (arguments->hints != NULL)
 		result->hints = hints_start(arguments->hints);
+	result->memory = CurrentMemoryContext;
+	result->may_run_twice = arguments->may_run_twice;
 	result->writes = arguments->writes.writes;
 	result->held_trees = arguments->writes.held_trees;
 	result->is_beyond_stock = arguments->writes.beyond_stock != NULL;
@@ -212,6 +216,10 @@ planning_with_report(Query *query, const char *text, int options,
 	if (join_opt_settings.enabled)
 	{
 		arguments.hints = hints_read(query, text);
+		arguments.may_run_twice = query->commandType == CMD_SELECT &&
+								  !query->hasModifyingCTE &&
+								  scope_may_read_shards((Node *) query) &&
+								  !contain_volatile_functions((Node *) query);
 		writes = writes_outlook(query);
 	}
 	if (writes != WRITES_OTHER)

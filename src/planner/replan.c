@@ -19,6 +19,7 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 
@@ -76,13 +77,14 @@ replan_attach_source(PlannedStmt *plan, List *source)
 }
 
 static List *
-readers_of(const CustomScan *scan, List **traits)
+readers_of(const StagePlan *plan)
 {
-	StagePlan *plan =
-		stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
+	List *readers = NIL;
 
-	*traits = plan->traits;
-	return list_truncate(plan->workers, plan->nreaders);
+	for (int i = 0; i < plan->nreaders; i++)
+		if (!((Worker *) list_nth(plan->workers, i))->is_spared)
+			readers = lappend(readers, list_nth(plan->workers, i));
+	return readers;
 }
 
 static bool
@@ -97,29 +99,73 @@ share_traits(List *workers, List *traits)
 	return true;
 }
 
-/* Confirms the plan's workers.  Returns its source if it is out of date, and else NIL. */
-static List *
-find_outdated_source(const PlannedStmt *plan)
+/* Confirms the workers of these StagePlans. */
+static bool
+are_up_to_date(List *plans, List *source)
 {
-	List *scans = our_scans(plan);
-	List *source = scans ? llast(linitial_node(CustomScan, scans)->custom_private) : NIL;
 	List *workers = NIL;
-	List *traits;
+	ListCell *cell;
+
+	foreach (cell, plans)
+		workers = list_concat(workers, readers_of(lfirst(cell)));
+	handshake_confirm(workers);
+	if (source == NIL)
+		return true;
+	if (intVal(list_nth(source, SOURCE_REVISION)) != handshake_revision())
+		return false;
+	foreach (cell, plans)
+		if (!share_traits(readers_of(lfirst(cell)), ((StagePlan *) lfirst(cell))->traits))
+			return false;
+	return true;
+}
+
+static bool
+collect_started_plans(PlanState *node, void *plans)
+{
+	if (IsA(node, CustomScanState) &&
+		((CustomScan *) node->plan)->methods == &join_opt_scan_methods)
+		*(List **) plans = lappend(
+			*(List **) plans, unconstify(StagePlan *, ((StagePlanState *) node)->plan));
+	return planstate_tree_walker(node, collect_started_plans, plans);
+}
+
+/*
+ * Starts the executor, unless the plan is out of date; then it returns the plan's source.
+ * Which workers pruning leaves shows only once it has started.  A SELECT can be ended
+ * again at that point, with nothing done.
+ */
+static List *
+start_unless_outdated(QueryDesc *query, int flags)
+{
+	const PlannedStmt *statement = query->plannedstmt;
+	List *scans = flags & EXEC_FLAG_EXPLAIN_ONLY ? NIL : our_scans(statement);
+	List *source = scans ? llast(linitial_node(CustomScan, scans)->custom_private) : NIL;
+	List *plans = NIL;
+	bool starts_first = false;
 	ListCell *cell;
 
 	foreach (cell, scans)
-		workers = list_concat(workers, readers_of(lfirst(cell), &traits));
-	handshake_confirm(workers);
-	if (source == NIL ||
-		intVal(list_nth(source, SOURCE_REVISION)) != handshake_revision())
-		return source;
-	foreach (cell, scans)
 	{
-		workers = readers_of(lfirst(cell), &traits);
-		if (!share_traits(workers, traits))
-			return source;
+		plans = lappend(plans, stage_plan_unpack(
+								   list_nth(lfirst_node(CustomScan, cell)->custom_private,
+											SCAN_PRIVATE_PLAN)));
+		starts_first |= ((StagePlan *) llast(plans))->is_pruned_later &&
+						statement->commandType == CMD_SELECT &&
+						!statement->hasModifyingCTE;
 	}
-	return NIL;
+	if (!starts_first && !are_up_to_date(plans, source))
+		return source;
+	(next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
+	if (!starts_first)
+		return NIL;
+
+	plans = NIL;
+	collect_started_plans(query->planstate, &plans);
+	if (are_up_to_date(plans, source))
+		return NIL;
+	standard_ExecutorFinish(query);
+	standard_ExecutorEnd(query);
+	return source;
 }
 
 static PlannedStmt *
@@ -142,8 +188,7 @@ on_executor_start(QueryDesc *query, int flags)
 	List *source;
 
 	/* A new plan may use other workers, of which one may have changed too. */
-	while (!(flags & EXEC_FLAG_EXPLAIN_ONLY) &&
-		   (source = find_outdated_source(query->plannedstmt)) != NIL)
+	while ((source = start_unless_outdated(query, flags)) != NIL)
 	{
 		if (memory == NULL)
 			memory = AllocSetContextCreate(caller, "join_opt new plan",
@@ -152,7 +197,6 @@ on_executor_start(QueryDesc *query, int flags)
 		query->plannedstmt = plan_again(query, source, flags);
 		MemoryContextSwitchTo(caller);
 	}
-	(next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
 
 	/* An SQL function keeps its old plan, and may be called for any number of rows. */
 	if (memory != NULL)

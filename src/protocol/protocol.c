@@ -156,6 +156,8 @@ stage_request_wire(Wire *wire, StageRequest *stage)
 	wire_list(wire, &stage->estimates, sizeof(ColumnEstimate), column_estimate_wire);
 	output_spec_wire(wire, &stage->output);
 	wire_size(wire, &stage->output_limit);
+	wire_size(wire, &stage->as_of);
+	wire_bool(wire, &stage->may_reorder);
 	wire_enum(wire, &stage->join_method, METHOD_NESTED_LOOP);
 	wire_bool(wire, &stage->batch_execution);
 	wire_bool(wire, &stage->report_joins);
@@ -283,6 +285,7 @@ reply_wire(Wire *wire, void *object)
 			handle_wire(wire, &reply->spool);
 			wire_bool(wire, &reply->stage.lacks_input);
 			wire_id(wire, &reply->stage.reached_parameter);
+			wire_bool(wire, &reply->stage.may_not_repeat);
 			wire_list(wire, &reply->stage.buckets, sizeof(BucketSize), bucket_size_wire);
 			wire_bytes(wire, &reply->stage.blocks);
 			wire_bool(wire, &reply->stage.is_one_file);
@@ -308,6 +311,9 @@ reply_wire(Wire *wire, void *object)
 			break;
 		case REQUEST_READ:
 			wire_bytes(wire, &reply->bytes);
+			break;
+		case REQUEST_RELEASE:
+			wire_size(wire, &reply->command);
 			break;
 		case REQUEST_ADMIT:
 			wire_string(wire, &reply->role);

@@ -173,6 +173,8 @@ typedef struct StageRequest
 	List *estimates;
 	OutputSpec output;
 	int64 output_limit; /* give up past this many raw bytes; 0 for never */
+	int64 as_of;		/* it reads as of this Reply.command; 0 for now */
+	bool may_reorder;	/* its joins, since an input is far from its estimate */
 	JoinMethod join_method;
 	bool batch_execution;
 	bool report_joins;
@@ -195,6 +197,7 @@ typedef struct StageReport
 {
 	bool lacks_input;	   /* a pull failed, and the stage came to nothing */
 	int reached_parameter; /* likewise, as a row needed this pending one; or 0 */
+	bool may_not_repeat;   /* it read a view or the like, whose rows may vary */
 	List *buckets;		   /* of BucketSize */
 	Bytes blocks;		   /* bucket after bucket, if the reply has no spool */
 	bool is_one_file;	   /* the spool has them likewise, in one part */
@@ -242,6 +245,7 @@ typedef struct Reply
 	List *pulled;
 	List *seats; /* a Seat for each key */
 	Shortage shortage;
+	int64 command; /* for RELEASE: the first that reads do not see yet, plus 1 */
 	Bytes bytes;
 	char *role;
 	Secret password;

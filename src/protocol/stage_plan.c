@@ -64,6 +64,7 @@ exchange_wire(Wire *wire, ExchangePart *exchange)
 	wire_id(wire, &exchange->key_parameter);
 	wire_estimate(wire, &exchange->scanned_rows);
 	wire_bool(wire, &exchange->may_fail);
+	wire_bool(wire, &exchange->may_stop);
 }
 
 static void
@@ -112,6 +113,26 @@ worker_wire(Wire *wire, void *object)
 }
 
 static void
+merge_key_wire(Wire *wire, void *object)
+{
+	MergeKey *key = object;
+
+	wire_id(wire, &key->column);
+	wire_oid(wire, &key->operator);
+	wire_oid(wire, &key->collation);
+	wire_bool(wire, &key->nulls_first);
+}
+
+static void
+first_rows_wire(Wire *wire, FirstRows *first)
+{
+	wire_raw(wire, &first->needed, sizeof(first->needed));
+	wire_id(wire, &first->prefix_parameter);
+	wire_id(wire, &first->prefix_exchange);
+	wire_bool(wire, &first->is_repeatable);
+}
+
+static void
 plan_wire(Wire *wire, void *object)
 {
 	StagePlan *plan = object;
@@ -122,6 +143,9 @@ plan_wire(Wire *wire, void *object)
 	wire_id(wire, &plan->nparameters);
 	wire_list(wire, &plan->traits, sizeof(String), text_wire);
 	wire_bool(wire, &plan->is_shared);
+	wire_bool(wire, &plan->is_pruned_later);
+	wire_list(wire, &plan->merge_keys, sizeof(MergeKey), merge_key_wire);
+	first_rows_wire(wire, &plan->first_rows);
 	step_wire(wire, &plan->root);
 }
 

@@ -6,8 +6,8 @@
  * whose text has a gap for each of its inputs.  An exchange cuts the tree: what lies
  * between one exchange and those below it is a stage, one statement on each worker.
  *
- * A plan never changes once it is built.  What the executor decides while it runs the
- * plan is kept beside it, in executor/run_state.h.
+ * A scan prunes its own copy of the plan when it starts.  After that the plan never
+ * changes: what the executor decides is kept beside it, in executor/run_state.h.
  *
  * stage_plan_check() asserts these invariants of every finished plan:
  *
@@ -27,6 +27,7 @@
 #ifndef JOIN_OPT_STAGE_PLAN_H
 #define JOIN_OPT_STAGE_PLAN_H
 
+#include "nodes/execnodes.h"
 #include "nodes/plannodes.h"
 
 #include "base/join_rules.h"
@@ -124,6 +125,9 @@ typedef struct ExchangePart
 	int range_parameter; /* gets their range */
 	int key_parameter;	 /* gets all of them, for a lookup */
 
+	/* A part of its rows gives a part of the result, so it may be stopped short. */
+	bool may_stop;
+
 	/* These two describe everything below it. */
 	double scanned_rows; /* that its tables hold, before any filter */
 	bool may_fail;		 /* some expression can raise an error */
@@ -167,16 +171,45 @@ typedef struct Step
 	StepDescription description;
 } Step;
 
+/* A key by which the workers have sorted the gathered rows. */
+typedef struct MergeKey
+{
+	int column;
+	Oid operator;
+	Oid collation;
+	bool nulls_first;
+} MergeKey;
+
+/* How a plan can yield its first rows without the rest; see executor/scan/first_rows.c.
+ */
+typedef struct FirstRows
+{
+	int64 needed;		  /* any run with so many rows will do; 0 if that is not known */
+	int prefix_parameter; /* the length of a sorted table's prefix, or 0 */
+	int prefix_exchange;  /* has at least that many rows, unless the table has no more */
+	bool is_repeatable;	  /* each run yields the very same rows */
+} FirstRows;
+
 typedef struct StagePlan
 {
 	List *workers; /* of Worker */
 	int nreaders; /* the first so many run stages; a write may have rows for the others */
 	int nsteps;
 	int nparameters;
-	List *traits;	/* Strings that the readers must share; see base/traits.h */
-	bool is_shared; /* the plan of a CTE, whose rows others read on the workers */
+	List *traits;		  /* Strings that the readers must share; see base/traits.h */
+	bool is_shared;		  /* the plan of a CTE, whose rows others read on the workers */
+	bool is_pruned_later; /* when the executor starts, which may spare some workers */
+	List *merge_keys;
+	FirstRows first_rows;
 	Step root;
 } StagePlan;
+
+/* How the state of a JoinOpt scan begins. */
+typedef struct StagePlanState
+{
+	CustomScanState css;
+	const StagePlan *plan;
+} StagePlanState;
 
 static inline const ShardsPart *
 step_shards(const Step *step)
@@ -214,7 +247,8 @@ step_always_has_row(const Step *step)
 /* The members of the scan's custom_private.  A subquery's node has the first two. */
 typedef enum ScanPrivate
 {
-	SCAN_PRIVATE_STEPS, /* the step of each of custom_plans; 0 for a subquery's node */
+	SCAN_PRIVATE_STEPS, /* the step of each of custom_plans: 0 for a subquery's node, and
+						   negated for the Append that prunes its shards */
 	SCAN_PRIVATE_PARAMETERS, /* the number of each of custom_exprs */
 	SCAN_PRIVATE_PLAN,		 /* a packed StagePlan */
 	SCAN_PRIVATE_COMBINE,	 /* an Agg over the gathered rows, or NULL */

@@ -371,8 +371,8 @@ probe(List *workers)
  * A join that falls back for want of the extension confirms no worker.  So a plain worker
  * is probed in each transaction that plans for it, in case it has got the extension.
  */
-static bool
-is_known(const Worker *worker)
+bool
+handshake_is_known(const Worker *worker)
 {
 	const KnownWorker *known = find_worker(worker);
 
@@ -405,9 +405,21 @@ probe_unless(List *workers, bool (*needs_none)(const Worker *worker))
 }
 
 void
+handshake_presume(const Worker *worker)
+{
+	KnownWorker *known = find_worker(worker);
+
+	if (known->settled.major_version == 0)
+		known->facts = known->settled =
+			(WorkerFacts){.major_version = PG_MAJORVERSION_NUM,
+						  .same_encoding = true,
+						  .same_collation = true};
+}
+
+void
 handshake_meet(List *workers)
 {
-	probe_unless(workers, is_known);
+	probe_unless(workers, handshake_is_known);
 }
 
 void

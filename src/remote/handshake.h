@@ -32,7 +32,16 @@ extern void handshake_meet(List *workers);
  */
 extern void handshake_confirm(List *workers);
 
-/* The worker must have been met. */
+/*
+ * Takes a worker that the session has never met to be like the coordinator, without
+ * asking it.  If it turns out otherwise, the revision goes up.
+ */
+extern void handshake_presume(const Worker *worker);
+
+/* Has the worker been met, so that meeting it again would ask it nothing? */
+extern bool handshake_is_known(const Worker *worker);
+
+/* The worker must have been met or presumed. */
 extern const WorkerFacts *handshake_facts(const Worker *worker);
 
 /* Goes up whenever a worker's facts change in a way that matters to a plan. */

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "tcop/dest.h"
 #include "utils/guc.h"
@@ -78,6 +79,21 @@ hold_large_filter(StageReport *report, int nwriters)
 	filter->size = 0;
 }
 
+static bool
+reads_more_than_tables(const PlannedStmt *plan)
+{
+	ListCell *cell;
+
+	foreach (cell, plan->rtable)
+	{
+		const RangeTblEntry *rte = lfirst(cell);
+
+		if (rte->relkind == RELKIND_VIEW || rte->relkind == RELKIND_FOREIGN_TABLE)
+			return true;
+	}
+	return false;
+}
+
 /* The coordinator has asked about these, but either server may have changed since. */
 static void
 require_traits(List *traits)
@@ -131,7 +147,11 @@ stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 	if (!is_on_coordinator)
 		disable_timeout(STATEMENT_TIMEOUT, true);
 	plan->planTree = sink_make_plan(plan->planTree);
+	report->may_not_repeat = reads_more_than_tables(plan);
 	pin_push_snapshot();
+	if (stage->as_of > 0)
+		GetActiveSnapshot()->curcid =
+			(CommandId) Min(stage->as_of - 1, (int64) GetActiveSnapshot()->curcid);
 	query = CreateQueryDesc(plan, stage->sql, GetActiveSnapshot(), InvalidSnapshot,
 							None_Receiver, parameters, NULL, 0);
 	ExecutorStart(query, 0);

@@ -31,6 +31,7 @@
 #include "stage/parallel_sink.h"
 #include "stage/report.h"
 #include "stage/session_call.h"
+#include "stage/stage_joins.h"
 #include "stage/stage_parameters.h"
 #include "stage/stage_planner.h"
 
@@ -38,6 +39,7 @@
 static const StageRequest *planned_stage = NULL;
 
 static set_rel_pathlist_hook_type next_rel_pathlist_hook;
+static set_join_pathlist_hook_type next_join_pathlist_hook;
 static create_upper_paths_hook_type next_upper_paths_hook;
 static get_relation_stats_hook_type next_relation_stats_hook;
 
@@ -81,6 +83,17 @@ set_stage_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry
 		next_rel_pathlist_hook(root, rel, rti, rte);
 	if (input != NULL && !IS_DUMMY_REL(rel))
 		exchange_scan_set_paths(root, rel, input);
+}
+
+static void
+set_stage_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
+					 RelOptInfo *inner, JoinType type, JoinPathExtraData *extra)
+{
+	if (next_join_pathlist_hook)
+		next_join_pathlist_hook(root, rel, outer, inner, type, extra);
+	if (planned_stage != NULL && !planned_stage->is_change)
+		stage_joins_prefer_hashing(root, rel, (RelOptInfo *[]){outer, inner}, type,
+								   extra);
 }
 
 static void
@@ -145,6 +158,8 @@ stage_planner_init(void)
 	create_upper_paths_hook = add_stage_upper_paths;
 	next_rel_pathlist_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = set_stage_rel_paths;
+	next_join_pathlist_hook = set_join_pathlist_hook;
+	set_join_pathlist_hook = set_stage_join_paths;
 	next_relation_stats_hook = get_relation_stats_hook;
 	get_relation_stats_hook = get_stage_statistics;
 }
@@ -162,8 +177,11 @@ set_planner_options(const StageRequest *stage)
 	JoinMethod method = stage->join_method;
 
 	/* The coordinator chose the join order, knowing all of the tables. */
-	set_option("join_collapse_limit", true);
-	set_option("from_collapse_limit", true);
+	if (!stage->may_reorder)
+	{
+		set_option("join_collapse_limit", true);
+		set_option("from_collapse_limit", true);
+	}
 
 	/* The planner adds so much cost to a disabled join method that JIT would set in. */
 	set_option("jit", false);
@@ -192,6 +210,28 @@ set_planner_options(const StageRequest *stage)
 		set_option("enable_parallel_hash", false);
 }
 
+/* SQL has no words for a security barrier outside a view, so OFFSET NULL stands for one.
+ */
+static bool
+mark_barriers(Node *node, void *unused)
+{
+	RangeTblEntry *rte = (RangeTblEntry *) node;
+
+	if (node == NULL || !IsA(node, RangeTblEntry))
+		return node != NULL && IsA(node, Query)
+				   ? query_tree_walker((Query *) node, mark_barriers, NULL,
+									   QTW_EXAMINE_RTES_BEFORE)
+				   : expression_tree_walker(node, mark_barriers, NULL);
+	if (rte->rtekind == RTE_SUBQUERY && rte->subquery->limitCount == NULL &&
+		rte->subquery->limitOffset != NULL && IsA(rte->subquery->limitOffset, Const) &&
+		((Const *) rte->subquery->limitOffset)->constisnull)
+	{
+		rte->subquery->limitOffset = NULL;
+		rte->security_barrier = true;
+	}
+	return false;
+}
+
 Query *
 stage_parse(const StageRequest *stage, ParamListInfo parameters)
 {
@@ -214,6 +254,7 @@ stage_parse(const StageRequest *stage, ParamListInfo parameters)
 	AtEOXact_GUC(true, modes);
 
 	/* Rewriting will bring in views and policies, which are not ours to change. */
+	mark_barriers((Node *) query, NULL);
 	if (stage->traits != NIL)
 		query = session_call_prepare(query, parameters);
 	return declared_protect_conversions(query);

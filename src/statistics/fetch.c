@@ -69,9 +69,13 @@
 	"AND pg_stat_get_mod_since_analyze(oid) > reltuples / 2 "                              \
 	"AND pg_stat_get_live_tuples(oid) > 0 THEN pg_stat_get_live_tuples(oid) END AS live, " \
 	"CASE WHEN relpages > 0 AND reltuples >= 0 THEN reltuples::float8 / relpages "         \
-	"END AS density FROM tree JOIN pg_class USING (oid)) "                                 \
+	"END AS density, CASE WHEN reltoastrelid = 0 OR reltoastrelid IN (SELECT relation "    \
+	"FROM pg_locks WHERE mode = 'AccessExclusiveLock') THEN 0 "                            \
+	"ELSE pg_relation_size(reltoastrelid) END AS toast "                                   \
+	"FROM tree JOIN pg_class USING (oid)) "                                                \
 	"SELECT array_agg(answer)::text FROM (SELECT ARRAY[i, sum(pages), "                    \
-	"sum(coalesce(live, pages * density)), sum(pages) FILTER (WHERE density IS NULL)] "    \
+	"sum(coalesce(live, pages * density)), sum(pages) FILTER (WHERE density IS NULL), "    \
+	"sum(toast)] "                                                                         \
 	"AS answer FROM files GROUP BY i HAVING every(relkind IN ('r', 'm', 'p'))) answers"
 
 /*
@@ -118,6 +122,7 @@ typedef enum SizeField
 	SIZE_PAGES = 1,
 	SIZE_ROWS,
 	SIZE_UNCOUNTED_PAGES,
+	SIZE_TOAST_BYTES,
 	SIZE_FIELDS
 } SizeField;
 
@@ -321,6 +326,7 @@ fetch_sizes(List *shards)
 			continue;
 		shard->pages = read_number(answer[SIZE_PAGES], 0, PG_INT32_MAX);
 		shard->rows = rint(read_number(answer[SIZE_ROWS], 0, shard->pages * BLCKSZ));
+		shard->toast_bytes = read_number(answer[SIZE_TOAST_BYTES], 0, DBL_MAX);
 		shard->uncounted_pages =
 			read_number(answer[SIZE_UNCOUNTED_PAGES], 0, shard->pages);
 	}

@@ -32,7 +32,8 @@ typedef struct ShardFacts
 	bool size_fetched;
 	bool has_size; /* false if it is missing, unreadable or a view */
 	double pages;
-	double rows;			/* in the pages whose density is known */
+	double rows; /* in the pages whose density is known */
+	double toast_bytes;
 	double uncounted_pages; /* of tables that were never analyzed or vacuumed */
 
 	bool text_fetched;

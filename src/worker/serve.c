@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
@@ -113,6 +114,7 @@ answer(Request *request, Reply *reply)
 			pin_release();
 			break;
 		case REQUEST_RELEASE:
+			reply->command = (int64) GetCurrentCommandId(false) + 1;
 			break;
 		case REQUEST_ADMIT:
 		case REQUEST_LINK:

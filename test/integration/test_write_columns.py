@@ -1,5 +1,6 @@
 """Writes on the workers treat defaults, types, keys and layouts as a table does."""
 
+import psycopg2
 import pytest
 
 from harness import Layout, by_hash, by_list, by_range
@@ -231,3 +232,39 @@ def test_partitions_of_partitions(own):
     own.session.execute("INSERT INTO low (n, k) SELECT -n, k FROM source")
     own.oracle.execute("INSERT INTO t SELECT -n, k FROM source")
     own.assert_same_tables()
+
+
+@pytest.mark.parametrize(
+    "declared, value",
+    [
+        ("varchar(3)", "'four' || id"),
+        ("char(3)", "'four' || id"),
+        ("bit(3)", "id::bit(4)::varbit"),
+        ("varbit(3)", "id::bit(4)"),
+    ],
+)
+def test_a_long_value_is_refused_and_not_cut(w, declared, value):
+    w.manage("long", "id int PRIMARY KEY", "id", "SELECT generate_series(1, 3000)")
+    w.manage("short", f"id int PRIMARY KEY, v {declared}", "id", "TABLE long")
+    source = f"SELECT id, {value} AS x FROM long"
+    for statement in (
+        f"INSERT INTO short SELECT -id, x FROM ({source}) s",
+        f"UPDATE short SET v = x FROM ({source}) s WHERE s.id = short.id + 1",
+        f"""INSERT INTO short SELECT id FROM long ON CONFLICT (id)
+            DO UPDATE SET v = {value.replace("id", "short.id")}""",
+        f"""MERGE INTO short USING ({source}) s ON s.id = short.id
+            WHEN MATCHED THEN UPDATE SET v = x""",
+    ):
+        with pytest.raises(psycopg2.DataError, match="too long|does not match"):
+            w.session.execute(statement)
+    w.assert_same_tables()
+
+
+def test_a_hint_beside_a_write_in_a_cte(w):
+    w.manage("a", "id int", "id", "SELECT generate_series(1, 3000)")
+    w.manage("b", "id int", "id")
+    w.same(
+        """/*+ BROADCAST(x) */ WITH w AS (INSERT INTO b SELECT x.id FROM a x
+            JOIN a y ON y.id = x.id + 1 RETURNING id) SELECT count(*) FROM w"""
+    )
+    w.assert_same_tables()

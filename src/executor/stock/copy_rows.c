@@ -390,7 +390,7 @@ copy_rows_begin(ModifyTableState *owner, ResultRelInfo *target, Worker worker)
 	if (problem == NULL)
 		add_shard(copy, target, worker);
 	else
-		fallback_announce(
-			&(Fallback){RelationGetRelationName(target->ri_RelationDesc), problem, true});
+		fallback_announce(&(Fallback){RelationGetRelationName(target->ri_RelationDesc),
+									  problem, FALLBACK_WRITE});
 	MemoryContextSwitchTo(caller);
 }

@@ -17,6 +17,9 @@
 /* No hidden column of the parser's has such a name. */
 #define WRITE_MARKER "join_opt write"
 
+/* No report of eight tables, however they are joined in practice, has more pairs. */
+#define LONG_SEARCH 400
+
 /* Planning nests when the planner evaluates a function that runs a query. */
 static Attempt *current = NULL;
 
@@ -45,6 +48,45 @@ bool
 attempt_is_beyond_stock(void)
 {
 	return current != NULL && current->is_beyond_stock;
+}
+
+bool
+attempt_may_run_twice(void)
+{
+	return current != NULL && current->may_run_twice;
+}
+
+void
+attempt_note_needed_workers(Bitmapset *workers)
+{
+	MemoryContext caller;
+
+	if (current == NULL || bms_is_subset(workers, current->needed_workers))
+		return;
+
+	/* GEQO resets the current context. */
+	caller = MemoryContextSwitchTo(current->memory);
+	current->needed_workers = bms_union(current->needed_workers, workers);
+	MemoryContextSwitchTo(caller);
+}
+
+Bitmapset *
+attempt_needed_among(Bitmapset *workers)
+{
+	return current != NULL ? bms_intersect(workers, current->needed_workers) : workers;
+}
+
+void
+attempt_note_analyzed_join(void)
+{
+	if (current != NULL)
+		current->analyzed_joins++;
+}
+
+bool
+attempt_is_long(void)
+{
+	return current != NULL && current->analyzed_joins > LONG_SEARCH;
 }
 
 bool
@@ -133,8 +175,8 @@ attempt_note_placement_needed(const Candidate *join)
 			lappend(current->report.pinned_joins, unconstify(Candidate *, join));
 }
 
-static void
-note_fallback(const char *relations, const Reason *reason, bool is_write)
+void
+attempt_note_fallback(FallbackKind kind, const char *relations, const Reason *reason)
 {
 	Fallback *fallback;
 	ListCell *cell;
@@ -146,33 +188,33 @@ note_fallback(const char *relations, const Reason *reason, bool is_write)
 	foreach (cell, current->report.fallbacks)
 	{
 		fallback = lfirst(cell);
-		if (strcmp(fallback->relations, relations) == 0 &&
+		if (fallback->kind == kind && strcmp(fallback->relations, relations) == 0 &&
 			strcmp(fallback->reason->detail, reason->detail) == 0)
 			return;
 	}
 	fallback = palloc(sizeof(Fallback));
-	*fallback = (Fallback){relations, reason, is_write};
+	*fallback = (Fallback){relations, reason, kind};
 	current->report.fallbacks = lappend(current->report.fallbacks, fallback);
 }
 
-void
-attempt_note_fallback(const char *relations, const Reason *reason)
+const char *
+fallback_subject(const Fallback *fallback)
 {
-	note_fallback(relations, reason, false);
-}
+	static const char *const subjects[] = {
+		[FALLBACK_JOIN] = "join of",	 [FALLBACK_WRITE] = "write to",
+		[FALLBACK_FILTER] = "filter on", [FALLBACK_GROUPING] = "grouping of",
+		[FALLBACK_SORT] = "sort of",
+	};
 
-void
-attempt_note_write_fallback(const char *table, const Reason *reason)
-{
-	note_fallback(table, reason, true);
+	return subjects[fallback->kind];
 }
 
 void
 fallback_announce(const Fallback *fallback)
 {
-	counters_add_fallback(fallback->reason);
+	if (fallback->kind == FALLBACK_JOIN || fallback->kind == FALLBACK_WRITE)
+		counters_add_fallback(fallback->reason);
 	if (join_opt_settings.log_decisions)
-		ereport(NOTICE, errmsg("%s %s is not distributed: %s",
-							   fallback->is_write ? "write to" : "join of",
+		ereport(NOTICE, errmsg("%s %s is not distributed: %s", fallback_subject(fallback),
 							   fallback->relations, fallback->reason->detail));
 }

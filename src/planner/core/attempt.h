@@ -18,15 +18,27 @@
 /* The default of both join_collapse_limit and from_collapse_limit. */
 #define DEFAULT_COLLAPSE_LIMIT 8
 
-/* A join of remote tables that is left to the stock plan, or a write that is. */
+typedef enum FallbackKind
+{
+	FALLBACK_JOIN,
+	FALLBACK_WRITE,
+	FALLBACK_FILTER,
+	FALLBACK_GROUPING, /* or a window */
+	FALLBACK_SORT
+} FallbackKind;
+
+/* Something that is done to remote rows, and is left to the coordinator. */
 typedef struct Fallback
 {
 	const char *relations; /* their names */
 	const Reason *reason;
-	bool is_write;
+	FallbackKind kind;
 } Fallback;
 
-/* Counts it, and tells the user if join_opt.log_decisions is on. */
+/* Returns the words that go before the relations' names, such as "join of". */
+extern const char *fallback_subject(const Fallback *fallback);
+
+/* Counts a join or a write, and tells the user if join_opt.log_decisions is on. */
 extern void fallback_announce(const Fallback *fallback);
 
 /* What was decided about a statement's joins. */
@@ -45,6 +57,12 @@ typedef struct Attempt
 	List *writes;			   /* those that its SELECTs stand for; see planner/write */
 	List *held_trees;		   /* see attempt_holds_reads() */
 	bool is_beyond_stock;	   /* another write asks more than postgres_fdw can do */
+	bool may_run_twice; /* the statement has no effects, and calls nothing volatile */
+
+	/* These are kept while it plans. */
+	MemoryContext memory;
+	Bitmapset *needed_workers; /* that the stock plan would use too, whatever it prunes */
+	int analyzed_joins;
 
 	/* These are the results. */
 	PlannedStmt *plan;
@@ -60,6 +78,14 @@ extern Attempt *attempt_switch_to(Attempt *attempt);
 extern bool attempt_is_under_way(void);
 extern bool attempt_is_rewritten(void);
 extern bool attempt_is_beyond_stock(void);
+extern bool attempt_may_run_twice(void);
+
+extern void attempt_note_needed_workers(Bitmapset *workers);
+extern Bitmapset *attempt_needed_among(Bitmapset *workers);
+
+/* Counts a pair of sides that has been analyzed; and says whether there were many. */
+extern void attempt_note_analyzed_join(void);
+extern bool attempt_is_long(void);
 
 /*
  * Does one part of the statement write to this relation's table through postgres_fdw,
@@ -84,7 +110,7 @@ extern void attempt_note_scan(CustomScan *scan, const Candidate *candidate);
 extern void attempt_note_placement_needed(const Candidate *join);
 
 /* The fallback is counted and logged only if this attempt's plan is the one kept. */
-extern void attempt_note_fallback(const char *relations, const Reason *reason);
-extern void attempt_note_write_fallback(const char *table, const Reason *reason);
+extern void attempt_note_fallback(FallbackKind kind, const char *relations,
+								  const Reason *reason);
 
 #endif

@@ -53,6 +53,8 @@ candidate_make(CandidateKind kind, List *inputs)
 		candidate->njoins += input->njoins;
 		candidate->hints = bms_union(candidate->hints, input->hints);
 		candidate->deviations += input->deviations;
+		if (input->prefixed_table != NULL)
+			candidate->prefixed_table = input->prefixed_table;
 	}
 	return candidate;
 }
@@ -89,6 +91,18 @@ candidate_fence(Candidate *input)
 	fence->offset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
 									   Int64GetDatum(0), false, FLOAT8PASSBYVAL);
 	return fence;
+}
+
+/* stage/stage_planner.c knows a barrier by its OFFSET NULL. */
+Candidate *
+candidate_barrier(Candidate *input)
+{
+	Candidate *barrier = candidate_make(CANDIDATE_SORT, list_make1(input));
+
+	barrier->offset = (Node *) makeNullConst(INT8OID, -1, InvalidOid);
+	barrier->is_barrier = true;
+	barrier->needs.library = true;
+	return barrier;
 }
 
 Candidate *
@@ -141,6 +155,16 @@ candidate_check(List *exprs, List *columns, Needs *needs)
 		translate_value(&translator, lfirst(cell));
 	if (translator.problem == NULL)
 		needs_add(needs, &translator.needs);
+	return translator.problem;
+}
+
+const Reason *
+candidate_check_call(FuncExpr *call, List *columns, Needs *needs)
+{
+	Translator translator = {.resolve = resolve_column, .inputs = columns};
+
+	translate_table_function(&translator, call);
+	needs_add(needs, &translator.needs);
 	return translator.problem;
 }
 

@@ -28,6 +28,7 @@ typedef enum CandidateKind
 	CANDIDATE_APPEND,
 	CANDIDATE_SHARED, /* the rows that a CTE left on the workers */
 	CANDIDATE_JOIN,
+	CANDIDATE_EXPAND, /* a lateral call of a set-returning function */
 	CANDIDATE_AGGREGATE,
 	CANDIDATE_WINDOW,
 	CANDIDATE_SORT /* for a LIMIT, an OFFSET or DISTINCT ON */
@@ -58,6 +59,13 @@ typedef struct SortKey
 	Oid collation;
 } SortKey;
 
+typedef struct Expansion
+{
+	List *calls;
+	bool has_ordinality;
+	List *columns; /* a Var for each column that the calls yield */
+} Expansion;
+
 typedef struct Candidate
 {
 	CandidateKind kind;
@@ -78,7 +86,8 @@ typedef struct Candidate
 	Needs needs;
 	Bitmapset *all_workers;
 	int njoins;
-	Bitmapset *hints; /* the HintTargets that it follows */
+	Bitmapset *hints;			/* the HintTargets that it follows */
+	RelOptInfo *prefixed_table; /* it has only the first rows of this; see prefix.c */
 
 	/*
 	 * How far it strays from what the user asked for: the number of joins that do not
@@ -90,9 +99,10 @@ typedef struct Candidate
 	/* CANDIDATE_SHARDS */
 	Index relation;
 	List *shards;
-	List *label_filters; /* each an enum column and the labels that pass, as a pair */
+	List *label_filters;  /* each an enum column and the labels that pass, as a pair */
+	bool is_pruned_later; /* when the executor starts */
 
-	/* CANDIDATE_LOCAL */
+	/* CANDIDATE_LOCAL; or for shards that are pruned later, the Append that does it */
 	Path *path;
 
 	/*
@@ -123,6 +133,13 @@ typedef struct Candidate
 	WindowClause *window;
 	Node *limit;
 	Node *offset;
+	bool skips_rows; /* the offset may be above 0 */
+	bool is_barrier; /* only leakproof conditions may be moved into its input */
+	bool is_prefix;	 /* its limit is the executor's to raise */
+	bool with_ties;
+
+	/* CANDIDATE_EXPAND, which also has a join_type and conditions */
+	const Expansion *expansion;
 
 	/* CANDIDATE_JOIN */
 	JoinType join_type;
@@ -163,6 +180,9 @@ extern Candidate *candidate_filter(Candidate *input, List *filters, double rows)
  */
 extern Candidate *candidate_fence(Candidate *input);
 
+/* Likewise, but the worker may move the conditions into it that can reveal nothing. */
+extern Candidate *candidate_barrier(Candidate *input);
+
 /* Makes the UNION ALL of the inputs, which must have the same columns. */
 extern Candidate *candidate_append(List *inputs);
 
@@ -176,6 +196,9 @@ extern bool candidate_is_better(const Candidate *a, const Candidate *b);
  * can, it returns NULL, and adds to *needs what the expressions ask of the workers.
  */
 extern const Reason *candidate_check(List *exprs, List *columns, Needs *needs);
+
+/* The same for a call in a FROM list. */
+extern const Reason *candidate_check_call(FuncExpr *call, List *columns, Needs *needs);
 
 /* These list the tables' aliases, for messages. */
 extern char *candidate_name(const Candidate *candidate);

@@ -90,11 +90,14 @@ candidates_add(RelOptInfo *rel, Candidate *candidate)
 	ListCell *cell;
 
 	Assert(candidate_is_complete(candidate));
-	if (candidate->residual != NIL)
+	if (candidate->residual != NIL || candidate->prefixed_table != NULL)
 	{
-		if (entry->with_residual == NULL ||
-			candidate_is_better(candidate, entry->with_residual))
-			entry->with_residual = candidate;
+		Candidate **best =
+			candidate->residual != NIL ? &entry->with_residual : &entry->with_prefix;
+
+		Assert(candidate->residual == NIL || candidate->prefixed_table == NULL);
+		if (*best == NULL || candidate_is_better(candidate, *best))
+			*best = candidate;
 		return;
 	}
 
@@ -128,6 +131,7 @@ candidates_discard(RelOptInfo *rel, const Reason *reason)
 	entry->is_remote = true;
 	entry->candidates = NIL;
 	entry->with_residual = NULL;
+	entry->with_prefix = NULL;
 	entry->shared = NULL;
 	entry->reason = reason;
 }

@@ -17,10 +17,18 @@ typedef struct RelCandidates
 	List *candidates;		  /* the best first; none has a residual */
 	Cost ceiling;			  /* the cost of the best candidate plus a shuffle of it */
 	Candidate *with_residual; /* the best of those that have one */
+	Candidate *with_prefix;	  /* likewise, of those with a table's first rows only */
+	const Candidate *offered; /* the last that path_offer_best() has offered */
 	Candidate *local;		  /* sends the rows of its cheapest path to the workers */
 	const Reason *local_problem;
 	Candidate *shared;	  /* of a CTE: what its plan leaves on the workers */
 	const Reason *reason; /* why it is not computed on the workers */
+
+	/* Of a table. */
+	List *kept_filters;	   /* of a shard: that we keep postgres_fdw from sending */
+	double toast_per_row;  /* of a shard: the bytes in its toast table */
+	int *toasted_widths;   /* see widths.c */
+	int hidden_partitions; /* see path.c */
 
 	/* Of a join, for hint_paths.c: the stock paths that follow the most hints. */
 	List *hinted_paths;

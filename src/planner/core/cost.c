@@ -14,7 +14,9 @@
 
 #include "base/compat.h"
 #include "planner/core/candidate.h"
+#include "planner/core/candidates.h"
 #include "planner/core/cost.h"
+#include "planner/core/widths.h"
 #include "planner/core/workers.h"
 #include "protocol/protocol.h"
 
@@ -136,6 +138,16 @@ cost_join(const Candidate *join, Cost per_pair)
 		   rows * (OUTPUT_ROW_COST + per_pair);
 }
 
+/* A hash join that moves nothing. */
+Cost
+cost_least_join(Candidate *const *sides, double rows, Bitmapset *workers)
+{
+	return (Min(sides[0]->rows, sides[1]->rows) * BUILD_ROW_COST +
+			Max(sides[0]->rows, sides[1]->rows) * PROBE_ROW_COST +
+			rows * OUTPUT_ROW_COST) /
+		   processes(workers);
+}
+
 Cost
 cost_aggregate(double rows, double groups, int nexprs, int nworkers)
 {
@@ -177,18 +189,36 @@ compare_paths(const ListCell *a, const ListCell *b)
 	return compare_path_costs(lfirst(a), lfirst(b), TOTAL_COST);
 }
 
-void
-cost_reprice_foreign_paths(RelOptInfo *rel)
+/* Returns the share of the rows that a shard's stock scan fetches which pass its filters.
+ */
+static double
+share_kept_here(PlannerInfo *root, RelOptInfo *rel)
 {
+	List *local = NIL;
+	ListCell *cell;
+
+	foreach (cell, IS_SIMPLE_REL(rel) ? rel->baserestrictinfo : NIL)
+		if (list_member_ptr(candidates_of(rel)->kept_filters, lfirst(cell)) ||
+			!stock_ships_filter((Node *) lfirst_node(RestrictInfo, cell)->clause))
+			local = lappend(local, lfirst(cell));
+	return clauselist_selectivity(root, local, 0, JOIN_INNER, NULL);
+}
+
+void
+cost_reprice_foreign_paths(PlannerInfo *root, RelOptInfo *rel)
+{
+	double share = share_kept_here(root, rel);
+	Cost per_row = STOCK_ROW_COST + widths_of_relation(root, rel) * STOCK_BYTE_COST;
 	ListCell *cell;
 
 	foreach (cell, rel->pathlist)
 	{
 		Path *path = lfirst(cell);
-		Cost per_row = STOCK_ROW_COST + path->pathtarget->width * STOCK_BYTE_COST;
+		double fetched =
+			Max(Min(path->rows / Max(share, 1e-10), rel->tuples), path->rows);
 
 		if (IsA(path, ForeignPath))
-			path->total_cost += path->rows * Max(per_row - COMPAT_FDW_TUPLE_COST, 0);
+			path->total_cost += fetched * Max(per_row - COMPAT_FDW_TUPLE_COST, 0);
 	}
 
 	/* add_path() relies on this order. */

@@ -12,6 +12,7 @@ extern Cost cost_broadcast(const Candidate *input, Bitmapset *workers);
 extern Cost cost_shuffle(const Candidate *input, Bitmapset *workers);
 extern Cost cost_gather_rows(const Candidate *input);
 extern Cost cost_join(const Candidate *join, Cost per_pair);
+extern Cost cost_least_join(Candidate *const *sides, double rows, Bitmapset *workers);
 extern Cost cost_aggregate(double rows, double groups, int nexprs, int nworkers);
 
 /* Sorting a candidate's rows, of which each worker keeps so many. */
@@ -27,7 +28,7 @@ extern Cost cost_of_doubt(const Candidate *gathered, bool joins_follow);
 extern Cost cost_shard_scan(RelOptInfo *shard);
 
 /* Adds to a relation's postgres_fdw paths what fetching their rows really takes. */
-extern void cost_reprice_foreign_paths(RelOptInfo *rel);
+extern void cost_reprice_foreign_paths(PlannerInfo *root, RelOptInfo *rel);
 
 /* The buckets for shuffling so many bytes. */
 extern int cost_choose_buckets(double bytes, int nworkers);

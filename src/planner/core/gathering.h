@@ -20,6 +20,11 @@ typedef struct Gathering
 	List *group_clauses; /* for the first of the candidate's columns */
 	double groups;
 
+	/* These say what the query's ORDER BY and LIMIT allow. */
+	List *merge_keys;	/* if each worker's rows come sorted: of MergeKey */
+	int64 needed_rows;	/* any so many rows of the candidate will do; or 0 */
+	double prefix_rows; /* that its prefix starts with, if it has one */
+
 	double rows;
 	Cost extra_cost;
 } Gathering;

@@ -16,10 +16,21 @@ path_candidate(Path *path)
 {
 	CustomPath *custom = (CustomPath *) path;
 
+	/* The path of a write has the same name, and more in its list than a Gathering. */
 	if (!IsA(path, CustomPath) ||
-		strcmp(custom->methods->CustomName, JOIN_OPT_SCAN_NAME) != 0)
+		strcmp(custom->methods->CustomName, JOIN_OPT_SCAN_NAME) != 0 ||
+		list_length(custom->custom_private) != 1)
 		return NULL;
 	return ((Gathering *) linitial(custom->custom_private))->candidate;
+}
+
+/* Any other Append that has children yields their columns, or is over real scans. */
+bool
+path_is_for_pruning(Path *path)
+{
+	return IsA(path, AppendPath) && ((AppendPath *) path)->subpaths != NIL &&
+		   IsA(linitial(((AppendPath *) path)->subpaths), GroupResultPath) &&
+		   path->parent->rtekind == RTE_RELATION && IS_SIMPLE_REL(path->parent);
 }
 
 List *

@@ -14,4 +14,7 @@ extern List *path_inputs(Path *path);
 /* Returns the cheapest path that needs no parameter, or NULL if there is none. */
 extern Path *path_cheapest(RelOptInfo *rel);
 
+/* Is it the Append by which a table's shards are pruned, and which is never run? */
+extern bool path_is_for_pruning(Path *path);
+
 #endif

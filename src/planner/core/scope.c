@@ -9,6 +9,7 @@
 
 #include "planner/core/attempt.h"
 #include "planner/core/scope.h"
+#include "planner/core/shards.h"
 
 static bool
 may_read_shards(Node *node, void *unused)
@@ -30,7 +31,16 @@ scope_may_read_shards(Node *tree)
 	return may_read_shards(tree, NULL);
 }
 
-/* A query that only scans one table gains nothing from us, and keeps its stock plan. */
+static bool
+filters_on_coordinator(PlannerInfo *root)
+{
+	int table;
+
+	return bms_get_singleton_member(root->all_baserels, &table) &&
+		   shards_has_kept_filter(root, root->simple_rel_array[table]);
+}
+
+/* A scan of one table keeps its stock plan, if that sends the filters to the shards. */
 bool
 scope_may_distribute(PlannerInfo *root)
 {
@@ -40,7 +50,7 @@ scope_may_distribute(PlannerInfo *root)
 		   root->parent_root != NULL || query->hasAggs || query->groupClause != NIL ||
 		   query->hasWindowFuncs || query->distinctClause != NIL ||
 		   (query->sortClause != NIL && query->limitCount != NULL) ||
-		   attempt_write(root) != NULL;
+		   attempt_write(root) != NULL || filters_on_coordinator(root);
 }
 
 /*

@@ -5,12 +5,16 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 #include "utils/acl.h"
 
 #include "base/compat.h"
 #include "catalog/workers.h"
+#include "deparse/translate.h"
 #include "planner/core/attempt.h"
 #include "planner/core/scope.h"
 #include "planner/core/shards.h"
@@ -72,6 +76,93 @@ shards_may_read(PlannerInfo *root, RelOptInfo *rel)
 			   ACLCHECK_OK;
 }
 
+static bool
+reads_parameter(Node *node, void *unused)
+{
+	if (node != NULL && IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXTERN;
+	return expression_tree_walker(node, reads_parameter, NULL);
+}
+
+static bool
+has_late_condition_on_key(RelOptInfo *parent)
+{
+	Bitmapset *keys = NULL;
+	ListCell *cell;
+
+	for (int i = 0; parent->part_scheme != NULL && i < parent->part_scheme->partnatts;
+		 i++)
+		pull_varattnos((Node *) parent->partexprs[i], parent->relid, &keys);
+	foreach (cell, keys != NULL ? parent->baserestrictinfo : NIL)
+	{
+		Node *filter = (Node *) lfirst_node(RestrictInfo, cell)->clause;
+		Bitmapset *columns = NULL;
+
+		pull_varattnos(filter, parent->relid, &columns);
+		if (bms_overlap(columns, keys) &&
+			(reads_parameter(filter, NULL) || contain_mutable_functions(filter)))
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_pruned_within(RelOptInfo *rel)
+{
+	if (rel == NULL || rel->part_scheme == NULL)
+		return false;
+	for (int i = 0; i < rel->nparts; i++)
+		if (is_pruned_within(rel->part_rels[i]))
+			return true;
+	return has_late_condition_on_key(rel);
+}
+
+bool
+shards_may_be_pruned(PlannerInfo *root, RelOptInfo *rel)
+{
+	if (!enable_partition_pruning)
+		return false;
+	if (shards_is_whole_table(root, rel))
+		return is_pruned_within(rel);
+	do
+	{
+		rel = find_base_rel(root, (int) root->append_rel_array[rel->relid]->parent_relid);
+		if (has_late_condition_on_key(rel))
+			return true;
+	} while (!shards_is_whole_table(root, rel));
+	return false;
+}
+
+static Var *
+resolve_table_column(Node *expr, void *unused)
+{
+	return IsA(expr, Var) ? copyObject((Var *) expr) : NULL;
+}
+
+/* What a worker that may be pruned cannot be asked about, stock_checks.c keeps here. */
+bool
+shards_has_kept_filter(PlannerInfo *root, RelOptInfo *table)
+{
+	ListCell *cell;
+
+	foreach (cell, table->baserestrictinfo)
+	{
+		RestrictInfo *filter = lfirst(cell);
+		Translator translator = {.resolve = resolve_table_column, .as_stock = true};
+
+		if (filter->pseudoconstant)
+			continue;
+		if (!stock_ships_filter((Node *) filter->clause) ||
+			!restriction_is_securely_promotable(filter, table))
+			return true;
+		translate_operand(&translator, (Node *) filter->clause);
+		if (translator.problem != NULL || translator.needs.extensions != NIL ||
+			(!needs_is_empty(&translator.needs) && shards_may_be_pruned(root, table)))
+			return true;
+	}
+	return false;
+}
+
 const Reason *
 shards_check_context(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -87,13 +178,6 @@ shards_check_context(PlannerInfo *root, RelOptInfo *rel)
 		return reason_make(REASON_STATEMENT, "it has a lateral reference");
 	if (rte->tablesample != NULL)
 		return reason_make(REASON_STATEMENT, "it is sampled");
-
-	/*
-	 * A worker's planner does not know which conditions are the policy's, and might show
-	 * the user's conditions the rows that the policy hides.
-	 */
-	if (rte->securityQuals != NIL)
-		return reason_make(REASON_STATEMENT, "it has row security");
 
 	/*
 	 * The executor will raise the error.  Until then we must not connect to any server

@@ -15,7 +15,9 @@
 #include "base/compat.h"
 #include "base/traits.h"
 #include "deparse/version.h"
+#include "planner/core/attempt.h"
 #include "planner/core/candidate.h"
+#include "planner/core/shards.h"
 #include "planner/core/workers.h"
 #include "protocol/stage_plan.h"
 #include "remote/handshake.h"
@@ -96,8 +98,8 @@ has_mapping(const Worker *worker, Oid user)
 								 ObjectIdGetDatum(worker->server));
 }
 
-const Reason *
-workers_meet(Bitmapset *workers)
+static const Reason *
+meet(Bitmapset *workers, bool may_ask)
 {
 	List *list = as_list(workers);
 	ListCell *cell;
@@ -106,12 +108,28 @@ workers_meet(Bitmapset *workers)
 		if (!has_mapping(lfirst(cell), worker_user(lfirst(cell))) &&
 			!has_mapping(lfirst(cell), InvalidOid))
 			return blame(lfirst(cell), REASON_UNFIT_WORKER, "has no user mapping");
-	handshake_meet(list);
+	if (may_ask)
+		handshake_meet(list);
+	foreach (cell, may_ask ? NIL : list)
+		handshake_presume(lfirst(cell));
 	foreach (cell, list)
 		if (handshake_facts(lfirst(cell))->is_too_old)
 			return blame(lfirst(cell), REASON_UNFIT_WORKER,
 						 "is older than PostgreSQL 13");
 	return NULL;
+}
+
+const Reason *
+workers_meet(Bitmapset *workers)
+{
+	attempt_note_needed_workers(workers);
+	return meet(workers, true);
+}
+
+const Reason *
+workers_presume(Bitmapset *workers)
+{
+	return meet(workers, false);
 }
 
 /* The option is the administrator's word that the server has the extension. */
@@ -272,11 +290,18 @@ check_all_listed(Bitmapset *workers, List *extensions)
 	return problem;
 }
 
+/* Nothing checks a stock plan when it starts, so nothing can be presumed for one. */
 bool
-workers_meet_stock_needs(Bitmapset *workers, const Needs *needs)
+workers_meet_stock_needs(PlannerInfo *root, RelOptInfo *shard, const Needs *needs)
 {
-	return !needs->library && check_all_listed(workers, needs->extensions) == NULL &&
-		   workers_meet(workers) == NULL && check_needs(workers, needs) == NULL;
+	int number = workers_number(root, shard);
+	Bitmapset *worker = bms_make_singleton(number);
+
+	if (needs->library || check_all_listed(worker, needs->extensions) != NULL ||
+		(!handshake_is_known(list_nth(known_workers, number)) &&
+		 shards_may_be_pruned(root, shard)))
+		return false;
+	return meet(worker, true) == NULL && check_needs(worker, needs) == NULL;
 }
 
 List *
@@ -317,7 +342,7 @@ check_traits(const Candidate *candidate, bool is_winner)
 		return NULL;
 	if (workers_find_plain(candidate->all_workers) >= 0)
 		return check_all_listed(candidate->all_workers, candidate->needs.extensions);
-	likeness_ask(as_list(candidate->all_workers),
+	likeness_ask(as_list(attempt_needed_among(candidate->all_workers)),
 				 is_winner ? traits
 						   : list_delete(list_copy(traits), makeString(TRAIT_ALL_ZONES)));
 	foreach_member (number, candidate->all_workers)
@@ -393,7 +418,7 @@ workers_confirm(const Candidate *candidate)
 {
 	const Reason *problem;
 
-	handshake_confirm(as_list(candidate->all_workers));
+	handshake_confirm(as_list(attempt_needed_among(candidate->all_workers)));
 	problem = workers_check(candidate);
 	return problem != NULL ? problem : check_traits(candidate, true);
 }

@@ -28,8 +28,15 @@ extern int workers_find_plain(Bitmapset *workers);
 extern const Reason *workers_meet(Bitmapset *workers);
 extern const Reason *workers_check(const Candidate *candidate);
 
-/* Can postgres_fdw send them SQL with these needs?  It meets them if it must. */
-extern bool workers_meet_stock_needs(Bitmapset *workers, const Needs *needs);
+/*
+ * Like workers_meet(), for workers that pruning may spare, and which are therefore asked
+ * nothing.  The plan is made again if one that is used turns out to differ.
+ */
+extern const Reason *workers_presume(Bitmapset *workers);
+
+/* Can postgres_fdw send the shard's worker SQL with these needs? */
+extern bool workers_meet_stock_needs(PlannerInfo *root, RelOptInfo *shard,
+									 const Needs *needs);
 
 /* Returns the traits that the candidate's workers must share with the session. */
 extern List *workers_traits(const Candidate *candidate);

@@ -26,6 +26,7 @@
 #include "base/compat.h"
 #include "catalog/workers.h"
 #include "planner/core/candidate.h"
+#include "planner/core/candidates.h"
 #include "planner/core/shards.h"
 #include "planner/estimates/choose.h"
 #include "planner/estimates/estimate.h"
@@ -95,6 +96,13 @@ statistics_may_read(PlannerInfo *root, RelOptInfo *rel, AttrNumber column)
 												ACL_SELECT) == ACLCHECK_OK);
 }
 
+bool
+statistics_hide_rows(PlannerInfo *root, RelOptInfo *rel)
+{
+	return planner_rt_fetch(named_table(root, rel, NULL)->relid, root)->securityQuals !=
+		   NIL;
+}
+
 static bool
 uses_remote_estimate(Oid table, Oid server)
 {
@@ -138,7 +146,8 @@ find_facts(Estimate *estimate, FactsCache *cache)
 		estimate->source = ESTIMATE_REMOTE;
 		return NULL;
 	}
-	if (shards_check_context(root, named_table(root, rel, NULL)) != NULL)
+	if (shards_check_context(root, named_table(root, rel, NULL)) != NULL ||
+		shards_may_be_pruned(root, rel))
 		return NULL;
 	facts = facts_cache_get(cache, worker, mapping);
 	return facts->size_fetched || !is_excluded(root, rel) ? facts : NULL;
@@ -173,6 +182,8 @@ take_size(Estimate *estimate)
 		return false;
 	if (facts->uncounted_pages > 0)
 		rows += rint(facts->uncounted_pages * rows_per_page(estimate));
+	if (facts->toast_bytes > 0)
+		candidates_of(rel)->toast_per_row = facts->toast_bytes / Max(rows, 1);
 	if (rel->tuples >= 0 && !statistics_are_stale(rel->tuples, rows))
 		return false;
 

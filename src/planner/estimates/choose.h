@@ -12,4 +12,7 @@ extern void statistics_choose(PlannerInfo *root);
 extern bool statistics_are_stale(double recorded, double actual);
 extern bool statistics_may_read(PlannerInfo *root, RelOptInfo *rel, AttrNumber column);
 
+/* Has the table a policy, so that its statistics may hold values of hidden rows? */
+extern bool statistics_hide_rows(PlannerInfo *root, RelOptInfo *rel);
+
 #endif

@@ -152,13 +152,14 @@ static bool
 on_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column,
 					 VariableStatData *data)
 {
-	HeapTuple tuple = find_tuple(estimate_find_by_entry(root, rte), column);
+	Estimate *estimate = estimate_find_by_entry(root, rte);
+	HeapTuple tuple = find_tuple(estimate, column);
 
 	if (tuple == NULL)
 		return next_stats_hook && next_stats_hook(root, rte, column, data);
 	data->statsTuple = tuple;
 	data->freefunc = keep_tuple;
-	data->acl_ok = true;
+	data->acl_ok = !statistics_hide_rows(root, estimate->rel);
 	return true;
 }
 

@@ -19,6 +19,7 @@
 
 #include "base/compat.h"
 #include "base/join_rules.h"
+#include "deparse/failure.h"
 #include "deparse/translate.h"
 #include "planner/core/attempt.h"
 #include "planner/core/candidate.h"
@@ -29,11 +30,13 @@
 #include "planner/core/movement.h"
 #include "planner/core/path_tree.h"
 #include "planner/core/placement.h"
+#include "planner/core/widths.h"
 #include "planner/core/workers.h"
 #include "planner/hints/hint.h"
 #include "planner/hints/hint_join.h"
 #include "planner/hints/hint_paths.h"
 #include "planner/hints/hints.h"
+#include "planner/search/expand.h"
 #include "planner/search/join.h"
 #include "planner/search/local.h"
 #include "planner/search/reduce.h"
@@ -42,12 +45,24 @@
 #define OUTER 0
 #define INNER 1
 
+/*
+ * The candidates to join.  One side may have other rows than its relation: more, because
+ * a filter is left for later, or fewer, because it is a prefix.
+ */
+typedef struct JoinInputs
+{
+	List *sides[2];
+	List *residual; /* that a side has left */
+	double growth;	/* of that side's rows, and so of the join's */
+} JoinInputs;
+
 /* What we know of a join of two relations, whichever strategy brings them together. */
 typedef struct JoinShape
 {
 	const JoinRequest *request;
 	RelCandidates *entry;
 	JoinHints hints;
+	const JoinInputs *inputs;
 	List *conditions;
 	List *filters;
 	List *residual;
@@ -58,6 +73,7 @@ typedef struct JoinShape
 	List *definitions;
 	Needs needs;
 	double rows;
+	int width;
 	Cost per_pair;
 	const Reason *problem; /* with the last strategy that was refused */
 } JoinShape;
@@ -225,12 +241,30 @@ check_new_columns(JoinShape *shape, List *available)
 	return candidate_check(computed, available, &shape->needs);
 }
 
+static List *
+columns_of_side(const JoinShape *shape, int side)
+{
+	if (shape->inputs->residual == NIL)
+		return shape->request->sides[side]->reltarget->exprs;
+	return ((Candidate *) linitial(shape->inputs->sides[side]))->columns;
+}
+
+/* A filter that a side has left may be there to keep this join's conditions from failing.
+ */
+static bool
+may_wait_for_residual(const JoinShape *shape)
+{
+	return shape->inputs->residual == NIL ||
+		   !expr_may_fail((Node *) list_make3(shape->conditions, shape->filters,
+											  shape->request->rel->reltarget->exprs));
+}
+
 static const Reason *
 analyze_join(JoinShape *shape)
 {
 	const JoinRequest *request = shape->request;
-	List *outer = request->sides[OUTER]->reltarget->exprs;
-	List *inner = request->sides[INNER]->reltarget->exprs;
+	List *outer = columns_of_side(shape, OUTER);
+	List *inner = columns_of_side(shape, INNER);
 	List *available = list_concat_copy(outer, inner);
 	const Reason *problem;
 
@@ -239,10 +273,15 @@ analyze_join(JoinShape *shape)
 		request->sides[INNER]->lateral_relids != NULL)
 		return reason_make(REASON_STATEMENT, "it has a lateral reference");
 
-	shape->rows = request->rel->rows;
+	attempt_note_analyzed_join();
+	shape->rows = request->rel->rows * shape->inputs->growth;
+	shape->width = widths_of_relation(request->root, request->rel);
+	shape->residual = list_copy(shape->inputs->residual);
 	problem = classify_clauses(shape, available);
 	if (problem != NULL)
 		return reason_with_prefix("a join condition cannot be shipped: ", problem);
+	if (!may_wait_for_residual(shape))
+		return reason_make(REASON_STATEMENT, "a condition may rely on a filter");
 	shape->rows = clamp_row_est(shape->rows);
 	shape->columns = columns_add_inputs(list_copy(request->rel->reltarget->exprs),
 										(Node *) shape->residual);
@@ -343,7 +382,7 @@ add_join(JoinShape *shape, Candidate *const *sides, Strategy strategy,
 	join->columns = shape->columns;
 	join->definitions = shape->definitions;
 	join->rows = shape->rows;
-	join->width = request->rel->reltarget->width;
+	join->width = shape->width;
 	join->njoins++;
 	if (!hint_join_follow(&shape->hints, join) &&
 		join_opt_settings.strategy != STRATEGY_AUTO &&
@@ -357,7 +396,8 @@ add_join(JoinShape *shape, Candidate *const *sides, Strategy strategy,
 								   sides[INNER]->placement.workers),
 					partitioning};
 	join->cost += cost_join(join, shape->per_pair);
-	if (candidates_rule_out(shape->entry, join))
+	if (candidates_rule_out(shape->entry, join) ||
+		(join->prefixed_table != NULL && join->residual != NIL))
 		return;
 	if (partitioning != NULL)
 		set_result_keys(shape, sides, &join->placement);
@@ -415,7 +455,9 @@ try_broadcast(JoinShape *shape, Candidate *const *sides, int copied)
 	Candidate *uncopied = sides[1 - copied];
 	bool hinted = hint_join_copies(&shape->hints, copied);
 
+	/* A prefix may have to grow to any size. */
 	if (!join_may_copy(shape->request->type, copied) ||
+		sides[copied]->prefixed_table != NULL ||
 		(!hinted && !may_broadcast(shape, sides[copied])))
 		return;
 	if (candidate_is_local(uncopied))
@@ -475,14 +517,15 @@ shuffle_both(JoinShape *shape, Candidate *const *sides)
 /*
  * Is a lookup of this side pointless?  If the side is placed by the join key, the other
  * side can be sent to it, and its workers use their indexes just as well.  A lookup
- * would move all of it if the other side turned out to be large.
+ * would move all of it if the other side turned out to be large.  But no join can probe
+ * an index below a grouping or a window, whereas a list of keys gets there.
  */
 static bool
 is_better_left_in_place(const JoinShape *shape, Candidate *const *sides, int side)
 {
 	const Placement *placement = &sides[side]->placement;
 
-	return placement->keys != NIL &&
+	return !reduce_is_grouped(sides[side]) && placement->keys != NIL &&
 		   placement_match(placement, shape->keys, side, NULL) != NIL &&
 		   workers_find_plain(
 			   bms_union(sides[OUTER]->all_workers, sides[INNER]->all_workers)) < 0;
@@ -559,6 +602,17 @@ is_hopeless(const JoinShape *shape, Candidate *const *sides)
 					   .deviations = sides[OUTER]->deviations + sides[INNER]->deviations};
 
 	least.deviations -= hints_weight(attempt_hints(), shape->hints.all);
+
+	/* A long search gives up the dearer candidates that are only placed better. */
+	if (attempt_is_long() && shape->entry->candidates != NIL)
+	{
+		const Candidate *best = linitial(shape->entry->candidates);
+
+		least.cost +=
+			cost_least_join(sides, shape->request->rel->rows, best->all_workers);
+		least.cost *= 1.01;
+		return !candidate_is_better(&least, best);
+	}
 	return candidates_rule_out(shape->entry, &least);
 }
 
@@ -623,11 +677,11 @@ drop_illegal_hints(JoinShape *shape)
 }
 
 static const Reason *
-add_candidates(const JoinRequest *request, JoinHints hints)
+add_candidates(const JoinRequest *request, JoinHints hints, const JoinInputs *inputs)
 {
-	JoinShape shape = {request, candidates_of(request->rel), hints};
-	List *outers = input_candidates(request->root, request->sides[OUTER]);
-	List *inners = input_candidates(request->root, request->sides[INNER]);
+	JoinShape shape = {request, candidates_of(request->rel), hints, inputs};
+	List *outers = inputs->sides[OUTER];
+	List *inners = inputs->sides[INNER];
 	const Reason *problem;
 	ListCell *outer;
 	ListCell *inner;
@@ -642,7 +696,8 @@ add_candidates(const JoinRequest *request, JoinHints hints)
 					   : reason_make(REASON_STATEMENT, "neither side is on the workers");
 	}
 	for (int side = 0; side < 2; side++)
-		if (candidates_of(request->sides[side])->local_problem != NULL)
+		if (candidate_is_local((Candidate *) linitial(inputs->sides[side])) &&
+			candidates_of(request->sides[side])->local_problem != NULL)
 			return candidates_of(request->sides[side])->local_problem;
 	if (is_hopeless(&shape, (Candidate *[]){linitial(outers), linitial(inners)}))
 		return NULL;
@@ -667,12 +722,55 @@ add_candidates(const JoinRequest *request, JoinHints hints)
 	return shape.problem;
 }
 
+/*
+ * Joins a side's candidate that has a residual or a prefix.  Either is right only if each
+ * row of the result stems from one row of that side, whatever other rows that side has.
+ */
+static void
+add_variant(const JoinRequest *request, JoinHints hints, JoinInputs inputs, int side,
+			const Candidate *variant)
+{
+	Candidate *input;
+
+	if (variant == NULL || IS_DUMMY_REL(request->sides[side]) ||
+		join_pads(request->type, side) || !join_shows(request->type, side))
+		return;
+	input = memcpy(palloc(sizeof(Candidate)), variant, sizeof(Candidate));
+	input->residual = NIL;
+	inputs.sides[side] = list_make1(input);
+	inputs.residual = variant->residual;
+	inputs.growth = variant->rows / Max(request->sides[side]->rows, 1);
+	(void) add_candidates(request, hints, &inputs);
+}
+
+static const Reason *
+add_joins(const JoinRequest *request)
+{
+	JoinHints hints = hint_join_find(request);
+	JoinInputs inputs = {{input_candidates(request->root, request->sides[OUTER]),
+						  input_candidates(request->root, request->sides[INNER])},
+						 NIL,
+						 1};
+	const Reason *problem = add_candidates(request, hints, &inputs);
+
+	if (problem != NULL)
+		hint_join_refuse(hints.all, problem->detail);
+	for (int side = 0; side < 2; side++)
+	{
+		const RelCandidates *entry = candidates_of(request->sides[side]);
+
+		add_variant(request, hints, inputs, side, entry->with_residual);
+		if (hints.all == NULL)
+			add_variant(request, hints, inputs, side, entry->with_prefix);
+	}
+	return problem;
+}
+
 void
 join_add_candidates(const JoinRequest *request)
 {
 	RelCandidates *entry = candidates_of(request->rel);
 	JoinType type = request->type;
-	JoinHints hints;
 	const Reason *problem;
 
 	attempt_note_join_search(request->root);
@@ -689,14 +787,16 @@ join_add_candidates(const JoinRequest *request)
 	 * PostgreSQL offers a symmetric join with its sides in both orders.  We try to move
 	 * each side anyway, so one order is enough.
 	 */
-	if (join_is_symmetric(type) &&
-		bms_compare(request->sides[OUTER]->relids, request->sides[INNER]->relids) > 0)
+	if (expand_applies(request))
+	{
+		entry->reason = NULL;
+		problem = expand_add_candidates(request);
+	}
+	else if (join_is_symmetric(type) && bms_compare(request->sides[OUTER]->relids,
+													request->sides[INNER]->relids) > 0)
 		return;
-
-	hints = hint_join_find(request);
-	problem = add_candidates(request, hints);
-	if (problem != NULL)
-		hint_join_refuse(hints.all, problem->detail);
+	else
+		problem = add_joins(request);
 	if (entry->reason == NULL && candidates_best(request->rel) == NULL)
 		entry->reason = problem;
 }

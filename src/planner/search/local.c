@@ -6,6 +6,7 @@
 
 #include "base/compat.h"
 #include "planner/core/candidate.h"
+#include "planner/core/widths.h"
 #include "planner/hints/hint_paths.h"
 #include "planner/search/local.h"
 
@@ -18,7 +19,7 @@ local_candidate(PlannerInfo *root, Path *path, const Reason **problem)
 	candidate->path = path;
 	candidate->columns = path->pathtarget->exprs;
 	candidate->rows = path->rows;
-	candidate->width = path->pathtarget->width;
+	candidate->width = path->pathtarget->width + widths_toasted(root, candidate->columns);
 	candidate->cost = path->total_cost;
 	candidate->disabled_nodes = compat_disabled_nodes(path);
 	candidate->hints = hint_paths_followed(path);

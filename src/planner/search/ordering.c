@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "common/int.h"
+#include "miscadmin.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -14,9 +17,12 @@
 #include "utils/typcache.h"
 
 #include "base/compat.h"
+#include "base/plan_tree.h"
 #include "deparse/call.h"
 #include "deparse/enums.h"
+#include "deparse/failure.h"
 #include "deparse/translate.h"
+#include "planner/core/attempt.h"
 #include "planner/core/candidate.h"
 #include "planner/core/candidates.h"
 #include "planner/core/columns.h"
@@ -24,10 +30,19 @@
 #include "planner/core/gathering.h"
 #include "planner/core/movement.h"
 #include "planner/core/workers.h"
+#include "planner/search/excerpt.h"
 #include "planner/search/grouping.h"
 #include "planner/search/ordering.h"
 #include "planner/search/path.h"
-#include "planner/steps/levels.h"
+#include "planner/search/prefix.h"
+#include "protocol/stage_plan.h"
+
+/* A sort counts as large from this size on, or from an eighth of work_mem. */
+#define LARGE_SORT_BYTES (1024.0 * 1024)
+
+/* It costs little to bring so many rows to the coordinator, and to send them out again.
+ */
+#define FEW_ROWS 10000
 
 static bool
 add_sort_key(Candidate *sort, SortGroupClause *clause)
@@ -76,6 +91,18 @@ make_sorted(CandidateKind kind, Candidate *input, List *key_clauses, List *order
 		if (!add_sort_key(sort, lfirst(cell)))
 			return NULL;
 	return sort;
+}
+
+Candidate *
+ordering_sort(Candidate *input, List *clauses)
+{
+	return make_sorted(CANDIDATE_SORT, input, NIL, clauses);
+}
+
+bool
+ordering_is_large(const Candidate *input)
+{
+	return candidate_bytes(input) > Min(work_mem * 1024.0 / 8, LARGE_SORT_BYTES);
 }
 
 static Candidate *
@@ -201,6 +228,16 @@ rows_needed(const Query *query, double *estimate)
 	return (Node *) count;
 }
 
+int64
+ordering_rows_needed(const Query *query)
+{
+	double unused;
+	const Const *count = (Const *) rows_needed(query, &unused);
+
+	return count != NULL && IsA(count, Const) ? Max(DatumGetInt64(count->constvalue), 0)
+											  : 0;
+}
+
 /* Keeps each worker's first rows.  The first rows of the whole result are among those. */
 static Candidate *
 top_of_each_worker(PlannerInfo *root, Candidate *input)
@@ -211,7 +248,7 @@ top_of_each_worker(PlannerInfo *root, Candidate *input)
 
 	if (limit == NULL)
 		return NULL;
-	top = make_sorted(CANDIDATE_SORT, input, NIL, root->parse->sortClause);
+	top = ordering_sort(input, root->parse->sortClause);
 	if (top == NULL || workers_check(top) != NULL)
 		return NULL;
 	top->limit = limit;
@@ -219,40 +256,98 @@ top_of_each_worker(PlannerInfo *root, Candidate *input)
 		clamp_row_est(Min(input->rows, needed * bms_num_members(top->placement.workers)));
 	if (top->order != NIL)
 		top->cost += cost_sort_rows(input, needed);
-	else if (steps_local_paths(input) == NIL && input->njoins == 0 &&
-			 input->kind == CANDIDATE_SELECT)
+	else if (input->njoins == 0 && input->kind == CANDIDATE_SELECT &&
+			 ((Candidate *) linitial(input->inputs))->kind != CANDIDATE_APPEND)
 		top->cost *= top->rows / Max(input->rows, 1);
 	return top;
 }
 
-static Path *
-gather_top_rows(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, Candidate **top)
+static Gathering
+gathering_of_rows(PlannerInfo *root, Candidate *rows)
 {
-	List *inputs = candidates_of(input)->candidates;
 	PathTarget *target = root->upper_targets[UPPERREL_DISTINCT];
+
+	return gathering_for_target(excerpt_early(rows, target->exprs), target);
+}
+
+/* The coordinator gets the keys too, and merges the workers' rows by them. */
+static Path *
+merge_sorted_rows(PlannerInfo *root, RelOptInfo *ordered, Gathering gathering)
+{
+	const Candidate *sorted = gathering.candidate;
+	Path *path;
+	ListCell *cell;
+
+	foreach (cell, root->parse->sortClause)
+	{
+		SortGroupClause *clause = lfirst(cell);
+		Node *expr = get_sortgroupclause_expr(clause, root->processed_tlist);
+		MergeKey *key = palloc(sizeof(MergeKey));
+
+		*key = (MergeKey){columns_add(&gathering.columns, expr), clause->sortop,
+						  exprCollation(expr), clause->nulls_first};
+		gathering.merge_keys = lappend(gathering.merge_keys, key);
+	}
+	gathering.extra_cost = 2 * cpu_operator_cost * sorted->rows *
+						   log2(bms_num_members(sorted->placement.workers));
+	path = path_make(ordered, root->upper_targets[UPPERREL_DISTINCT], &gathering);
+	path->pathkeys = root->sort_pathkeys;
+	return path;
+}
+
+static void
+offer_sorted(PlannerInfo *root, RelOptInfo *ordered, Gathering gathering)
+{
+	PathTarget *target = root->upper_targets[UPPERREL_FINAL];
+	Path *path;
+
+	if (root->sort_pathkeys != NIL && ordering_is_large(gathering.candidate))
+		path = merge_sorted_rows(root, ordered, gathering);
+	else
+	{
+		path = path_make(ordered, root->upper_targets[UPPERREL_DISTINCT], &gathering);
+		if (root->sort_pathkeys != NIL)
+			path =
+				(Path *) create_sort_path(root, ordered, path, root->sort_pathkeys, -1);
+	}
+	if (path->pathtarget != target)
+		path = (Path *) create_projection_path(root, ordered, path, target);
+	path_offer(ordered, path, gathering.candidate);
+}
+
+static void
+offer_prefix(PlannerInfo *root, RelOptInfo *join, RelOptInfo *ordered)
+{
+	double rows = prefix_first_size(root, join);
+	Candidate *top =
+		rows > 0 ? top_of_each_worker(root, candidates_of(join)->with_prefix) : NULL;
 	Gathering gathering;
 
-	*top = inputs ? top_of_each_worker(root, linitial(inputs)) : NULL;
-	if (*top == NULL)
-		return NULL;
-	gathering = gathering_for_target(*top, target);
-	return path_make(output, target, &gathering);
+	if (top == NULL)
+		return;
+	gathering = gathering_of_rows(root, top);
+	gathering.needed_rows = ordering_rows_needed(root->parse);
+	gathering.prefix_rows = rows;
+	gathering.rows = Max(gathering.rows, (double) gathering.needed_rows);
+	offer_sorted(root, ordered, gathering);
 }
 
 void
 ordering_add_top_rows(PlannerInfo *root, RelOptInfo *input, RelOptInfo *ordered)
 {
-	PathTarget *target = root->upper_targets[UPPERREL_FINAL];
-	Candidate *top;
-	Path *path = gather_top_rows(root, input, ordered, &top);
+	Candidate *best = linitial(candidates_of(input)->candidates);
+	Candidate *sorted = top_of_each_worker(root, best);
 
-	if (path == NULL)
-		return;
-	if (root->sort_pathkeys != NIL)
-		path = (Path *) create_sort_path(root, ordered, path, root->sort_pathkeys, -1);
-	if (path->pathtarget != target)
-		path = (Path *) create_projection_path(root, ordered, path, target);
-	path_offer(ordered, path, top);
+	if (sorted == NULL && root->sort_pathkeys != NIL && ordering_is_large(best))
+	{
+		sorted = ordering_sort(best, root->parse->sortClause);
+		if (sorted == NULL || workers_check(sorted) != NULL)
+			return;
+		sorted->cost += cost_sort_rows(sorted, sorted->rows);
+	}
+	if (sorted != NULL)
+		offer_sorted(root, ordered, gathering_of_rows(root, sorted));
+	offer_prefix(root, input, ordered);
 }
 
 /*
@@ -277,8 +372,17 @@ limit_on_one_worker(PlannerInfo *root, Candidate *input, double rows)
 						  root->parse->sortClause);
 	limited->limit = root->parse->limitCount;
 	limited->offset = root->parse->limitOffset;
+	limited->skips_rows = true;
 	limited->rows = rows;
 	return limited;
+}
+
+static bool
+limit_spares_a_join(PlannerInfo *root, const Candidate *input)
+{
+	return input->njoins > 0 && root->limit_tuples > 0 && attempt_may_run_twice() &&
+		   ordering_rows_needed(root->parse) > 0 && root->limit_tuples <= FEW_ROWS &&
+		   join_opt_settings.strategy == STRATEGY_AUTO;
 }
 
 void
@@ -287,20 +391,29 @@ ordering_add_limit(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final,
 {
 	Query *query = root->parse;
 	List *inputs = candidates_of(input)->candidates;
-	Candidate *top = NULL;
-	Path *path =
-		query->sortClause == NIL ? gather_top_rows(root, input, final, &top) : NULL;
+	Candidate *top =
+		query->sortClause == NIL ? top_of_each_worker(root, linitial(inputs)) : NULL;
+	Gathering gathering;
+	Path *path;
 
-	if (inputs != NIL && root->parent_root != NULL)
+	/*
+	 * The outer query can go on there, but not if the LIMIT is to spare a join from
+	 * making all of its rows: only a scan's own result is made in part.
+	 */
+	if (root->parent_root != NULL && !limit_spares_a_join(root, linitial(inputs)))
 		add_if_usable(final,
 					  limit_on_one_worker(root, linitial(inputs),
 										  ((Path *) linitial(final->pathlist))->rows));
-	if (path != NULL)
-		path_offer(final,
-				   (Path *) create_limit_path(root, final, path, query->limitOffset,
-											  query->limitCount, query->limitOption,
-											  extra->offset_est, extra->count_est),
-				   top);
+	if (top == NULL)
+		return;
+	gathering = gathering_of_rows(root, top);
+	gathering.needed_rows = ordering_rows_needed(query);
+	path = path_make(final, root->upper_targets[UPPERREL_DISTINCT], &gathering);
+	path_offer(final,
+			   (Path *) create_limit_path(root, final, path, query->limitOffset,
+										  query->limitCount, query->limitOption,
+										  extra->offset_est, extra->count_est),
+			   gathering.candidate);
 }
 
 /*
@@ -313,6 +426,8 @@ ordering_add_fence(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final)
 {
 	Query *query = root->parse;
 	List *inputs = candidates_of(input)->candidates;
+	Node *keys =
+		(Node *) get_sortgrouplist_exprs(query->sortClause, root->processed_tlist);
 	ListCell *cell;
 
 	if (root->parent_root == NULL ||
@@ -322,6 +437,10 @@ ordering_add_fence(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final)
 		candidates_of(final)->candidates = inputs;
 		return;
 	}
+
+	/* The workers would not sort, and so would not raise the error of a sort key. */
+	if (expr_may_fail(keys) || plan_reads_plan_value(keys))
+		return;
 	foreach (cell, inputs)
 		candidates_add(final, candidate_fence(lfirst(cell)));
 }

@@ -134,9 +134,10 @@ write_fallbacks(Outline *outline)
 		const Fallback *fallback = lfirst(cell);
 		StringInfo json = &outline->json;
 
-		appendStringInfo(json, "%s{\"kind\":\"%s\",\"is_write\":%d",
+		appendStringInfo(json, "%s{\"kind\":\"%s\"",
 						 foreach_current_index(cell) > 0 ? "," : "",
-						 reason_kind_name(fallback->reason->kind), fallback->is_write);
+						 reason_kind_name(fallback->reason->kind));
+		write_text(json, "subject", fallback_subject(fallback));
 		write_text(json, "name", fallback->relations);
 		write_text(json, "detail", fallback->reason->detail);
 		if (fallback->reason->object != NULL)

@@ -15,10 +15,12 @@
 #include "planner/core/gathering.h"
 #include "planner/core/invariants.h"
 #include "planner/core/path_tree.h"
+#include "planner/core/shards.h"
 #include "planner/core/workers.h"
 #include "planner/hints/hint_join.h"
 #include "planner/hints/hint_paths.h"
 #include "planner/hints/hints.h"
+#include "planner/search/excerpt.h"
 #include "planner/search/path.h"
 #include "planner/steps/levels.h"
 #include "planner/steps/scan_plan.h"
@@ -78,8 +80,13 @@ path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 
 	/*
 	 * If the topmost join counts as partitioned, PostgreSQL throws its paths away and
-	 * builds new ones from the partitions' joins.  Ours would be lost.
+	 * builds new ones from the partitions' joins.  Ours would be lost.  So would that of
+	 * a query's only table, whose partitions are needed again to prune them.
 	 */
+	if (IS_SIMPLE_REL(rel) && !bms_equal(rel->relids, candidate->root->all_baserels))
+		return true;
+	if (IS_SIMPLE_REL(rel))
+		candidates_of(rel)->hidden_partitions = rel->nparts;
 	rel->nparts = 0;
 	return true;
 }
@@ -114,8 +121,12 @@ path_offer_best(RelOptInfo *rel, PathTarget *target)
 
 	drop_detours(candidates_peek(rel), target);
 	best = candidates_best(rel);
-	if (best == NULL)
+
+	/* Only a forced strategy or a hint can have dropped a path that was any good. */
+	if (best == NULL || (best == candidates_of(rel)->offered && attempt_hints() == NULL &&
+						 join_opt_settings.strategy == STRATEGY_AUTO))
 		return;
+	candidates_of(rel)->offered = best;
 	gathering = gathering_for_target(best, target);
 	if (!IS_UPPER_REL(rel))
 	{
@@ -124,4 +135,53 @@ path_offer_best(RelOptInfo *rel, PathTarget *target)
 			cost_of_doubt(best, !bms_is_subset(best->root->all_baserels, rel->relids));
 	}
 	path_offer(rel, path_make(rel, target, &gathering), best);
+}
+
+/* In a join, a forced strategy or a hint is about the join, and not about its inputs. */
+void
+path_offer_scan(PlannerInfo *root, RelOptInfo *table)
+{
+	RelOptInfo shipped = *table;
+	ListCell *cell;
+
+	if (table->reloptkind != RELOPT_BASEREL ||
+		(bms_membership(root->all_baserels) == BMS_MULTIPLE &&
+		 (join_opt_settings.strategy != STRATEGY_AUTO || attempt_hints() != NULL)))
+		return;
+	shipped.baserestrictinfo = NIL;
+	foreach (cell, table->baserestrictinfo)
+		if (!list_member_ptr(candidates_best(table)->residual,
+							 lfirst_node(RestrictInfo, cell)->clause))
+			shipped.baserestrictinfo = lappend(shipped.baserestrictinfo, lfirst(cell));
+	if (shards_has_kept_filter(root, &shipped))
+		path_offer_best(table, table->reltarget);
+}
+
+void
+path_restore_partitions(PlannerInfo *root)
+{
+	int table;
+
+	if (bms_get_singleton_member(root->all_baserels, &table) &&
+		candidates_peek(root->simple_rel_array[table]) != NULL)
+	{
+		RelOptInfo *rel = root->simple_rel_array[table];
+
+		if (candidates_of(rel)->hidden_partitions > 0)
+			rel->nparts = candidates_of(rel)->hidden_partitions;
+	}
+}
+
+void
+path_offer_excerpts(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final)
+{
+	PathTarget *target = root->upper_targets[UPPERREL_FINAL];
+	Candidate *best = candidates_best(input);
+	Candidate *cut = IS_UPPER_REL(input) ? best : excerpt_early(best, target->exprs);
+	Gathering gathering;
+
+	if (cut == best)
+		return;
+	gathering = gathering_for_target(cut, target);
+	path_offer(final, path_make(final, target, &gathering), cut);
 }

@@ -49,6 +49,14 @@ distinct_values(const Candidate *input, List *exprs)
 	return estimate_num_groups(input->root, exprs, input->rows, NULL, NULL);
 }
 
+bool
+reduce_is_grouped(const Candidate *side)
+{
+	while (side->kind == CANDIDATE_SELECT)
+		side = linitial(side->inputs);
+	return side->kind == CANDIDATE_AGGREGATE || side->kind == CANDIDATE_WINDOW;
+}
+
 Candidate *
 reduce_by_lookup(Candidate *const *sides, int large, const JoinKey *key)
 {
@@ -79,6 +87,10 @@ reduce_by_lookup(Candidate *const *sides, int large, const JoinKey *key)
 	found->lookup = key;
 	found->lookup_side = large;
 	found->rows = clamp_row_est(rows);
+
+	/* The keys get below the grouping, which leaves a scan at most. */
+	if (reduce_is_grouped(sides[large]))
+		found->cost /= 2;
 	return found;
 }
 

@@ -16,6 +16,9 @@
 extern Candidate *reduce_by_lookup(Candidate *const *sides, int large,
 								   const JoinKey *key);
 
+/* Are the rows those of a grouping or a window? */
+extern bool reduce_is_grouped(const Candidate *side);
+
 /* Adds to the candidates of a semi or anti join's inner side one without duplicates. */
 extern List *reduce_to_distinct(List *inners, List *conditions);
 

@@ -138,16 +138,16 @@ subquery_lift(PlannerInfo *root, RelOptInfo *rel, Candidate *inner, List *column
 	lifted->root = root;
 	lifted->relation = rel->relid;
 	lifted->subroot = rel->subroot;
-	return may_fold_into_error(root, definitions) ? candidate_fence(lifted) : lifted;
+	if (may_fold_into_error(root, definitions))
+		lifted = candidate_fence(lifted);
+	return planner_rt_fetch(rel->relid, root)->security_barrier
+			   ? candidate_barrier(lifted)
+			   : lifted;
 }
 
 static const Reason *
 check_subquery(PlannerInfo *root, RelOptInfo *rel, List **vars)
 {
-	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
-
-	if (rte->security_barrier)
-		return reason_make(REASON_STATEMENT, "a view is a security barrier");
 	if (rel->lateral_relids != NULL || rel->subplan_params != NIL)
 		return reason_make(REASON_STATEMENT, "a subquery has a lateral reference");
 

@@ -7,19 +7,15 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "foreign/foreign.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 
 #include "base/compat.h"
-#include "deparse/call.h"
-#include "deparse/enums.h"
-#include "deparse/failure.h"
-#include "deparse/translate.h"
 #include "planner/core/candidate.h"
 #include "planner/core/candidates.h"
 #include "planner/core/columns.h"
@@ -27,17 +23,21 @@
 #include "planner/core/movement.h"
 #include "planner/core/placement.h"
 #include "planner/core/shards.h"
+#include "planner/core/widths.h"
 #include "planner/core/workers.h"
 #include "planner/estimates/estimate.h"
-#include "planner/estimates/text_columns.h"
 #include "planner/search/local.h"
+#include "planner/search/path.h"
+#include "planner/search/prefix.h"
 #include "planner/search/table.h"
+#include "planner/search/table_filters.h"
 
 /* The partitions of a table that hold rows themselves, and have not been pruned. */
 typedef struct Leaves
 {
 	PlannerInfo *root;
 	List *shards;
+	List *shard_relations;
 	List *local_paths;
 	Bitmapset *workers;
 	Cost cost;
@@ -73,6 +73,7 @@ collect_leaves(Leaves *leaves, RelOptInfo *rel)
 
 		*shard = (Shard){rte->relid, workers_number(leaves->root, rel)};
 		leaves->shards = lappend(leaves->shards, shard);
+		leaves->shard_relations = lappend(leaves->shard_relations, rel);
 		leaves->workers = bms_add_member(leaves->workers, shard->worker);
 		leaves->cost += cost_shard_scan(rel);
 		leaves->rows += rel->rows;
@@ -161,104 +162,22 @@ place(PlannerInfo *root, RelOptInfo *rel, int local_worker)
 	return result;
 }
 
-static Var *
-resolve_table_column(Node *expr, void *unused)
+/* Makes an Append with an empty child for each shard; see executor/scan/pruning.c. */
+static Path *
+make_pruning_path(PlannerInfo *root, RelOptInfo *rel, List *shards)
 {
-	return IsA(expr, Var) ? copyObject((Var *) expr) : NULL;
-}
-
-static bool
-has_text_as_declared(const Candidate *scan)
-{
-	List *shards = NIL;
+	List *children = NIL;
+	Path *append;
 	ListCell *cell;
 
-	foreach (cell, scan->shards)
-	{
-		Shard *shard = lfirst(cell);
-		Worker *worker = palloc(sizeof(Worker));
-
-		*worker = workers_get(shard->worker);
-		worker->table = shard->table;
-		shards = lappend(shards, worker);
-	}
-	return statistics_text_is_as_declared(shards);
-}
-
-/*
- * A filter that postgres_fdw would send is applied to the remote columns, so that it can
- * use their indexes.  Any other is applied to the columns as declared.  So is one that
- * would go by a wrong collation, and one that can fail and follows such a filter, which
- * may be there to guard it.
- */
-static List *
-take_stock_filters(Candidate *scan, List *clauses)
-{
-	List *others = NIL;
-	ListCell *cell;
-
-	foreach (cell, clauses)
-	{
-		Node *filter = (Node *) lfirst_node(RestrictInfo, cell)->clause;
-		Translator translator = {.resolve = resolve_table_column, .as_stock = true};
-		bool as_stock =
-			stock_ships_filter(filter) &&
-			((others == NIL && scan->label_filters == NIL) || !expr_may_fail(filter));
-		Var *column;
-		Node *labels = enum_labels_passing(filter, &column);
-
-		if (labels != NULL)
-		{
-			scan->label_filters =
-				lappend(scan->label_filters, list_make2(column, labels));
-			scan->needs.same_encoding = true;
-			continue;
-		}
-		if (as_stock)
-			translate_operand(&translator, filter);
-		if (as_stock && translator.problem == NULL &&
-			(!expr_depends_on_collation(filter) || has_text_as_declared(scan)))
-		{
-			scan->filters = lappend(scan->filters, filter);
-			needs_add(&scan->needs, &translator.needs);
-		}
-		else
-			others = lappend(others, filter);
-	}
-	return others;
-}
-
-/* A write finds its rows again by these two.  Other system columns stay with stock. */
-static bool
-is_in_shard_scan(const Candidate *scan, const Var *column)
-{
-	return column->varattno >= 0 ||
-		   ((column->varattno == SelfItemPointerAttributeNumber ||
-			 column->varattno == TableOidAttributeNumber) &&
-			planner_rt_fetch(scan->relation, scan->root)->rellockmode ==
-				RowExclusiveLock);
-}
-
-/*
- * Puts a candidate above the scan, for the filters and columns that the scan leaves
- * undone.
- */
-static const Reason *
-add_selection(Candidate **candidate, RelOptInfo *rel, List *filters)
-{
-	Candidate *scan = *candidate;
-	List *exprs = list_concat_copy(rel->reltarget->exprs, filters);
-	List *inputs = pull_var_clause((Node *) exprs, PVC_RECURSE_PLACEHOLDERS);
-	ListCell *cell;
-
-	foreach (cell, inputs)
-		if (is_in_shard_scan(scan, lfirst(cell)))
-			columns_add(&scan->columns, lfirst(cell));
-
-	*candidate = candidate_make(CANDIDATE_SELECT, list_make1(scan));
-	(*candidate)->columns = rel->reltarget->exprs;
-	(*candidate)->filters = filters;
-	return candidate_check(exprs, scan->columns, &(*candidate)->needs);
+	foreach (cell, shards)
+		children =
+			lappend(children, create_group_result_path(root, lfirst(cell),
+													   create_empty_pathtarget(), NIL));
+	append =
+		(Path *) create_append_path(root, rel, children, NIL, NIL, NULL, 0, false, -1);
+	append->pathtarget = create_empty_pathtarget();
+	return append;
 }
 
 static Candidate *
@@ -301,7 +220,9 @@ make_candidate(PlannerInfo *root, RelOptInfo *rel, Candidate **candidate)
 	collect_leaves(&leaves, rel);
 	if (OidIsValid(leaves.other_server))
 		return not_a_worker(leaves.other_server);
-	problem = workers_meet(leaves.workers);
+	scan->is_pruned_later =
+		list_length(leaves.shards) > 1 && shards_may_be_pruned(root, rel);
+	problem = (scan->is_pruned_later ? workers_presume : workers_meet)(leaves.workers);
 	if (problem != NULL)
 		return problem;
 	local_worker = bms_next_member(leaves.workers, -1);
@@ -310,7 +231,7 @@ make_candidate(PlannerInfo *root, RelOptInfo *rel, Candidate **candidate)
 	scan->relation = rel->relid;
 	scan->shards = leaves.shards;
 	scan->rows = leaves.rows;
-	scan->width = rel->reltarget->width;
+	scan->width = widths_of_relation(root, rel);
 	scan->source = leaves.source;
 	scan->cost = leaves.cost / bms_num_members(leaves.workers);
 	scan->all_workers = leaves.workers;
@@ -319,9 +240,15 @@ make_candidate(PlannerInfo *root, RelOptInfo *rel, Candidate **candidate)
 		scan->placement = place(root, rel, local_worker);
 	placement_restrict(&scan->placement, rel->reltarget->exprs);
 
+	if (scan->is_pruned_later)
+		scan->path = make_pruning_path(root, rel, leaves.shard_relations);
+
 	*candidate = scan;
-	problem =
-		add_selection(candidate, rel, take_stock_filters(scan, rel->baserestrictinfo));
+	problem = table_filters_apply(candidate, rel);
+
+	/* The rows of a local partition have passed all filters, and lack their columns. */
+	if (problem == NULL && leaves.local_paths != NIL)
+		problem = candidate_check((*candidate)->residual, scan->columns, &(Needs){0});
 	if (problem != NULL)
 		return problem;
 	if (leaves.local_paths != NIL)
@@ -337,8 +264,13 @@ table_add_candidates(PlannerInfo *root, RelOptInfo *rel)
 	const Reason *problem = make_candidate(root, rel, &candidate);
 
 	if (problem == NULL)
+	{
 		candidates_add(rel, candidate);
-	else
+		prefix_add_candidate(root, rel);
+		path_offer_scan(root, rel);
+		problem = candidate_check(candidate->residual, candidate->columns, &(Needs){0});
+	}
+	if (problem != NULL)
 		candidates_of(rel)->reason = reason_with_prefix(
 			psprintf("%s is read the stock way, as ", relations_name(root, rel->relids)),
 			problem);

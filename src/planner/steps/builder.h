@@ -23,9 +23,11 @@ typedef struct Level
 /* What the steps above ask of the one that is being built. */
 typedef struct Demand
 {
-	bool placement;	  /* its rows must be where the plan says */
-	bool is_restored; /* an exchange right above can put them back there */
-	List *filters;	  /* keys that its rows need in order to be of any use */
+	bool placement;		/* its rows must be where the plan says */
+	bool is_restored;	/* an exchange right above can put them back there */
+	List *filters;		/* keys that its rows need in order to be of any use */
+	bool is_first_side; /* of the join right above */
+	bool takes_part;	/* a part of its rows gives a part of the plan's result */
 } Demand;
 
 typedef struct Builder
@@ -35,9 +37,11 @@ typedef struct Builder
 	Demand demand;
 	List *worker_numbers; /* the planner's, in the order of the plan's workers */
 	List *parameters;
-	List *join_columns;	  /* that some join above compares */
-	List *broadcasts;	  /* see reuse.c */
-	int lookup_parameter; /* for the lookup that is about to be built */
+	List *join_columns; /* that some join above compares */
+	List *broadcasts;	/* see reuse.c */
+	const struct Gathering *gathering;
+	const Candidate *top_limit; /* the one that the gathering's needed_rows stem from */
+	int lookup_parameter;		/* for the lookup that is about to be built */
 
 	/* Running totals, from which each exchange learns what lies below it. */
 	double scanned_rows;

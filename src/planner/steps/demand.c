@@ -3,13 +3,15 @@
  *	  Carries a join's runtime filter down the other side, as far as it stays right.
  *
  * A row whose key the join cannot match is of no use above, so it may be dropped wherever
- * that changes nothing else: not below a LIMIT or a window, and not on a side that an
- * outer join would pad in its place.  It is applied at each exchange on the way, and
+ * that changes nothing else: not below a LIMIT, not a part of a group or of a window's
+ * partition, and not on a side that an outer join would pad in its place.
+ *  It is applied at each exchange on the way, and
  * prunes the shards at the end.
  */
 #include "postgres.h"
 
 #include "catalog/pg_collation.h"
+#include "optimizer/clauses.h"
 #include "optimizer/pathnode.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
@@ -23,6 +25,7 @@
 #include "planner/steps/builder.h"
 #include "planner/steps/demand.h"
 #include "planner/steps/levels.h"
+#include "planner/steps/repeat.h"
 
 #define FILTER_COST_RATIO 100
 /*
@@ -182,21 +185,31 @@ Demand
 demand_through(const Demand *above, const Candidate *candidate)
 {
 	Demand below = {above->placement || relies_on_placement(candidate)};
-	bool groups = candidate->kind == CANDIDATE_AGGREGATE;
+	bool groups = candidate->kind == CANDIDATE_AGGREGATE ||
+				  candidate->kind == CANDIDATE_WINDOW ||
+				  (candidate->kind == CANDIDATE_SORT && !candidate->is_barrier);
 	ListCell *cell;
 
-	if (candidate->kind == CANDIDATE_WINDOW || candidate->kind == CANDIDATE_SORT ||
-		candidate->grouping_sets != NIL || candidate_compares_rows(candidate) ||
+	below.takes_part = above->takes_part && repeat_takes_part(candidate, 0);
+	if (candidate->grouping_sets != NIL || candidate_compares_rows(candidate) ||
 		(groups && candidate->keys == NIL))
 		return below;
 	foreach (cell, above->filters)
 	{
 		List *keys = keys_below(candidate, lfirst(cell));
 
+		if (candidate->is_barrier && contain_leaked_vars((Node *) keys))
+			continue;
 		if (keys != NIL && (!groups || columns_compute(candidate->keys, (Node *) keys)) &&
 			columns_compute(((Candidate *) linitial(candidate->inputs))->columns,
 							(Node *) keys))
+		{
 			below.filters = with_keys(below.filters, lfirst(cell), keys);
+
+			/* A worker's own join cannot reach an index through these. */
+			((PendingFilter *) llast(below.filters))->has_crossed |=
+				groups || candidate->is_barrier;
+		}
 	}
 	return below;
 }

@@ -24,6 +24,7 @@
 #include "planner/steps/demand.h"
 #include "planner/steps/join_steps.h"
 #include "planner/steps/levels.h"
+#include "planner/steps/repeat.h"
 
 /* A broadcast is seldom shuffled after all, and its buckets make its blocks smaller. */
 #define BROADCAST_BUCKETS_PER_WORKER 4
@@ -223,6 +224,8 @@ builder_join_inputs(Builder *builder, Step *step, const Candidate *join, List **
 		builder->demand =
 			(Demand){above.placement || join->strategy != STRATEGY_BROADCAST};
 		builder->demand.filters = filters[side];
+		builder->demand.takes_part = above.takes_part && repeat_takes_part(join, side);
+		builder->demand.is_first_side = turn == 0;
 		if (turn == 1 && part->is_paired && !join_preserves(join->join_type, side))
 			builder->demand.filters = demand_add_filter(
 				builder->demand.filters, steps[1 - side], pairing.keys, side);

@@ -46,18 +46,36 @@ builder_start_level(CustomScan *scan, const Candidate *candidate)
 	return (Level){scan, steps_local_paths(candidate)};
 }
 
+static int
+position_of_path(const Builder *builder, const Path *path)
+{
+	int index = 0;
+
+	while (list_nth(builder->level.local_paths, index) != path)
+		index++;
+	return index;
+}
+
+/* reuse.c builds a scan a second time, at no level. */
+void
+builder_note_pruning(Builder *builder, const Candidate *candidate, const Step *step)
+{
+	if (builder->level.scan == NULL)
+		return;
+	lfirst_int(list_nth_cell(private_list(builder->level.scan, SCAN_PRIVATE_STEPS),
+							 position_of_path(builder, candidate->path))) = -step->id;
+	builder->plan->is_pruned_later = true;
+}
+
 Step *
 builder_local(Builder *builder, const Candidate *candidate, List *exprs)
 {
 	Step *step = builder_new_step(builder, STEP_LOCAL, candidate);
 	CustomScan *scan = builder->level.scan;
-	List *outputs = candidate->columns;
-	ListCell *plan;
-	int index = 0;
+	List *outputs = candidate->path->pathtarget->exprs;
+	int index = position_of_path(builder, candidate->path);
+	ListCell *plan = list_nth_cell(scan->custom_plans, index);
 
-	while (list_nth(builder->level.local_paths, index) != candidate->path)
-		index++;
-	plan = list_nth_cell(scan->custom_plans, index);
 	lfirst(plan) = change_plan_targetlist(lfirst(plan),
 										  columns_to_target_list((List *) columns_replace(
 											  (Node *) exprs, outputs, outputs)),
@@ -81,6 +99,19 @@ builder_add_parameter(Builder *builder, Node *expr)
 	return number;
 }
 
+static void
+finish_translation(Builder *builder, const Translator *translator, Node *original)
+{
+	ListCell *cell;
+
+	if (translator->problem != NULL)
+		elog(ERROR, "join_opt planned what it cannot ship: %s",
+			 translator->problem->detail);
+	builder->fallible_lists += expr_may_fail(original);
+	for_each_from (cell, translator->parameters, builder->plan->nparameters)
+		builder_add_parameter(builder, lfirst(cell));
+}
+
 List *
 builder_translate(Builder *builder, Translator *translator, List *exprs)
 {
@@ -91,12 +122,18 @@ builder_translate(Builder *builder, Translator *translator, List *exprs)
 	foreach (cell, exprs)
 		result = lappend(result,
 						 lfirst(cell) ? translate_value(translator, lfirst(cell)) : NULL);
-	if (translator->problem != NULL)
-		elog(ERROR, "join_opt planned what it cannot ship: %s",
-			 translator->problem->detail);
-	builder->fallible_lists += expr_may_fail((Node *) exprs);
-	for_each_from (cell, translator->parameters, builder->plan->nparameters)
-		builder_add_parameter(builder, lfirst(cell));
+	finish_translation(builder, translator, (Node *) exprs);
+	return result;
+}
+
+Node *
+builder_translate_call(Builder *builder, Translator *translator, FuncExpr *call)
+{
+	Node *result;
+
+	translator->parameters = list_copy(builder->parameters);
+	result = translate_table_function(translator, call);
+	finish_translation(builder, translator, (Node *) call);
 	return result;
 }
 

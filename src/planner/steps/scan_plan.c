@@ -54,10 +54,9 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 		(Node *) gathering->filters, gathering->columns, gathering->columns);
 	scan->custom_scan_tlist = columns_to_target_list(scan_columns(gathering->columns));
 	scan->custom_plans = local_plans;
-	plan = steps_build(scan, gathering->candidate,
+	plan = steps_build(scan, gathering,
 					   gathering->combines ? gathering->candidate->columns
-										   : gathering->columns,
-					   gathering->is_shared)
+										   : gathering->columns)
 			   .plan;
 	scan->custom_private = lappend(scan->custom_private, stage_plan_pack(plan));
 	scan->custom_private = lappend(

@@ -14,9 +14,11 @@
 #include "utils/ruleutils.h"
 
 #include "base/compat.h"
+#include "base/names.h"
 #include "deparse/sql_text.h"
 #include "planner/core/candidate.h"
 #include "planner/core/columns.h"
+#include "planner/core/gathering.h"
 #include "planner/core/placement.h"
 #include "planner/steps/builder.h"
 #include "planner/steps/join_reason.h"
@@ -43,6 +45,7 @@ typedef struct Select
 	List *keys;
 	List *order;
 	List *bounds; /* LIMIT and OFFSET, or a frame's two offsets; each may be NULL */
+	List *calls;  /* of an expansion */
 	List *context;
 	bool has_aggregate;
 } Select;
@@ -103,7 +106,24 @@ make_sources(const Candidate *candidate)
 			source->used = list_copy(source->candidate->columns);
 		sources = lappend(sources, source);
 	}
+	if (candidate->kind == CANDIDATE_EXPAND)
+	{
+		Source *source = palloc0(sizeof(Source));
+
+		source->offered = source->used = candidate->expansion->columns;
+		sources = lappend(sources, source);
+	}
 	return sources;
+}
+
+static Alias *
+function_relation(const Select *select)
+{
+	Alias *relation = sql_step_relation(
+		select->step->id, list_length(select->candidate->expansion->columns));
+
+	relation->aliasname[0] = ALIAS_FUNCTION;
+	return relation;
 }
 
 /* Builds the inputs, and returns the context in which to print their columns. */
@@ -127,6 +147,10 @@ build_inputs(Builder *builder, const Select *select, List *sources)
 			lappend(relations,
 					sql_step_relation(((Step *) lfirst(cell))->id,
 									  list_length(columns[foreach_current_index(cell)])));
+
+	/* The calls have no step, and go by the number of the one that makes them. */
+	if (candidate->kind == CANDIDATE_EXPAND)
+		relations = lappend(relations, function_relation(select));
 	return sql_context(relations);
 }
 
@@ -279,6 +303,64 @@ output_sql(const Select *select, Node *output)
 		select->context);
 }
 
+static char *
+label_of_sort(const Candidate *sort)
+{
+	if (sort->keys != NIL)
+		return "Distinct On";
+	if (sort->is_prefix)
+		return "First Rows";
+	if (sort->limit != NULL)
+		return sort->order != NIL ? "Top Rows" : "Limit";
+	return sort->order != NIL ? "Sort" : sort->is_barrier ? "Security Barrier" : NULL;
+}
+
+static const char *
+join_to_calls(const Select *select)
+{
+	const Candidate *candidate = select->candidate;
+	Alias *relation = function_relation(select);
+	StringInfoData columns;
+	ListCell *cell;
+
+	initStringInfo(&columns);
+	foreach (cell, relation->colnames)
+		appendStringInfo(&columns, "%s%s", columns.len > 0 ? ", " : "",
+						 strVal(lfirst(cell)));
+	return psprintf(" %sJOIN ROWS FROM (%s)%s %s(%s) ON %s%s",
+					candidate->join_type == JOIN_LEFT ? "LEFT " : "",
+					sql_expressions(select->calls, ", ", select->context),
+					candidate->expansion->has_ordinality ? " WITH ORDINALITY" : "",
+					relation->aliasname, columns.data,
+					select->conditions
+						? sql_expressions(select->conditions, " AND ", select->context)
+						: "true",
+					clause(select, "WHERE", select->filters, " AND "));
+}
+
+/* Both steps of a prefix share the parameter.  The upper one reads the exchange. */
+static const char *
+fetch_prefix(Builder *builder, const Select *select)
+{
+	FirstRows *first = &builder->plan->first_rows;
+	const Step *input = linitial(select->step->inputs);
+
+	if (first->prefix_parameter == 0)
+		first->prefix_parameter = builder_add_parameter(
+			builder,
+			(Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+							   Int64GetDatum((int64) builder->gathering->prefix_rows),
+							   false, FLOAT8PASSBYVAL));
+	if (select->candidate->prefixed_table != NULL)
+	{
+		while (!step_is_exchange(input))
+			input = step_input(input, 0);
+		first->prefix_exchange = input->id;
+	}
+	return psprintf(" FETCH FIRST ($%d) ROWS %s", first->prefix_parameter,
+					select->candidate->with_ties ? "WITH TIES" : "ONLY");
+}
+
 /* What follows the FROM list of a step with one input. */
 static const char *
 finish_single(const Select *select)
@@ -294,14 +376,14 @@ finish_single(const Select *select)
 				!candidate->is_partial &&
 				(candidate->keys == NIL || candidate->grouping_sets != NIL);
 			return group_by(select);
+		case CANDIDATE_EXPAND:
+			select->step->description.label = "Lateral Function";
+			return join_to_calls(select);
 		case CANDIDATE_WINDOW:
 			select->step->description.label = "Window";
 			return "";
 		case CANDIDATE_SORT:
-			select->step->description.label = select->keys		 ? "Distinct On"
-											  : select->order	 ? "Top Rows"
-											  : candidate->limit ? "Limit"
-																 : NULL;
+			select->step->description.label = label_of_sort(candidate);
 			return psprintf(
 				"%s%s%s", order_by(select, select->keys),
 				clause(select, "LIMIT", list_make1(linitial(select->bounds)), ""),
@@ -341,6 +423,9 @@ builder_select(Builder *builder, const Candidate *candidate, List *exprs)
 	select.filters = builder_translate(builder, &translator, candidate->filters);
 	select.keys = builder_translate(builder, &translator, candidate->keys);
 	select.order = builder_translate(builder, &translator, order_exprs(candidate));
+	foreach (cell, candidate->expansion ? candidate->expansion->calls : NIL)
+		select.calls = lappend(
+			select.calls, builder_translate_call(builder, &translator, lfirst(cell)));
 	if (candidate->lookup != NULL)
 		select.filters = list_make1(lookup_filter(builder, &translator, candidate));
 
@@ -375,7 +460,8 @@ builder_select(Builder *builder, const Candidate *candidate, List *exprs)
 		finish_join(&select);
 	else
 		add_text(select.step,
-				 psprintf(") %s%s", alias(&select, 0), finish_single(&select)));
+				 psprintf(") %s%s%s", alias(&select, 0), finish_single(&select),
+						  candidate->is_prefix ? fetch_prefix(builder, &select) : ""));
 	return select.step;
 }
 

@@ -319,6 +319,8 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 	}
 	query.used = used_attributes(&query);
 	add_shards(builder, step, &query, candidate->shards);
+	if (candidate->is_pruned_later)
+		builder_note_pruning(builder, candidate, step);
 	demand_prune_shards(&builder->demand, step, candidate);
 	step->sql = list_make1(makeString(no_rows_sql(columns, is_filtered(&query))));
 	builder_estimate(builder, step, candidate, columns);

@@ -24,6 +24,7 @@
 #include "planner/steps/demand.h"
 #include "planner/steps/join_steps.h"
 #include "planner/steps/levels.h"
+#include "planner/steps/repeat.h"
 #include "planner/steps/reuse.h"
 #include "planner/steps/select_steps.h"
 #include "planner/steps/shard_steps.h"
@@ -161,6 +162,11 @@ fill_exchange(Builder *builder, Step *step, const Candidate *candidate, List *co
 		columns = list_make1(makeBoolConst(true, false));
 	produced = list_copy(columns);
 	exchange->output.ncolumns = list_length(columns);
+
+	/* A join builds on its first side, and a table's size is bound to be bearable. */
+	exchange->may_stop =
+		above.takes_part && (input->njoins > 0 || !above.is_first_side) &&
+		(step->kind != STEP_GATHER || builder->gathering->needed_rows == 0);
 	if (step->kind != STEP_GATHER && candidate->placement.partitioning != NULL)
 		set_shuffle(builder, step, candidate, &produced);
 	else
@@ -317,19 +323,30 @@ builder_input(Builder *builder, const Candidate *candidate, const Candidate *inp
 	Step *step;
 
 	builder->demand = demand_through(&above, candidate);
+
+	/* If any rows will do, so will the first of any part. */
+	if (candidate == builder->top_limit)
+		builder->demand.takes_part = true;
 	step = builder_build(builder, input, exprs);
 	builder->demand = above;
 	return step;
 }
 
 Builder
-steps_build(CustomScan *scan, Candidate *candidate, List *columns, bool is_shared)
+steps_build(CustomScan *scan, const Gathering *gathering, List *columns)
 {
+	Candidate *candidate = gathering->candidate;
+	bool is_shared = gathering->is_shared;
 	Builder builder = {
-		palloc0(sizeof(StagePlan)), builder_start_level(scan, candidate), {is_shared}};
+		.plan = palloc0(sizeof(StagePlan)),
+		.level = builder_start_level(scan, candidate),
+		.demand = {.placement = is_shared, .takes_part = gathering->prefix_rows == 0},
+		.gathering = gathering};
 	int modes = column_set_text_modes();
 	Step *root = builder_new_step(&builder, STEP_GATHER, candidate);
 
+	if (gathering->needed_rows > 0 && gathering->prefix_rows == 0)
+		builder.top_limit = candidate;
 	fill_exchange(&builder, root, candidate, columns);
 	reuse_match(&builder);
 	root->description.label = is_shared ? "Spool" : "Gather";
@@ -337,6 +354,8 @@ steps_build(CustomScan *scan, Candidate *candidate, List *columns, bool is_share
 	builder.plan->root = *root;
 	builder.plan->traits = workers_traits(candidate);
 	builder.plan->is_shared = is_shared;
+	builder.plan->merge_keys = gathering->merge_keys;
+	repeat_describe(builder.plan, gathering);
 	builder.plan->nreaders = list_length(builder.plan->workers);
 	AtEOXact_GUC(true, modes);
 	stage_plan_check(builder.plan);

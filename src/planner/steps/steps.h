@@ -7,7 +7,7 @@
 
 #include "nodes/plannodes.h"
 
-#include "planner/core/candidate.h"
+#include "planner/core/gathering.h"
 #include "planner/steps/builder.h"
 
 /*
@@ -15,7 +15,6 @@
  * custom_exprs, and the first members of its custom_private.  The result has the plan,
  * and can still add parameters to it.
  */
-extern Builder steps_build(CustomScan *scan, Candidate *candidate, List *columns,
-						   bool is_shared);
+extern Builder steps_build(CustomScan *scan, const Gathering *gathering, List *columns);
 
 #endif

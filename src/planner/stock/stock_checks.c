@@ -9,8 +9,10 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 #include "utils/array.h"
@@ -33,12 +35,8 @@
 static bool
 worker_meets(PlannerInfo *root, RelOptInfo *shard, const Needs *needs)
 {
-	Bitmapset *worker;
-
-	if (needs_is_empty(needs))
-		return true;
-	worker = bms_make_singleton(workers_number(root, shard));
-	return shards_may_read(root, shard) && workers_meet_stock_needs(worker, needs);
+	return needs_is_empty(needs) ||
+		   (shards_may_read(root, shard) && workers_meet_stock_needs(root, shard, needs));
 }
 
 /* The worker goes by its own columns' collations, whatever the foreign table declares. */
@@ -63,7 +61,7 @@ reads_text_as_declared(PlannerInfo *root, Node *exprs)
 		/* Another table's column reaches the worker as a parameter, if at all. */
 		if (rel == NULL || !shards_is_on_worker(rel))
 			continue;
-		if (!shards_may_read(root, rel))
+		if (!shards_may_read(root, rel) || shards_may_be_pruned(root, rel))
 			return false;
 		worker = palloc(sizeof(Worker));
 		*worker = workers_get(workers_number(root, rel));
@@ -196,10 +194,12 @@ stock_may_compute(PlannerInfo *root, RelOptInfo *shard, Node *expr)
 		   (!expr_depends_on_collation(expr) || reads_text_as_declared(root, expr));
 }
 
+/* The worker could show a join's condition the rows that a policy's filter hides. */
 bool
 stock_may_join(PlannerInfo *root, RelOptInfo *shard, Node *condition)
 {
-	return stock_may_compute(root, shard, condition) &&
+	return (root->qual_security_level == 0 || !contain_leaked_vars(condition)) &&
+		   stock_may_compute(root, shard, condition) &&
 		   reads_text_as_declared(root, condition);
 }
 
@@ -255,7 +255,10 @@ stock_filters_to_keep(PlannerInfo *root, RelOptInfo *shard, List *filters)
 		RestrictInfo *filter = lfirst(cell);
 		Node *clause = (Node *) filter->clause;
 
-		if (!stock_may_compute(root, shard, clause) ||
+		/* The worker would apply it along with a policy, or even ahead of one kept here.
+		 */
+		if (!restriction_is_securely_promotable(filter, shard) ||
+			!stock_may_compute(root, shard, clause) ||
 			(attempt_holds_reads(root, shard->relids) &&
 			 (plan_reads_plan_value(clause) ||
 			  !bms_is_subset(filter->clause_relids, shard->relids))) ||

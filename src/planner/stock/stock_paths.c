@@ -19,6 +19,7 @@
 #include "base/join_rules.h"
 #include "base/text_modes.h"
 #include "planner/core/attempt.h"
+#include "planner/core/candidates.h"
 #include "planner/core/shards.h"
 #include "planner/stock/stock_checks.h"
 #include "stage/stage_planner.h"
@@ -77,6 +78,8 @@ on_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
 	List *kept = stock_filters_to_keep(root, rel, rel->baserestrictinfo);
 
+	if (kept != NIL)
+		candidates_of(rel)->kept_filters = kept;
 	disguise(kept);
 	guard_of(rel)->stock.GetForeignRelSize(root, rel, table);
 	undisguise(kept);

@@ -93,8 +93,8 @@ compute_on_coordinator(PlannerInfo *root, const Write *write, RelOptInfo *final,
 	local = local_candidate(root, final->cheapest_total_path, &checked_already);
 	local->cost += cost_gather_rows(local);
 	if (candidates_any_remote(root, root->all_baserels))
-		attempt_note_write_fallback(
-			get_rel_name(write->plan.table),
+		attempt_note_fallback(
+			FALLBACK_WRITE, get_rel_name(write->plan.table),
 			reason_with_prefix(
 				"its rows pass through the coordinator, as ",
 				problem ? problem
@@ -167,7 +167,8 @@ make_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 	scan->methods = &join_opt_scan_methods;
 	scan->scan.plan.targetlist = tlist;
 	scan->custom_plans = local_plans;
-	builder = steps_build(scan, source, change_exprs(root, write), false);
+	builder =
+		steps_build(scan, &(Gathering){.candidate = source}, change_exprs(root, write));
 	if (write->upsert != NULL && write->upsert->stored == NULL)
 		conflict_translate(root, &builder, write->upsert, &plan);
 	route_to_shards(builder.plan, &plan, write->target);

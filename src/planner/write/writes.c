@@ -300,7 +300,7 @@ rewrite_part(Writes *result, Query *statement, Query *part, bool sets_tag)
 		Fallback *fallback = palloc(sizeof(Fallback));
 
 		*fallback = (Fallback){pstrdup(RelationGetRelationName(write->target->relation)),
-							   problem, true};
+							   problem, FALLBACK_WRITE};
 		result->fallbacks = lappend(result->fallbacks, fallback);
 		if (is_beyond_stock(part, write->target))
 			result->beyond_stock = fallback;

@@ -8,7 +8,7 @@
 #include "miscadmin.h"
 #include "utils/tuplesort.h"
 
-#include "executor/returned.h"
+#include "executor/scan/returned.h"
 
 typedef struct ReturnedOrder
 {

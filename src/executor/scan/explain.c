@@ -11,7 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
-#include "executor/explain.h"
+#include "executor/scan/explain.h"
 #include "executor/stage_text.h"
 #include "remote/control.h"
 

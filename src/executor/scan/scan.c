@@ -2,14 +2,15 @@
  * scan.c
  *	  The coordinator's custom scan.
  *
- * When it is first asked for a row, the scan runs all stages and brings their whole
- * result here, into work_mem or a temporary file.  No statement of ours is then in
- * progress on any connection, so cursors, savepoints and other scans can use them freely.
- * A rescan reads the result again, unless a parameter has changed.
+ * When it is first asked for a row, the scan runs all stages; first_rows.c may run them
+ * again for more.  Between two rows no statement of ours is in progress on any
+ *connection, so cursors, savepoints and other scans can use them freely.  A rescan reads
+ *the result again, unless a parameter has changed.
  *
  * The workers may still hold spools after that: small ones that wait for the commit
- * (see release.c), and the result of a shared plan.  That is the plan of a materialized
- * CTE, whose rows other scans read on the workers until this one ends.
+ * (see release.c), a large result that is fetched as it is read, and the result of a
+ * shared plan.  That is the plan of a materialized CTE, whose rows other scans read on
+ *the workers until this one ends.
  *
  * The scan also stands for a write, whose result is the rows that it returns.
  */
@@ -22,11 +23,14 @@
 #include "utils/memutils.h"
 
 #include "base/compat.h"
-#include "executor/domains.h"
-#include "executor/explain.h"
-#include "executor/inputs.h"
-#include "executor/returned.h"
-#include "executor/scan.h"
+#include "executor/scan/domains.h"
+#include "executor/scan/explain.h"
+#include "executor/scan/first_rows.h"
+#include "executor/scan/inputs.h"
+#include "executor/scan/pruning.h"
+#include "executor/scan/readers.h"
+#include "executor/scan/returned.h"
+#include "executor/scan/scan.h"
 #include "executor/schedule.h"
 #include "executor/stock/stock_values.h"
 #include "executor/write.h"
@@ -40,43 +44,14 @@ typedef struct GatheredState
 } GatheredState;
 
 static TupleTableSlot *
-next_gathered_row(JoinOptState *state, TupleTableSlot *slot)
-{
-	ExecClearTuple(slot);
-	if (state->reader == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(state->run_context);
-
-		state->reader = schedule_run(state);
-		MemoryContextSwitchTo(caller);
-	}
-	if (state->batch == NULL || state->next_row == state->batch->nrows)
-	{
-		state->batch = reader_next(state->reader);
-		state->next_row = 0;
-		if (state->batch == NULL)
-			return slot;
-	}
-
-	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
-	{
-		slot->tts_values[i] = state->batch->columns[i].values[state->next_row];
-		slot->tts_isnull[i] = state->batch->columns[i].isnull[state->next_row];
-	}
-	state->next_row++;
-	return ExecStoreVirtualTuple(slot);
-}
-
-static TupleTableSlot *
 next_scan_row(ScanState *node)
 {
 	JoinOptState *state = (JoinOptState *) node;
 
 	/* Like the scan's own slot the Agg's is virtual, which the projection relies on. */
 	TupleTableSlot *row = state->combine ? ExecProcNode(state->combine)
-						  : state->write
-							  ? returned_next(state, next_gathered_row)
-							  : next_gathered_row(state, node->ss_ScanTupleSlot);
+						  : state->write ? returned_next(state, first_rows_next)
+										 : first_rows_next(state, node->ss_ScanTupleSlot);
 
 	if (state->domain_checks != NIL && !TupIsNull(row))
 		domains_check(state->domain_checks, row);
@@ -123,10 +98,12 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	CustomScan *scan = (CustomScan *) node->ss.ps.plan;
 	Plan *combine = list_nth(scan->custom_private, SCAN_PRIVATE_COMBINE);
 	Const *write = list_nth(scan->custom_private, SCAN_PRIVATE_WRITE);
+	StagePlan *plan =
+		stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
 
 	state->user = GetUserId();
 	state->subtransaction = GetCurrentSubTransactionId();
-	state->plan = stage_plan_unpack(list_nth(scan->custom_private, SCAN_PRIVATE_PLAN));
+	state->plan = plan;
 	state->parameters = palloc0(state->plan->nparameters * sizeof(ExprState *));
 	state->run_context = AllocSetContextCreate(estate->es_query_cxt, "join_opt run",
 											   ALLOCSET_DEFAULT_SIZES);
@@ -140,6 +117,8 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 		begin_write(state, write, estate);
 	inputs_begin(node, estate, eflags);
 	inputs_collect(state, node);
+	if (plan->is_pruned_later)
+		pruning_apply(state, plan);
 	state->domain_checks = domains_prepare(node, state->plan);
 
 	state->gathered_columns = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
@@ -164,6 +143,7 @@ end_scan(CustomScanState *node)
 		write_unpin(state);
 	}
 	schedule_release(state);
+	first_rows_discard(state);
 	ExecEndNode(state->combine);
 	inputs_end(node);
 	MemoryContextDelete(state->run_context);
@@ -175,17 +155,12 @@ rescan(CustomScanState *node)
 	JoinOptState *state = (JoinOptState *) node;
 	Bitmapset *changed = node->ss.ps.chgParam;
 
-	if (state->write != NULL && state->reader != NULL)
+	if (state->write != NULL && state->progress != NULL)
 		elog(ERROR, "a JoinOpt scan cannot repeat its write");
-	state->batch = NULL;
-	if (changed == NULL && state->reader != NULL)
-		reader_rewind(state->reader);
-	else if (state->reader != NULL)
-	{
-		state->reader = NULL;
-		state->last_run = NULL;
-		MemoryContextReset(state->run_context);
-	}
+	if (changed == NULL)
+		first_rows_rewind(state);
+	else
+		first_rows_discard(state);
 
 	if (changed != NULL)
 		inputs_rescan(node);
@@ -229,7 +204,7 @@ begin_gathered(CustomScanState *node, EState *estate, int eflags)
 static TupleTableSlot *
 exec_gathered(CustomScanState *node)
 {
-	return next_gathered_row(((GatheredState *) node)->owner, node->ss.ss_ScanTupleSlot);
+	return first_rows_next(((GatheredState *) node)->owner, node->ss.ss_ScanTupleSlot);
 }
 
 /* The node has nothing to end or to reset, since its owner has all the state. */
@@ -263,6 +238,7 @@ void
 executor_init(void)
 {
 	stock_values_init();
+	readers_init();
 	RegisterCustomScanMethods(&join_opt_scan_methods);
 	RegisterCustomScanMethods(&join_opt_gathered_methods);
 	RegisterCustomScanMethods(&join_opt_subquery_methods);

@@ -2,8 +2,8 @@
  * explain.h
  *	  Shows the tree of steps in EXPLAIN.
  */
-#ifndef JOIN_OPT_EXECUTOR_EXPLAIN_H
-#define JOIN_OPT_EXECUTOR_EXPLAIN_H
+#ifndef JOIN_OPT_EXECUTOR_SCAN_EXPLAIN_H
+#define JOIN_OPT_EXECUTOR_SCAN_EXPLAIN_H
 
 #include "executor/scan_state.h"
 

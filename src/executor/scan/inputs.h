@@ -2,8 +2,8 @@
  * inputs.h
  *	  The coordinator's own part of a distributed plan: its input plans and parameters.
  */
-#ifndef JOIN_OPT_EXECUTOR_INPUTS_H
-#define JOIN_OPT_EXECUTOR_INPUTS_H
+#ifndef JOIN_OPT_EXECUTOR_SCAN_INPUTS_H
+#define JOIN_OPT_EXECUTOR_SCAN_INPUTS_H
 
 #include "executor/scan_state.h"
 

@@ -17,7 +17,7 @@
 #include "utils/typcache.h"
 
 #include "base/compat.h"
-#include "executor/domains.h"
+#include "executor/scan/domains.h"
 
 typedef struct DomainCheck
 {

@@ -2,8 +2,8 @@
  * returned.h
  *	  Yields the rows that a write returns, and counts them for the command tag.
  */
-#ifndef JOIN_OPT_EXECUTOR_RETURNED_H
-#define JOIN_OPT_EXECUTOR_RETURNED_H
+#ifndef JOIN_OPT_EXECUTOR_SCAN_RETURNED_H
+#define JOIN_OPT_EXECUTOR_SCAN_RETURNED_H
 
 #include "executor/scan_state.h"
 

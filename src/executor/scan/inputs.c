@@ -6,9 +6,10 @@
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "nodes/extensible.h"
 
-#include "executor/inputs.h"
+#include "executor/scan/inputs.h"
 
 void
 inputs_begin(CustomScanState *node, EState *estate, int eflags)
@@ -25,6 +26,7 @@ void
 inputs_collect(JoinOptState *state, CustomScanState *node)
 {
 	CustomScan *scan = (CustomScan *) node->ss.ps.plan;
+	List *inputs = NIL;
 	ListCell *cell;
 	ListCell *number;
 
@@ -36,10 +38,18 @@ inputs_collect(JoinOptState *state, CustomScanState *node)
 			 (List *) list_nth(scan->custom_private, SCAN_PRIVATE_STEPS))
 	{
 		if (lfirst_int(number) != 0)
-			state->locals[lfirst_int(number)].plan = lfirst(cell);
+			state->locals[abs(lfirst_int(number))].plan = lfirst(cell);
 		else
 			inputs_collect(state, castNode(CustomScanState, lfirst(cell)));
+
+		/* An Append that prunes has done its work by now, and EXPLAIN is not to show it.
+		 */
+		if (lfirst_int(number) < 0)
+			ExecEndNode(lfirst(cell));
+		else
+			inputs = lappend(inputs, lfirst(cell));
 	}
+	node->custom_ps = inputs;
 }
 
 void
