@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness import private_installation, scratch_directory
 
-from . import report, systems
+from . import everyday, report, systems
 from .measure import RUNS
 from .run import STAR_NAMES, STUDIES, TPCH_FILTERS, TPCH_LAYOUTS, WRITE_NAMES, Run
 from .systems import JOIN_OPT
@@ -16,6 +16,7 @@ from .verdict import print_targets
 GROUPS = {
     "star": STAR_NAMES,
     "tpch": QUERIES,
+    "everyday": list(everyday.QUERIES),
     "writes": WRITE_NAMES,
     "studies": STUDIES,
 }
@@ -27,7 +28,9 @@ def _parse_arguments() -> argparse.Namespace:
     add(
         "workloads",
         nargs="*",
-        help=", ".join([*GROUPS, *STAR_NAMES, *WRITE_NAMES, *STUDIES])
+        help=", ".join(
+            [*GROUPS, *STAR_NAMES, *everyday.QUERIES, *WRITE_NAMES, *STUDIES]
+        )
         + ", q1 to q22 (default: all)",
     )
     add("--scale", type=float, default=1, help="1 is 10M orders, and TPC-H scale 1")
@@ -43,7 +46,7 @@ def _parse_arguments() -> argparse.Namespace:
         "--time-limit",
         type=float,
         default=30,
-        help="seconds for a TPC-H query or a write",
+        help="seconds for a TPC-H or everyday query, or a write",
     )
     add("--duckdb-python", type=Path, help="an interpreter with DuckDB 1.1.3")
     add("--conf", action="append", default=[], help="a line for every postgresql.conf")
@@ -55,6 +58,7 @@ def _parse_arguments() -> argparse.Namespace:
     everything = [
         "star",
         "tpch",
+        "everyday",
         "writes",
         *(["studies"] if JOIN_OPT in chosen else []),
     ]
@@ -96,6 +100,7 @@ def main() -> int:
             if arguments.workloads <= {*QUERIES, TPCH_FILTERS, TPCH_LAYOUTS}:
                 sys.exit(f"Cannot run TPC-H: {reason}")
             print(f"Leaving out TPC-H: {reason}")
+        run.everyday()
         run.writes()
         run.own_clusters()
 

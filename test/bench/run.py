@@ -3,15 +3,17 @@
 import argparse
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness import Installation
 
 from . import (
     adoption,
+    cliffs,
     connections,
     estimates,
+    everyday,
     filters,
     latency,
     lookup,
@@ -60,6 +62,7 @@ CLUSTER_STUDIES = {
     "many-workers": connections.many_workers,
     "distribute": adoption.distribution,
     "plain-workers": adoption.plain_workers,
+    "cliffs": cliffs.verdicts,
 }
 STUDIES = [*STAR_STUDIES, TPCH_FILTERS, TPCH_LAYOUTS, *CLUSTER_STUDIES]
 
@@ -147,6 +150,19 @@ class Run:
         if self._wants(TPCH_LAYOUTS):
             natural = self._tpch_suite(tpch_layouts.SCALE)
             self.verdicts += tpch_layouts.verdicts(natural, self._testbed)
+
+    def everyday(self) -> None:
+        if not self._wants(*everyday.QUERIES):
+            return
+        suite = everyday.everyday_suite(self.arguments.scale)
+        citus = (systems.CITUS, systems.CITUS_TUNED)
+        with self._testbed(replace(suite, time_limit=self.arguments.time_limit)) as bed:
+            names = [name for name in self.arguments.systems if name not in citus]
+            running = {name: bed.system(name) for name in names}
+            results = self._compare_all(bed.suite, list(running.values()))
+            self.verdicts += everyday.verdicts(results)
+            if JOIN_OPT in running:
+                self.verdicts.append(everyday.policy_verdict(running[JOIN_OPT]))
 
     def writes(self) -> None:
         if not self._wants(*WRITE_NAMES):

@@ -22,7 +22,7 @@ class Table:
     dimension: bool = False  # tuned Citus copies it to every worker beforehand
     reference: bool = False  # so does untuned Citus, which could not join it otherwise
     primary_key: str | None = None
-    index: str | None = None
+    indexes: Sequence[str] = ()  # the columns of each
     layout: Layout | None = None
     key: str | None = None
 
@@ -35,9 +35,7 @@ class Table:
         if self.primary_key:
             key = f"PRIMARY KEY ({self.primary_key})"
             statements.append(f"ALTER TABLE {relation} ADD {key}")
-        if self.index:
-            statements.append(f"CREATE INDEX ON {relation} ({self.index})")
-        return statements
+        return statements + [f"CREATE INDEX ON {relation} ({i})" for i in self.indexes]
 
 
 @dataclass(frozen=True)
@@ -70,3 +68,6 @@ class Suite:
     workloads: Sequence[Workload]
     time_limit: float = 0  # seconds for a query; 0 is none
     managed: bool = False  # its shards come from distribute_table()
+    prelude: str = ""  # SQL for every server, ahead of the tables
+    conf: Sequence[str] = ()
+    edition: str = ""  # kept data of another edition is loaded again

@@ -199,7 +199,9 @@ class Testbed:
         workers: int,
         conf: Sequence[str] = (),
     ) -> Cluster:
-        options, worker_options = server_options([*conf, *self.extra_conf])
+        options, worker_options = server_options(
+            [*conf, *self.suite.conf, *self.extra_conf]
+        )
         return self.cleanup.enter_context(
             running_cluster(
                 installation,
@@ -219,12 +221,15 @@ class Testbed:
         mark: str = _LOADED,
     ) -> Database:
         name = f"{self.suite.name} {self.suite.scale:g} {layout}"
+        mark = f"{mark} {self.suite.edition}".strip()
         if _is_marked(cluster, name, mark):
             database = cluster.open_database(name)
         else:
             cluster.drop_database(name)
             database = cluster.create_database(name, extension=False)
             database.everywhere("CREATE EXTENSION pg_prewarm")
+            if self.suite.prelude:
+                database.everywhere(self.suite.prelude)
             if prepare:
                 prepare(database)
             for table in self.suite.tables:

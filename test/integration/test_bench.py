@@ -92,8 +92,9 @@ def test_targets_are_judged(capsys, seconds, faults, verdict):
     assert line.split("|")[-2].strip() == verdict
 
 
-def test_star_workloads_agree_and_take_their_strategies():
-    command = [REPOSITORY / "test/run", "bench", "star", "--scale=0.01"]
+@pytest.mark.slow
+def test_workloads_agree_and_take_their_strategies():
+    command = [REPOSITORY / "test/run", "bench", "star", "everyday", "--scale=0.01"]
     command += ["--conf=shared_buffers=64MB"]
     run = subprocess.run(
         command, stdout=subprocess.PIPE, text=True, env=with_assertions()
@@ -157,6 +158,7 @@ def test_a_link_that_cannot_be_made_is_not_measured(installation, monkeypatch):
     assert [v.met for v in slow_link.verdicts(installation, 0.01, [])] == [None, None]
 
 
+@pytest.mark.slow
 def test_the_studies_give_right_answers():
     command = [REPOSITORY / "test/run", "bench", "--scale=0.01", "--runs=1"]
     command += ["--conf=shared_buffers=64MB", *STAR_STUDIES, *CLUSTER_STUDIES]
@@ -179,10 +181,12 @@ def test_the_studies_give_right_answers():
         "a shuffle on 4 workers,",
         "distribute_table:",
         "plain workers:",
+        "cliffs, planning",
     ):
         assert study in run.stdout.partition("## Targets")[2]
 
 
+@pytest.mark.slow
 def test_the_writes_leave_the_same_tables():
     command = [REPOSITORY / "test/run", "bench", "writes", "--scale=0.002", "--runs=1"]
     command += ["--conf=shared_buffers=64MB", f"--systems={ONE_NODE},{STOCK}"]
