@@ -30,6 +30,7 @@ def _parse_arguments() -> argparse.Namespace:
         default=Options.kinds,
         help=f"the writes to run, comma-separated, from: {', '.join(KINDS)}",
     )
+    add("--timed", action="store_true", help="on large tables, against stock's time")
     add("--per-seed", type=int, default=Options.per_seed, help="for each schema")
     add("--only", type=int, metavar="N", help="just this query or transaction")
     add("--jobs", type=int, default=1, help="clusters to run side by side")
@@ -50,6 +51,8 @@ def _parse_arguments() -> argparse.Namespace:
         parser.error("--kinds needs the kind of a CTE's write too")
     if arguments.kinds != Options.kinds and arguments.writes is None:
         parser.error("--kinds needs --writes")
+    if arguments.timed and arguments.writes is not None:
+        parser.error("--timed is for queries, not for --writes")
     if arguments.writes is not None and arguments.writes < 1:
         parser.error("--writes must be at least 1")
     return arguments
@@ -69,6 +72,7 @@ def main() -> int:
         arguments.ignore,
         arguments.verbose,
         arguments.writes is not None,
+        arguments.timed,
         arguments.kinds,
     )
     jobs = min(arguments.jobs, len(seeds))

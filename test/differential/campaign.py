@@ -21,6 +21,7 @@ from .script import script_of
 from .settings import draw_settings
 from .shrink import shrink
 from .tally import Tally
+from .timing import TOO_SLOW, as_it_is, run_timed_trial, timed_trials_of
 from .trial import IN_SET_UP, AnyTrial, Outcome, Trial, Verdict, run_trial
 from .writes.judge import run_transaction
 from .writes.script import script_of_transaction
@@ -43,6 +44,7 @@ class Options:
     ignore: str | None = None
     verbose: bool = False
     writes: bool = False
+    timed: bool = False
     kinds: frozenset[str] = frozenset(KINDS)  # of the writes to run
 
 
@@ -85,6 +87,9 @@ class _Method(Generic[AnyTrial]):
 
 
 _QUERIES = _Method("", trials_of, run_trial, shrink, _text, script_of)
+_TIMED = _Method(
+    "--timed ", timed_trials_of, run_timed_trial, as_it_is, _text, script_of
+)
 _WRITES = _Method(
     "--writes ",
     transactions_of,
@@ -186,7 +191,9 @@ def _run_seed(
         else:
             trial = _report(method, lab, options, (seed, number), trial, outcome)
         # An internal error's text tells its cause.  Any other failure may be a new bug.
-        if not re.search(rf"{WRONG_ANSWER}|no error|signal|^2[123]", outcome.kind):
+        if not re.search(
+            rf"{WRONG_ANSWER}|{TOO_SLOW}|no error|signal|^2[123]", outcome.kind
+        ):
             tally.reported.add(outcome.kind)
         place = f"number {tally.queries} of its job"
         text = method.text(trial)[:300]
@@ -210,7 +217,8 @@ def run_seeds(
             if options.writes:
                 _run_seed(_WRITES, lab, options, seed, tally)
             else:
-                _run_seed(_QUERIES, lab, options, seed, tally)
+                method = _TIMED if options.timed else _QUERIES
+                _run_seed(method, lab, options, seed, tally)
             if time.monotonic() - shown > _PROGRESS_SECONDS:
                 shown = time.monotonic()
                 print(f"up to seed {seed} in this job: {tally.progress()}", flush=True)

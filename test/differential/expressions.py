@@ -142,10 +142,14 @@ class Expressions:
         stored = partial(stored_column, dice, scope)
         return Expr(*function_call(dice, self.catalog.function(dice), selector, stored))
 
-    def set_of(self, scope: Scope) -> Expr:
+    def set_of(self, scope: Scope, in_from: bool = False) -> Expr:
         """It cannot stand inside CASE, an aggregate or a condition."""
         operand = self.column(scope, lambda type_: type_.name in _SETS)
-        template, returned = self.dice.choice(_SETS[operand.type.name])
+        forms = _SETS[operand.type.name]
+        if in_from:
+            # There it must be one call, with no other inside it.
+            forms = [f for f in forms if f[0][0] != "(" and f[0].count("series") < 2]
+        template, returned = self.dice.choice(forms)
         return Expr(fill(template, frozen(operand.sql)), TYPES[returned])
 
     def column(self, scope: Scope, fits: Callable[[Type], bool]) -> Expr:

@@ -97,7 +97,7 @@ def draw_table(
     )
 
 
-def draw_schema(dice: Dice) -> Schema:
+def draw_schema(dice: Dice, is_large: bool = False) -> Schema:
     other_collations = dice.chance(0.15)
     managed_share = 0 if other_collations else dice.choice([0, 0.3, 0.7])
     maker = LayoutMaker(
@@ -111,6 +111,8 @@ def draw_schema(dice: Dice) -> Schema:
     if dice.chance(0.2):
         # Enough to outgrow what travels inline, and a tiny work_mem.
         counts[:2] = [dice.choice([3000, 8000]), dice.choice([300, 2500])]
+    if is_large:
+        counts[:3] = [dice.choice([20000, 40000]), dice.choice([3000, 10000]), 500]
 
     tables: list[Table] = []
     for count in counts:

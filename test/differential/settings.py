@@ -19,6 +19,8 @@ SHARED: Choices = {
     "xmlbinary": ["hex"],
     "quote_all_identifiers": ["on"],
     "default_text_search_config": ["english", "simple"],
+    "lc_time": ["C"],
+    "lc_numeric": ["C"],
 }
 
 # These would change what a query's text means, so only the workers get them.

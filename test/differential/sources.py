@@ -5,19 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .catalog import Catalog
-from .datatypes import SMALL
+from .datatypes import SMALL, TYPES
 from .dice import Dice
 from .expressions import Expr, Expressions
 from .joins import Source, join_condition, room_for
 from .layouts import keys_of
 from .schema import ID, Schema, Table
-from .sql import NOTHING, Sql, fill, listed, sql
-from .summaries import aggregate
+from .sql import NOTHING, Sql, fill, frozen, listed, sql
+from .summaries import aggregate, groups
 
 MAX_TABLES = 6
 
 # The stock plan asks the workers again for each outer row of a correlated subplan.
 FEW_ROWS = 30
+
+_LATERAL_CUTS = ["LIMIT 1", "LIMIT 3", "OFFSET 1 LIMIT 2", "FETCH FIRST ROW WITH TIES"]
 
 _JOINS = {"JOIN": 46, "LEFT JOIN": 26, "RIGHT JOIN": 9, "FULL JOIN": 15}
 
@@ -165,8 +167,10 @@ class SourceMaker(ABC):
         on_right = 1 if dice.chance(0.75) else dice.randint(1, tables - 1)
         left = self._source(tables - on_right)
         kind = dice.weighted(_JOINS)
-        if left.rows <= FEW_ROWS and dice.chance(0.02):
+        if left.rows <= FEW_ROWS and dice.chance(0.06):
             return self._lateral(left, on_right)
+        if dice.chance(0.02):
+            left = self._expanded(left)
         right = self._source(on_right)
         columns = left.columns + right.columns
         fits = left.rows * right.rows <= room_for(left, right)
@@ -196,12 +200,41 @@ class SourceMaker(ABC):
         items = [self.make.value(inner.columns + left.columns) for _ in range(2)]
         if self.dice.chance(0.4):
             items = [aggregate(self.make, inner.columns)]
+        elif self.dice.chance(0.7):
+            items, tail = self._reduced(inner, tail)
         select = Select(sql("(SELECT ", select_list(items), tail, ")"), items, rows)
         right = self._aliased(select.sql, select)
         kind = self.dice.choice([" JOIN", " LEFT JOIN"])
-        join = sql("(", left.sql, kind, " LATERAL ", right.sql, " ON true)")
+        on = self.make.test(right.columns) if self.dice.chance(0.2) else sql("true")
+        join = sql("(", left.sql, kind, " LATERAL ", right.sql, " ON ", on, ")")
         columns = left.columns + right.columns
         return Source(join.or_else(left.sql), columns, max(rows, left.rows))
+
+    def _reduced(self, inner: Source, tail: Sql) -> tuple[list[Expr], Sql]:
+        """Its first rows in some order, or its groups."""
+        dice = self.dice
+        keys = [self.make.column(inner.columns, groups).canonical() for _ in range(2)]
+        if dice.chance(0.25):
+            items = [keys[0], aggregate(self.make, inner.columns)]
+            return items, sql(tail, " GROUP BY 1")
+        order = dice.choice(["1, 2", "2 DESC, 1", "1 NULLS FIRST, 2 DESC"])
+        cut = dice.choice(_LATERAL_CUTS)
+        return keys, frozen(sql(tail, f" ORDER BY {order} {cut}"))
+
+    def _expanded(self, left: Source) -> Source:
+        """Each row with the results of a set-returning function of it."""
+        dice, alias = self.dice, self._alias()
+        call = self.make.set_of(left.columns, in_from=True)
+        columns = [Expr(sql(f"{alias}.c0"), call.type)]
+        names = f" {alias} (c0)"
+        if dice.chance(0.3):
+            columns.append(Expr(sql(f"{alias}.c1"), TYPES["int8"]))
+            names = f" WITH ORDINALITY {alias} (c0, c1)"
+        on = self.make.test(columns) if dice.chance(0.3) else sql("true")
+        kind = dice.choice([" JOIN ", " LEFT JOIN "])
+        join = sql("(", left.sql, kind, call.sql, names, " ON ", on, ")")
+        both = (*left.columns, *columns)
+        return Source(join.or_else(left.sql), both, 2 * left.rows, left.aliases)
 
     def _correlated(self, outer: Source, tables: int) -> tuple[Source, Sql, float]:
         inner = self._source(tables)

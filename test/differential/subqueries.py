@@ -39,7 +39,7 @@ class SubqueryMaker(SourceMaker):
     def _scalar(self, outer: Source) -> Expr:
         dice = self.dice
         inner, tail = self._inner(outer, outer.rows <= FEW_ROWS and dice.chance(0.65))
-        kind = dice.weighted({"aggregate": 12, "having": 2, "first": 2, "array": 1})
+        kind = dice.weighted({"aggregate": 12, "having": 2, "first": 4, "array": 1})
         if kind in ("first", "array"):
             value = self.make.value(inner.columns, groups).canonical()
             ordered = sql("(SELECT ", value.sql, tail, " ORDER BY 1")

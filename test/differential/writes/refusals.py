@@ -36,6 +36,12 @@ def _allowed(write: Write, table: Table, plain_workers: int) -> Iterator[str]:
 
 def allowed_refusals(write: Write, schema: Schema, plain_workers: int) -> set[str]:
     """The SQLSTATEs with which this write may be refused."""
+    # Another table's trigger would have to see what the statement's reads must not.
+    if write.beyond_stock and any(
+        table.name in write.targets and rules_of(table).has_trigger
+        for table in schema.tables
+    ):
+        return {_UNSUPPORTED, *_NO_ARBITER}
     return {
         sqlstate
         for table in schema.tables
