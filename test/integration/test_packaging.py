@@ -12,6 +12,7 @@ from harness.installation import REPOSITORY, configured
 from harness.lifetime import run_quietly
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(
         not (REPOSITORY / ".git").exists(), reason="they package a commit"
     ),
