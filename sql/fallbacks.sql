@@ -29,9 +29,9 @@ SELECT * FROM pg_temp.decided('SELECT l.id, r.id FROM l LEFT JOIN r ON l.k = r.k
 -- Row locks
 SELECT * FROM pg_temp.decided('SELECT l.id FROM l JOIN r USING (k) FOR UPDATE');
 
--- A lateral reference
+-- A lateral reference that is no equality
 SELECT * FROM pg_temp.decided(
-    'SELECT l.id, s.id FROM l, LATERAL (SELECT id FROM r WHERE r.k = l.k ORDER BY id LIMIT 1) s WHERE l.id < 120');
+    'SELECT l.id, s.id FROM l, LATERAL (SELECT id FROM r WHERE r.k < l.k ORDER BY id LIMIT 1) s WHERE l.id < 120');
 
 -- A worker without the extension
 SELECT dblink_exec('w3', 'DROP EXTENSION join_opt CASCADE');

@@ -1,7 +1,6 @@
 /*
  * numbers.c
- *	  join_opt.next_number(ranges, increment): the numbers of a sequence, one for each
- *call.
+ *	  join_opt.next_number(ranges, increment): a sequence's numbers, one for each call.
  *
  * The coordinator has taken them from the sequence.  The array has the first and the last
  * number of each range.

@@ -3,8 +3,7 @@
  *	  Finds the functions that could notice that rows are written late, and in bulk.
  *
  * Only a volatile function sees what its caller's statement has written, as one that
- * returns max(id) + 1 expects to.  Those in C, such as the makers of UUIDs, run no
- *queries.
+ * returns max(id) + 1 expects to.  Those in C, such as UUID makers, run no queries.
  */
 #include "postgres.h"
 

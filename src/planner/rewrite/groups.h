@@ -1,7 +1,6 @@
 /*
  * groups.h
- *	  Turns a subquery that reads the outer row into one that serves all outer rows at
- *once.
+ *	  Turns a subquery that reads the outer row into one that serves them all at once.
  */
 #ifndef JOIN_OPT_PLANNER_REWRITE_GROUPS_H
 #define JOIN_OPT_PLANNER_REWRITE_GROUPS_H

@@ -1,7 +1,6 @@
 /*
  * lateral.c
- *	  Leaves of a LATERAL subquery only a shell, which PostgreSQL merges into a plain
- *join.
+ *	  Leaves of a LATERAL subquery only a shell, which PostgreSQL merges into a join.
  *
  * The subquery keeps its place and its columns, so nothing that reads it has to change.
  * With a LIMIT or a GROUP BY it becomes

@@ -1,7 +1,6 @@
 /*
  * decisions.c
- *	  Finds the joins, filters, groupings and sorts that are not distributed, and notes
- *why.
+ *	  Notes why a join, filter, grouping or sort is not distributed.
  */
 #include "postgres.h"
 
