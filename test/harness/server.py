@@ -141,6 +141,7 @@ class Server:
         process, self._process = self._process, None
         assert process is not None
         process.send_signal(signal.SIGSTOP)  # so that it starts no more of them
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         pids = [int(pid) for pid in children.read_text().split()]
         for number in signal.SIGSTOP, signal.SIGKILL:
