@@ -18,6 +18,7 @@
 #include "planner/core/attempt.h"
 #include "planner/planning.h"
 #include "planner/search/outline.h"
+#include "remote/likeness.h"
 
 #define MAX_RUNS 100
 
@@ -89,6 +90,9 @@ join_opt_outline(PG_FUNCTION_ARGS)
 	if (PG_GETARG_BOOL(1))
 		set_until_return("join_opt.broadcast_threshold",
 						 psprintf("%d", join_opt_settings.max_broadcast_size / 2));
+
+	/* The user may just have followed the advice about a worker. */
+	likeness_forget();
 	plan = planning_with_report(query, sql, CURSOR_OPT_PARALLEL_OK, NULL, &report);
 
 	/* The outline shows sizes, so it takes the privileges that EXPLAIN takes. */

@@ -654,6 +654,12 @@ translate_operand(Translator *translator, Node *expr)
 	return exprType(leaf) == type ? leaf : expr_converted_as_text(leaf, type);
 }
 
+Var *
+translate_own_column(Node *expr, void *unused)
+{
+	return IsA(expr, Var) ? copyObject((Var *) expr) : NULL;
+}
+
 /* There SQL has no room for a mark or a COLLATE clause around the call. */
 Node *
 translate_table_function(Translator *translator, FuncExpr *call)

@@ -19,6 +19,9 @@
  */
 typedef Var *(*ColumnResolver)(Node *expr, void *inputs);
 
+/* The resolver for a filter on one table, whose columns stand for themselves. */
+extern Var *translate_own_column(Node *expr, void *unused);
+
 typedef struct Translator
 {
 	ColumnResolver resolve;

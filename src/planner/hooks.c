@@ -36,6 +36,7 @@
 #include "planner/stock/stock_paths.h"
 #include "planner/write/write_path.h"
 #include "remote/handshake.h"
+#include "stage/stage_planner.h"
 
 static set_rel_pathlist_hook_type next_rel_hook;
 static set_join_pathlist_hook_type next_join_hook;
@@ -127,6 +128,7 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 
 	if (next_join_hook)
 		next_join_hook(root, rel, outer, inner, type, extra);
+	stage_planner_on_join(root, rel, outer, inner, type, extra);
 	if (!join_opt_settings.enabled || !candidates_any_remote(root, rel->relids))
 		return;
 

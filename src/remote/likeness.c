@@ -91,8 +91,9 @@ keep_answer(const Worker *worker, const char *trait, const char *description)
 	strlcpy(answer->description, description, sizeof(answer->description));
 }
 
-void
-likeness_ask(List *workers, List *traits)
+/* Returns a statement for each answer that is needed, and that the worker can give. */
+static List *
+open_questions(List *workers, List *traits)
 {
 	List *statements = NIL;
 	ListCell *worker;
@@ -104,7 +105,8 @@ likeness_ask(List *workers, List *traits)
 			const char *trait = trait_resolve(strVal(lfirst(cell)));
 			Statement *statement;
 
-			if (valid_answer(lfirst(worker), trait) != NULL)
+			if (handshake_facts(lfirst(worker))->problem != NULL ||
+				valid_answer(lfirst(worker), trait) != NULL)
 				continue;
 			statement = palloc0(sizeof(Statement));
 			statement->worker = lfirst(worker);
@@ -112,6 +114,19 @@ likeness_ask(List *workers, List *traits)
 			statement->argument = cstring_to_text(trait);
 			statements = lappend(statements, statement);
 		}
+	return statements;
+}
+
+void
+likeness_ask(List *workers, List *traits)
+{
+	List *statements;
+	ListCell *cell;
+
+	if (open_questions(workers, traits) == NIL)
+		return;
+	handshake_confirm(workers);
+	statements = open_questions(workers, traits);
 	if (statements != NIL)
 		question_ask(statements);
 	foreach (cell, statements)
@@ -137,4 +152,11 @@ likeness_difference(const Worker *worker, List *traits)
 			return answer->trait;
 	}
 	return NULL;
+}
+
+void
+likeness_forget(void)
+{
+	list_free_deep(answers);
+	answers = NIL;
 }

@@ -16,4 +16,6 @@ extern void likeness_ask(List *workers, List *traits);
 /* Returns the first of the traits in which the worker is known to differ, or NULL. */
 extern const char *likeness_difference(const Worker *worker, List *traits);
 
+extern void likeness_forget(void);
+
 #endif

@@ -39,7 +39,6 @@
 static const StageRequest *planned_stage = NULL;
 
 static set_rel_pathlist_hook_type next_rel_pathlist_hook;
-static set_join_pathlist_hook_type next_join_pathlist_hook;
 static create_upper_paths_hook_type next_upper_paths_hook;
 static get_relation_stats_hook_type next_relation_stats_hook;
 
@@ -85,12 +84,10 @@ set_stage_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry
 		exchange_scan_set_paths(root, rel, input);
 }
 
-static void
-set_stage_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
-					 RelOptInfo *inner, JoinType type, JoinPathExtraData *extra)
+void
+stage_planner_on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
+					  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra)
 {
-	if (next_join_pathlist_hook)
-		next_join_pathlist_hook(root, rel, outer, inner, type, extra);
 	if (planned_stage != NULL && !planned_stage->is_change)
 		stage_joins_prefer_hashing(root, rel, (RelOptInfo *[]){outer, inner}, type,
 								   extra);
@@ -158,8 +155,6 @@ stage_planner_init(void)
 	create_upper_paths_hook = add_stage_upper_paths;
 	next_rel_pathlist_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = set_stage_rel_paths;
-	next_join_pathlist_hook = set_join_pathlist_hook;
-	set_join_pathlist_hook = set_stage_join_paths;
 	next_relation_stats_hook = get_relation_stats_hook;
 	get_relation_stats_hook = get_stage_statistics;
 }

@@ -7,6 +7,7 @@
 
 #include "nodes/params.h"
 #include "nodes/parsenodes.h"
+#include "nodes/pathnodes.h"
 #include "nodes/plannodes.h"
 
 #include "protocol/protocol.h"
@@ -18,6 +19,11 @@ extern PlannedStmt *stage_plan(const StageRequest *stage, ParamListInfo paramete
 extern Query *stage_parse(const StageRequest *stage, ParamListInfo parameters);
 extern PlannedStmt *stage_plan_query(const StageRequest *stage, Query *query,
 									 ParamListInfo parameters);
+
+/* planner/hooks.c calls this, as it takes any second join hook for a rival's. */
+extern void stage_planner_on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer,
+								  RelOptInfo *inner, JoinType type,
+								  JoinPathExtraData *extra);
 
 /* Returns the step that an alias with the given letter names, or -1. */
 extern int stage_alias_step(const char *alias, char letter);

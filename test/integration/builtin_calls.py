@@ -38,7 +38,7 @@ _FUNCTIONS = f"""
               WITH ORDINALITY a (t, place) ORDER BY place),
         ARRAY(SELECT DISTINCT oprname::text FROM pg_operator WHERE oprcode = p.oid)
     FROM pg_proc p LEFT JOIN pg_aggregate ON aggfnoid = p.oid
-    WHERE p.oid < 10000 AND provolatile = 'i' AND NOT proretset
+    WHERE p.oid < 10000 AND provolatile = %s AND NOT proretset
         AND (pronargs > 0 OR prokind <> 'f')
         AND NOT (proargtypes::oid[] || prorettype)::regtype[] && ARRAY(
             SELECT oid::regtype FROM pg_type
@@ -151,8 +151,10 @@ def _ordered_set(name: str, types: list[str], direct: int, samples: Samples) -> 
     return f"{name}({', '.join(given)}) WITHIN GROUP (ORDER BY {column(types[-1])})"
 
 
-def _function_calls(session: Session, samples: Samples) -> Iterator[Call]:
-    for row in session.execute(_FUNCTIONS):
+def function_calls(
+    session: Session, samples: Samples, volatility: str
+) -> Iterator[Call]:
+    for row in session.execute(_FUNCTIONS, [volatility]):
         oid, name, kind, aggregate_kind, direct, variadic, declared, operators = row
         quoted = f'pg_catalog."{name}"'
         for types in _instances(declared):
@@ -204,7 +206,7 @@ def _other_calls(session: Session, samples: Samples) -> Iterator[Call]:
 def all_calls(session: Session, samples: Samples, constants: Samples) -> list[Call]:
     """The calls over columns of `samples`, and each value of `constants` by itself."""
     return [
-        *_function_calls(session, samples),
+        *function_calls(session, samples, "i"),
         *_other_calls(session, samples),
         *(
             Call("constant", f"{literal(value)}::{name}")
@@ -216,4 +218,4 @@ def all_calls(session: Session, samples: Samples, constants: Samples) -> list[Ca
 
 def functions_to_cover(session: Session) -> dict[int, str]:
     """By OID, the name of each function that ought to have a call."""
-    return {row[0]: row[1] for row in session.execute(_FUNCTIONS)}
+    return {row[0]: row[1] for row in session.execute(_FUNCTIONS, ["i"])}

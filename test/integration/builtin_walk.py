@@ -71,7 +71,7 @@ class Walk:
 
     def __init__(self, db: Database, workers: Sequence[int]) -> None:
         self.session = db.coordinator
-        samples = samples_on(db.coordinator, db.workers[workers[0]])
+        samples = self.samples = samples_on(db.coordinator, db.workers[workers[0]])
         columns, rows = table_of(samples)
         for session in db.coordinator, db.workers[workers[0]]:
             with session.settings({"TimeZone": "UTC"}):

@@ -388,7 +388,8 @@ def test_no_cross_product_for_a_condition_that_stays(forced):
 
 
 def test_no_cross_product_for_an_equality_that_stays(forced):
-    query = "SELECT a.id FROM a JOIN s ON format('%s', a.k) = format('%s', s.k)"
+    query = """SELECT a.id FROM a JOIN s
+        ON quote_ident(a.k::text) = quote_ident(s.k::text)"""
     forced.session.take_notices()
     assert forced.check(query, log_decisions="on").strategies == []
     assert "cannot be shipped" in "".join(forced.session.take_notices())

@@ -3,7 +3,9 @@
 The calls come from the catalogs, so a function that a new PostgreSQL adds is tried too.
 """
 
-from builtin_calls import functions_to_cover
+import re
+
+from builtin_calls import function_calls, functions_to_cover
 from builtin_walk import Walk
 from odd_worker import give_odd_database
 
@@ -54,8 +56,7 @@ def set_on_workers(db, settings):
 
 # The only immutable functions that a worker like the coordinator may be denied.
 KEPT_HERE = {
-    *"age timezone date_trunc date_add date_subtract quote_ident circle".split(),
-    "bpchar",
+    *"timezone quote_ident circle bpchar".split(),
     *"satisfies_hash_partition pg_indexam_progress_phasename jsonpath_send".split(),
 }
 # These print their arguments, or take a path that is not a constant.
@@ -76,6 +77,24 @@ def test_under_other_settings(db):
     assert {n for n in kept if not n.startswith(SOMETIMES_KEPT_HERE)} <= KEPT_HERE
     assert {"in UTC", "jsonpath", "jsonb_object_agg"} <= {call.name for call in shipped}
 
+    for batch_execution in "on", "off":
+        db.coordinator.set({"join_opt.batch_execution": batch_execution})
+        wrong = walk.differences(shipped)
+        assert not wrong, "\n".join([f"batch_execution = {batch_execution}", *wrong])
+
+
+def test_stable_functions_under_other_settings(db):
+    walk = Walk(db, workers=[0, 1])
+    set_on_workers(db, WEST)
+    db.coordinator.set(EAST | {"timezone_abbreviations": "Australia"})
+    calls = walk.try_calls(list(function_calls(db.coordinator, walk.samples, "s")))
+    shipped = walk.shipped(calls)
+
+    names = {call.name for call in shipped}
+    on_times = {call.name for call in calls if "timestamptz_0" in call.sql}
+    assert not [n for n in on_times - names if not re.search("json|in_range|^pg_", n)]
+    assert {"to_char", "to_number", "concat", "format", "jsonb_build_array"} <= names
+    assert not [name for name in names if name.startswith(("pg_", "has_", "current_"))]
     for batch_execution in "on", "off":
         db.coordinator.set({"join_opt.batch_execution": batch_execution})
         wrong = walk.differences(shipped)

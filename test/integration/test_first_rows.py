@@ -32,7 +32,8 @@ def moved_by(shop, statement):
         f"SELECT o.id, c.name {JOIN} ORDER BY o.id DESC LIMIT 50",
         f"SELECT o.id, c.name {JOIN} WHERE o.id > 777 ORDER BY o.id LIMIT 20 OFFSET 30",
         f"SELECT o.id, c.name {JOIN} ORDER BY o.day, c.name, o.id LIMIT 50",
-        f"SELECT o.id, c.name {JOIN} ORDER BY c.name, o.id LIMIT 50",
+        """SELECT a.id, b.id FROM orders a JOIN orders b ON b.id = a.customer
+            ORDER BY b.total, a.id LIMIT 50""",
         """SELECT o.id, c.name FROM orders o LEFT JOIN customers c ON c.id = o.customer
             ORDER BY o.customer NULLS FIRST, o.id LIMIT 50""",
         f"""SELECT o.id, d.name {JOIN} JOIN customers d ON d.id = o.day

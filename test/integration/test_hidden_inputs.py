@@ -153,7 +153,8 @@ def test_named_zone_is_the_coordinators(moments, zone):
     _, notices = check(
         moments, f"SELECT count(*) {JOINED} WHERE {local} < '2024-06-01'"
     )
-    assert "names a time zone, which may differ on the workers" in notices
+    is_abbreviation = "/" not in zone
+    assert ("on the time zone abbreviations" in notices) == is_abbreviation
 
 
 def test_utc_is_the_same_everywhere(moments):

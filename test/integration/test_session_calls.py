@@ -109,6 +109,7 @@ def test_an_index_serves_such_a_comparison(db):
     worker.execute("CREATE INDEX ON events_0 (at); CREATE INDEX ON events_0 (day)")
     worker.execute("ANALYZE events_0")
     db.coordinator.set({"TimeZone": "Asia/Tokyo", "join_opt.strategy": "shuffle"})
+    db.coordinator.execute("SELECT postgres_fdw_disconnect_all()")  # and their counts
     db.coordinator.execute("BEGIN")
     for where in "at < date '2018-01-09'", "day < timestamptz '2018-01-09'":
         assert db.coordinator.value(f"SELECT count(*) FROM events WHERE {where}") > 0

@@ -120,8 +120,12 @@ def test_function_of_an_extension(db):
         "SELECT count(*) FROM l LEFT JOIN r ON l.k = r.k AND levenshtein(l.t, r.t) = 0"
     )
     [(_, remedy)] = advice(db.coordinator, query, "function")
-    assert remedy.startswith('-- Create extension "fuzzystrmatch" on server "w1"')
+    assert remedy.startswith('-- Create extension "fuzzystrmatch" on each worker')
     db.everywhere("CREATE EXTENSION IF NOT EXISTS fuzzystrmatch")
+    assert advice(db.coordinator, query, "function") == []
+
+    # A plain worker cannot be asked, so there the server's option must vouch for it.
+    db.workers[0].execute("DROP EXTENSION join_opt CASCADE")
     follow(db, query, "function", '"fuzzystrmatch"')
 
 
@@ -143,7 +147,7 @@ def test_remedies_that_are_no_statement(db):
     create(db, "r", 9000)
     session = db.coordinator
     session.set({"join_opt.strategy": "shuffle"})
-    stable = "SELECT count(*) FROM l LEFT JOIN r ON concat(l.k) = r.t"
+    stable = "SELECT count(*) FROM l LEFT JOIN r ON current_setting(l.t, true) = r.t"
     for query, kind, words in [
         (stable, "function", "an immutable form"),
         (JOIN.replace("JOIN", "FULL JOIN"), "hot key", "cannot split it"),

@@ -61,7 +61,8 @@ def run(db, query, strategy, is_readable=True):
 def assert_distributed(db, *queries, is_readable=True):
     for query in queries:
         for strategy in STRATEGIES:
-            assert run(db, query, strategy, is_readable) == (Reach.WHOLLY, ""), query
+            reach, notices = run(db, query, strategy, is_readable)
+            assert reach is Reach.WHOLLY and "join of" not in notices, (query, notices)
 
 
 def assert_falls_back(db, reason, *queries):
@@ -189,7 +190,11 @@ def test_declared_column_collation(db):
             f'ALTER TABLE {table} ALTER v TYPE text COLLATE "sv-x-icu"'
         )
     assert_distributed(db, CARRY_V, JOIN_ON_V, GROUP_BY_V, EXTREMES, TOP_V, RANK_V)
-    assert_falls_back(db, 'collation "sv-x-icu" may differ', COMPARE_V, UPPER_V)
+    assert_distributed(db, COMPARE_V, UPPER_V)
+    db.workers[1].execute('DROP COLLATION "sv-x-icu"')
+    with pytest.raises(psycopg2.Error, match="no longer agrees"):
+        db.coordinator.execute(COMPARE_V)
+    assert_falls_back(db, "sv-x-icu", COMPARE_V, UPPER_V)
 
 
 @pytest.mark.parametrize(
@@ -371,9 +376,10 @@ def list_citext(db, *servers):
 @pytest.mark.parametrize("listed", [[], ["w1"]], ids=["nowhere", "on_one_server"])
 def test_extension_type_not_listed(with_citext, listed):
     list_citext(with_citext, *listed)
-    assert_distributed(with_citext, JOIN_ON_K, CARRY_V)
-    reason = 'does not list "citext" in its extensions option'
-    assert_falls_back(with_citext, reason, JOIN_ON_V, COMPARE_V)
+    assert_distributed(with_citext, JOIN_ON_K, CARRY_V, JOIN_ON_V, COMPARE_V)
+    with_citext.workers[1].execute("DROP EXTENSION join_opt CASCADE")
+    reach, notices = run(with_citext, COMPARE_V, "broadcast")
+    assert reach is Reach.STOCK and 'does not list "citext"' in notices
 
 
 def test_extension_type_listed(with_citext):
@@ -390,7 +396,7 @@ def test_extension_type_that_a_worker_lacks(with_citext):
     on_odd_shards(with_citext, "ALTER TABLE {} ALTER v TYPE text")
     with_citext.workers[1].execute("DROP EXTENSION citext")
     assert_distributed(with_citext, CARRY_V)
-    assert_falls_back(with_citext, 'does not list "citext"', JOIN_ON_V)
+    assert_falls_back(with_citext, "on extension citext", JOIN_ON_V)
 
 
 @pytest.fixture

@@ -243,9 +243,9 @@ def test_partitions_of_partitions(own):
         ("varbit(3)", "id::bit(4)"),
     ],
 )
-def test_a_long_value_is_refused_and_not_cut(w, declared, value):
-    w.manage("long", "id int PRIMARY KEY", "id", "SELECT generate_series(1, 3000)")
-    w.manage("short", f"id int PRIMARY KEY, v {declared}", "id", "TABLE long")
+def test_a_long_value_is_refused_and_not_cut(own, declared, value):
+    own.manage("long", "id int PRIMARY KEY", "id", "SELECT generate_series(1, 3000)")
+    own.manage("short", f"id int PRIMARY KEY, v {declared}", "id", "TABLE long")
     source = f"SELECT id, {value} AS x FROM long"
     for statement in (
         f"INSERT INTO short SELECT -id, x FROM ({source}) s",
@@ -256,15 +256,15 @@ def test_a_long_value_is_refused_and_not_cut(w, declared, value):
             WHEN MATCHED THEN UPDATE SET v = x""",
     ):
         with pytest.raises(psycopg2.DataError, match="too long|does not match"):
-            w.session.execute(statement)
-    w.assert_same_tables()
+            own.session.execute(statement)
+    own.assert_same_tables()
 
 
-def test_a_hint_beside_a_write_in_a_cte(w):
-    w.manage("a", "id int", "id", "SELECT generate_series(1, 3000)")
-    w.manage("b", "id int", "id")
-    w.same(
+def test_a_hint_beside_a_write_in_a_cte(own):
+    own.manage("a", "id int", "id", "SELECT generate_series(1, 3000)")
+    own.manage("b", "id int", "id")
+    own.same(
         """/*+ BROADCAST(x) */ WITH w AS (INSERT INTO b SELECT x.id FROM a x
             JOIN a y ON y.id = x.id + 1 RETURNING id) SELECT count(*) FROM w"""
     )
-    w.assert_same_tables()
+    own.assert_same_tables()

@@ -133,12 +133,6 @@ shards_may_be_pruned(PlannerInfo *root, RelOptInfo *rel)
 	return false;
 }
 
-static Var *
-resolve_table_column(Node *expr, void *unused)
-{
-	return IsA(expr, Var) ? copyObject((Var *) expr) : NULL;
-}
-
 /* What a worker that may be pruned cannot be asked about, stock_checks.c keeps here. */
 bool
 shards_has_kept_filter(PlannerInfo *root, RelOptInfo *table)
@@ -148,7 +142,7 @@ shards_has_kept_filter(PlannerInfo *root, RelOptInfo *table)
 	foreach (cell, table->baserestrictinfo)
 	{
 		RestrictInfo *filter = lfirst(cell);
-		Translator translator = {.resolve = resolve_table_column, .as_stock = true};
+		Translator translator = {.resolve = translate_own_column, .as_stock = true};
 
 		if (filter->pseudoconstant)
 			continue;

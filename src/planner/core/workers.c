@@ -340,11 +340,18 @@ check_traits(const Candidate *candidate, bool is_winner)
 
 	if (traits == NIL)
 		return NULL;
+	if (workers_find_plain(candidate->all_workers) < 0)
+		likeness_ask(as_list(attempt_needed_among(candidate->all_workers)),
+					 is_winner
+						 ? traits
+						 : list_delete(list_copy(traits), makeString(TRAIT_ALL_ZONES)));
+
+	/* Asking may have shown that a worker has lost the extension. */
 	if (workers_find_plain(candidate->all_workers) >= 0)
-		return check_all_listed(candidate->all_workers, candidate->needs.extensions);
-	likeness_ask(as_list(attempt_needed_among(candidate->all_workers)),
-				 is_winner ? traits
-						   : list_delete(list_copy(traits), makeString(TRAIT_ALL_ZONES)));
+		return candidate->needs.traits != NIL
+				   ? check_needs(candidate->all_workers, &candidate->needs)
+				   : check_all_listed(candidate->all_workers,
+									  candidate->needs.extensions);
 	foreach_member (number, candidate->all_workers)
 	{
 		const Worker *worker = list_nth(known_workers, number);
@@ -408,9 +415,11 @@ workers_check(const Candidate *candidate)
 	if (!all_of_version(candidate->all_workers, OWN_MAJOR_VERSION))
 		note_moved_values(candidate, candidate->all_workers, &needs);
 	problem = check_needs(candidate->all_workers, &needs);
+	if (problem == NULL)
+		problem = check_traits(candidate, false);
 	if (problem == NULL && workers_find_plain(candidate->all_workers) >= 0)
 		problem = check_exchanges(candidate, false);
-	return problem != NULL ? problem : check_traits(candidate, false);
+	return problem;
 }
 
 const Reason *

@@ -23,12 +23,6 @@
 #include "planner/estimates/text_columns.h"
 #include "planner/search/table_filters.h"
 
-static Var *
-resolve_table_column(Node *expr, void *unused)
-{
-	return IsA(expr, Var) ? copyObject((Var *) expr) : NULL;
-}
-
 /* Finding out takes a question to each worker, of which pruning may spare some. */
 static bool
 has_text_as_declared(const Candidate *scan)
@@ -66,7 +60,7 @@ take_label_filter(Candidate *scan, Node *filter)
 static bool
 take_stock_filter(Candidate *scan, Node *filter)
 {
-	Translator translator = {.resolve = resolve_table_column, .as_stock = true};
+	Translator translator = {.resolve = translate_own_column, .as_stock = true};
 
 	if (!stock_ships_filter(filter))
 		return false;
