@@ -354,6 +354,23 @@ column_may_fail(const Var *column, List *queries)
 	}
 }
 
+/* PostgreSQL applies a policy to whichever rows it scans, so none is safe from it. */
+static Query *
+without_policies(const Query *query)
+{
+	Query *bare = memcpy(palloc(sizeof(Query)), query, sizeof(Query));
+	ListCell *cell;
+
+	bare->rtable = list_copy(query->rtable);
+	foreach (cell, bare->rtable)
+		if (lfirst_node(RangeTblEntry, cell)->securityQuals != NIL)
+		{
+			lfirst(cell) = copyObject(lfirst_node(RangeTblEntry, cell));
+			lfirst_node(RangeTblEntry, cell)->securityQuals = NIL;
+		}
+	return bare;
+}
+
 static bool
 may_fail(Node *node, void *queries)
 {
@@ -370,7 +387,8 @@ may_fail(Node *node, void *queries)
 	if (IsA(node, Query))
 		return is_variable(query->limitCount, NULL) ||
 			   is_variable(query->limitOffset, NULL) ||
-			   query_tree_walker(query, may_fail, lcons(query, list_copy(queries)),
+			   query_tree_walker(without_policies(query), may_fail,
+								 lcons(query, list_copy(queries)),
 								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES |
 									 QTW_IGNORE_CTE_SUBQUERIES);
 	return node_may_fail(node) || expression_tree_walker(node, may_fail, queries);

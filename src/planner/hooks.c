@@ -35,6 +35,7 @@
 #include "planner/search/table.h"
 #include "planner/stock/stock_paths.h"
 #include "planner/write/write_path.h"
+#include "planner/estimates/supply.h"
 #include "remote/handshake.h"
 #include "stage/stage_planner.h"
 
@@ -96,6 +97,8 @@ on_base_relation(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *r
 		return;
 
 	mark_parents_remote(root, rel);
+	if (rte->rtekind == RTE_RELATION && rte->inh)
+		statistics_count_parent(root, rel);
 	if (rte->rtekind == RTE_RELATION && shards_is_whole_table(root, rel))
 		table_add_candidates(root, rel);
 	else if (rte->rtekind == RTE_SUBQUERY && rte->inh)

@@ -176,3 +176,14 @@ def test_advice_on_a_normalized_query(shop):
     assert any("is_large" in text for text, in advice)
     with pytest.raises(psycopg2.errors.UndefinedFunction):
         shop.session.execute("SELECT join_opt.advise('SELECT nothing($1, $2)')")
+
+
+def test_few_outer_keys_get_below_the_grouping(shop):
+    run = shop.check(
+        """SELECT c.id, (SELECT sum(total) FROM orders o WHERE o.customer = c.id),
+            (SELECT string_agg(id::text, '' ORDER BY id) FROM orders o
+             WHERE o.customer = c.id)
+        FROM customers c WHERE c.id <= 20"""
+    )
+    run.assert_on_workers()
+    assert max(run.all("Exchange Rows")) < 2000

@@ -163,6 +163,27 @@ on_column_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber column,
 	return true;
 }
 
+/*
+ * Before version 18, PostgreSQL takes a parent's filtered rows for all that it has.  A
+ * key then seems to have few values, and a join with it many times its true rows.
+ */
+void
+statistics_count_parent(PlannerInfo *root, RelOptInfo *parent)
+{
+	double tuples = 0;
+	ListCell *cell;
+
+	foreach (cell, root->append_rel_list)
+	{
+		const AppendRelInfo *link = lfirst(cell);
+		RelOptInfo *child = root->simple_rel_array[link->child_relid];
+
+		if (link->parent_relid == parent->relid && child != NULL && !IS_DUMMY_REL(child))
+			tuples += child->tuples;
+	}
+	parent->tuples = Max(tuples, parent->rows);
+}
+
 void
 statistics_init(void)
 {

@@ -395,7 +395,7 @@ add_join(JoinShape *shape, Candidate *const *sides, Strategy strategy,
 		(Placement){result_workers(request->type, sides[OUTER]->placement.workers,
 								   sides[INNER]->placement.workers),
 					partitioning};
-	join->cost += cost_join(join, shape->per_pair);
+	join->cost += cost_join(join, shape->per_pair) - reduce_spared_work(join);
 	if (candidates_rule_out(shape->entry, join) ||
 		(join->prefixed_table != NULL && join->residual != NIL))
 		return;

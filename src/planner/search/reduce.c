@@ -34,6 +34,10 @@
  */
 #define LOOKUP_ROWS 1000
 
+/* A side's keys count as few if the other has so many times as many groups, or rows. */
+#define FEW_GROUPS 10
+#define FEW_ROWS 5000
+
 /* The aggregates that are being moved down. */
 typedef struct Push
 {
@@ -55,6 +59,29 @@ reduce_is_grouped(const Candidate *side)
 	while (side->kind == CANDIDATE_SELECT)
 		side = linitial(side->inputs);
 	return side->kind == CANDIDATE_AGGREGATE || side->kind == CANDIDATE_WINDOW;
+}
+
+/*
+ * The keys of a side that moves filter the other below its grouping, and a table that is
+ * placed by the key most likely has an index on it.  A scan is left at worst.
+ */
+Cost
+reduce_spared_work(const Candidate *join)
+{
+	for (int side = 0; side < 2; side++)
+	{
+		const Candidate *large = list_nth(join->inputs, side);
+		const Candidate *small = list_nth(join->inputs, 1 - side);
+		bool is_filtered = reduce_is_grouped(large) && join_opt_settings.runtime_filters;
+
+		if (candidate_is_exchange(small) && !candidate_is_exchange(large) &&
+			!join_preserves(join->join_type, side) &&
+			small->rows * (is_filtered ? FEW_GROUPS : FEW_ROWS) <= large->rows &&
+			(is_filtered || large->njoins == 0) && large->placement.keys != NIL &&
+			placement_match(&large->placement, join->join_keys, side, NULL) != NIL)
+			return large->cost / 2;
+	}
+	return 0;
 }
 
 Candidate *

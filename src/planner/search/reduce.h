@@ -16,6 +16,9 @@
 extern Candidate *reduce_by_lookup(Candidate *const *sides, int large,
 								   const JoinKey *key);
 
+/* Returns the work that a side which stays in place is spared by the other's few keys. */
+extern Cost reduce_spared_work(const Candidate *join);
+
 /* Are the rows those of a grouping or a window? */
 extern bool reduce_is_grouped(const Candidate *side);
 

@@ -4,9 +4,8 @@
  *
  * A row whose key the join cannot match is of no use above, so it may be dropped wherever
  * that changes nothing else: not below a LIMIT, not a part of a group or of a window's
- * partition, and not on a side that an outer join would pad in its place.
- *  It is applied at each exchange on the way, and
- * prunes the shards at the end.
+ * partition, and not on a side that an outer join would pad in its place.  It is
+ * applied at each exchange on the way, and prunes the shards at the end.
  */
 #include "postgres.h"
 
