@@ -187,11 +187,20 @@ rewrite_sublink(Rewriter *rewriter, SubLink *link, bool negated, Position positi
 
 	if (link->subLinkType == ANY_SUBLINK)
 	{
+		int changes = *rewriter->changes;
+
 		if (parse_tree_may_fail((Node *) link, rewriter->queries))
 			return NULL;
-		result = sublink_in_as_exists(link, negated, position != AT_VALUE);
-		*rewriter->changes += result != NULL;
-		return rewrite(rewriter, result, position);
+		result =
+			rewrite(rewriter,
+					sublink_in_as_exists(copyObject(link), negated, position != AT_VALUE),
+					position);
+
+		/* An EXISTS that becomes no join would run for each row, where IN runs once. */
+		if (result == NULL || (position != AT_CONJUNCT && *rewriter->changes == changes))
+			return NULL;
+		(*rewriter->changes)++;
+		return result;
 	}
 	if (link->subLinkType == EXISTS_SUBLINK || link->subLinkType == EXPR_SUBLINK)
 		result = make_groups(&groups, rewriter, link);

@@ -45,6 +45,9 @@
 #define OUTER 0
 #define INNER 1
 
+/* In operators: a worker switches to the user's settings and back for each such call. */
+#define SESSION_CALL_COST 4
+
 /*
  * The candidates to join.  One side may have other rows than its relation: more, because
  * a filter is left for later, or fewer, because it is a prefix.
@@ -162,7 +165,10 @@ classify_clauses(JoinShape *shape, List *available)
 		if (key != NULL)
 			add_join_key(shape, key);
 		else
-			shape->per_pair += cpu_operator_cost;
+			shape->per_pair +=
+				cpu_operator_cost * (contain_mutable_functions((Node *) clause->clause)
+										 ? SESSION_CALL_COST
+										 : 1);
 	}
 
 	/*
