@@ -94,7 +94,8 @@ take_tuples(HeapScanState *state, char **copy, HeapTupleHeader *tuples, int coun
 	for (int i = 0; i < count; i++)
 		tuples[i] = (HeapTupleHeader) PageGetItem(page, PageGetItemId(page, offsets[i]));
 
-	/* If another transaction has updated a tuple, its header points at the new version.
+	/*
+	 * If another transaction has updated a tuple, its header points at the new version.
 	 */
 	for (int i = 0; state->needs_ctids && i < count; i++)
 		ItemPointerSet(&tuples[i]->t_ctid, heap->rs_cblock, offsets[i]);

@@ -105,7 +105,9 @@ address_of(PGconn *conn)
 	return address.data;
 }
 
-/* postgres_fdw is about to commit each connection's transaction, so it gets an empty one.
+/*
+ * postgres_fdw is about to commit each connection's transaction, so it gets an empty
+ * one.
  */
 void
 branches_prepare(List *branches)

@@ -30,7 +30,8 @@ extern Branch *branch_make(Participant *participant);
 /* Runs each branch's SQL, all at once, and raises the first error. */
 extern void branches_run(List *branches);
 
-/* Prepares each one's transaction under its name.  After an error some may be prepared.
+/*
+ * Prepares each one's transaction under its name.  After an error some may be prepared.
  */
 extern void branches_prepare(List *branches);
 

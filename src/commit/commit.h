@@ -7,7 +7,9 @@
 
 #include "commit/participants.h"
 
-/* Must come after postgres_fdw has opened the worker's transaction, and before it writes.
+/*
+ * Must come after postgres_fdw has opened the worker's transaction, and before it
+ * writes.
  */
 extern Participant *commit_join(const Worker *worker);
 

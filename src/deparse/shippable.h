@@ -67,7 +67,8 @@ extern bool operator_is_comparison(Oid opno, Needs *needs);
 /* Has somebody given this built-in type, or its elements, a default operator class? */
 extern bool type_has_local_operator_class(Oid type);
 
-/* Notes what it takes to order or fold text by the collation; false if nothing will do.
+/*
+ * Notes what it takes to order or fold text by the collation; false if nothing will do.
  */
 extern bool collation_is_shippable(Oid collation, Needs *needs);
 

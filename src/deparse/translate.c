@@ -356,7 +356,8 @@ translate_call(Translator *translator, Node *call)
 		list_length(((FuncExpr *) call)->args) == 3)
 		((FuncExpr *) call)->funcformat = COERCE_EXPLICIT_CALL;
 
-	/* Without a collation of its own, a call that only prints its arguments needs none.
+	/*
+	 * Without a collation of its own, a call that only prints its arguments needs none.
 	 */
 	if (!IsA(call, CoerceViaIO) && (OidIsValid(exprInputCollation(call)) || !in_session))
 		call = apply_collation(translator, call);

@@ -136,7 +136,8 @@ awaits_keys(const Run *run, const Step *exchange, List *members, Bitmapset *para
 	return false;
 }
 
-/* Does another broadcast of the same rows have them already, or get them in this round?
+/*
+ * Does another broadcast of the same rows have them already, or get them in this round?
  */
 static bool
 can_reuse(const Run *run, const Step *exchange, List *jobs)

@@ -180,7 +180,8 @@ typedef struct MergeKey
 	bool nulls_first;
 } MergeKey;
 
-/* How a plan can yield its first rows without the rest; see executor/scan/first_rows.c.
+/*
+ * How a plan can yield its first rows without the rest; see executor/scan/first_rows.c.
  */
 typedef struct FirstRows
 {

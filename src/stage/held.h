@@ -7,7 +7,8 @@
 
 #include "protocol/protocol.h"
 
-/* Both make a spool that ends with the current transaction or savepoint, at the latest.
+/*
+ * Both make a spool that ends with the current transaction or savepoint, at the latest.
  */
 extern Spool *held_create(int nparts, int64 memory_limit);
 extern Spool *held_create_inbox(int64 size);

@@ -96,7 +96,8 @@ session_modes_of_coordinator(void)
 	return modes;
 }
 
-/* PostgreSQL lets a parallel worker take its leader's clock, and asserts that it is one.
+/*
+ * PostgreSQL lets a parallel worker take its leader's clock, and asserts that it is one.
  */
 static void
 use_clock(TimestampTz now)

@@ -18,7 +18,8 @@
 /* Writes the stage's rows into the spool, which has a part for each bucket. */
 extern void stage_execute(const StageRequest *stage, Spool *spool, StageReport *report);
 
-/* The same on a worker: the rows go into the reply, or are held there if they are many.
+/*
+ * The same on a worker: the rows go into the reply, or are held there if they are many.
  */
 extern void stage_run(const StageRequest *stage, Reply *reply);
 

@@ -205,7 +205,8 @@ set_planner_options(const StageRequest *stage)
 		set_option("enable_parallel_hash", false);
 }
 
-/* SQL has no words for a security barrier outside a view, so OFFSET NULL stands for one.
+/*
+ * SQL has no words for a security barrier outside a view, so OFFSET NULL stands for one.
  */
 static bool
 mark_barriers(Node *node, void *unused)

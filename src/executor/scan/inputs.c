@@ -42,7 +42,8 @@ inputs_collect(JoinOptState *state, CustomScanState *node)
 		else
 			inputs_collect(state, castNode(CustomScanState, lfirst(cell)));
 
-		/* An Append that prunes has done its work by now, and EXPLAIN is not to show it.
+		/*
+		 * An Append that prunes has done its work by now, and EXPLAIN is not to show it.
 		 */
 		if (lfirst_int(number) < 0)
 			ExecEndNode(lfirst(cell));

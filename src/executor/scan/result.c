@@ -96,7 +96,9 @@ read_from_worker(void *owner, int64 offset, char *data, int64 size)
 	}
 }
 
-/* A cursor outlives a savepoint that it is first read in, and the workers' spools do not.
+/*
+ * A cursor outlives a savepoint that it is first read in, and the workers' spools do
+ * not.
  */
 static bool
 should_stream(const JoinOptState *state, List *outputs)

@@ -18,7 +18,8 @@
 #include "remote/borrow.h"
 #include "remote/question.h"
 
-/* The answer is a letter that says whether the first two are right, and then an amount.
+/*
+ * The answer is a letter that says whether the first two are right, and then an amount.
  */
 #define QUESTION_SQL                                                                     \
 	"SELECT concat(current_setting('array_nulls') = 'on' "                               \

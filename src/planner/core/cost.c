@@ -189,7 +189,9 @@ compare_paths(const ListCell *a, const ListCell *b)
 	return compare_path_costs(lfirst(a), lfirst(b), TOTAL_COST);
 }
 
-/* Returns the share of the rows that a shard's stock scan fetches which pass its filters.
+/*
+ * Returns the share of the rows that a shard's stock scan fetches which pass its
+ * filters.
  */
 static double
 share_kept_here(PlannerInfo *root, RelOptInfo *rel)

@@ -331,7 +331,8 @@ blame_trait(const Worker *worker, const char *trait)
 	return reason;
 }
 
-/* Describing all time zones takes a while, so that waits until the plan is sure to win.
+/*
+ * Describing all time zones takes a while, so that waits until the plan is sure to win.
  */
 static const Reason *
 check_traits(const Candidate *candidate, bool is_winner)

@@ -192,8 +192,7 @@ rewrite_sublink(Rewriter *rewriter, SubLink *link, bool negated, Position positi
 		if (parse_tree_may_fail((Node *) link, rewriter->queries))
 			return NULL;
 		result =
-			rewrite(rewriter,
-					sublink_in_as_exists(copyObject(link), negated, position != AT_VALUE),
+			rewrite(rewriter, sublink_in_as_exists(link, negated, position != AT_VALUE),
 					position);
 
 		/* An EXISTS that becomes no join would run for each row, where IN runs once. */

@@ -203,7 +203,8 @@ forget_outer_join(Node *node, void *context)
 	return expression_tree_walker(node, forget_outer_join, context);
 }
 
-/* A shell with one row always matches ON true, and PostgreSQL merges only an inner join.
+/*
+ * A shell with one row always matches ON true, and PostgreSQL merges only an inner join.
  */
 static void
 make_inner_if_same(Rewriter *rewriter, JoinExpr *join)

@@ -255,7 +255,9 @@ columns_of_side(const JoinShape *shape, int side)
 	return ((Candidate *) linitial(shape->inputs->sides[side]))->columns;
 }
 
-/* A filter that a side has left may be there to keep this join's conditions from failing.
+/*
+ * A filter that a side has left may be there to keep this join's conditions from
+ * failing.
  */
 static bool
 may_wait_for_residual(const JoinShape *shape)

@@ -40,7 +40,8 @@
 /* A sort counts as large from this size on, or from an eighth of work_mem. */
 #define LARGE_SORT_BYTES (1024.0 * 1024)
 
-/* It costs little to bring so many rows to the coordinator, and to send them out again.
+/*
+ * It costs little to bring so many rows to the coordinator, and to send them out again.
  */
 #define FEW_ROWS 10000
 

@@ -20,11 +20,13 @@ extern void path_offer_best(RelOptInfo *rel, PathTarget *target);
 /* Offers a table's own candidate, if it spares the coordinator a filter. */
 extern void path_offer_scan(PlannerInfo *root, RelOptInfo *table);
 
-/* Call this once the query's scans and joins are planned, to undo what that has hidden.
+/*
+ * Call this once the query's scans and joins are planned, to undo what that has hidden.
  */
 extern void path_restore_partitions(PlannerInfo *root);
 
-/* Offers the rows of a query's scans and joins, with only the excerpts that it selects.
+/*
+ * Offers the rows of a query's scans and joins, with only the excerpts that it selects.
  */
 extern void path_offer_excerpts(PlannerInfo *root, RelOptInfo *input, RelOptInfo *final);
 

@@ -84,7 +84,8 @@ prefix_add_candidate(PlannerInfo *root, RelOptInfo *table)
 	if (prefix == NULL)
 		return;
 
-	/* Like postgres_fdw's sorted paths, we count on an index.  Else both pay for a sort.
+	/*
+	 * Like postgres_fdw's sorted paths, we count on an index.  Else both pay for a sort.
 	 */
 	prefix->cost *= Min(prefix->rows / table->rows, 1);
 	prefix = movement_scatter(

@@ -394,7 +394,8 @@ finish_single(const Select *select)
 	}
 }
 
-/* A condition that reads no row is a bare parameter, which the executor can test first.
+/*
+ * A condition that reads no row is a bare parameter, which the executor can test first.
  */
 static void
 add_gates(Step *step, List *conditions)

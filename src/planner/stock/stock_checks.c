@@ -255,7 +255,8 @@ stock_filters_to_keep(PlannerInfo *root, RelOptInfo *shard, List *filters)
 		RestrictInfo *filter = lfirst(cell);
 		Node *clause = (Node *) filter->clause;
 
-		/* The worker would apply it along with a policy, or even ahead of one kept here.
+		/*
+		 * The worker would apply it along with a policy, or even ahead of one kept here.
 		 */
 		if (!restriction_is_securely_promotable(filter, shard) ||
 			!stock_may_compute(root, shard, clause) ||
