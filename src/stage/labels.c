@@ -67,8 +67,10 @@ join_opt_labels(PG_FUNCTION_ARGS)
 	{
 		Form_pg_enum member = lfirst(cell);
 
-		if (place == 1 || (!PG_ARGISNULL(0) && member->oid == PG_GETARG_OID(0)))
-			place++;
+		if (!PG_ARGISNULL(0) && member->oid == PG_GETARG_OID(0))
+			place = 1;
+		else if (place == 1)
+			place = 2;
 		if (wanted[place])
 			accumArrayResult(labels, CStringGetTextDatum(NameStr(member->enumlabel)),
 							 false, TEXTOID, CurrentMemoryContext);

@@ -267,15 +267,17 @@ update_computed_here(const ShardWriter *writer)
 static List *
 update_computed_ahead(ShardWriter *writer)
 {
-	List *exprs = NIL;
+	List *carried = writer->plan->conflict.carried;
+	char *ctid = carried_sql(writer, linitial_int(carried));
+	char *condition = carried_sql(writer, lsecond_int(carried));
+	List *exprs = list_make1(
+		psprintf("CASE WHEN t.ctid = %s THEN %s ELSE join_opt._unforeseen_conflict() END",
+				 ctid, condition));
 	ListCell *cell;
 
-	foreach (cell, writer->plan->conflict.carried)
+	for_each_from (cell, carried, 2)
 		exprs = lappend(exprs, carried_sql(writer, lfirst_int(cell)));
-	lsecond(exprs) =
-		psprintf("CASE WHEN t.ctid = %s THEN %s ELSE join_opt._unforeseen_conflict() END",
-				 (char *) linitial(exprs), (char *) lsecond(exprs));
-	return list_delete_first(exprs);
+	return exprs;
 }
 
 static char *

@@ -68,7 +68,7 @@ def tpch_suite(
             reference=name in ("nation", "region"),
             dimension=name not in ("lineitem", "orders"),
             primary_key=_COMPOSITE_KEYS.get(name, columns.split()[0]),
-            indexes=("l_partkey, l_suppkey",) if name == "lineitem" else None,
+            indexes=("l_partkey, l_suppkey",) if name == "lineitem" else (),
         )
         for name, columns in manifest["columns"].items()
     ]
