@@ -9,7 +9,9 @@ CREATE TABLE managed_tables (
 	id uuid NOT NULL UNIQUE DEFAULT gen_random_uuid(),
 	-- The partitioned table that holds the shards on each worker, quoted and qualified.
 	remote_table text NOT NULL,
-	shard_count integer NOT NULL);
+	shard_count integer NOT NULL,
+	-- Whether a change has ever rewritten the shards, which hides their rows from older snapshots.
+	is_rewritten boolean NOT NULL DEFAULT false);
 
 COMMENT ON TABLE managed_tables IS 'the tables that distribute_table() made';
 
@@ -23,28 +25,16 @@ CREATE TABLE managed_indexes (
 
 COMMENT ON TABLE managed_indexes IS 'the indexes that each shard of a managed table has';
 
-CREATE TABLE column_changes (
-	table_id uuid,
-	step integer,
-	-- The table's columns after this step, as _definition_query() lists them.
-	columns jsonb NOT NULL,
-	-- What ALTER TABLE must do on a worker for this step, or NULL if no command can.
-	actions text[],
-	PRIMARY KEY (table_id, step));
-
-COMMENT ON TABLE column_changes IS 'how a managed table''s columns changed since its shards were made';
-
 CREATE TABLE leftover_shards (id uuid PRIMARY KEY, remote_table text NOT NULL);
 
 COMMENT ON TABLE leftover_shards IS 'the shards of managed tables that were dropped or replaced';
 
 SELECT pg_extension_config_dump('managed_tables', '');
 SELECT pg_extension_config_dump('managed_indexes', '');
-SELECT pg_extension_config_dump('column_changes', '');
 SELECT pg_extension_config_dump('leftover_shards', '');
 
 -- Whoever may dump the database must be able to read them.
-GRANT SELECT ON managed_tables, managed_indexes, column_changes, leftover_shards TO PUBLIC;
+GRANT SELECT ON managed_tables, managed_indexes, leftover_shards TO PUBLIC;
 
 -- A member of pg_write_all_data could otherwise choose what a superuser drops, or is told to run.
 CREATE OR REPLACE FUNCTION _check_writer() RETURNS trigger
@@ -56,7 +46,6 @@ END $$;
 
 CREATE TRIGGER writer BEFORE INSERT OR UPDATE OR DELETE ON managed_tables EXECUTE FUNCTION _check_writer();
 CREATE TRIGGER writer BEFORE INSERT OR UPDATE OR DELETE ON managed_indexes EXECUTE FUNCTION _check_writer();
-CREATE TRIGGER writer BEFORE INSERT OR UPDATE OR DELETE ON column_changes EXECUTE FUNCTION _check_writer();
 CREATE TRIGGER writer BEFORE INSERT OR UPDATE OR DELETE ON leftover_shards EXECUTE FUNCTION _check_writer();
 
 -- Runs a query that is kept as text because the workers run it too.
@@ -69,15 +58,20 @@ BEGIN
 	RETURN answer;
 END $$;
 
--- Connects to a worker, whose session then prints definitions as this one does.
-CREATE OR REPLACE FUNCTION _open(worker text) RETURNS void
+-- Connects to a worker, whose session then prints definitions as this one does.  It goes by the
+-- role's user mapping, or the caller's.
+CREATE OR REPLACE FUNCTION _open(worker text, role oid DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
 	IF NOT EXISTS (SELECT FROM join_opt._servers() WHERE name = worker AND is_worker) THEN
 		RAISE 'server "%" is not a worker', worker USING ERRCODE = 'invalid_parameter_value',
 			HINT = format('Take it in with join_opt.connect_workers(ARRAY[%L]).', worker);
 	END IF;
-	PERFORM join_opt._connect(worker);
+	IF role IS NULL THEN
+		PERFORM join_opt._connect(worker);
+	ELSE
+		PERFORM join_opt._connect_as(worker, role, 0);
+	END IF;
 	PERFORM join_opt._on_server(worker, 'SET LOCAL quote_all_identifiers = off; SET LOCAL timezone = UTC;
 		SET LOCAL bytea_output = hex; SET LOCAL xmloption = content; SET LOCAL lc_monetary = ''C''');
 END $$;
@@ -123,7 +117,7 @@ RETURN format($query$
 	FROM pg_index JOIN pg_class c ON c.oid = indexrelid
 		LEFT JOIN pg_constraint k ON conindid = indexrelid AND contype IN ('p', 'u', 'x'),
 		pg_get_indexdef(indexrelid) definition, format(' %%s USING ', indrelid::regclass) target
-	WHERE indrelid = %L::regclass AND indisvalid
+	WHERE indrelid = %L::regclass AND (indisvalid OR relkind = 'I')
 $query$, relation);
 
 CREATE OR REPLACE FUNCTION _indexes_in(answer jsonb)

@@ -71,13 +71,31 @@ RETURN (SELECT coalesce(string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;'
 CREATE OR REPLACE FUNCTION _indexing(remote text, head text, tail text) RETURNS text IMMUTABLE
 RETURN head || remote || tail || ';';
 
--- The command that shows a key on the coordinator, so that ON CONFLICT can name it.  The
--- shards enforce it; the index here stays empty and invalid.  A NULL name gets the default.
-CREATE OR REPLACE FUNCTION _declaring_key(sharded regclass, name name, head text, tail text) RETURNS text
+-- The command that shows an index on the coordinator, where it stays empty.  PostgreSQL allows a
+-- key only under ONLY, and no exclusion constraint.  A NULL name gets the default.
+CREATE OR REPLACE FUNCTION _declaring_index(sharded regclass, name name, head text, tail text) RETURNS text
 STABLE
-RETURN CASE WHEN head = 'ALTER TABLE ' AND tail ~ '^ ADD (PRIMARY KEY|UNIQUE) '
-	THEN format('ALTER TABLE ONLY %s ADD %s %s;', _name_of(sharded), 'CONSTRAINT ' || quote_ident(name),
-		substr(tail, length(' ADD ') + 1)) END;
+RETURN CASE
+	WHEN head <> 'ALTER TABLE ' THEN format('%s %s ON %s %s%s;', left(head, -length(' ON ')), quote_ident(name),
+		CASE WHEN head ~ 'UNIQUE' THEN 'ONLY' END, _name_of(sharded), tail)
+	WHEN tail ~ '^ ADD (PRIMARY KEY|UNIQUE) ' THEN format('ALTER TABLE ONLY %s ADD %s %s;', _name_of(sharded),
+		'CONSTRAINT ' || quote_ident(name), substr(tail, length(' ADD ') + 1)) END;
+
+-- The PL/pgSQL that drops the shard's index with this definition.  A key must be found, or it might go
+-- on rejecting rows.
+CREATE OR REPLACE FUNCTION _dropping_index(remote text, is_key boolean, head text, tail text) RETURNS text
+STABLE
+RETURN format($code$
+	SELECT i ->> 'name' INTO found_name FROM jsonb_array_elements((%1$s)) i
+	WHERE (i ->> 'head', i ->> 'tail') = (%2$L, %3$L);
+	IF found_name IS NULL AND %4$L THEN
+		RAISE 'shard %% lacks this key', %5$L USING ERRCODE = 'undefined_object',
+			HINT = 'Try again, or run join_opt.check_cluster() on the coordinator.';
+	ELSIF %2$L = 'ALTER TABLE ' THEN
+		EXECUTE format('ALTER TABLE %%s DROP CONSTRAINT %%I', %5$L, found_name);
+	ELSIF found_name IS NOT NULL THEN
+		EXECUTE format('DROP INDEX %%I.%%I', (parse_ident(%5$L))[1], found_name);
+	END IF;$code$, _index_query(remote), head, tail, is_key, remote);
 
 -- Privileges
 
@@ -117,6 +135,12 @@ BEGIN ATOMIC
 		(SELECT string_agg(format('ALTER TABLE %s OWNER TO %I;', remote, owner), ' ')
 			FROM tables, pg_class, _remote_user(relowner, worker) owner
 			WHERE oid = source AND owner IS NOT NULL),
+		-- With these the owner can change the table, and index it if it could here.
+		(SELECT concat(format('ALTER TABLE %s OWNER TO %I;', remote_table, owner),
+				CASE WHEN has_schema_privilege(relowner, relnamespace, 'CREATE')
+					THEN format(' GRANT CREATE ON SCHEMA %I TO %I;', (parse_ident(remote_table))[1], owner) END)
+			FROM managed_tables, pg_class, _remote_user(relowner, worker) owner
+			WHERE relation = sharded AND oid = source AND owner IS NOT NULL),
 		(SELECT string_agg(DISTINCT format('GRANT USAGE ON SCHEMA %I TO %I;', remote_schema, remote_user), ' ')
 			FROM tables, needed),
 		(SELECT string_agg(format('GRANT %s ON %s TO %I;', privileges,
@@ -148,12 +172,6 @@ END;
 
 -- Columns.  An action is what follows the table's name in ALTER TABLE.
 
-CREATE OR REPLACE FUNCTION _dropping_column(name text) RETURNS text[] STABLE
-RETURN ARRAY[format('DROP %I', name)];
-
-CREATE OR REPLACE FUNCTION _renaming(old_name text, new_name text) RETURNS text[] STABLE
-RETURN ARRAY[format('RENAME %I TO %I', old_name, new_name)];
-
 -- The action that adds a column as it was added here, or NULL.  The filling is the old rows' value.
 CREATE OR REPLACE FUNCTION _adding(relation regclass, name text, type text, filling jsonb)
 RETURNS text[] STABLE
@@ -169,9 +187,9 @@ BEGIN ATOMIC
 END;
 
 -- The action that changes a column's type, or NULL if its result would depend on a setting.
-CREATE OR REPLACE FUNCTION _retyping(name text, old_type text, new_type text) RETURNS text[] STABLE
+CREATE OR REPLACE FUNCTION _retyping(name text, old_type text, new_type text) RETURNS text STABLE
 BEGIN ATOMIC
-	SELECT ARRAY[format('ALTER %I TYPE %s', name, new_type)]
+	SELECT format('ALTER %I TYPE %s', name, new_type)
 	FROM pg_type source JOIN pg_proc output ON output.oid = typoutput,
 		to_regtype(split_part(new_type, ' COLLATE ', 1)) target
 	WHERE source.oid = to_regtype(split_part(old_type, ' COLLATE ', 1))
@@ -182,24 +200,33 @@ BEGIN ATOMIC
 			output.provolatile = 'i' OR source.typtype = 'e'));
 END;
 
--- The commands that bring shards with these columns up to date.  It is NULL unless they are at
--- exactly one step of the table's history, and each step since has its actions.
-CREATE OR REPLACE FUNCTION _catching_up(id uuid, remote_table text, there jsonb) RETURNS text STABLE
-BEGIN ATOMIC
-	WITH missed AS (
-		SELECT step, actions FROM column_changes WHERE table_id = id AND step > (
-			SELECT min(step) FROM column_changes WHERE table_id = id AND columns = there
-			HAVING count(*) = 1))
-	SELECT 'SET LOCAL search_path = pg_catalog; SET LOCAL intervalstyle = postgres; SET LOCAL array_nulls = on; '
-		|| 'SET LOCAL lc_monetary = ''C''; '
-		|| string_agg(format('ALTER TABLE %s %s;', remote_table, action), ' ' ORDER BY step, place)
-	FROM missed, unnest(actions) WITH ORDINALITY a(action, place)
-	WHERE NOT EXISTS (SELECT FROM missed WHERE actions IS NULL);
-END;
+-- The script that changes a worker's shards, and says whether that rewrote them.  Constants are read
+-- as they were printed here, and the transaction then has its own settings back.
+CREATE OR REPLACE FUNCTION _changing(remote_table text, remotes text[], actions text[], dropped_indexes jsonb,
+	added_indexes jsonb) RETURNS text STABLE
+RETURN format('DO %L; SELECT current_setting(''join_opt_change.rewrote'')::boolean', format($code$
+	DECLARE
+		modes constant jsonb := '{"array_nulls": "on", "bytea_output": "hex", "lc_monetary": "C",
+			"quote_all_identifiers": "off", "xmloption": "content"}';
+		former constant jsonb := (SELECT jsonb_object_agg(key, current_setting(key)) FROM jsonb_each(modes));
+		file constant oid := pg_relation_filenode(%1$L);
+		found_name text;
+	BEGIN
+		PERFORM set_config(key, value, true) FROM jsonb_each_text(modes);
+		%2$s %3$s %4$s
+		PERFORM set_config(key, value, true) FROM jsonb_each_text(former);
+		PERFORM set_config('join_opt_change.rewrote', (file <> pg_relation_filenode(%1$L))::text, true);
+	END $code$, remotes[1],
+	(SELECT string_agg(_dropping_index(remote, is_key, head, tail), ' ')
+		FROM unnest(remotes) remote, _indexes_in(dropped_indexes)),
+	(SELECT string_agg(format('EXECUTE %L;', format('ALTER TABLE %s %s', remote_table, action)), ' ' ORDER BY place)
+		FROM unnest(actions) WITH ORDINALITY a(action, place)),
+	(SELECT string_agg(format('EXECUTE %L;', _indexing(remote, head, tail)), ' ')
+		FROM unnest(remotes) remote, _indexes_in(added_indexes))));
 
 -- The commands that give shards the declared types back, after a change on the worker alone.  They
 -- convert through text, as postgres_fdw has been doing.  It is NULL if anything else differs.
-CREATE OR REPLACE FUNCTION _converting_back(id uuid, remote_table text, shard regclass, there jsonb)
+CREATE OR REPLACE FUNCTION _converting_back(remote_table text, shard regclass, there jsonb)
 RETURNS text
 BEGIN ATOMIC
 	SELECT string_agg(format('ALTER TABLE %1$s ALTER %2$I TYPE %3$s USING %2$I::text::%4$s;', remote_table,
@@ -207,7 +234,6 @@ BEGIN ATOMIC
 	FROM _column_differences(shard, there) d
 		LEFT JOIN pg_type t ON t.oid = to_regtype(split_part(declared, ' COLLATE ', 1))
 		LEFT JOIN pg_proc input ON input.oid = typinput
-	HAVING every(coalesce(provolatile = 'i' AND actual IS NOT NULL, false)
-		AND NOT EXISTS (SELECT FROM column_changes WHERE table_id = id AND step > 0));
+	HAVING every(coalesce(provolatile = 'i' AND actual IS NOT NULL, false));
 END;
 

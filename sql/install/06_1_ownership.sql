@@ -122,10 +122,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	result constant uuid := gen_random_uuid();
 BEGIN
-	EXECUTE concat(join_opt._sealing(sharded));
+	PERFORM join_opt._unguarded(concat(join_opt._sealing(sharded)));
 	INSERT INTO join_opt.managed_tables
 	SELECT sharded, result, _manage.remote_table, count(*) FROM pg_inherits WHERE inhparent = sharded;
-	PERFORM join_opt._note_change(result, join_opt._definition(sharded) -> 'columns', '{}');
 	RETURN result;
 END $$;
 
@@ -182,10 +181,10 @@ BEGIN
 						ORDER BY shard LIMIT 1) first_shard,
 					join_opt._indexes_in(join_opt._on_server(server, join_opt._index_query(remote))::jsonb) i
 				RETURNING head, tail)
-			SELECT concat(string_agg(join_opt._declaring_key(relation, NULL, head, tail), '')) INTO declaring
+			SELECT concat(string_agg(join_opt._declaring_index(relation, NULL, head, tail), '')) INTO declaring
 			FROM learned, join_opt.managed_tables
-			WHERE id = claimed AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation AND indisunique);
-			EXECUTE declaring;
+			WHERE id = claimed AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation);
+			PERFORM join_opt._unguarded(declaring);
 			RETURN NEXT;
 		END LOOP;
 		PERFORM join_opt._on_server(server, 'COMMIT');

@@ -141,7 +141,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	source constant pg_class := (SELECT c FROM pg_class c WHERE oid = relation);
 	servers constant text[] := ARRAY(SELECT DISTINCT server FROM unnest(layout) ORDER BY 1);
-	key_names constant name[] := ARRAY(SELECT conname FROM pg_constraint WHERE conrelid = relation);
+	index_names constant name[] := ARRAY(SELECT relname FROM pg_index JOIN pg_class ON oid = indexrelid
+		WHERE indrelid = relation);
 	finishing text[] := '{}'::text[];
 	sharded regclass;
 	server text;
@@ -198,10 +199,10 @@ BEGIN
 	PERFORM join_opt._import_statistics(sharded);
 	PERFORM join_opt._replace(source, sharded);
 
-	-- The keys of hand-made shards have names that are those of one shard.
-	EXECUTE (SELECT concat(string_agg(join_opt._declaring_key(sharded,
-			CASE WHEN name = ANY (key_names) THEN name END, head, tail), ''))
-		FROM join_opt._indexes_in(indexes));
+	-- The indexes of hand-made shards have names that are those of one shard.
+	PERFORM join_opt._unguarded(concat(string_agg(join_opt._declaring_index(sharded,
+			CASE WHEN name = ANY (index_names) THEN name END, head, tail), '' ORDER BY name <> ALL (index_names))))
+	FROM join_opt._indexes_in(indexes);
 	PERFORM join_opt._on_servers(servers, array_fill('COMMIT'::text, ARRAY[cardinality(servers)]));
 	RETURN moved;
 END $$;

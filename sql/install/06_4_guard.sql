@@ -3,18 +3,19 @@
 CREATE OR REPLACE FUNCTION _guard() RETURNS event_trigger
 AS 'MODULE_PATHNAME', 'join_opt_guard' LANGUAGE C;
 
-CREATE OR REPLACE FUNCTION _after_drop(is_restoring boolean) RETURNS void
+-- The followed tables are those whose change will be carried to their shards.
+CREATE OR REPLACE FUNCTION _after_drop(is_restoring boolean, followed oid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	damaged regclass;
+	part text;
 BEGIN
 	WITH gone AS (
 		DELETE FROM join_opt.managed_tables WHERE relation::oid IN (
 			SELECT objid FROM pg_event_trigger_dropped_objects()
 			WHERE classid = 'pg_class'::regclass AND objsubid = 0)
 		RETURNING id, remote_table),
-	indexes AS (DELETE FROM join_opt.managed_indexes WHERE table_id IN (SELECT id FROM gone)),
-	changes AS (DELETE FROM join_opt.column_changes WHERE table_id IN (SELECT id FROM gone))
+	indexes AS (DELETE FROM join_opt.managed_indexes WHERE table_id IN (SELECT id FROM gone))
 	INSERT INTO join_opt.leftover_shards TABLE gone;
 
 	IF EXISTS (SELECT FROM pg_event_trigger_dropped_objects() WHERE object_type = 'foreign table') THEN
@@ -31,21 +32,36 @@ BEGIN
 		END LOOP;
 	END IF;
 
-	PERFORM join_opt._note_dropped_column(id, address_names[3])
-	FROM pg_event_trigger_dropped_objects() JOIN join_opt.managed_tables ON relation = objid
-	WHERE object_type = 'table column';
+	SELECT relation, object_type || ' ' || object_identity INTO damaged, part
+	FROM pg_event_trigger_dropped_objects(), join_opt.managed_tables JOIN pg_class c ON c.oid = relation
+	WHERE normal AND NOT is_restoring AND relation <> ALL (followed)
+		AND to_regnamespace(quote_ident(address_names[1])) = relnamespace AND CASE
+			WHEN object_type IN ('table column', 'table constraint') THEN address_names[2] = relname
+			WHEN object_type = 'index' THEN EXISTS (SELECT FROM join_opt.managed_indexes
+				WHERE table_id = id AND name = address_names[2]) END;
+	IF FOUND THEN
+		RAISE 'cannot drop % by a cascade', part USING ERRCODE = 'dependent_objects_still_exist',
+			DETAIL = format('The shards of %s would keep it.', damaged), HINT = 'Drop it by its name first.';
+	END IF;
 END $$;
 
--- The fillings are the old rows' values for the columns that the command added.
-CREATE OR REPLACE FUNCTION _after_change(fillings jsonb) RETURNS void
+CREATE OR REPLACE FUNCTION _after_change(is_restoring boolean, followed oid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	t record;
 	sealing text;
 BEGIN
+	-- The command waited for an ordinary table, and its name then led to a managed one.
+	PERFORM FROM pg_event_trigger_ddl_commands() LEFT JOIN pg_index ON indexrelid = objid
+		JOIN join_opt.managed_tables ON relation = coalesce(indrelid, objid)
+	WHERE classid = 'pg_class'::regclass AND NOT is_restoring AND relation <> ALL (followed);
+	IF FOUND THEN
+		RAISE 'could not serialize access due to concurrent distribution of the table'
+			USING ERRCODE = 'serialization_failure', HINT = 'The transaction might succeed if retried.';
+	END IF;
+
 	-- PostgreSQL does not say which tables a GRANT was for.
-	FOR t IN SELECT relation, id, bool_or(objid = relation) AS is_altered,
-			bool_or(object_type = 'table column') AS is_rename
+	FOR t IN SELECT relation, id, bool_or(objid = relation) AS is_altered
 		FROM join_opt.managed_tables, pg_event_trigger_ddl_commands()
 		WHERE classid = 'pg_class'::regclass
 				AND relation IN (objid, (SELECT min(inhparent) FROM pg_inherits WHERE inhrelid = objid))
@@ -64,20 +80,21 @@ BEGIN
 					USING HINT = 'Privileges on the table itself are all that a role needs.';
 			END IF;
 		END IF;
-		IF t.is_altered THEN
-			PERFORM join_opt._note_columns(t.relation, t.id, t.is_rename, fillings);
-		END IF;
 	END LOOP;
 END $$;
 
+-- The commands for views and types can rename a table's column too.
 CREATE EVENT TRIGGER join_opt_guard_start ON ddl_command_start
-WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE') EXECUTE FUNCTION _guard();
+WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER INDEX', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW',
+	'ALTER TYPE', 'CREATE INDEX', 'DROP INDEX')
+EXECUTE FUNCTION _guard();
 
 CREATE EVENT TRIGGER join_opt_guard_drop ON sql_drop EXECUTE FUNCTION _guard();
 
 -- CREATE SCHEMA can hold a GRANT.
 CREATE EVENT TRIGGER join_opt_guard_end ON ddl_command_end
-WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'CREATE FOREIGN TABLE', 'GRANT', 'CREATE SCHEMA')
+WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER INDEX', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW',
+	'ALTER TYPE', 'CREATE INDEX', 'DROP INDEX', 'CREATE FOREIGN TABLE', 'GRANT', 'CREATE SCHEMA')
 EXECUTE FUNCTION _guard();
 
 ALTER EVENT TRIGGER join_opt_guard_start ENABLE ALWAYS;

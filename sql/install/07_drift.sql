@@ -2,31 +2,29 @@
 --
 -- Each function here needs an open connection to the worker.
 
-CREATE OR REPLACE FUNCTION _column_drift(managed regclass, id uuid, worker text, parent text, shard regclass,
+CREATE OR REPLACE FUNCTION _column_drift(managed regclass, worker text, parent text, shard regclass,
 	there jsonb) RETURNS SETOF _problem
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	differences text := join_opt._describe_differences(shard, there, true);
-	commands text := join_opt._catching_up(id, parent, there -> 'columns');
+	commands text;
 BEGIN
-	IF there -> 'columns' = join_opt._last_columns(id) OR differences IS NULL AND commands IS NULL THEN
+	IF differences IS NULL THEN
 		RETURN QUERY SELECT 'columns', format('%s gives other answers, as %s', managed, difference),
 			join_opt._in_words('Make it there what it is here.')
 		FROM join_opt._unlikeness(managed, worker) difference WHERE difference IS NOT NULL;
 		RETURN;
 	END IF;
 
-	-- Columns that have swapped their names differ only in their order.
-	differences := coalesce(differences, format('the columns of %s were renamed only here', managed));
-	commands := coalesce(commands, join_opt._converting_back(id, parent, shard, there));
+	commands := join_opt._converting_back(parent, shard, there);
 	IF EXISTS (SELECT FROM join_opt._types_within(managed) WHERE collation_id = 'default'::regcollation)
 		AND join_opt._collation_difference(worker, '"default"') IS NOT NULL
 	THEN
 		commands := NULL;
 	END IF;
 	RETURN NEXT ('columns'::text, differences, coalesce('BEGIN; ' || commands || ' COMMIT;', join_opt._in_words(
-		'No command is sure to give the old rows their values. Undo the change, or repeat it by hand on '
-		'the other side; restore a column that was dropped on the worker from a backup.')));
+		'No command is sure to give the old rows their values. Make the columns there by hand what they are '
+		'here; restore a column that was dropped on the worker from a backup.')));
 END $$;
 
 -- A shard without one of its table's keys lets in rows that the table would have rejected.
@@ -94,7 +92,7 @@ BEGIN
 			'SELECT bool_or(to_regclass(name) IS NULL) FROM unnest(%L::text[]) name', t.remotes))::boolean;
 		there := join_opt._on_server(worker, join_opt._definition_query(t.remotes[1]))::jsonb;
 		problems := ARRAY(
-			SELECT join_opt._column_drift(t.relation, t.id, worker, t.parent, t.first_shard, there));
+			SELECT join_opt._column_drift(t.relation, worker, t.parent, t.first_shard, there));
 
 		-- Keys and privileges name columns, so they can be compared only once the columns agree.
 		IF cardinality(problems) = 0 THEN

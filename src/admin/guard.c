@@ -3,37 +3,32 @@
  *	  The event triggers that keep a managed table whole, and its shards private.
  *
  * An event trigger, unlike a hook, also fires in a session that has not loaded the
- * library. This file does what needs the command's parse tree or the rights of its user.
- * The rest is left to _after_drop() and _after_change(), which it calls as a superuser.
+ * library.  This file refuses what the command's parse tree shows to be harmful.  The
+ *rest is left to changes.c, and to _after_drop() and _after_change().
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_authid.h"
-#include "catalog/pg_constraint.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
-#include "executor/executor.h"
 #include "miscadmin.h"
-#include "optimizer/optimizer.h"
-#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/json.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
+#include "admin/changes.h"
 #include "admin/ddl.h"
+#include "admin/guard.h"
 #include "admin/snapshot.h"
 #include "catalog/tables.h"
-#include "exchange/column.h"
 #include "remote/handshake.h"
 
 PG_FUNCTION_INFO_V1(join_opt_guard);
+PG_FUNCTION_INFO_V1(join_opt_unguarded);
 
 /* The functions in SQL run DDL themselves, which needs no guard. */
 static bool is_guarding = false;
@@ -65,19 +60,15 @@ has_command(const AlterTableStmt *statement, AlterTableType type, const char *co
 
 /* DETACH CONCURRENTLY commits half way, so it is too late to refuse it at the end. */
 static void
-check_table_command(const AlterTableStmt *statement, Oid table,
-					const AlterTableCmd *command)
+check_table_command(const AlterTableStmt *statement, const AlterTableCmd *command)
 {
-	if (command->subtype == AT_DropConstraint && !is_restoring() &&
-		OidIsValid(get_constraint_index(
-			get_relation_constraint_oid(table, command->name, true))))
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot drop key \"%s\" of table \"%s\"", command->name,
-				   statement->relation->relname),
-			errdetail("The shards would go on enforcing it."),
-			errhint(
-				"Drop it from each shard, and then run join_opt.redistribute_table()."));
+	if (command->subtype == AT_AlterColumnType &&
+		castNode(ColumnDef, command->def)->raw_default != NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot change a type in table \"%s\" with USING",
+					   statement->relation->relname),
+				errdetail("PostgreSQL allows that for no table with foreign partitions."),
+				errhint("Add a column, fill it with UPDATE, and drop the old one."));
 
 	if (command->subtype == AT_DetachPartition)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -103,6 +94,13 @@ check_shard_command(const AlterTableStmt *statement, const AlterTableCmd *comman
 {
 	ListCell *cell;
 
+	/* The planner would believe the rule, and the worker would not enforce it. */
+	if ((command->subtype == AT_AddConstraint || command->subtype == AT_SetNotNull) &&
+		!is_restoring())
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot add a constraint to shard \"%s\" alone",
+					   statement->relation->relname),
+				errhint("Add it to the shard's table."));
 	if (command->subtype != AT_GenericOptions)
 		return;
 	foreach (cell, castNode(List, command->def))
@@ -128,103 +126,76 @@ before_alter(const AlterTableStmt *statement, List *managed)
 
 	foreach (cell, statement->cmds)
 		if (list_member_oid(managed, table))
-			check_table_command(statement, table, lfirst(cell));
+			check_table_command(statement, lfirst(cell));
 		else if (is_shard)
 			check_shard_command(statement, lfirst(cell));
 }
 
-/* Appends the one value that ADD COLUMN gives every old row, if there is such a value. */
-static void
-append_filling(StringInfo json, Relation table, const char *name)
+static List *
+query_unguarded(const char *sql)
 {
-	AttrNumber number = get_attnum(RelationGetRelid(table), name);
-	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), number - 1);
-	Expr *expression;
-	bool isnull = true;
-	Datum value = 0;
+	bool was_guarding = is_guarding;
+	List *volatile values = NIL;
 
-	if (column->attgenerated || column->attidentity)
-		return;
-	expression = (Expr *) build_column_default(table, number);
-	if (expression != NULL)
+	is_guarding = true;
+	PG_TRY();
 	{
-		expression = expression_planner(expression);
-		if (contain_volatile_functions((Node *) expression))
-			return;
-		value = ExecEvalExpr(ExecInitExpr(expression, NULL),
-							 CreateStandaloneExprContext(), &isnull);
+		values = admin_query(sql);
 	}
-
-	appendStringInfoString(json, json->len > 0 ? "," : "");
-	escape_json(json, name);
-	appendStringInfoChar(json, ':');
-	if (isnull)
-		appendStringInfoString(json, "null");
-	else
+	PG_FINALLY();
 	{
-		int settings = column_set_text_modes();
-		Oid output;
-		bool is_varlena;
-
-		getTypeOutputInfo(column->atttypid, &output, &is_varlena);
-		escape_json(json, OidOutputFunctionCall(output, value));
-		AtEOXact_GUC(true, settings);
+		is_guarding = was_guarding;
 	}
+	PG_END_TRY();
+	return values;
 }
 
-/*
- * Returns a JSON object with the old rows' value for each column that the command added.
- * PostgreSQL keeps it only for ordinary tables, and the default may change later.
- */
-static char *
-fillings_of(Node *command, List *managed)
+void
+guard_execute_unguarded(const char *sql)
 {
-	StringInfo json = makeStringInfo();
-	Relation table;
-	ListCell *cell;
-	Oid id;
-
-	if (!IsA(command, AlterTableStmt))
-		return "{}";
-	id = RangeVarGetRelid(((AlterTableStmt *) command)->relation, NoLock, true);
-	if (!list_member_oid(managed, id))
-		return "{}";
-	table = table_open(id, AccessShareLock);
-	foreach (cell, ((AlterTableStmt *) command)->cmds)
-	{
-		AlterTableCmd *part = lfirst(cell);
-
-		if (part->subtype == AT_AddColumn)
-			append_filling(json, table, castNode(ColumnDef, part->def)->colname);
-	}
-	table_close(table, NoLock);
-	return psprintf("{%s}", json->data);
+	(void) query_unguarded(sql);
 }
 
-static void
-run_as_superuser(const char *sql, List *managed)
+/* _unguarded(commands text) returns void */
+Datum
+join_opt_unguarded(PG_FUNCTION_ARGS)
+{
+	admin_require_superuser("change a managed table without its shards");
+	guard_execute_unguarded(text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	PG_RETURN_VOID();
+}
+
+char *
+guard_query(const char *sql)
 {
 	Oid user;
 	int context;
+	List *values;
 	ListCell *cell;
 
 	/* SQL would overlook a table that the transaction's snapshot does not show. */
-	foreach (cell, managed)
+	foreach (cell, catalog_managed_tables())
 		snapshot_require_table(GetTransactionSnapshot(), lfirst_oid(cell));
 
 	GetUserIdAndSecContext(&user, &context);
 	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE);
-	is_guarding = true;
-	PG_TRY();
-	{
-		(void) admin_query(sql);
-	}
-	PG_FINALLY();
-	{
-		is_guarding = false;
-	}
-	PG_END_TRY();
+	values = query_unguarded(sql);
 	SetUserIdAndSecContext(user, context);
+	return values != NIL ? linitial(values) : NULL;
+}
+
+/* Calls a function with whether this is a restore, and the tables whose change is
+ * followed. */
+static void
+call_after(const char *function, Node *command)
+{
+	StringInfo tables = makeStringInfo();
+	ListCell *cell;
+
+	foreach (cell, changes_tables(command))
+		appendStringInfo(tables, "%s%u", tables->len > 0 ? "," : "", lfirst_oid(cell));
+	(void) guard_query(psprintf("SELECT join_opt.%s(%s, '{%s}')", function,
+								is_restoring() ? "true" : "false", tables->data));
 }
 
 Datum
@@ -246,15 +217,20 @@ join_opt_guard(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 
 	if (strcmp(trigger->event, "sql_drop") == 0)
-		run_as_superuser(psprintf("SELECT join_opt._after_drop(%s)",
-								  is_restoring() ? "true" : "false"),
-						 managed);
+		call_after("_after_drop", trigger->parsetree);
 	else if (strcmp(trigger->event, "ddl_command_end") == 0)
-		run_as_superuser(
-			psprintf("SELECT join_opt._after_change(%s)",
-					 quote_literal_cstr(fillings_of(trigger->parsetree, managed))),
-			managed);
-	else if (IsA(trigger->parsetree, AlterTableStmt))
-		before_alter((AlterTableStmt *) trigger->parsetree, managed);
+	{
+		call_after("_after_change", trigger->parsetree);
+		changes_finish(trigger->parsetree);
+	}
+	else
+	{
+		if (IsA(trigger->parsetree, AlterTableStmt))
+			before_alter((AlterTableStmt *) trigger->parsetree, managed);
+
+		/* A dump makes the table as its shards are already. */
+		if (!is_restoring())
+			changes_begin(trigger->parsetree, managed);
+	}
 	PG_RETURN_VOID();
 }

@@ -17,6 +17,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "admin/rewritten.h"
 #include "admin/snapshot.h"
 #include "catalog/tables.h"
 
@@ -68,6 +69,8 @@ on_executor_start(QueryDesc *query, int flags)
 		if (entry->rtekind == RTE_RELATION && entry->relkind == RELKIND_PARTITIONED_TABLE)
 			snapshot_require_table(query->snapshot, entry->relid);
 	}
+	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
+		rewritten_check(query->plannedstmt);
 	(next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
 }
 

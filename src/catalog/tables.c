@@ -15,9 +15,10 @@
 #include "base/extension.h"
 
 #define RELATION_COLUMN 1
+#define IS_REWRITTEN_COLUMN 5
 
-List *
-catalog_managed_tables(void)
+static List *
+read_tables(bool only_rewritten)
 {
 	Relation catalog = extension_open_table("managed_tables", AccessShareLock);
 	List *tables = NIL;
@@ -34,11 +35,26 @@ catalog_managed_tables(void)
 			heap_getattr(tuple, RELATION_COLUMN, RelationGetDescr(catalog), &isnull);
 
 		Assert(!isnull);
-		tables = lappend_oid(tables, DatumGetObjectId(table));
+		if (!only_rewritten ||
+			DatumGetBool(heap_getattr(tuple, IS_REWRITTEN_COLUMN,
+									  RelationGetDescr(catalog), &isnull)))
+			tables = lappend_oid(tables, DatumGetObjectId(table));
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return tables;
+}
+
+List *
+catalog_managed_tables(void)
+{
+	return read_tables(false);
+}
+
+bool
+catalog_is_rewritten(Oid table)
+{
+	return list_member_oid(read_tables(true), table);
 }
 
 Oid

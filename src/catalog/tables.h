@@ -14,6 +14,9 @@
  */
 extern List *catalog_managed_tables(void);
 
+/* Is it a managed table whose shards an ALTER TABLE has ever rewritten? */
+extern bool catalog_is_rewritten(Oid table);
+
 /* Returns the root of a table's partition tree, which may be the table itself. */
 extern Oid catalog_tree_of(Oid table);
 

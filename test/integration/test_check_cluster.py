@@ -115,47 +115,10 @@ def test_columns_changed_on_a_worker(sharded):
     assert "missing there" in detail and "from a backup" in remedy
 
 
-# The remedies are run after each group of commands.
-COLUMN_CHANGES = [
-    ["ADD active boolean NOT NULL DEFAULT true"],
-    ["RENAME v TO w"],
-    [
-        "ADD n int DEFAULT 5",
-        "ALTER n DROP DEFAULT",
-        "ADD m int",
-        "ALTER m SET DEFAULT 6",
-    ],
-    ["RENAME n TO swap", "RENAME m TO n", "RENAME swap TO m"],
-    ["ADD at timestamptz DEFAULT now(), ADD who text DEFAULT current_user"],
-    ["ADD span interval DEFAULT '-1 day +2 hours', ADD a text[] DEFAULT ARRAY[NULL]"],
-    ["ALTER w TYPE int", "ADD twice int GENERATED ALWAYS AS (w * 2) STORED"],
-    ["DROP m", "RENAME n TO m", "ADD \"it's\n--\" text DEFAULT $$'\\$$"],
-]
-
-
-def test_remedies_give_what_the_unsharded_table_has(sharded):
-    session = sharded.coordinator
-    session.execute("CREATE TABLE plain AS TABLE t; SET intervalstyle = sql_standard")
-    for worker in sharded.workers:
-        worker.execute("SET array_nulls = off; SET intervalstyle = sql_standard")
-    for commands in COLUMN_CHANGES:
-        for command in commands:
-            session.execute(f"ALTER TABLE t {command}; ALTER TABLE plain {command}")
-        assert len(faults(sharded)) == 3 and mend(sharded) == [], commands
-        rows = "SELECT (x.*)::text FROM {} x ORDER BY id"
-        assert session.execute(rows.format("t")) == session.execute(
-            rows.format("plain")
-        )
-
-
 def test_no_command_where_none_is_sure(sharded):
     session = sharded.coordinator
     sharded.create_sharded("h", "id int, v int", by_hash("id", 3), [(1, 2)])
-    with fails("0A000", "in one command"):
-        session.execute("ALTER TABLE t ADD n int, ALTER n SET DEFAULT 5")
     for change in (
-        "ALTER TABLE t ADD r float8 DEFAULT random()",
-        "ALTER TABLE t ADD n serial",
         "ALTER TABLE h RENAME v TO w",
         "ALTER TABLE h ADD active boolean DEFAULT true",
         "ALTER TABLE h ALTER v TYPE smallint",

@@ -79,7 +79,8 @@ def test_base_backup_leaves_the_original_alone(db):
             copy.execute("BEGIN; SELECT pg_current_xact_id(); ROLLBACK")
         assert statements(copied) == []
         assert copy.value(DISTRIBUTE) == 100
-        copy.execute("ALTER TABLE old DROP v")
+        with fails("55000", "cannot change the shards"):
+            copy.execute("ALTER TABLE old DROP v")
         assert statements(copied) == []
         copy.execute("DROP TABLE old")
         assert statements(copied) == []

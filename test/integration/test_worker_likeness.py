@@ -83,13 +83,12 @@ def test_other_default_collation(db, cluster):
         )
         session.execute(DISTRIBUTE, ["t"])
         assert session.value("SELECT count(*) FROM t WHERE name < 'a'") == 0
-        session.execute("ALTER TABLE t ADD alias text DEFAULT 'Émile'")
-        found = {
-            check: remedy for server, check, _, remedy in faults(db) if server == "w1"
-        }
-        assert (
-            "filters text there" in found["collation"] and found["columns"][:2] == "--"
-        )
+        with fails("55000", 'server "w1" would give other answers, as collation'):
+            session.execute("ALTER TABLE t ADD alias text DEFAULT 'Émile'")
+        [remedy] = [
+            remedy for _, check, _, remedy in faults(db) if check == "collation"
+        ]
+        assert "filters text there" in remedy
     finally:
         db.workers[0].execute(f"DROP DATABASE {name} (FORCE)")
 

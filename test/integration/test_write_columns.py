@@ -179,8 +179,6 @@ def test_conflicts_by_constraint(own, nulls):
     for action in "NOTHING", "UPDATE SET n = t.n + 1", "UPDATE SET n = twice(t.n)":
         own.write(f'{insert} "The key" DO {action}', "either")
     own.write(f"{insert} positive DO NOTHING", fails="42809")
-    with fails("0A000"):
-        own.session.execute('ALTER TABLE t DROP CONSTRAINT "The key"')
     own.session.execute("SELECT join_opt.redistribute_table('t', 'k')")
     own.write(f'{insert} "The key" DO UPDATE SET n = 0', "either")
 
