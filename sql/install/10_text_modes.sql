@@ -8,7 +8,7 @@ BEGIN
 	FOREACH target IN ARRAY '{join_opt.distribute_table, join_opt.redistribute_table,
 		join_opt.drop_leftovers, join_opt.claim_shards, join_opt.check_cluster, join_opt._after_drop,
 		join_opt._after_change, join_opt._redistribution_obstacle, join_opt._creating_shards,
-		join_opt._finishing}'::regproc[]
+		join_opt._finishing, join_opt._before_change, join_opt._carry_out}'::regproc[]
 	LOOP
 		EXECUTE pg_catalog.format('ALTER FUNCTION %s SET datestyle = ISO SET intervalstyle = postgres
 			SET timezone = UTC SET extra_float_digits = 3 SET bytea_output = hex SET xmloption = content

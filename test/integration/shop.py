@@ -25,4 +25,5 @@ def create_shop(db):
             i / 40, i * 13 % 500 / 10.0, (ARRAY['a', 'b', NULL])[1:i % 4]
         FROM generate_series(1, {ORDERS}) i""",
     )
+    shop.oracle.execute("CREATE INDEX ON orders (customer)")  # for its subplans
     return shop

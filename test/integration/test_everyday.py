@@ -181,7 +181,7 @@ def test_advice_on_a_normalized_query(shop):
 def test_few_outer_keys_get_below_the_grouping(shop):
     run = shop.check(
         """SELECT c.id, (SELECT sum(total) FROM orders o WHERE o.customer = c.id),
-            (SELECT string_agg(id::text, '' ORDER BY id) FROM orders o
+            (SELECT array_agg(id ORDER BY id) FROM orders o
              WHERE o.customer = c.id)
         FROM customers c WHERE c.id <= 20"""
     )
