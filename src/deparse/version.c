@@ -144,6 +144,8 @@ version_of_function(Oid function, const Oid *types, int count)
 {
 	char *name = get_func_name(function);
 
+	if (func_volatile(function) != PROVOLATILE_IMMUTABLE)
+		return OWN_VERSION_ONLY;
 	if (is_comparison(function, types, count))
 		return EVERY_VERSION;
 	for (int i = 0; i < count; i++)
@@ -195,9 +197,11 @@ version_of_call(Oid function, List *arguments)
 			return is_odd_scale(lsecond(arguments)) ? ANY_NUMERIC_SCALE_SINCE
 													: EVERY_VERSION;
 		case F_DATE_TRUNC_TEXT_TIMESTAMP:
+		case F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT:
 			/* Versions differ on whether they check the unit for an infinite value. */
 			return IsA(linitial(arguments), Const) ? EVERY_VERSION : OWN_VERSION_ONLY;
 		case F_DATE_PART_TEXT_INTERVAL:
+		case F_DATE_TRUNC_TEXT_INTERVAL:
 		case F_EXTRACT_TEXT_INTERVAL:
 		case F_SUBSTRING_TEXT_TEXT:
 		case F_SUBSTRING_TEXT_TEXT_TEXT:

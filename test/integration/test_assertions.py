@@ -1,5 +1,7 @@
 """The tests run with Assert() compiled in, although the server may have none."""
 
+import shutil
+
 import psycopg2
 import pytest
 
@@ -33,7 +35,10 @@ def test_a_false_assertion_stops_the_server(installation, tmp_path):
     source = tmp_path / "probe.c"
     source.write_text(PROBE)
     library = installation.pkglibdir / "assertion_probe.so"
-    command = ["gcc", "-shared", "-fPIC", *ASSERTION_CFLAGS.split(), "-D_GNU_SOURCE"]
+    # conda-forge's headers need the compiler that lies beside the server.
+    compiler = configured("--cc")
+    command = [shutil.which(compiler, path=configured("--bindir")) or compiler]
+    command += ["-shared", "-fPIC", *ASSERTION_CFLAGS.split(), "-D_GNU_SOURCE"]
     command += [f"-I{REPOSITORY / 'src'}", f"-I{configured('--includedir-server')}"]
     run_quietly([*command, "-o", str(library), str(source)])
 

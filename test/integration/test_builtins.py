@@ -56,7 +56,7 @@ def set_on_workers(db, settings):
 
 # The only immutable functions that a worker like the coordinator may be denied.
 KEPT_HERE = {
-    *"timezone quote_ident circle bpchar".split(),
+    *"timezone date_trunc date_add date_subtract quote_ident circle bpchar".split(),
     *"satisfies_hash_partition pg_indexam_progress_phasename jsonpath_send".split(),
 }
 # These print their arguments, or take a path that is not a constant.
