@@ -11,6 +11,7 @@
 #include "optimizer/cost.h"
 #include "optimizer/paths.h"
 
+#include "deparse/failure.h"
 #include "stage/stage_joins.h"
 
 static bool
@@ -83,4 +84,29 @@ stage_joins_prefer_hashing(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *const
 		enable_nestloop = true;
 	}
 	PG_END_TRY();
+}
+
+/*
+ * A parallel plan may sort one side by the query's keys, ahead of the join.  A key that
+ * can fail would then be computed for rows that the join drops.
+ */
+void
+stage_joins_sort_late(PlannerInfo *root)
+{
+	ListCell *cell;
+
+	if (bms_membership(root->all_baserels) != BMS_MULTIPLE)
+		return;
+	foreach (cell, root->query_pathkeys)
+	{
+		const EquivalenceClass *key = lfirst_node(PathKey, cell)->pk_eclass;
+
+		if (expr_may_fail(
+				(Node *) linitial_node(EquivalenceMember, key->ec_members)->em_expr))
+		{
+			root->query_pathkeys = list_truncate(list_copy(root->query_pathkeys),
+												 foreach_current_index(cell));
+			return;
+		}
+	}
 }

@@ -12,4 +12,7 @@ extern void stage_joins_prefer_hashing(PlannerInfo *root, RelOptInfo *rel,
 									   RelOptInfo *const *sides, JoinType type,
 									   const JoinPathExtraData *extra);
 
+/* Call this before the query's joins are planned. */
+extern void stage_joins_sort_late(PlannerInfo *root);
+
 #endif

@@ -80,6 +80,8 @@ set_stage_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry
 
 	if (next_rel_pathlist_hook)
 		next_rel_pathlist_hook(root, rel, rti, rte);
+	if (planned_stage != NULL)
+		stage_joins_sort_late(root);
 	if (input != NULL && !IS_DUMMY_REL(rel))
 		exchange_scan_set_paths(root, rel, input);
 }

@@ -187,3 +187,34 @@ def test_few_outer_keys_get_below_the_grouping(shop):
     )
     run.assert_on_workers()
     assert max(run.all("Exchange Rows")) < 2000
+
+
+def test_excerpts_beside_a_subquery_and_a_lookup(shop):
+    body = "SELECT string_agg(md5(g || '.' || i), '') FROM generate_series(1, 300) i"
+    rows = f"SELECT g, g, ({body}) FROM generate_series(1, 300) g"
+    shop.create("notes", "id int, day int, body text", by_hash("id", 3), rows)
+    join = "FROM notes n JOIN orders o ON o.day = n.day WHERE o.id = 77"
+    for value in (
+        "length(body)",
+        "body NOT IN (SELECT ARRAY[name]::text FROM customers)",
+    ):
+        for strategy in "shuffle", "broadcast":
+            assert shop.check(f"SELECT {value} {join}", strategy=strategy).strategies
+
+
+def test_a_parallel_worker_sorts_by_no_key_that_can_fail_ahead_of_the_join(db):
+    for worker in db.workers:
+        for name in "parallel_setup_cost", "parallel_tuple_cost":
+            worker.execute(f"ALTER DATABASE {db.name} SET {name} = 0")
+        worker.execute(f"ALTER DATABASE {db.name} SET min_parallel_table_scan_size = 0")
+    rows = "SELECT i, i FROM generate_series(1, 12) i"
+    db.create_sharded("a", "id int, k int", by_hash("k", 5), rows)
+    db.create_local("b", "id int, k int", rows)
+    db.coordinator.execute("SELECT postgres_fdw_disconnect_all()")
+    db.coordinator.set(
+        {"join_opt.strategy": "broadcast", "join_opt.join_method": "hash"}
+    )
+    query = """SELECT DISTINCT (b.k * 10000)::int2, a.k FROM a, b
+        WHERE coalesce(a.id, 0) > 99"""
+    assert db.coordinator.execute(query) == []
+    assert "Broadcast" in str(db.coordinator.value(f"EXPLAIN (FORMAT JSON) {query}"))

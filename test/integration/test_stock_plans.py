@@ -141,3 +141,20 @@ def test_switched_off_it_is_the_stock_plan_with_its_fault(twins):
     assert_same_answer(twins.session, query, oracle=twins.oracle)
     with twins.settings(enabled="off"), pytest.raises(AssertionError):
         assert_same_answer(twins.session, query, oracle=twins.oracle)
+
+
+def test_a_negative_zero_keeps_its_sign(db):
+    db.create_foreign("z", "id int, v float4", "VALUES (1, 1)")
+    db.coordinator.execute("UPDATE z SET v = '-0'::float4")
+    assert db.coordinator.value("SELECT v::text FROM z") == "-0"
+
+
+def test_a_delete_from_a_parent_does_not_see_its_own_work(db):
+    db.create_foreign("child", "id int", "SELECT generate_series(1, 9)")
+    db.coordinator.execute(
+        """CREATE TABLE parent (id int); ALTER TABLE child INHERIT parent;
+        DELETE FROM parent p USING generate_series(1, 5) g,
+            LATERAL (SELECT id FROM parent WHERE id > -g ORDER BY 1 LIMIT 1) least_one
+        WHERE p.id = least_one.id"""
+    )
+    assert db.coordinator.value("SELECT count(*) FROM parent") == 8

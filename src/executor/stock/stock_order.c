@@ -14,6 +14,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "foreign/fdwapi.h"
 #include "lib/ilist.h"
@@ -194,7 +195,7 @@ hold_scans(PlanState *node, void *trees)
 
 /* The entries of a target, and of its partitions, have a stronger lock. */
 static bool
-is_read(const PlannedStmt *statement, Oid tree)
+is_read(const PlannedStmt *statement, List *trees)
 {
 	ListCell *cell;
 
@@ -204,7 +205,7 @@ is_read(const PlannedStmt *statement, Oid tree)
 
 		if (entry->relkind == RELKIND_FOREIGN_TABLE &&
 			entry->rellockmode < RowExclusiveLock &&
-			catalog_tree_of(entry->relid) == tree)
+			list_member_oid(trees, catalog_tree_of(entry->relid)))
 			return true;
 	}
 	return false;
@@ -234,18 +235,26 @@ stock_order_reads_first(QueryDesc *query)
 	foreach (cell, lcons(query->planstate, list_copy(query->estate->es_auxmodifytables)))
 	{
 		const ModifyTable *write = (ModifyTable *) ((PlanState *) lfirst(cell))->plan;
+		List *written;
 		Oid table;
 
 		if (!IsA(write, ModifyTable))
 			continue;
 		table = rt_fetch(write->nominalRelation, statement->rtable)->relid;
-		if (get_rel_relkind(table) == RELKIND_RELATION && !get_rel_relispartition(table))
+		if (get_rel_relkind(table) == RELKIND_RELATION &&
+			!get_rel_relispartition(table) && !has_subclass(table))
 			continue;
-		trees = lappend_oid(trees, catalog_tree_of(table));
+
+		/* Under inheritance each child counts as a tree of its own. */
+		written = get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE ||
+						  get_rel_relispartition(table)
+					  ? list_make1_oid(catalog_tree_of(table))
+					  : find_all_inheritors(table, NoLock, NULL);
+		trees = list_concat(trees, written);
 
 		/* What is sent whole reads and writes in one command. */
 		if (write->fdwDirectModifyPlans == NULL &&
-			(is_read(statement, llast_oid(trees)) || may_rescan_target(write)))
+			(is_read(statement, written) || may_rescan_target(write)))
 			finish_source_first(outerPlanState(lfirst(cell)));
 	}
 	if (trees != NIL && statement->subplans != NIL &&

@@ -54,6 +54,13 @@ find_excerpts(Node *node, void *context)
 		columns_add(&excerpts->whole, node);
 		return false;
 	}
+
+	/* Its test reads parameters that have a value nowhere else. */
+	if (IsA(node, SubPlan))
+	{
+		excerpts->whole = columns_add_used(excerpts->whole, node, input->columns);
+		return false;
+	}
 	if ((IsA(node, FuncExpr) || IsA(node, OpExpr)) && is_short(node) &&
 		widths_of_large(input->root, columns_add_used(NIL, node, input->columns)) > 0 &&
 		!expr_may_fail(node) && columns_compute(input->columns, node) &&
@@ -81,6 +88,10 @@ input_to_compute(const Candidate *node, Node *excerpt)
 		const Candidate *input = lfirst(cell);
 		int side = foreach_current_index(cell);
 
+		/* A lookup has few rows, and its step must be right below its exchange. */
+		if (candidate_is_exchange(input) &&
+			((Candidate *) linitial(input->inputs))->lookup != NULL)
+			continue;
 		if (input->kind != CANDIDATE_SHARDS && columns_compute(input->columns, excerpt) &&
 			(node->kind != CANDIDATE_JOIN || !join_pads(node->join_type, side) ||
 			 !contain_nonstrict_functions(excerpt)))
