@@ -11,8 +11,6 @@
  */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
@@ -158,19 +156,6 @@ make_parameter(Translator *translator, Node *expr)
 	return (Node *) parameter;
 }
 
-static bool
-is_negative_zero(const Const *constant)
-{
-	Oid type = getBaseType(constant->consttype);
-	double value;
-
-	if (constant->constisnull || (type != FLOAT4OID && type != FLOAT8OID))
-		return false;
-	value = type == FLOAT4OID ? DatumGetFloat4(constant->constvalue)
-							  : DatumGetFloat8(constant->constvalue);
-	return value == 0 && signbit(value);
-}
-
 /*
  * Translates a column, a constant, or an expression that becomes a parameter, to its
  * type on the workers.  Returns NULL for anything else.
@@ -187,10 +172,6 @@ translate_leaf(Translator *translator, Node *node)
 		column->varcollid = get_typcollation(column->vartype);
 		return (Node *) column;
 	}
-	if (translator->as_stock && IsA(node, Const) && is_negative_zero((Const *) node))
-		return refuse(
-			translator, node,
-			reason_make(REASON_UNFIT_EXPRESSION, "postgres_fdw would send -0 as 0"));
 	if (IsA(node, Const) && type_class(exprType(node)) == TYPE_NATIVE)
 	{
 		Const *constant = copyObject((Const *) node);

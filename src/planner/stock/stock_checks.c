@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/pg_class.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
@@ -147,6 +149,20 @@ resolve_value(Node *expr, void *unused)
 	return makeVar(1, 1, exprType(expr), exprTypmod(expr), exprCollation(expr), 0);
 }
 
+/* postgres_fdw prints it as a negated integer, which has no sign. */
+static bool
+is_negative_zero(const Const *constant)
+{
+	Oid type = getBaseType(constant->consttype);
+	double value;
+
+	if (constant->constisnull || (type != FLOAT4OID && type != FLOAT8OID))
+		return false;
+	value = type == FLOAT4OID ? DatumGetFloat4(constant->constvalue)
+							  : DatumGetFloat8(constant->constvalue);
+	return value == 0 && signbit(value);
+}
+
 /*
  * postgres_fdw sends a value as text.  The worker reads money under its own lc_monetary,
  * and a NULL within an array under its own array_nulls.
@@ -161,6 +177,7 @@ has_value_that_may_change(Node *node, void *unused)
 	if (!IsA(node, Const) && !IsA(node, Param))
 		return expression_tree_walker(node, has_value_that_may_change, NULL);
 	return text_modes_type_has_money(exprType(node)) ||
+		   (IsA(node, Const) && is_negative_zero(constant)) ||
 		   (IsA(node, Const) && !constant->constisnull &&
 			type_is_array_domain(constant->consttype) &&
 			array_contains_nulls(DatumGetArrayTypeP(constant->constvalue)));
