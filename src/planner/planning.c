@@ -24,6 +24,7 @@
 #include "planner/planning.h"
 #include "planner/replan.h"
 #include "planner/rewrite/decorrelate.h"
+#include "planner/rewrite/null_rows.h"
 #include "planner/steps/scan_plan.h"
 #include "planner/stock/stock_async.h"
 #include "planner/write/write_path.h"
@@ -215,10 +216,13 @@ planning_with_report(Query *query, const char *text, int options,
 
 	if (join_opt_settings.enabled)
 	{
+		bool reads_shards = scope_may_read_shards((Node *) query);
+
+		if (reads_shards)
+			query = null_rows_hide(query);
 		arguments.hints = hints_read(query, text);
 		arguments.may_run_twice = query->commandType == CMD_SELECT &&
-								  !query->hasModifyingCTE &&
-								  scope_may_read_shards((Node *) query) &&
+								  !query->hasModifyingCTE && reads_shards &&
 								  !contain_volatile_functions((Node *) query);
 		writes = writes_outlook(query);
 	}

@@ -158,3 +158,16 @@ def test_a_delete_from_a_parent_does_not_see_its_own_work(db):
         WHERE p.id = least_one.id"""
     )
     assert db.coordinator.value("SELECT count(*) FROM parent") == 8
+
+
+def test_unused_aggregates_still_make_one_row(db):
+    db.create_foreign("z", "id int", "SELECT generate_series(1, 9)")
+    query = "SELECT count(*) FROM (SELECT max(id) + 1 FROM z LIMIT 99) s"
+    assert db.coordinator.value(query) == 1
+
+
+def test_a_key_of_null_fields_is_null_in_any_shard(db):
+    db.everywhere("CREATE TYPE duo AS (a int, b int)")
+    rows = "VALUES (NULL::duo), ((NULL, NULL)::duo), ((1, 2)::duo)"
+    db.create_sharded("z", "key duo", by_hash("key", 7), rows)
+    assert db.coordinator.value("SELECT count(*) FROM z WHERE key IS NULL") == 2

@@ -427,6 +427,12 @@ stock_may_group(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *grouped, Node 
 
 	if (has_ungrouped_column(root, grouped->reltarget))
 		return false;
+
+	/* If all aggregates went unused, nothing in the SQL would say that rows are grouped.
+	 */
+	if (root->parse->groupClause == NIL &&
+		!contain_agg_clause((Node *) grouped->reltarget->exprs))
+		return false;
 	foreach (cell, root->parse->groupClause)
 	{
 		SortGroupClause *clause = lfirst(cell);
