@@ -10,13 +10,15 @@
 #include "fmgr.h"
 
 #include "admin/drop.h"
-#include "admin/snapshot.h"
 #include "base/counters.h"
 #include "base/settings.h"
 #include "batch/rewrite.h"
+#include "catalog/replicas.h"
 #include "commit/hooks.h"
 #include "executor/scan/scan.h"
 #include "executor/stock/stock_callbacks.h"
+#include "managed/snapshot.h"
+#include "managed/utility.h"
 #include "planner/estimates/supply.h"
 #include "planner/hooks.h"
 #include "stage/exchange_scan.h"
@@ -45,4 +47,6 @@ _PG_init(void)
 	mover_guard_init();
 	admin_drop_init();
 	snapshot_init();
+	utility_init();
+	replicas_init();
 }

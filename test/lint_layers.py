@@ -33,6 +33,7 @@ LAYERS = (
     "executor",
     "executor/scan",
     "admin",
+    "managed",
     "worker",
     ".",
 )

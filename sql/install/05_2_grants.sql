@@ -20,20 +20,8 @@ END;
 CREATE OR REPLACE FUNCTION _role_name(role oid) RETURNS text STABLE
 RETURN CASE role WHEN 0 THEN 'PUBLIC' ELSE role::regrole::text END;
 
--- Takes away what default privileges gave the new table or sequence, and grants the old one's.
-CREATE OR REPLACE FUNCTION _copy_grants(source oid, target regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-	EXECUTE concat(
-		(SELECT string_agg(DISTINCT format('REVOKE ALL ON %s FROM %s;', target,
-			join_opt._role_name(grantee)), '') FROM join_opt._grants(target)),
-		(SELECT string_agg(format('GRANT %s %s ON %s TO %s %s;', privilege, columns, target,
-			join_opt._role_name(grantee), CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END), '')
-			FROM join_opt._grants(source)));
-END $$;
-
--- A role that may use the table, and that postgres_fdw could not connect to this server for.
-CREATE OR REPLACE FUNCTION _unmapped_role(relation oid, server text) RETURNS text STABLE
+-- The roles that may use the table, and that postgres_fdw could not connect to this server for.
+CREATE OR REPLACE FUNCTION _unmapped_roles(relation oid, server text) RETURNS SETOF text STABLE
 BEGIN ATOMIC
 	SELECT _role_name(holder)
 	FROM (SELECT relowner FROM pg_class WHERE oid = relation
@@ -42,32 +30,35 @@ BEGIN ATOMIC
 			WHERE rolcanlogin AND NOT rolsuper AND grantee <> 0 AND pg_has_role(r.oid, grantee, 'USAGE')
 		) h(holder)
 	WHERE NOT EXISTS (SELECT FROM pg_user_mappings WHERE srvname = server AND umuser IN (holder, 0))
-	ORDER BY holder LIMIT 1;
+	ORDER BY holder;
 END;
 
 CREATE OR REPLACE FUNCTION _remote_user(role oid, server text) RETURNS text STABLE
 RETURN (SELECT _option(umoptions, 'user') FROM pg_user_mappings
 	WHERE srvname = server AND umuser IN (role, 0) ORDER BY umuser DESC LIMIT 1);
 
--- What the roles that are mapped to each user of a server may do with a table.  The column is
--- NULL for the whole table.  A superuser who is mapped to a shared user does not lend it rights.
+-- What the roles that are mapped to each user of a server may do with a table, also through those that it is a
+-- partition of.  The column is NULL for the whole table.  A superuser who is mapped to a shared user does not
+-- lend it rights.
 CREATE OR REPLACE FUNCTION _mapped_privileges(relation oid, server text)
 RETURNS TABLE (remote_user text, privilege text, column_name name) STABLE
 BEGIN ATOMIC
 	SELECT DISTINCT remote_user, privilege, column_name
-	FROM (SELECT oid, rolname FROM pg_roles WHERE NOT rolsuper AND NOT starts_with(rolname, 'pg_')
-				OR oid = (SELECT relowner FROM pg_class WHERE oid = relation)
-			UNION ALL SELECT 0, 'public') roles(id, role),
-		_remote_user(id, server) remote_user,
-		unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE', 'TRUNCATE']) privilege,
-		LATERAL (SELECT NULL::name WHERE has_table_privilege(role, relation, privilege)
+	FROM _upwards(relation) named, LATERAL (
+			SELECT role, remote_user
+			FROM (SELECT oid, rolname FROM pg_roles WHERE NOT rolsuper AND NOT starts_with(rolname, 'pg_')
+						OR oid = (SELECT relowner FROM pg_class WHERE oid = named)
+					UNION ALL SELECT 0, 'public') roles(id, role),
+				_remote_user(id, server) remote_user
+			WHERE remote_user IS NOT NULL OFFSET 0) mapped,
+		unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE', 'TRUNCATE', 'REFERENCES']) privilege,
+		LATERAL (SELECT NULL::name WHERE has_table_privilege(role, named, privilege)
 			UNION ALL
 			SELECT attname FROM pg_attribute
-			WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND CASE
-				WHEN privilege IN ('DELETE', 'TRUNCATE') OR has_table_privilege(role, relation, privilege)
-				THEN false ELSE has_column_privilege(role, relation, attnum, privilege) END
-		) c(column_name)
-	WHERE remote_user IS NOT NULL;
+			WHERE attrelid = named AND attnum > 0 AND NOT attisdropped AND CASE
+				WHEN privilege IN ('DELETE', 'TRUNCATE') OR has_table_privilege(role, named, privilege)
+				THEN false ELSE has_column_privilege(role, named, attnum, privilege) END
+		) c(column_name);
 END;
 
 -- What those users need on the shards of the table that has, or will get, the relation's privileges.
@@ -89,9 +80,19 @@ BEGIN ATOMIC
 			AND attrelid = relation AND attgenerated <> '' AND NOT attisdropped
 		UNION ALL
 		-- A row whose key changes leaves one shard, and enters another.
-		SELECT unnest(ARRAY['DELETE', 'INSERT']), NULL FROM pg_attribute
-		WHERE held.privilege = 'UPDATE' AND (attrelid, attnum) = (sharded, _hash_column(sharded))
+		SELECT unnest(ARRAY['DELETE', 'INSERT']), NULL
+		FROM pg_partitioned_table JOIN pg_attribute ON attrelid = partrelid AND (attnum = ANY (partattrs) OR partexprs IS NOT NULL)
+		WHERE held.privilege = 'UPDATE' AND partrelid IN (SELECT sharded UNION ALL SELECT up FROM _upwards(relation) up)
 			AND attname = coalesce(held.column_name, attname)
+		UNION ALL
+		-- A row trigger is shown whole rows, and may change any column.
+		SELECT unnest(ARRAY['SELECT', held.privilege]), NULL
+		WHERE held.privilege IN ('INSERT', 'UPDATE', 'DELETE')
+			AND EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND NOT tgisinternal AND tgtype & 1 = 1)
+		UNION ALL
+		-- Any write to a replicated table makes the replica's rows what the table's are.
+		SELECT unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']), NULL
+		WHERE held.privilege IN ('INSERT', 'UPDATE', 'DELETE') AND _is_replicated(sharded)
 		UNION ALL
 		-- A DELETE that cannot be sent whole begins with SELECT ctid FOR UPDATE, which takes the right
 		-- to update any column.

@@ -1,7 +1,7 @@
 -- Internal: whether a worker would read, print and compare a table's values as the coordinator does
 --
 -- postgres_fdw takes that for granted.  Each function here that names a worker needs an open
--- connection to it.
+-- connection to it, or a route.
 
 -- The types of a table's columns and of all that they contain, each with its collation.
 CREATE OR REPLACE FUNCTION _types_within(relation oid) RETURNS TABLE (type_id oid, collation_id oid) STABLE
@@ -29,13 +29,15 @@ END;
 CREATE OR REPLACE FUNCTION _type_query(type text) RETURNS text IMMUTABLE
 RETURN format($query$
 	SELECT concat_ws(' ', typtype, format_type(nullif(typbasetype, 0), typtypmod),
-		nullif(typcollation, 0)::regcollation,
+		nullif(typcollation, 0)::regcollation, typnotnull,
+		(SELECT jsonb_agg(rule ORDER BY rule COLLATE "C") FROM pg_constraint, LATERAL (SELECT %2$s) r(rule)
+			WHERE contypid = t.oid AND contype = 'c'),
 		(SELECT jsonb_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid),
 		(SELECT jsonb_agg(ARRAY[attname::text, format_type(atttypid, atttypmod)] ORDER BY attnum)
 			FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped),
 		(SELECT rngsubtype::regtype FROM pg_range WHERE rngtypid = t.oid))
-	FROM pg_type t WHERE t.oid = %L::regtype
-$query$, type);
+	FROM pg_type t WHERE t.oid = %1$L::regtype
+$query$, type, _loosening('pg_get_expr(conbin, 0)'));
 
 -- The query yields a collation's locale and, if the server knows it, the version that is installed.
 -- It reads the catalogs through JSON, since their columns differ between PostgreSQL's versions.
@@ -67,13 +69,13 @@ $query$, name,
 	CASE WHEN server_version >= 170000 THEN 'unicode_version()' ELSE 'NULL' END);
 
 -- How a collation differs on a worker, or NULL.
-CREATE OR REPLACE FUNCTION _collation_difference(worker text, name text) RETURNS text
+CREATE OR REPLACE FUNCTION _collation_difference(worker text, name text, via _route DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	here constant jsonb :=
 		join_opt._here(join_opt._collation_query(name, current_setting('server_version_num')::integer))::jsonb;
-	there constant jsonb := join_opt._on_server(worker,
-		join_opt._collation_query(name, join_opt._on_server(worker, 'SHOW server_version_num')::integer))::jsonb;
+	there constant jsonb := join_opt._ask(worker, via,
+		join_opt._collation_query(name, join_opt._ask(worker, via, 'SHOW server_version_num')::integer))::jsonb;
 BEGIN
 	IF here ->> 'locale' <> there ->> 'locale' OR here ->> 'version' <> there ->> 'version' THEN
 		RETURN format('collation %s is "%s" there, and "%s" here', name,
@@ -84,7 +86,7 @@ BEGIN
 END $$;
 
 -- The first of a table's types and collations that means something else on a worker, or NULL.
-CREATE OR REPLACE FUNCTION _unlikeness(relation regclass, worker text) RETURNS text
+CREATE OR REPLACE FUNCTION _unlikeness(relation regclass, worker text, via _route DEFAULT NULL) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	name text;
@@ -93,7 +95,7 @@ BEGIN
 	FOR name IN SELECT DISTINCT type_id::regtype::text FROM join_opt._types_within(relation)
 		WHERE type_id >= 16384 ORDER BY 1
 	LOOP
-		IF join_opt._on_server(worker, join_opt._type_query(name)) <> join_opt._here(join_opt._type_query(name))
+		IF join_opt._ask(worker, via, join_opt._type_query(name)) <> join_opt._here(join_opt._type_query(name))
 		THEN
 			RETURN format('type %s has another definition there', name);
 		END IF;
@@ -101,7 +103,7 @@ BEGIN
 	FOR name IN SELECT DISTINCT collation_id::regcollation::text FROM join_opt._types_within(relation)
 		WHERE collation_id <> 0 ORDER BY 1
 	LOOP
-		difference := join_opt._collation_difference(worker, name);
+		difference := join_opt._collation_difference(worker, name, via);
 		IF difference IS NOT NULL THEN
 			RETURN difference;
 		END IF;
@@ -135,5 +137,20 @@ BEGIN
 			CASE WHEN others IS NULL THEN 'ADD' ELSE 'SET' END,
 			concat_ws(' ', others, '-c lc_monetary=' || replace(current_setting('lc_monetary'), ' ', '\ ')))
 		FROM join_opt._servers(), join_opt._option(options, 'options') others WHERE name = worker);
+END $$;
+
+-- Runs that command, if there is one.
+CREATE OR REPLACE FUNCTION _align_money(action text, relation regclass, worker text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	remedy constant text := join_opt._money_remedy(relation, worker);
+BEGIN
+	IF remedy IS NOT NULL THEN
+		PERFORM join_opt._require_unused(action, worker);
+		RAISE NOTICE 'server "%" prints money in another way, so its connections get our lc_monetary', worker
+			USING DETAIL = remedy;
+		EXECUTE remedy;
+		PERFORM join_opt._open(worker);
+	END IF;
 END $$;
 

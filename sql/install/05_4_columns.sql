@@ -46,3 +46,46 @@ BEGIN ATOMIC
 	WHERE here.type IS DISTINCT FROM remote.type;
 END;
 
+-- What the workers must have of a table's or a composite type's columns.
+CREATE OR REPLACE FUNCTION _column_shapes(relation oid) RETURNS jsonb STABLE
+BEGIN ATOMIC
+	SELECT coalesce(jsonb_agg(jsonb_build_object('number', attnum, 'name', attname,
+			'type', concat(format_type(atttypid, atttypmod),
+				' COLLATE ' || nullif(attcollation, typcollation)::regcollation),
+			'not_null', attnotnull,
+			'generated', CASE WHEN attgenerated <> '' THEN pg_get_expr(adbin, adrelid) END) ORDER BY attnum), '[]')
+	FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+		LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+	WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped;
+END;
+
+-- Each column that differs between two shapes.  One that was added or dropped has NULL on the other side.
+CREATE OR REPLACE FUNCTION _changed_columns(before jsonb, after jsonb)
+RETURNS TABLE (number integer, was jsonb, now jsonb) IMMUTABLE
+BEGIN ATOMIC
+	SELECT (coalesce(was, now) ->> 'number')::integer, was, now
+	FROM jsonb_array_elements(before -> 'columns') was
+		FULL JOIN jsonb_array_elements(after -> 'columns') now ON was -> 'number' = now -> 'number'
+	WHERE was IS DISTINCT FROM now;
+END;
+
+-- The checks that only the first shape has.
+CREATE OR REPLACE FUNCTION _checks_beyond(one jsonb, other jsonb)
+RETURNS TABLE (name text, definition text) IMMUTABLE
+BEGIN ATOMIC
+	SELECT * FROM jsonb_each_text(one -> 'checks') EXCEPT SELECT * FROM jsonb_each_text(other -> 'checks');
+END;
+
+-- A table's checks by name.  The bounds of a partition are one more, since nothing else would keep an UPDATE on a
+-- worker within them.  Those of a hash partition name a table by its OID here.  A replica gets none: the
+-- master has checked its rows, and an old row that a NOT VALID check would reject must still reach it.
+CREATE OR REPLACE FUNCTION _checks_of(relation regclass) RETURNS jsonb STABLE
+BEGIN ATOMIC
+	SELECT coalesce(jsonb_object_agg(name, definition), '{}') FROM (
+		SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = relation AND contype = 'c'
+		UNION ALL
+		SELECT 'join_opt_partition_bounds', format('CHECK (%s)', bounds) FROM pg_get_partition_constraintdef(relation) bounds
+		WHERE NOT 'satisfies_hash_partition' = ANY (_tokens(bounds)) AND bounds IS NOT NULL) checks(name, definition)
+	WHERE NOT _is_replicated(relation);
+END;
+

@@ -1,10 +1,10 @@
 -- Internal: the DDL for shards
 --
--- Every command that makes, changes or drops a shard is written here, whether it is run at once
+-- The commands that make, complete or drop a shard are written here, whether they are run at once
 -- or shown as a remedy.  These functions only read the coordinator's catalogs and return text, so
 -- they need no connection and no lock.  C calls them through admin_query().
 --
--- "Sharded" is the coordinator's partitioned table.  A "source" is the table whose definition the
+-- "Sharded" is the coordinator's managed table.  A "source" is the table whose definition the
 -- shards are to have: the one that is being distributed, or else the sharded table itself.
 -- Names that are passed as text are quoted and qualified.
 
@@ -21,9 +21,6 @@ BEGIN ATOMIC
 	WHERE c.oid = sharded;
 END;
 
-CREATE OR REPLACE FUNCTION _creating_schema(schema regnamespace) RETURNS text STABLE
-RETURN format('CREATE SCHEMA %s;', schema);
-
 CREATE OR REPLACE FUNCTION _column_definitions(source regclass) RETURNS text STABLE
 BEGIN ATOMIC
 	SELECT string_agg(concat_ws(' ', quote_ident(attname), format_type(atttypid, atttypmod),
@@ -37,20 +34,28 @@ BEGIN ATOMIC
 	WHERE attrelid = source AND attnum > 0 AND NOT attisdropped;
 END;
 
+-- The query yields how a table is stored, as the text before and the text after its name and columns.
+CREATE OR REPLACE FUNCTION _storage_query(relation text) RETURNS text IMMUTABLE
+RETURN format($query$
+	SELECT ARRAY[CASE relpersistence WHEN 'u' THEN 'CREATE UNLOGGED TABLE ' ELSE 'CREATE TABLE ' END,
+		(SELECT concat(' WITH (' || string_agg(format('%%I = %%L', option_name, option_value), ', ') || ')')
+			FROM pg_options_to_table(reloptions))]
+	FROM pg_class WHERE oid = %L::regclass
+$query$, relation);
+
+CREATE OR REPLACE FUNCTION _creating_parent(source regclass, sharded regclass, remote_table text) RETURNS text STABLE
+RETURN format('CREATE TABLE %s (%s) PARTITION BY %s; ', remote_table, _column_definitions(source),
+	pg_get_partkeydef(sharded));
+
 -- The commands that make a worker's shards, empty.  On the worker they are partitions of the
 -- remote table, which is what enforces their bounds.
 CREATE OR REPLACE FUNCTION _creating_shards(source regclass, sharded regclass, worker text, remote_table text)
-RETURNS text STABLE SET search_path = pg_catalog, pg_temp
+RETURNS text SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
-	SELECT format('CREATE TABLE %s (%s) PARTITION BY %s; ', remote_table, _column_definitions(source),
-			pg_get_partkeydef(sharded))
-		|| string_agg(format('CREATE %s TABLE %s PARTITION OF %s %s %s;',
-			CASE model.relpersistence WHEN 'u' THEN 'UNLOGGED' END, remote, remote_table,
-			pg_get_expr(c.relpartbound, c.oid),
-			(SELECT 'WITH (' || string_agg(format('%I = %L', option_name, option_value), ', ') || ')'
-				FROM pg_options_to_table(model.reloptions))), ' ' ORDER BY shard)
-	FROM _shards() JOIN pg_class c ON c.oid = shard JOIN pg_inherits ON inhrelid = shard, pg_class model
-	WHERE inhparent = sharded AND server = worker AND model.oid = source;
+	SELECT _creating_parent(source, sharded, remote_table) || string_agg(format('%s%s PARTITION OF %s %s%s;',
+		storage[1], remote, remote_table, _bound(shard), storage[2]), ' ' ORDER BY shard)
+	FROM _shards() JOIN pg_inherits ON inhrelid = shard, CAST(_here(_storage_query(source::text)) AS text[]) storage
+	WHERE inhparent = sharded AND server = worker;
 END;
 
 -- A mark says which coordinator owns the shards; see the file on ownership.
@@ -63,9 +68,8 @@ RETURN format('DROP TABLE %s;', remote_table);
 -- Constraints and indexes
 
 CREATE OR REPLACE FUNCTION _add_checks(source oid, target text) RETURNS text STABLE
-RETURN (SELECT coalesce(string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;', target, conname,
-		pg_get_constraintdef(oid)), '' ORDER BY oid), '')
-	FROM pg_constraint WHERE conrelid = source AND contype = 'c');
+RETURN (SELECT coalesce(string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;', target, key, value), ''), '')
+	FROM jsonb_each_text(_checks_of(source)));
 
 -- The head and the tail are those of a row of managed_indexes.
 CREATE OR REPLACE FUNCTION _indexing(remote text, head text, tail text) RETURNS text IMMUTABLE
@@ -81,13 +85,25 @@ RETURN CASE
 	WHEN tail ~ '^ ADD (PRIMARY KEY|UNIQUE) ' THEN format('ALTER TABLE ONLY %s ADD %s %s;', _name_of(sharded),
 		'CONSTRAINT ' || quote_ident(name), substr(tail, length(' ADD ') + 1)) END;
 
--- The PL/pgSQL that drops the shard's index with this definition.  A key must be found, or it might go
+-- Shows those of these indexes that the coordinator does not.  A name may be that of one shard's index.
+CREATE OR REPLACE FUNCTION _declare_indexes(sharded regclass, indexes jsonb) RETURNS void
+BEGIN ATOMIC
+	SELECT _unguarded(concat(string_agg(_declaring_index(sharded, NULL, head, tail), '')))
+	FROM _indexes_in(indexes)
+	WHERE (head, _loosely(tail)) NOT IN (SELECT head, _loosely(tail) FROM _indexes_in(_indexes_of(sharded)));
+END;
+
+-- A FROM list and a WHERE clause for a shard's indexes with this definition, each as the JSON object "i".
+CREATE OR REPLACE FUNCTION _matching_indexes(remote text, head text, tail text) RETURNS text IMMUTABLE
+RETURN format($query$jsonb_array_elements((%s)) i WHERE i ->> 'head' = %L AND %s = %s$query$, _index_query(remote), head,
+	_loosening($$i ->> 'tail'$$), _loosening(quote_literal(tail)));
+
+-- The code that drops the shard's index with this definition.  A key must be found, or it might go
 -- on rejecting rows.
 CREATE OR REPLACE FUNCTION _dropping_index(remote text, is_key boolean, head text, tail text) RETURNS text
 STABLE
 RETURN format($code$
-	SELECT i ->> 'name' INTO found_name FROM jsonb_array_elements((%1$s)) i
-	WHERE (i ->> 'head', i ->> 'tail') = (%2$L, %3$L);
+	SELECT i ->> 'name' INTO found_name FROM %1$s ORDER BY i ->> 'tail' <> %3$L;
 	IF found_name IS NULL AND %4$L THEN
 		RAISE 'shard %% lacks this key', %5$L USING ERRCODE = 'undefined_object',
 			HINT = 'Try again, or run join_opt.check_cluster() on the coordinator.';
@@ -95,7 +111,7 @@ RETURN format($code$
 		EXECUTE format('ALTER TABLE %%s DROP CONSTRAINT %%I', %5$L, found_name);
 	ELSIF found_name IS NOT NULL THEN
 		EXECUTE format('DROP INDEX %%I.%%I', (parse_ident(%5$L))[1], found_name);
-	END IF;$code$, _index_query(remote), head, tail, is_key, remote);
+	END IF;$code$, _matching_indexes(remote, head, tail), head, tail, is_key, remote);
 
 -- Privileges
 
@@ -116,113 +132,67 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
 	RETURN nullif(concat_ws(' ',
 		join_opt._here(join_opt._revoking_query(
-			ARRAY(SELECT inhrelid::regclass::text FROM pg_inherits WHERE inhparent = managed))),
+			ARRAY(SELECT shard::text FROM join_opt._managed_shards() WHERE relation = managed))),
 		(SELECT string_agg(format('ALTER TABLE %s OWNER TO %s;', s.oid::regclass, t.relowner::regrole), ' ')
-			FROM pg_inherits JOIN pg_class s ON s.oid = inhrelid JOIN pg_class t ON t.oid = inhparent
-			WHERE inhparent = managed AND s.relowner <> t.relowner)), '');
+			FROM join_opt._managed_shards() JOIN pg_class s ON s.oid = shard JOIN pg_class t ON t.oid = relation
+			WHERE relation = managed AND s.relowner <> t.relowner)), '');
 END $$;
 
--- The commands that give a worker's shards their owner and their grants.  The first argument is
--- the table whose privileges count.
-CREATE OR REPLACE FUNCTION _remote_granting(source oid, sharded regclass, worker text) RETURNS text
+-- The code that takes away what a worker's default privileges gave new tables, which would let in users whom the
+-- managed table does not.
+CREATE OR REPLACE FUNCTION _closing(remotes text[]) RETURNS text STABLE
+RETURN format('EXECUTE concat((%s));', _revoking_query(remotes));
+
+-- The command that grants a privilege on the schema of a worker's table, unless the user has it: few could grant it.
+CREATE OR REPLACE FUNCTION _schema_granting(remote text, remote_user text, privilege text, option text) RETURNS text IMMUTABLE
+RETURN format('DO %L; ', format('BEGIN IF NOT has_schema_privilege(%L, %L, %L) THEN %s END IF; END', remote_user,
+	(parse_ident(remote))[1], privilege || option,
+	_executing(format('GRANT %s ON SCHEMA %I TO %I%s', privilege, (parse_ident(remote))[1], remote_user, option))));
+
+-- The commands that give these tables of a worker to the user that the source's owner is mapped to.  With them
+-- the owner can change the table, let others use it, and index it if it could here.
+CREATE OR REPLACE FUNCTION _remote_owning(source oid, worker text, tables text[]) RETURNS text STABLE
+BEGIN ATOMIC
+	SELECT concat(_schema_granting(tables[1], owner, 'USAGE', ' WITH GRANT OPTION'),
+		CASE WHEN has_schema_privilege(relowner, relnamespace, 'CREATE')
+			THEN _schema_granting(tables[1], owner, 'CREATE', ' WITH GRANT OPTION') END,
+		(SELECT string_agg(DISTINCT format('ALTER TABLE %s OWNER TO %I;', remote, owner), ' ') FROM unnest(tables) remote))
+	FROM pg_class, _remote_user(relowner, worker) owner WHERE oid = source AND owner IS NOT NULL;
+END;
+
+-- The commands that give these shards of a worker their owner and their grants.  The first argument is the table
+-- whose privileges count.
+CREATE OR REPLACE FUNCTION _remote_granting(source oid, sharded regclass, worker text, remotes text[]) RETURNS text
 STABLE
 BEGIN ATOMIC
-	WITH tables AS (
-		SELECT remote_schema, remote FROM _shards() JOIN pg_inherits ON inhrelid = shard
-		WHERE inhparent = sharded AND server = worker),
-	needed AS (SELECT * FROM _remote_privileges(source, sharded, worker))
+	WITH users AS (
+		SELECT remote_user, string_agg(privilege || coalesce(' (' || quote_ident(column_name) || ')', ''), ', '
+			ORDER BY privilege, column_name) AS privileges
+		FROM _remote_privileges(source, sharded, worker) GROUP BY 1)
 	SELECT concat_ws(' ',
-		(SELECT string_agg(format('ALTER TABLE %s OWNER TO %I;', remote, owner), ' ')
-			FROM tables, pg_class, _remote_user(relowner, worker) owner
-			WHERE oid = source AND owner IS NOT NULL),
-		-- With these the owner can change the table, and index it if it could here.
-		(SELECT concat(format('ALTER TABLE %s OWNER TO %I;', remote_table, owner),
-				CASE WHEN has_schema_privilege(relowner, relnamespace, 'CREATE')
-					THEN format(' GRANT CREATE ON SCHEMA %I TO %I;', (parse_ident(remote_table))[1], owner) END)
-			FROM managed_tables, pg_class, _remote_user(relowner, worker) owner
-			WHERE relation = sharded AND oid = source AND owner IS NOT NULL),
-		(SELECT string_agg(DISTINCT format('GRANT USAGE ON SCHEMA %I TO %I;', remote_schema, remote_user), ' ')
-			FROM tables, needed),
-		(SELECT string_agg(format('GRANT %s ON %s TO %I;', privileges,
-				(SELECT string_agg(remote, ', ') FROM tables), remote_user), ' ')
-			FROM (SELECT remote_user,
-					string_agg(privilege || coalesce(' (' || quote_ident(column_name) || ')', ''), ', ')
-				FROM needed GROUP BY 1) users(remote_user, privileges)));
+		_remote_owning(source, worker, remotes || (SELECT remote_table FROM managed_tables WHERE relation = sharded)),
+		string_agg(_schema_granting(remotes[1], remote_user, 'USAGE', '')
+			|| format('GRANT %s ON %s TO %I;', privileges, array_to_string(remotes, ', '), remote_user), ' ' ORDER BY remote_user))
+	FROM users;
 END;
 
 -- Likewise, but it first takes all privileges from these users, if there are any.
 CREATE OR REPLACE FUNCTION _regranting(sharded regclass, worker text, remotes text[], users text)
 RETURNS text STABLE
 RETURN concat_ws(' ', 'REVOKE ALL ON ' || array_to_string(remotes, ', ') || ' FROM ' || users || ' CASCADE;',
-	_remote_granting(sharded, sharded, worker));
+	_remote_granting(sharded, sharded, worker, remotes));
 
 -- The commands that complete a worker's shards once they have their rows.  The indexes are given as
 -- _index_query() yields them.
 CREATE OR REPLACE FUNCTION _finishing(source regclass, sharded regclass, worker text, remote_table text,
 	indexes jsonb) RETURNS text STABLE SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
-	WITH tables AS (
-		SELECT remote FROM _shards() JOIN pg_inherits ON inhrelid = shard
-		WHERE inhparent = sharded AND server = worker)
 	SELECT concat(_add_checks(source, remote_table),
-		(SELECT string_agg(_indexing(remote, head, tail), '') FROM tables, _indexes_in(indexes)),
-		_remote_granting(source, sharded, worker),
-		(SELECT string_agg(format('ANALYZE %s;', remote), '') FROM tables));
+		(SELECT string_agg(_indexing(remote, head, tail), '') FROM unnest(remotes) remote, _indexes_in(indexes)),
+		_remote_granting(source, sharded, worker, remotes),
+		(SELECT string_agg(format('ANALYZE %s;', remote), '') FROM unnest(remotes) remote))
+	FROM _routes(sharded) WHERE server = worker;
 END;
-
--- Columns.  An action is what follows the table's name in ALTER TABLE.
-
--- The action that adds a column as it was added here, or NULL.  The filling is the old rows' value.
-CREATE OR REPLACE FUNCTION _adding(relation regclass, name text, type text, filling jsonb)
-RETURNS text[] STABLE
-BEGIN ATOMIC
-	SELECT CASE
-		WHEN attgenerated <> '' THEN ARRAY[format('%s GENERATED ALWAYS AS (%s)%s', adding,
-			pg_get_expr(adbin, adrelid), CASE attgenerated WHEN 's' THEN ' STORED' END)]
-		WHEN filling IS NOT NULL THEN ARRAY[format('%s DEFAULT %L', adding, filling #>> '{}'),
-			format('ALTER %I DROP DEFAULT', name)] END
-	FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum),
-		format('ADD %I %s%s', name, type, CASE WHEN attnotnull THEN ' NOT NULL' END) adding
-	WHERE attrelid = relation AND attname = name;
-END;
-
--- The action that changes a column's type, or NULL if its result would depend on a setting.
-CREATE OR REPLACE FUNCTION _retyping(name text, old_type text, new_type text) RETURNS text STABLE
-BEGIN ATOMIC
-	SELECT format('ALTER %I TYPE %s', name, new_type)
-	FROM pg_type source JOIN pg_proc output ON output.oid = typoutput,
-		to_regtype(split_part(new_type, ' COLLATE ', 1)) target
-	WHERE source.oid = to_regtype(split_part(old_type, ' COLLATE ', 1))
-		AND (source.oid = target OR coalesce(
-			(SELECT castmethod = 'b' OR p.provolatile = 'i'
-				FROM pg_cast LEFT JOIN pg_proc p ON p.oid = castfunc
-				WHERE (castsource, casttarget) = (source.oid, target)),
-			output.provolatile = 'i' OR source.typtype = 'e'));
-END;
-
--- The script that changes a worker's shards, and says whether that rewrote them.  Constants are read
--- as they were printed here, and the transaction then has its own settings back.
-CREATE OR REPLACE FUNCTION _changing(remote_table text, remotes text[], actions text[], dropped_indexes jsonb,
-	added_indexes jsonb) RETURNS text STABLE
-RETURN format('DO %L; SELECT current_setting(''join_opt_change.rewrote'')::boolean', format($code$
-	DECLARE
-		modes constant jsonb := '{"array_nulls": "on", "bytea_output": "hex", "lc_monetary": "C",
-			"quote_all_identifiers": "off", "xmloption": "content"}';
-		former constant jsonb := (SELECT jsonb_object_agg(key, current_setting(key)) FROM jsonb_each(modes));
-		file constant oid := pg_relation_filenode(%1$L);
-		found_name text;
-	BEGIN
-		PERFORM set_config(key, value, true) FROM jsonb_each_text(modes);
-		%2$s %3$s %4$s
-		PERFORM set_config(key, value, true) FROM jsonb_each_text(former);
-		PERFORM set_config('join_opt_change.rewrote', (file <> pg_relation_filenode(%1$L))::text, true);
-	END $code$, remotes[1],
-	(SELECT string_agg(_dropping_index(remote, is_key, head, tail), ' ')
-		FROM unnest(remotes) remote, _indexes_in(dropped_indexes)),
-	(SELECT string_agg(format('EXECUTE %L;', format('ALTER TABLE %s %s', remote_table, action)), ' ' ORDER BY place)
-		FROM unnest(actions) WITH ORDINALITY a(action, place)),
-	(SELECT string_agg(format('EXECUTE %L;', _indexing(remote, head, tail)), ' ')
-		FROM unnest(remotes) remote, _indexes_in(added_indexes))));
 
 -- The commands that give shards the declared types back, after a change on the worker alone.  They
 -- convert through text, as postgres_fdw has been doing.  It is NULL if anything else differs.

@@ -1,6 +1,6 @@
 -- Whose the shards on a worker are, and which of them are dead
 --
--- On each worker, the table that holds a managed table's shards has a comment: its mark.  The mark
+-- On each worker, a replica, or the table that holds a table's shards, has a comment: its mark.  The mark
 -- names the coordinator that owns it, and the table's ID.  A base backup or a restored dump has the
 -- original's catalog, so that cannot say who the owner is.  The owner is therefore named by what a
 -- copy does not share: the host, the port, and where and when its data directory was made.
@@ -26,6 +26,32 @@ CREATE OR REPLACE FUNCTION _not_the_owner() RETURNS text IMMUTABLE
 RETURN 'This coordinator does not own these shards, and may be a copy of the one that does. '
 	'If no other one uses them, run join_opt.claim_shards() and ask again.';
 
+-- The code that raises an error unless this coordinator owns a table's shards on the worker.  A table that is
+-- there, but not in the catalog, is newer than the transaction's snapshot.
+CREATE OR REPLACE FUNCTION _owning(managed regclass) RETURNS text
+BEGIN ATOMIC
+	SELECT format($code$
+		IF NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass(%1$L)) AND to_regclass(%1$L) IS NOT NULL THEN
+			RAISE 'could not serialize access due to concurrent distribution of table %%', %3$L
+				USING ERRCODE = 'serialization_failure', HINT = 'The transaction might succeed if retried.';
+		ELSIF starts_with(obj_description(to_regclass(%1$L), 'pg_class'), %2$L) IS NOT TRUE THEN
+			RAISE 'cannot change the shards of %%', %3$L USING ERRCODE = 'object_not_in_prerequisite_state', HINT = %4$L;
+		END IF; $code$, remote_table, _owner_mark() || 'id ' || id, _name_of(managed), _not_the_owner())
+	FROM managed_tables WHERE relation = managed;
+END;
+
+-- Raises that error, and changes nothing.
+CREATE OR REPLACE FUNCTION _require_owned(managed regclass, role oid) RETURNS void
+BEGIN ATOMIC
+	SELECT _in_transaction(role, array_agg(shard), array_agg(_script(_owning(managed))), false) FROM _routes(managed);
+END;
+
+-- Runs the same code on each of a table's workers, if this coordinator owns its shards.
+CREATE OR REPLACE FUNCTION _run_everywhere(managed regclass, role oid, code text) RETURNS void
+BEGIN ATOMIC
+	SELECT _run(role, array_agg(shard), array_agg(script)) FROM _routes(managed), concat(_owning(managed), code) script;
+END;
+
 -- The marked tables of a worker, to which a connection must be open.  The shards are quoted names.
 CREATE OR REPLACE FUNCTION _marked_tables(worker text)
 RETURNS TABLE (remote_table text, shards text[], mark text, id uuid, is_ours boolean, leftover_id uuid)
@@ -39,12 +65,12 @@ BEGIN ATOMIC
 	FROM jsonb_to_recordset(_on_server(worker, $sql$
 		SELECT jsonb_agg(marked) FROM (
 			SELECT nspname, relname, description AS mark, (
-				SELECT jsonb_agg(ARRAY[n.nspname, s.relname]) FROM pg_inherits
-					JOIN pg_class s ON s.oid = inhrelid JOIN pg_namespace n ON n.oid = s.relnamespace
-				WHERE inhparent = c.oid) AS members
+				SELECT jsonb_agg(ARRAY[n.nspname, s.relname]) FROM pg_class s JOIN pg_namespace n ON n.oid = s.relnamespace
+				WHERE s.oid IN (SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid
+					UNION ALL SELECT c.oid WHERE c.relkind = 'r')) AS members
 			FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 				JOIN pg_description ON (classoid, objoid, objsubid) = (c.tableoid, c.oid, 0)
-			WHERE relkind = 'p' AND starts_with(description, 'join_opt: shards of ')) marked
+			WHERE relkind IN ('p', 'r') AND starts_with(description, 'join_opt: shards of ')) marked
 		$sql$)::jsonb) t(nspname text, relname text, mark text, members jsonb),
 		CAST(substring(mark, ', id ([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})') AS uuid) marked_id;
 END;
@@ -81,11 +107,10 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
 	PERFORM join_opt._require_superuser(action);
 	IF current_setting('transaction_read_only')::boolean THEN
-		RAISE 'cannot % in a read-only transaction', action USING ERRCODE = 'read_only_sql_transaction';
+		PERFORM join_opt._raise('25006', format('cannot %s in a read-only transaction', action), NULL);
 	ELSIF NOT join_opt._sees_committed_state() THEN
-		RAISE 'cannot % in this transaction', action USING ERRCODE = 'active_sql_transaction',
-			DETAIL = 'What it does on the workers cannot be rolled back.',
-			HINT = 'Run it in a transaction of its own, at isolation level READ COMMITTED.';
+		PERFORM join_opt._raise('25001', format('cannot %s in this transaction', action),
+			'Run it in a transaction of its own, at isolation level READ COMMITTED.');
 	END IF;
 END $$;
 
@@ -104,7 +129,8 @@ BEGIN
 		LOOP
 			dropped := detail IS NULL;
 			IF dropped THEN
-				PERFORM join_opt._on_server(server, join_opt._dropping(remote_table));
+				PERFORM join_opt._on_server(server, join_opt._script(join_opt._untying(remote_table)) || '; '
+					|| join_opt._dropping(remote_table));
 			END IF;
 			RETURN NEXT;
 		END LOOP;
@@ -122,11 +148,22 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	result constant uuid := gen_random_uuid();
 BEGIN
-	PERFORM join_opt._unguarded(concat(join_opt._sealing(sharded)));
 	INSERT INTO join_opt.managed_tables
 	SELECT sharded, result, _manage.remote_table, count(*) FROM pg_inherits WHERE inhparent = sharded;
+	PERFORM join_opt._unguarded(concat(join_opt._sealing(sharded)));
 	RETURN result;
 END $$;
+
+-- Takes tables out of the catalog.  What they have on the workers is left over.
+CREATE OR REPLACE FUNCTION _retire(relations oid[]) RETURNS void
+BEGIN ATOMIC
+	WITH gone AS (DELETE FROM managed_tables WHERE relation = ANY (relations) RETURNING id, remote_table),
+	indexes AS (DELETE FROM managed_indexes WHERE table_id IN (SELECT id FROM gone))
+	INSERT INTO leftover_shards TABLE gone;
+	DELETE FROM sharded_parents WHERE relation = ANY (relations);
+	DELETE FROM replicas WHERE relation = ANY (relations);
+	DELETE FROM managed_foreign_keys WHERE relation = ANY (relations) OR referenced = ANY (relations);
+END;
 
 -- The tables that are not in the catalog, and whose shards are named as distribute_table() does.
 CREATE OR REPLACE FUNCTION _lookalikes() RETURNS TABLE (relation regclass, remote_table text) STABLE
@@ -144,12 +181,32 @@ CREATE OR REPLACE FUNCTION _is_marked(relation regclass, worker text) RETURNS bo
 RETURN (SELECT every(remote IN (SELECT unnest(shards) FROM _marked_tables(worker)))
 	FROM _shards() JOIN pg_inherits ON inhrelid = shard WHERE inhparent = relation AND server = worker);
 
+-- Only the workers know the indexes of a table that was adopted, and 0.1.0 did not give its owner the table that
+-- holds the shards.  The connection is open.
+CREATE OR REPLACE FUNCTION _complete_adoption(managed regclass, worker text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	t constant join_opt.managed_tables := (SELECT m FROM join_opt.managed_tables m WHERE relation = managed);
+	shard constant text := (SELECT remotes[1] FROM join_opt._routes(managed) WHERE server = worker);
+	indexes jsonb;
+BEGIN
+	PERFORM join_opt._on_server(worker, join_opt._script(format($code$
+		SELECT format('ALTER TABLE %%s OWNER TO %%s', p.oid::regclass, s.relowner::regrole) INTO found_name
+		FROM pg_class p, pg_class s WHERE (p.oid, s.oid) = (%L::regclass, %L::regclass) AND p.relowner <> s.relowner;
+		IF FOUND THEN EXECUTE found_name; %s END IF; $code$, t.remote_table, shard,
+		join_opt._executing(join_opt._remote_owning(managed, worker, ARRAY[t.remote_table])))));
+	IF NOT EXISTS (SELECT FROM join_opt.managed_indexes WHERE table_id = t.id) THEN
+		indexes := join_opt._on_server(worker, join_opt._index_query(shard))::jsonb;
+		INSERT INTO join_opt.managed_indexes SELECT t.id, * FROM join_opt._indexes_in(indexes);
+		PERFORM join_opt._declare_indexes(managed, indexes);
+	END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION claim_shards() RETURNS TABLE (server text, remote_table text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	workers constant text[] := ARRAY(SELECT name FROM join_opt._servers() WHERE is_worker ORDER BY 1);
 	claimed uuid;
-	declaring text;
 BEGIN
 	PERFORM join_opt._require_own_transaction('claim shards');
 	PERFORM join_opt._open(worker) FROM unnest(workers) worker;
@@ -172,21 +229,10 @@ BEGIN
 			PERFORM join_opt._on_server(server,
 				join_opt._marking(remote_table, join_opt._owner_mark() || 'id ' || claimed));
 
-			-- Only the workers know the indexes of a table that was adopted.
-			WITH learned AS (
-				INSERT INTO join_opt.managed_indexes
-				SELECT claimed, i.* FROM (SELECT s.remote FROM join_opt._managed_shards() s
-						WHERE s.id = claimed AND s.server = claim_shards.server
-							AND NOT EXISTS (SELECT FROM join_opt.managed_indexes WHERE table_id = claimed)
-						ORDER BY shard LIMIT 1) first_shard,
-					join_opt._indexes_in(join_opt._on_server(server, join_opt._index_query(remote))::jsonb) i
-				RETURNING head, tail)
-			SELECT concat(string_agg(join_opt._declaring_index(relation, NULL, head, tail), '')) INTO declaring
-			FROM learned, join_opt.managed_tables
-			WHERE id = claimed AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = relation);
-			PERFORM join_opt._unguarded(declaring);
+			PERFORM join_opt._complete_adoption(t.relation, server) FROM join_opt.managed_tables t WHERE id = claimed;
 			RETURN NEXT;
 		END LOOP;
+		PERFORM join_opt._stamp_replicas(server);
 		PERFORM join_opt._on_server(server, 'COMMIT');
 	END LOOP;
 END $$;

@@ -133,7 +133,7 @@ BEGIN ATOMIC
 		'ALTER TABLE that changed it here, with the same default.')
 	FROM shards, _describe_differences(shard, there, false) differences
 	WHERE there IS NOT NULL AND differences IS NOT NULL
-		AND shard NOT IN (SELECT inhrelid FROM managed_tables JOIN pg_inherits ON inhparent = relation)
+		AND shard NOT IN (SELECT m.shard FROM _managed_shards() m)
 	UNION ALL
 	SELECT DISTINCT 'columns', 'it prints money in another way, so amounts change on their way', remedy
 	FROM shards, _money_remedy(shard, worker) remedy WHERE remedy IS NOT NULL
@@ -202,7 +202,8 @@ RETURNS TABLE (server text, check_name text, ok boolean, detail text, remedy tex
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	checks constant text[] := '{reachable, version, peers, encoding, collation, connections, shards,
-		columns, keys, privileges, leftovers, commits}'::text[] || CASE WHEN check_rows THEN '{bounds}'::text[] END;
+		columns, defaults, constraints, keys, indexes, ranges, replicas, privileges, leftovers, commits}'::text[]
+		|| CASE WHEN check_rows THEN '{bounds}'::text[] END;
 	problems join_opt._problem[];
 	worker text;
 	cause text;
@@ -217,6 +218,7 @@ BEGIN
 			problems := ARRAY(SELECT join_opt._server_problems(worker)
 				UNION ALL SELECT join_opt._shard_problems(worker)
 				UNION ALL SELECT join_opt._managed_problems(worker)
+				UNION ALL SELECT join_opt._replica_drift(worker, check_rows)
 				UNION ALL SELECT join_opt._commit_problems(worker)
 				UNION ALL SELECT join_opt._stray_rows(worker) WHERE check_rows);
 			RETURN QUERY SELECT worker, * FROM join_opt._report(checks, problems);

@@ -5,10 +5,10 @@ DO $$
 DECLARE
 	target regproc;
 BEGIN
-	FOREACH target IN ARRAY '{join_opt.distribute_table, join_opt.redistribute_table,
-		join_opt.drop_leftovers, join_opt.claim_shards, join_opt.check_cluster, join_opt._after_drop,
-		join_opt._after_change, join_opt._redistribution_obstacle, join_opt._creating_shards,
-		join_opt._finishing, join_opt._before_change, join_opt._carry_out}'::regproc[]
+	FOREACH target IN ARRAY '{distribute_tables, redistribute_table, replicate_table, undistribute_table, check_table,
+		rebalance, remove_worker, drop_leftovers, claim_shards, check_cluster, _after_drop, _after_change,
+		_redistribution_obstacle, _creating_shards, _finishing, _begin_change, _settle_change, _finish_change,
+		_planned_indexes, _sync_replicas}'::regproc[]
 	LOOP
 		EXECUTE pg_catalog.format('ALTER FUNCTION %s SET datestyle = ISO SET intervalstyle = postgres
 			SET timezone = UTC SET extra_float_digits = 3 SET bytea_output = hex SET xmloption = content

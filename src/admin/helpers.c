@@ -21,6 +21,7 @@
 #include "remote/session.h"
 
 PG_FUNCTION_INFO_V1(join_opt_require_superuser);
+PG_FUNCTION_INFO_V1(join_opt_raise);
 PG_FUNCTION_INFO_V1(join_opt_connect);
 PG_FUNCTION_INFO_V1(join_opt_connect_as);
 PG_FUNCTION_INFO_V1(join_opt_on_servers);
@@ -37,6 +38,26 @@ join_opt_require_superuser(PG_FUNCTION_ARGS)
 {
 	admin_require_superuser(text_to_cstring(PG_GETARG_TEXT_PP(0)));
 	PG_RETURN_VOID();
+}
+
+/* _raise(code text, message text, hint text, detail text) returns void */
+Datum
+join_opt_raise(PG_FUNCTION_ARGS)
+{
+	char *parts[4];
+
+	for (int i = 0; i < (int) lengthof(parts); i++)
+		parts[i] = PG_ARGISNULL(i) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(i));
+	if (parts[0] == NULL || strlen(parts[0]) != 5 || parts[1] == NULL)
+		elog(ERROR, "an error needs an SQLSTATE and a message");
+
+	/* Whoever catches the error restores the stack. */
+	error_context_stack = NULL;
+	ereport(ERROR,
+			errcode(MAKE_SQLSTATE(parts[0][0], parts[0][1], parts[0][2], parts[0][3],
+								  parts[0][4])),
+			errmsg_internal("%s", parts[1]), parts[2] ? errhint("%s", parts[2]) : 0,
+			parts[3] ? errdetail_internal("%s", parts[3]) : 0);
 }
 
 static Oid

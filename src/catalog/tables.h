@@ -1,12 +1,13 @@
 /*
  * tables.h
- *	  Which tables are managed: those that distribute_table() made, and whose rows and
- *	  privileges join_opt therefore answers for.
+ *	  Which tables are managed: those that are sharded or replicated by join_opt, and
+ *whose rows, definition and privileges it therefore answers for.
  */
 #ifndef JOIN_OPT_CATALOG_TABLES_H
 #define JOIN_OPT_CATALOG_TABLES_H
 
 #include "nodes/pg_list.h"
+#include "utils/snapshot.h"
 
 /*
  * Returns the tables' OIDs, whatever the caller's privileges and however old its snapshot
@@ -14,8 +15,17 @@
  */
 extern List *catalog_managed_tables(void);
 
-/* Is it a managed table whose shards an ALTER TABLE has ever rewritten? */
+/* Those that a snapshot shows. */
+extern List *catalog_managed_tables_in(Snapshot snapshot);
+
+/* The tables that are partitioned by range or list, and sharded beneath that. */
+extern List *catalog_sharded_parents(void);
+
+/* Is it a managed table whose shards have ever been rewritten or moved? */
 extern bool catalog_is_rewritten(Oid table);
+
+/* Does this foreign table lead to a shard or a replica of a managed table? */
+extern bool catalog_is_managed_shard(Oid foreign_table);
 
 /* Returns the root of a table's partition tree, which may be the table itself. */
 extern Oid catalog_tree_of(Oid table);

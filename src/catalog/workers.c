@@ -118,6 +118,12 @@ catalog_is_worker(Oid server)
 	return list_member_oid(cached_workers, server);
 }
 
+int
+catalog_count_workers(void)
+{
+	return list_length(read_workers());
+}
+
 void
 catalog_invalidate_workers(void)
 {

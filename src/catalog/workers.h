@@ -13,6 +13,8 @@
  */
 extern bool catalog_is_worker(Oid server);
 
+extern int catalog_count_workers(void);
+
 /* Waits for whoever else is changing the workers.  Fails if there is no catalog. */
 extern void catalog_lock_workers(void);
 

@@ -12,9 +12,7 @@
 
 #include "access/transam.h"
 #include "access/xact.h"
-#include "catalog/partition.h"
 #include "nodes/value.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
@@ -79,14 +77,12 @@ find_unable(List *writers)
 static bool
 wrote_to_managed_table(List *writers)
 {
-	List *managed = catalog_managed_tables();
 	ListCell *writer;
 	ListCell *table;
 
 	foreach (writer, writers)
 		foreach (table, ((Participant *) lfirst(writer))->tables)
-			if (managed != NIL && get_rel_relispartition(lfirst_oid(table)) &&
-				list_member_oid(managed, get_partition_parent(lfirst_oid(table), true)))
+			if (catalog_is_managed_shard(lfirst_oid(table)))
 				return true;
 	return false;
 }

@@ -93,8 +93,12 @@ sql_shard_name(Oid table)
 char *
 sql_shard_column(Oid table, const char *name)
 {
-	char *remote = link_option(GetForeignColumnOptions(table, get_attnum(table, name)),
-							   "column_name");
+	/* The foreign table that leads to a replica declares no columns. */
+	AttrNumber number = get_attnum(table, name);
+	char *remote =
+		number == InvalidAttrNumber
+			? NULL
+			: link_option(GetForeignColumnOptions(table, number), "column_name");
 
 	return remote ? remote : pstrdup(name);
 }

@@ -4,8 +4,8 @@
  *
  * A plan relies on what its workers were: their version, their collation, whether they
  * had the extension, and knew the session's time zone.  A cached plan can outlive that,
- *and nothing on the coordinator says so.  We learn of it when we open the workers'
- *transactions, and by then PostgreSQL has chosen the plan.  It has no hook through which
+ * and nothing on the coordinator says so.  We learn of it when we open the workers'
+ * transactions, and by then PostgreSQL has chosen the plan.  It has no hook through which
  *a cached plan could be turned down.
  *
  * So a plan carries a copy of its query.  Before the executor starts, the workers are
@@ -24,6 +24,7 @@
 #include "utils/memutils.h"
 
 #include "base/plan_tree.h"
+#include "catalog/replicas.h"
 #include "planner/replan.h"
 #include "protocol/stage_plan.h"
 #include "remote/handshake.h"
@@ -99,6 +100,17 @@ share_traits(List *workers, List *traits)
 	return true;
 }
 
+static bool
+has_settled_replicas(const StagePlan *plan)
+{
+	ListCell *cell;
+
+	foreach (cell, plan->masters)
+		if (!replicas_are_settled((Oid) lfirst_int(cell)))
+			return false;
+	return true;
+}
+
 /* Confirms the workers of these StagePlans. */
 static bool
 are_up_to_date(List *plans, List *source)
@@ -114,7 +126,9 @@ are_up_to_date(List *plans, List *source)
 	if (intVal(list_nth(source, SOURCE_REVISION)) != handshake_revision())
 		return false;
 	foreach (cell, plans)
-		if (!share_traits(readers_of(lfirst(cell)), ((StagePlan *) lfirst(cell))->traits))
+		if (!share_traits(readers_of(lfirst(cell)),
+						  ((StagePlan *) lfirst(cell))->traits) ||
+			!has_settled_replicas(lfirst(cell)))
 			return false;
 	return true;
 }

@@ -32,6 +32,7 @@ shards_wire(Wire *wire, ShardsPart *shards)
 {
 	wire_list(wire, &shards->selects, sizeof(ShardSelect), shard_wire);
 	wire_id(wire, &shards->pruned_by);
+	wire_oid(wire, &shards->master);
 }
 
 static void
@@ -142,6 +143,7 @@ plan_wire(Wire *wire, void *object)
 	wire_id(wire, &plan->nsteps);
 	wire_id(wire, &plan->nparameters);
 	wire_list(wire, &plan->traits, sizeof(String), text_wire);
+	wire_int_list(wire, &plan->masters, PG_INT32_MIN, PG_INT32_MAX);
 	wire_bool(wire, &plan->is_shared);
 	wire_bool(wire, &plan->is_pruned_later);
 	wire_list(wire, &plan->merge_keys, sizeof(MergeKey), merge_key_wire);

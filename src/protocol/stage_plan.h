@@ -71,6 +71,7 @@ typedef struct ShardsPart
 {
 	List *selects; /* of ShardSelect */
 	int pruned_by; /* the exchange whose keys can rule shards out, or 0 */
+	Oid master; /* if the selects read replicas, their table; they are all alike then */
 } ShardsPart;
 
 typedef struct SelectPart
@@ -197,8 +198,9 @@ typedef struct StagePlan
 	int nreaders; /* the first so many run stages; a write may have rows for the others */
 	int nsteps;
 	int nparameters;
-	List *traits;		  /* Strings that the readers must share; see base/traits.h */
-	bool is_shared;		  /* the plan of a CTE, whose rows others read on the workers */
+	List *traits;	/* Strings that the readers must share; see base/traits.h */
+	List *masters;	/* the tables whose replicas it reads, with their OIDs as integers */
+	bool is_shared; /* the plan of a CTE, whose rows others read on the workers */
 	bool is_pruned_later; /* when the executor starts, which may spare some workers */
 	List *merge_keys;
 	FirstRows first_rows;

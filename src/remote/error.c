@@ -62,6 +62,7 @@ remote_error_raise(const RemoteError *error, const char *server, ErrorNaming nam
 								  : errmsg_internal("%s", error->message),
 		error->detail ? errdetail_internal("%s", error->detail) : 0,
 		error->hint ? errhint("%s", error->hint) : 0,
-		error->context ? errcontext("%s", error->context) : 0,
-		naming == NAME_IN_CONTEXT ? errcontext("join_opt on server \"%s\"", server) : 0);
+		error->context && naming != NAME_AS_CONTEXT ? errcontext("%s", error->context)
+													: 0,
+		naming != NAME_IN_MESSAGE ? errcontext("join_opt on server \"%s\"", server) : 0);
 }

@@ -22,7 +22,8 @@ typedef struct RemoteError
 typedef enum ErrorNaming
 {
 	NAME_IN_CONTEXT, /* for the user's query, whose message must not change */
-	NAME_IN_MESSAGE	 /* for a statement of our own */
+	NAME_IN_MESSAGE, /* for a statement of our own */
+	NAME_AS_CONTEXT	 /* for the user's command, run by a script that is of no interest */
 } ErrorNaming;
 
 /* Returns NULL if the event, which the connection has just reported, is no error. */

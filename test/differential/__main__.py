@@ -6,12 +6,14 @@ import random
 import sys
 import tempfile
 import time
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
 from harness import private_installation
 
 from .campaign import Options, run_seeds
+from .migrations.campaign import PER_SEED, has_passed, run_migrations
 from .tally import Tally
 from .writes.write import KINDS
 
@@ -30,6 +32,7 @@ def _parse_arguments() -> argparse.Namespace:
         default=Options.kinds,
         help=f"the writes to run, comma-separated, from: {', '.join(KINDS)}",
     )
+    add("--ddl", type=int, metavar="N", help="so many, between writes and queries")
     add("--timed", action="store_true", help="on large tables, against stock's time")
     add("--per-seed", type=int, default=Options.per_seed, help="for each schema")
     add("--only", type=int, metavar="N", help="just this query or transaction")
@@ -58,9 +61,24 @@ def _parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def _run_ddl(first: int, count: int, jobs: int) -> int:
+    seeds = range(first, first - (-count // PER_SEED))
+    print(f"seeds {seeds[0]} to {seeds[-1]}", flush=True)
+    shares = [seeds[job::jobs] for job in range(jobs)]
+    with private_installation() as installation, multiprocessing.Pool(jobs) as pool:
+        total = sum(
+            pool.map(partial(run_migrations, installation), shares), Counter[str]()
+        )
+    for verdict, number in sorted(total.items()):
+        print(f"{number:8}  {verdict}")
+    return 0 if has_passed(total) else 1
+
+
 def main() -> int:
     arguments = _parse_arguments()
     first = random.randrange(10**9) if arguments.seed is None else arguments.seed
+    if arguments.ddl:
+        return _run_ddl(first, arguments.ddl, arguments.jobs)
     count = -(-(arguments.writes or arguments.queries) // arguments.per_seed)
     seeds = range(first, first + (count if arguments.only is None else 1))
     options = Options(

@@ -1,8 +1,10 @@
 """A change to a managed table reaches its shards in its transaction, or is refused."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
-from pairs import fails
-from remedies import faults
+from pairs import fails, wait_until
+from remedies import faults, mend
 from test_managed_tables import log_in, make_role
 
 from harness import join_strategies
@@ -23,7 +25,7 @@ def db(make_database):
                 SELECT i, i * 1.5, 'n' || i FROM generate_series(1, 90) i;
             CREATE INDEX {table}_old ON {table} (name)"""
         )
-    db.coordinator.execute("SELECT join_opt.distribute_table('t', 'id')")
+    db.coordinator.execute("SELECT join_opt.distribute_table('t', 'id', 3)")
     return db
 
 
@@ -151,25 +153,132 @@ def test_it_rolls_back_and_needs_every_worker(db):
     assert_alike(db)
 
 
+def test_values_that_the_workers_compute(db):
+    db.coordinator.set({"timezone": "Asia/Kolkata", "datestyle": "SQL, DMY"})
+    db.coordinator.execute(
+        "CREATE FUNCTION halved(numeric) RETURNS int IMMUTABLE RETURN $1 / 2"
+    )
+    alter_both(
+        db,
+        "ADD PRIMARY KEY (id, v), ADD at timestamp DEFAULT '2001-02-03 04:05'",
+        "ALTER at DROP DEFAULT, ALTER at TYPE timestamptz",
+        "ALTER v TYPE int USING halved(v) + length(name), DROP name",
+        "ALTER v TYPE int USING -v",
+        "ADD who text, ALTER at TYPE text USING at::text || current_user",
+        "ADD day text DEFAULT '03/02/2001'",
+        "ALTER day DROP DEFAULT, ALTER day TYPE date USING day::date + id",
+    )
+    db.coordinator.execute(
+        """CREATE SEQUENCE s START 7; ALTER TABLE t ADD n serial,
+            ADD m bigint DEFAULT nextval('s'), ADD u uuid NOT NULL DEFAULT gen_random_uuid();
+        INSERT INTO t VALUES (0, 0)"""
+    )
+    assert (
+        db.coordinator.execute(
+            """SELECT count(DISTINCT n), max(n), count(DISTINCT m), min(m), max(m),
+            count(DISTINCT u) FROM t"""
+        )
+        == [(91, 91, 91, 7, 97, 91)]
+    )
+    assert faults(db) == []
+
+
+def test_an_index_is_built_while_the_table_is_written_to(db):
+    writer = db.connect(db.worker_servers[0])
+    writer.execute("BEGIN; DELETE FROM t_shard_0 WHERE false")
+    with ThreadPoolExecutor() as pool:
+        build = pool.submit(
+            db.connect().execute, "CREATE UNIQUE INDEX CONCURRENTLY t_u ON t (v, id)"
+        )
+        wait_until(lambda: db.workers[0].execute("TABLE pg_stat_progress_create_index"))
+        db.coordinator.execute(
+            "INSERT INTO t VALUES (91); INSERT INTO plain VALUES (91)"
+        )
+        writer.execute("COMMIT")
+        build.result()
+    db.coordinator.execute("CREATE UNIQUE INDEX plain_u ON plain (v, id)")
+    change_both(db, "INSERT INTO {0} VALUES (91)")
+
+    with fails("23505"):
+        db.coordinator.execute("CREATE UNIQUE INDEX CONCURRENTLY ON t (id)")
+    with fails("25001"):
+        db.coordinator.execute("SELECT 1; CREATE INDEX CONCURRENTLY ON t (id)")
+    for table in "t", "plain":
+        db.coordinator.execute(f"DROP INDEX CONCURRENTLY {table}_u")
+    change_both(db, "SELECT FROM {0}")
+
+
+def test_types_and_functions_that_the_table_uses(db):
+    session = db.coordinator
+    session.execute(
+        """CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE DOMAIN small AS int;
+        CREATE TYPE pair AS (a int, b int); CREATE SCHEMA s;
+        CREATE FUNCTION fits(int) RETURNS boolean IMMUTABLE RETURN $1 < 100"""
+    )
+    alter_both(
+        db,
+        "ADD m mood DEFAULT 'sad', ADD n small DEFAULT 5, ADD p pair DEFAULT '(1,2)'",
+    )
+    for command in (
+        "ALTER TYPE mood ADD VALUE 'ok' AFTER 'sad'",
+        "ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'",
+        "ALTER TYPE mood SET SCHEMA s; ALTER SCHEMA s RENAME TO kinds",
+        "ALTER TYPE pair DROP ATTRIBUTE a, ADD ATTRIBUTE c text",
+        "ALTER DOMAIN small ADD CHECK (fits(VALUE))",
+        "CREATE OR REPLACE FUNCTION fits(int) RETURNS boolean IMMUTABLE RETURN $1 < 10",
+        "ALTER FUNCTION fits RENAME TO suits",
+    ):
+        session.execute(command)
+    change_both(db, "UPDATE {0} SET m = 'ok' WHERE id < 9")
+    session.execute("DROP TABLE plain")
+    for statement in (
+        "ALTER DOMAIN small ADD CHECK (VALUE < 5)",
+        "UPDATE t SET n = n + id",
+    ):
+        with fails("23514"):
+            session.execute(statement)
+
+    # An ORM removes a label this way.
+    for labels in "'ok', 'blue', 'red'", "'ok', 'blue'":
+        session.execute(
+            f"""ALTER TYPE kinds.mood RENAME TO old; CREATE TYPE kinds.mood AS ENUM ({labels});
+            ALTER TABLE t ALTER m DROP DEFAULT, ALTER m TYPE kinds.mood USING m::text::kinds.mood;
+            DROP TYPE kinds.old"""
+        )
+    assert session.value("SELECT count(*) FROM t WHERE m < 'blue'") == 8
+    assert faults(db) == []
+
+
+def test_vacuum_and_analyze(db):
+    counts = """SELECT vacuum_count, analyze_count FROM pg_stat_user_tables
+        WHERE relname = 't_shard_1'"""
+    [(vacuums, analyses)] = db.workers[1].execute(counts)
+    db.coordinator.take_notices()
+    for command in "VACUUM t", "VACUUM (ANALYZE, FREEZE) t", "ANALYZE t", "VACUUM":
+        db.coordinator.execute(command)
+    assert db.coordinator.take_notices() == []
+    assert db.workers[1].execute(counts) == [(vacuums + 3, analyses + 2)]
+
+
 def test_what_cannot_be_carried_out_is_refused(db):
     session = db.coordinator
-    db.everywhere(
-        """CREATE TYPE mood AS ENUM ('sad');
-        CREATE FUNCTION f(int) RETURNS int IMMUTABLE RETURN $1"""
+    session.execute(
+        """CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE level AS ENUM ('low', 'high');
+        CREATE FUNCTION f(int) RETURNS int IMMUTABLE RETURN $1;
+        CREATE FUNCTION looks(int) RETURNS int RETURN (SELECT max(id) + $1 FROM plain)"""
     )
-    session.execute("CREATE TYPE level AS ENUM ('low', 'high')")
     for worker in db.workers:
         worker.execute("CREATE TYPE level AS ENUM ('high', 'low')")
-    alter_both(db, "ADD m mood", "ADD at timestamp")
+    alter_both(db, "ADD m mood")
     session.execute("CREATE INDEX with_f ON t (f(id))")
     for state, statement in [
         ("0A000", "ALTER TABLE t ADD n int, ALTER n SET DEFAULT 5"),
-        ("0A000", "ALTER TABLE t ADD r float8 DEFAULT random()"),
-        ("0A000", "ALTER TABLE t ADD n serial"),
-        ("0A000", "ALTER TABLE t ALTER at TYPE timestamptz"),
-        ("0A000", "ALTER TABLE t ALTER v TYPE int USING v * 2"),
+        ("0A000", "ALTER TABLE t ADD r int DEFAULT looks(random()::int)"),
+        ("0A000", "ALTER TABLE t ALTER v TYPE int USING looks(id)"),
+        ("0A000", "ALTER TABLE t ALTER v TYPE text USING id::regclass"),
         ("0A000", "ALTER FOREIGN TABLE t_shard_0 ADD CHECK (v < 0)"),
-        ("0A000", "CREATE INDEX CONCURRENTLY ON t (v)"),
+        ("0A000", "ALTER FUNCTION f SECURITY DEFINER"),
+        ("42P16", "ALTER TABLE t ALTER id TYPE bigint"),
         ("55000", "ALTER TABLE t ADD l level"),
         ("2BP01", "DROP TYPE mood CASCADE"),
         ("2BP01", "DROP FUNCTION f CASCADE"),
@@ -179,9 +288,25 @@ def test_what_cannot_be_carried_out_is_refused(db):
     session.execute("DROP INDEX with_f")
     assert_alike(db)
 
-    for worker in db.workers:
-        worker.execute("ALTER TABLE t_shards ALTER at TYPE timestamptz")
-    alter_both(db, "ALTER at TYPE timestamptz")
+
+def test_drift_is_found_and_mended(db):
+    change_both(
+        db, "ALTER TABLE {0} ADD CONSTRAINT c CHECK (v > 0), ALTER v SET NOT NULL"
+    )
+    db.workers[0].execute(
+        """ALTER TABLE t_shards DROP CONSTRAINT c, ALTER v DROP NOT NULL, ALTER name SET DEFAULT 'x';
+        ALTER TABLE t_shard_0 ADD CHECK (id > 0), ADD UNIQUE (id); DROP INDEX t_shard_0_name_idx"""
+    )
+    db.workers[1].execute("ALTER TABLE t_shards DETACH PARTITION t_shard_1")
+    assert [fault[:2] for fault in faults(db)] == [
+        ("w1", "defaults"),
+        *[("w1", "constraints")] * 3,
+        ("w1", "keys"),
+        ("w1", "indexes"),
+        ("w2", "ranges"),
+    ]
+    assert mend(db) == []
+    assert_alike(db)
 
 
 def test_the_owner_needs_no_superuser(db):
@@ -194,6 +319,16 @@ def test_the_owner_needs_no_superuser(db):
     session = log_in(db, owner)
     session.execute("ALTER TABLE s.o ADD n int DEFAULT 2; CREATE INDEX ON s.o (n)")
     assert session.value("SELECT sum(n) FROM s.o") == 180
+    session.execute(
+        f"""CREATE TYPE s.mood AS ENUM ('sad'); ALTER TABLE s.o ADD m s.mood, ADD i serial;
+        ALTER TYPE s.mood ADD VALUE 'ok'; GRANT SELECT ON s.o TO {other}"""
+    )
+    for command in "VACUUM ANALYZE s.o", "CREATE INDEX CONCURRENTLY ON s.o (m)":
+        session.execute(command)
+    assert log_in(db, other).value("SELECT count(i) FROM s.o") == 90
+    session.execute(f"REVOKE ALL ON s.o FROM {other}")
+    with fails("42501"):
+        log_in(db, other, db.worker_servers[0]).execute("TABLE s.o_shard_0")
     with fails("42501"):
         log_in(db, other).execute("ALTER TABLE s.o DROP n")
     with fails("42501"):

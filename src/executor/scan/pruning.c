@@ -37,7 +37,7 @@ prune_shards(JoinOptState *state, Step *step, Bitmapset **needed)
 		prune_shards(state, lfirst(cell), needed);
 	foreach (cell, step->kind == STEP_SHARED ? step->workers : NIL)
 		*needed = bms_add_member(*needed, lfirst_int(cell));
-	if (step->kind != STEP_SHARDS)
+	if (step->kind != STEP_SHARDS || OidIsValid(step->as.shards.master))
 		return;
 
 	foreach (cell, step->as.shards.selects)
@@ -53,6 +53,24 @@ prune_shards(JoinOptState *state, Step *step, Bitmapset **needed)
 	step->as.shards.selects = kept;
 }
 
+/* Each of the step's workers reads the replica that it has. */
+static void
+reassign_replicas(Step *step)
+{
+	const ShardSelect *model = linitial(step->as.shards.selects);
+	ListCell *cell;
+
+	step->as.shards.selects = NIL;
+	foreach (cell, step->workers)
+	{
+		ShardSelect *select =
+			memcpy(palloc(sizeof(ShardSelect)), model, sizeof(ShardSelect));
+
+		select->worker = lfirst_int(cell);
+		step->as.shards.selects = lappend(step->as.shards.selects, select);
+	}
+}
+
 static void
 reassign(Step *step, const int *successors)
 {
@@ -64,6 +82,8 @@ reassign(Step *step, const int *successors)
 	foreach (cell, step->workers)
 		workers = list_append_unique_int(workers, successors[lfirst_int(cell)]);
 	step->workers = workers;
+	if (step->kind == STEP_SHARDS && OidIsValid(step->as.shards.master))
+		reassign_replicas(step);
 	foreach (cell, step_is_exchange(step) ? step->as.exchange.bucket_workers : NIL)
 		if (lfirst_int(cell) >= 0)
 			lfirst_int(cell) = successors[lfirst_int(cell)];

@@ -96,6 +96,9 @@ typedef struct Candidate
 	 */
 	int64 deviations;
 
+	/* Of a replica's scan, and of the last filter above it: each worker has all rows. */
+	bool is_replica;
+
 	/* CANDIDATE_SHARDS */
 	Index relation;
 	List *shards;

@@ -30,6 +30,11 @@ typedef struct RelCandidates
 	int *toasted_widths;   /* see widths.c */
 	int hidden_partitions; /* see path.c */
 
+	/* Of a replicated table; see replica.c. */
+	bool knows_handles;
+	List *handles;
+	Candidate *replica;
+
 	/* Of a join, for hint_paths.c: the stock paths that follow the most hints. */
 	List *hinted_paths;
 	int64 hinted_weight;

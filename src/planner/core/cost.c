@@ -120,7 +120,7 @@ cost_gather_rows(const Candidate *input)
 static double
 rows_per_worker(const Candidate *candidate)
 {
-	if (candidate->kind == CANDIDATE_BROADCAST)
+	if (candidate->kind == CANDIDATE_BROADCAST || candidate->is_replica)
 		return candidate->rows;
 	return candidate->rows / processes(candidate->placement.workers);
 }

@@ -40,6 +40,7 @@
 #include "planner/search/join.h"
 #include "planner/search/local.h"
 #include "planner/search/reduce.h"
+#include "planner/search/replica.h"
 #include "protocol/stage_plan.h"
 
 #define OUTER 0
@@ -486,6 +487,22 @@ try_broadcast(JoinShape *shape, Candidate *const *sides, int copied)
 }
 
 static void
+try_replica(JoinShape *shape, Candidate *const *sides, int copied)
+{
+	Candidate *placed[2] = {sides[OUTER], sides[INNER]};
+	const Candidate *uncopied = sides[1 - copied];
+
+	if (!candidate_is_local(sides[copied]) ||
+		!join_may_copy(shape->request->type, copied))
+		return;
+	placed[copied] =
+		replica_candidate(shape->request->root, shape->request->sides[copied], uncopied);
+	if (placed[copied] != NULL)
+		add_join(shape, placed, STRATEGY_COLOCATED,
+				 uncopied->placement.keys ? uncopied->placement.partitioning : NULL);
+}
+
+static void
 try_shuffle_one(JoinShape *shape, Candidate *const *sides, int sent)
 {
 	Candidate *moved[2] = {sides[OUTER], sides[INNER]};
@@ -584,6 +601,7 @@ try_strategies(JoinShape *shape, Candidate *const *sides, bool cheapest_pair)
 	try_colocated(shape, sides);
 	for (int side = 0; side < 2; side++)
 	{
+		try_replica(shape, sides, side);
 		try_broadcast(shape, sides, side);
 		try_shuffle_one(shape, sides, side);
 	}

@@ -30,8 +30,8 @@ has_text_as_declared(const Candidate *scan)
 	List *shards = NIL;
 	ListCell *cell;
 
-	if (scan->is_pruned_later)
-		return false;
+	if (scan->is_pruned_later || scan->is_replica)
+		return scan->is_replica;
 	foreach (cell, scan->shards)
 	{
 		Shard *shard = lfirst(cell);

@@ -41,6 +41,9 @@ describe_movement(const Candidate *join)
 	const Candidate *inner = lsecond(join->inputs);
 	const Candidate *moved = outer->kind == CANDIDATE_SHUFFLE ? outer : inner;
 
+	if (outer->is_replica || inner->is_replica)
+		return psprintf("%s is replicated, so nothing moves",
+						candidate_name(outer->is_replica ? outer : inner));
 	if (join->strategy == STRATEGY_COLOCATED)
 		return bms_membership(join->placement.workers) == BMS_SINGLETON
 				   ? "the rows that can match are on one server"

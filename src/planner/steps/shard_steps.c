@@ -273,8 +273,9 @@ add_shards(Builder *builder, Step *step, ShardQuery *query, List *shards)
 		step->as.shards.selects = lappend(step->as.shards.selects, select);
 
 		/* The worker is reached through a table that this plan locks and depends on. */
-		((Worker *) list_nth(builder->plan->workers, select->worker))->table =
-			shard->table;
+		if (!OidIsValid(step->as.shards.master))
+			((Worker *) list_nth(builder->plan->workers, select->worker))->table =
+				shard->table;
 	}
 }
 
@@ -318,6 +319,10 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 															list_make1(lsecond(pair)))));
 	}
 	query.used = used_attributes(&query);
+	step->as.shards.master = candidate->is_replica ? rte->relid : InvalidOid;
+	if (candidate->is_replica)
+		builder->plan->masters =
+			list_append_unique_int(builder->plan->masters, (int) rte->relid);
 	add_shards(builder, step, &query, candidate->shards);
 	if (candidate->is_pruned_later)
 		builder_note_pruning(builder, candidate, step);
@@ -331,7 +336,7 @@ builder_shards(Builder *builder, const Candidate *candidate, List *columns)
 				  candidate->root,
 				  find_base_rel(candidate->root, (int) candidate->relation));
 
-	step->description.label = "Shard Scan";
+	step->description.label = candidate->is_replica ? "Replica Scan" : "Shard Scan";
 	step->description.detail = pstrdup(quote_identifier(RelationGetRelationName(table)));
 	if (strcmp(RelationGetRelationName(table), rte->eref->aliasname) != 0)
 		step->description.detail = psprintf("%s %s", step->description.detail,

@@ -1,7 +1,7 @@
 /*
  * rewritten.c
- *	  Keeps a transaction from a shard that was rewritten after its snapshot on the
- *worker.
+ *	  Keeps a transaction from a shard that was rewritten or moved after its snapshot
+ *there.
  *
  * Such a shard would seem empty.  A transaction has one snapshot on each worker, even at
  * READ COMMITTED, so it has to start again.
@@ -21,7 +21,7 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
-#include "admin/rewritten.h"
+#include "managed/rewritten.h"
 #include "base/compat.h"
 #include "catalog/tables.h"
 #include "deparse/sql_text.h"
@@ -84,8 +84,8 @@ make_question(Oid shard, Oid user)
 
 	*worker = (Worker){GetForeignTable(shard)->serverid, user, shard};
 	statement->worker = worker;
-	statement->sql = "SELECT relfilenode = pg_relation_filenode(oid) FROM pg_class "
-					 "WHERE oid = $1::regclass";
+	statement->sql = "SELECT EXISTS (SELECT FROM pg_class WHERE oid = $1::regclass "
+					 "AND relfilenode = pg_relation_filenode(oid))";
 	statement->argument = cstring_to_text(sql_shard_name(shard));
 	return statement;
 }
@@ -94,7 +94,6 @@ static void
 ask_workers(const PlannedStmt *plan, RangeTblEntry *table)
 {
 	List *questions = NIL;
-	List *servers = NIL;
 	Oid user = InvalidOid;
 	ListCell *cell;
 
@@ -103,13 +102,10 @@ ask_workers(const PlannedStmt *plan, RangeTblEntry *table)
 	{
 		const RangeTblEntry *entry = lfirst(cell);
 
-		if (entry->rtekind != RTE_RELATION || entry->relkind != RELKIND_FOREIGN_TABLE ||
-			!get_rel_relispartition(entry->relid) ||
-			get_partition_parent(entry->relid, true) != table->relid ||
-			list_member_oid(servers, GetForeignTable(entry->relid)->serverid))
-			continue;
-		servers = lappend_oid(servers, GetForeignTable(entry->relid)->serverid);
-		questions = lappend(questions, make_question(entry->relid, user));
+		if (entry->rtekind == RTE_RELATION && entry->relkind == RELKIND_FOREIGN_TABLE &&
+			get_rel_relispartition(entry->relid) &&
+			get_partition_parent(entry->relid, true) == table->relid)
+			questions = lappend(questions, make_question(entry->relid, user));
 	}
 	if (questions != NIL)
 		question_ask(questions);

@@ -4,7 +4,7 @@
  *
  * An event trigger, unlike a hook, also fires in a session that has not loaded the
  * library.  This file refuses what the command's parse tree shows to be harmful.  The
- *rest is left to changes.c, and to _after_drop() and _after_change().
+ * rest is left to changes.c, and to _after_drop() and _after_change().
  */
 #include "postgres.h"
 
@@ -20,11 +20,11 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-#include "admin/changes.h"
 #include "admin/ddl.h"
-#include "admin/guard.h"
-#include "admin/snapshot.h"
 #include "catalog/tables.h"
+#include "managed/changes.h"
+#include "managed/guard.h"
+#include "managed/snapshot.h"
 #include "remote/handshake.h"
 
 PG_FUNCTION_INFO_V1(join_opt_guard);
@@ -60,17 +60,10 @@ has_command(const AlterTableStmt *statement, AlterTableType type, const char *co
 
 /* DETACH CONCURRENTLY commits half way, so it is too late to refuse it at the end. */
 static void
-check_table_command(const AlterTableStmt *statement, const AlterTableCmd *command)
+check_table_command(const AlterTableStmt *statement, const AlterTableCmd *command,
+					bool is_parent)
 {
-	if (command->subtype == AT_AlterColumnType &&
-		castNode(ColumnDef, command->def)->raw_default != NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot change a type in table \"%s\" with USING",
-					   statement->relation->relname),
-				errdetail("PostgreSQL allows that for no table with foreign partitions."),
-				errhint("Add a column, fill it with UPDATE, and drop the old one."));
-
-	if (command->subtype == AT_DetachPartition)
+	if (command->subtype == AT_DetachPartition && !is_parent)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot detach a shard from table \"%s\"",
 					   statement->relation->relname),
@@ -120,13 +113,13 @@ static void
 before_alter(const AlterTableStmt *statement, List *managed)
 {
 	Oid table = RangeVarGetRelid(statement->relation, NoLock, true);
-	bool is_shard = get_rel_relispartition(table) &&
-					list_member_oid(managed, get_partition_parent(table, true));
+	bool is_shard = catalog_is_managed_shard(table);
+	bool is_parent = list_member_oid(catalog_sharded_parents(), table);
 	ListCell *cell;
 
 	foreach (cell, statement->cmds)
-		if (list_member_oid(managed, table))
-			check_table_command(statement, lfirst(cell));
+		if (is_parent || list_member_oid(managed, table))
+			check_table_command(statement, lfirst(cell), is_parent);
 		else if (is_shard)
 			check_shard_command(statement, lfirst(cell));
 }
@@ -150,10 +143,10 @@ query_unguarded(const char *sql)
 	return values;
 }
 
-void
-guard_execute_unguarded(const char *sql)
+bool
+guard_is_off(void)
 {
-	(void) query_unguarded(sql);
+	return is_guarding;
 }
 
 /* _unguarded(commands text) returns void */
@@ -161,41 +154,84 @@ Datum
 join_opt_unguarded(PG_FUNCTION_ARGS)
 {
 	admin_require_superuser("change a managed table without its shards");
-	guard_execute_unguarded(text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	(void) query_unguarded(text_to_cstring(PG_GETARG_TEXT_PP(0)));
 	PG_RETURN_VOID();
 }
 
-char *
-guard_query(const char *sql)
+List *
+guard_query_all(const char *sql)
 {
 	Oid user;
 	int context;
 	List *values;
-	ListCell *cell;
-
-	/* SQL would overlook a table that the transaction's snapshot does not show. */
-	foreach (cell, catalog_managed_tables())
-		snapshot_require_table(GetTransactionSnapshot(), lfirst_oid(cell));
 
 	GetUserIdAndSecContext(&user, &context);
 	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, context | SECURITY_LOCAL_USERID_CHANGE);
 	values = query_unguarded(sql);
 	SetUserIdAndSecContext(user, context);
+	return values;
+}
+
+char *
+guard_query(const char *format, ...)
+{
+	StringInfoData sql;
+	List *values;
+	int needed = 0;
+
+	initStringInfo(&sql);
+	do
+	{
+		va_list arguments;
+
+		enlargeStringInfo(&sql, needed);
+		va_start(arguments, format);
+		needed = appendStringInfoVA(&sql, format, arguments);
+		va_end(arguments);
+	} while (needed > 0);
+	values = guard_query_all(sql.data);
 	return values != NIL ? linitial(values) : NULL;
 }
 
-/* Calls a function with whether this is a restore, and the tables whose change is
- * followed. */
-static void
-call_after(const char *function, Node *command)
+char *
+sql_of_oids(List *oids)
 {
-	StringInfo tables = makeStringInfo();
+	StringInfo list = makeStringInfo();
 	ListCell *cell;
 
-	foreach (cell, changes_tables(command))
-		appendStringInfo(tables, "%s%u", tables->len > 0 ? "," : "", lfirst_oid(cell));
-	(void) guard_query(psprintf("SELECT join_opt.%s(%s, '{%s}')", function,
-								is_restoring() ? "true" : "false", tables->data));
+	foreach (cell, oids)
+		appendStringInfo(list, "%s%u", list->len > 0 ? "," : "", lfirst_oid(cell));
+	return psprintf("'{%s}'::oid[]", list->data);
+}
+
+char *
+sql_of_names(List *strings)
+{
+	StringInfo list = makeStringInfo();
+	ListCell *cell;
+
+	foreach (cell, strings)
+		appendStringInfo(list, "%s%s", list->len > 0 ? "," : "",
+						 quote_literal_cstr(strVal(lfirst(cell))));
+	return psprintf("ARRAY[%s]::name[]", list->data);
+}
+
+static bool
+cascades(const Node *command)
+{
+	if (IsA(command, DropStmt))
+		return ((const DropStmt *) command)->behavior == DROP_CASCADE;
+	return IsA(command, DropOwnedStmt) &&
+		   ((const DropOwnedStmt *) command)->behavior == DROP_CASCADE;
+}
+
+/* Such commands are common in an application's own transactions, and concern us in no
+ * way. */
+static bool
+makes_lone_table(const Node *command)
+{
+	return IsA(command, CreateStmt) &&
+		   ((const CreateStmt *) command)->inhRelations == NIL;
 }
 
 Datum
@@ -203,6 +239,8 @@ join_opt_guard(PG_FUNCTION_ARGS)
 {
 	EventTriggerData *trigger = (EventTriggerData *) fcinfo->context;
 	List *managed;
+	Node *command;
+	const char *followed;
 
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		elog(ERROR, "not called as an event trigger");
@@ -212,25 +250,32 @@ join_opt_guard(PG_FUNCTION_ARGS)
 		(creating_extension &&
 		 CurrentExtensionObject == get_extension_oid(EXTENSION_NAME, true)))
 		PG_RETURN_VOID();
-	managed = catalog_managed_tables();
+	managed = list_concat(catalog_managed_tables(), catalog_sharded_parents());
 	if (managed == NIL)
 		PG_RETURN_VOID();
+	command = trigger->parsetree;
+	followed = sql_of_oids(changes_tables(command));
+	if (!makes_lone_table(command))
+		snapshot_require_catalog();
 
 	if (strcmp(trigger->event, "sql_drop") == 0)
-		call_after("_after_drop", trigger->parsetree);
-	else if (strcmp(trigger->event, "ddl_command_end") == 0)
+		(void) guard_query("SELECT join_opt._after_drop(%s, %s, %u, %s)",
+						   sql_of_bool(is_restoring()), followed, GetUserId(),
+						   sql_of_bool(cascades(command)));
+	else if (strcmp(trigger->event, "ddl_command_start") == 0)
 	{
-		call_after("_after_change", trigger->parsetree);
-		changes_finish(trigger->parsetree);
-	}
-	else
-	{
-		if (IsA(trigger->parsetree, AlterTableStmt))
-			before_alter((AlterTableStmt *) trigger->parsetree, managed);
+		if (IsA(command, AlterTableStmt))
+			before_alter((AlterTableStmt *) command, managed);
 
 		/* A dump makes the table as its shards are already. */
 		if (!is_restoring())
-			changes_begin(trigger->parsetree, managed);
+			changes_begin(command, managed);
+	}
+	else if (!makes_lone_table(command))
+	{
+		changes_finish(command);
+		(void) guard_query("SELECT join_opt._after_change(%s, %s, %u)",
+						   sql_of_bool(is_restoring()), followed, GetUserId());
 	}
 	PG_RETURN_VOID();
 }

@@ -3,8 +3,8 @@
  *	  Keeps a transaction from a shard that was rewritten after its snapshot on the
  *worker.
  */
-#ifndef JOIN_OPT_ADMIN_REWRITTEN_H
-#define JOIN_OPT_ADMIN_REWRITTEN_H
+#ifndef JOIN_OPT_MANAGED_REWRITTEN_H
+#define JOIN_OPT_MANAGED_REWRITTEN_H
 
 #include "nodes/plannodes.h"
 

@@ -2,8 +2,8 @@
  * changes.h
  *	  Has a command that changes a managed table's definition change its shards too.
  */
-#ifndef JOIN_OPT_ADMIN_CHANGES_H
-#define JOIN_OPT_ADMIN_CHANGES_H
+#ifndef JOIN_OPT_MANAGED_CHANGES_H
+#define JOIN_OPT_MANAGED_CHANGES_H
 
 #include "nodes/pg_list.h"
 

@@ -1,0 +1,1 @@
+"""DDL among writes and queries, on managed tables and on ordinary ones."""
