@@ -11,6 +11,12 @@ from pathlib import Path
 LAYERS = (
     "base",
     "batch",
+    "batch/function",
+    "batch/group",
+    "batch/order",
+    "batch/cache",
+    "batch/scan",
+    "batch/join",
     "exchange",
     "protocol",
     "remote",

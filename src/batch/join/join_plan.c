@@ -8,7 +8,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "batch/compat.h"
-#include "batch/join.h"
+#include "batch/join/join.h"
 #include "batch/plan.h"
 
 /* The expressions that each side must supply: its keys, then other columns. */

@@ -12,7 +12,7 @@
 #include "pgstat.h"
 #include "storage/condition_variable.h"
 
-#include "batch/join.h"
+#include "batch/join/join.h"
 
 typedef enum TableState
 {

@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "batch/join.h"
+#include "batch/join/join.h"
 
 /* Drops the candidates of probe rows that need no further match. */
 static void

@@ -16,7 +16,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "batch/aggregate.h"
+#include "batch/group/aggregate.h"
 #include "batch/decimal.h"
 #include "batch/keys.h"
 #include "batch/node.h"

@@ -11,7 +11,7 @@
  */
 #include "postgres.h"
 
-#include "batch/join.h"
+#include "batch/join/join.h"
 
 typedef struct JoinTask
 {

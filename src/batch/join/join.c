@@ -10,7 +10,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 
-#include "batch/join.h"
+#include "batch/join/join.h"
 #include "batch/plan.h"
 #include "batch/rewrite.h"
 

@@ -20,7 +20,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "batch/aggregate.h"
+#include "batch/group/aggregate.h"
 #include "batch/decimal.h"
 
 typedef enum AggregateKind

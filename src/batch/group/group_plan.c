@@ -9,7 +9,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 
-#include "batch/aggregate.h"
+#include "batch/group/aggregate.h"
 #include "batch/expr.h"
 #include "batch/keys.h"
 #include "batch/plan.h"

@@ -20,7 +20,7 @@
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
-#include "batch/deform.h"
+#include "batch/scan/deform.h"
 #include "batch/expr.h"
 #include "batch/node.h"
 #include "batch/plan.h"
