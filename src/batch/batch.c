@@ -38,6 +38,14 @@ batch_create(int ncolumns)
 	return batch;
 }
 
+uint64
+batch_new_dictionary(void)
+{
+	static uint64 last = 0;
+
+	return ++last;
+}
+
 BatchLayout
 batch_layout(TupleDesc desc)
 {
@@ -55,9 +63,8 @@ batch_layout(TupleDesc desc)
 void
 batch_column_init(BatchColumn *column)
 {
-	column->values = palloc(BATCH_ROWS * sizeof(Datum));
-	column->isnull = palloc0(BATCH_ROWS * sizeof(bool));
-	column->has_nulls = false;
+	*column = (BatchColumn){.values = palloc(BATCH_ROWS * sizeof(Datum)),
+							.isnull = palloc0(BATCH_ROWS * sizeof(bool))};
 }
 
 /* Sets the first count rows to one value. */
@@ -71,6 +78,8 @@ batch_column_fill(BatchColumn *column, NullableDatum value, int count)
 		values[i] = datum;
 	memset(column->isnull, value.isnull, count);
 	column->has_nulls = value.isnull;
+	column->is_scaled = false;
+	column->dictionary = 0;
 }
 
 void
@@ -116,5 +125,8 @@ batch_gather(const BatchRows *rows, int column, BatchColumn *buffer)
 	else
 		memset(buffer->isnull, false, count);
 	buffer->has_nulls = source->has_nulls;
+	buffer->is_scaled = source->is_scaled;
+	buffer->scale = source->scale;
+	buffer->dictionary = source->dictionary;
 	return buffer;
 }

@@ -27,6 +27,13 @@ typedef struct BatchColumn
 	/* Numerics as bigints, for a consumer that asked: see expr_scaled.c. */
 	bool is_scaled;
 	int scale;
+
+	/*
+	 * If not zero, the by-reference values are few and come again and again.  In all
+	 * columns with this number, equal pointers mean equal bytes; the reverse need not
+	 * hold.  All of them stay valid for as long as batches come with this number.
+	 */
+	uint64 dictionary;
 } BatchColumn;
 
 /* Read-only to its consumer, and valid until its producer is called again. */
@@ -66,6 +73,9 @@ extern Batch *batch_create(int ncolumns);
 
 /* An empty batch whose columns will point at those of others. */
 extern Batch *batch_create_view(int ncolumns);
+
+/* A value for BatchColumn.dictionary that this process has not used before. */
+extern uint64 batch_new_dictionary(void);
 
 extern BatchLayout batch_layout(TupleDesc desc);
 extern void batch_column_init(BatchColumn *column);

@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "batch/decimal.h"
 #include "batch/expr_node.h"
 
 struct BatchFilter
@@ -49,9 +50,23 @@ batch_expr_columns(Node *expr, Bitmapset *columns)
 }
 
 static const BatchColumn *
-evaluate_var(BatchExpr *expr, BatchRows *rows)
+evaluate_var_as_is(BatchExpr *expr, BatchRows *rows)
 {
 	return batch_gather(rows, expr->columns[0], &expr->result);
+}
+
+static const BatchColumn *
+evaluate_var(BatchExpr *expr, BatchRows *rows)
+{
+	const BatchColumn *column = evaluate_var_as_is(expr, rows);
+	BatchColumn *numerics;
+
+	if (!column->is_scaled)
+		return column;
+	numerics = palloc(sizeof(BatchColumn));
+	*numerics = *column;
+	batch_decimal_unscale(numerics, expr->result.values, rows->count);
+	return numerics;
 }
 
 static const BatchColumn *
@@ -76,6 +91,12 @@ evaluate_row(BatchExpr *expr, const Batch *batch, int position)
 
 		slot->tts_values[column] = batch->columns[column].values[position];
 		slot->tts_isnull[column] = batch->columns[column].isnull[position];
+		if (batch->columns[column].is_scaled)
+			slot->tts_values[column] =
+				batch_decimal_write((Decimal){DatumGetInt64(slot->tts_values[column]),
+											  batch->columns[column].scale},
+									MemoryContextAlloc(econtext->ecxt_per_tuple_memory,
+													   DECIMAL_NUMERIC_SIZE));
 	}
 	if (TTS_EMPTY(slot))
 		ExecStoreVirtualTuple(slot);
@@ -144,12 +165,10 @@ set_columns(BatchExpr *expr, Expr *source)
 		expr->columns[expr->ncolumns++] = column;
 }
 
-BatchExpr *
-batch_expr_create(Expr *source, ScanState *node)
+static BatchExpr *
+create_expr(Expr *source, ScanState *node, bool stays_scaled)
 {
 	BatchExpr *expr = palloc0(sizeof(BatchExpr));
-	bool stays_scaled = IsA(source, RelabelType) &&
-						((RelabelType *) source)->resulttypmod == BATCH_SCALED_TYPMOD;
 
 	while (IsA(source, RelabelType))
 		source = ((RelabelType *) source)->arg;
@@ -169,7 +188,7 @@ batch_expr_create(Expr *source, ScanState *node)
 
 	batch_column_init(&expr->result);
 	if (IsA(source, Var))
-		expr->evaluate = evaluate_var;
+		expr->evaluate = stays_scaled ? evaluate_var_as_is : evaluate_var;
 	else if (IsA(source, Const))
 	{
 		Const *constant = (Const *) source;
@@ -189,6 +208,18 @@ batch_expr_create(Expr *source, ScanState *node)
 							 : evaluate_once;
 	}
 	return expr;
+}
+
+BatchExpr *
+batch_expr_create(Expr *source, ScanState *node)
+{
+	return create_expr(source, node, false);
+}
+
+BatchExpr *
+batch_expr_create_scaled(Expr *source, ScanState *node)
+{
+	return create_expr(source, node, true);
 }
 
 const BatchColumn *

@@ -12,11 +12,12 @@
 typedef struct BatchExpr BatchExpr;
 typedef struct BatchFilter BatchFilter;
 
-/* A relabeling with this modifier says that its reader can take a scaled column. */
-#define BATCH_SCALED_TYPMOD (-2)
-
-/* Each Var names a column of a batch that is laid out as the node's scan tuple. */
+/*
+ * Each Var names a column of a batch that is laid out as the node's scan tuple.  Those
+ * columns may be scaled, but only the second kind of expression returns such a column.
+ */
 extern BatchExpr *batch_expr_create(Expr *source, ScanState *node);
+extern BatchExpr *batch_expr_create_scaled(Expr *source, ScanState *node);
 
 /*
  * One value for each of the rows, allocated in the current memory context.  If the

@@ -42,9 +42,14 @@ read_numerics(Scaled *node, const BatchColumn *numerics, int count)
 {
 	Datum *values = node->column.values;
 	uint64 magnitudes = 1;
-	int scale = -1;
+	int scale = numerics->is_scaled ? numerics->scale : -1;
 
-	for (int i = 0; i < count; i++)
+	for (int i = 0; numerics->is_scaled && i < count; i++)
+	{
+		values[i] = numerics->values[i];
+		magnitudes |= llabs(DatumGetInt64(values[i]));
+	}
+	for (int i = 0; !numerics->is_scaled && i < count; i++)
 	{
 		Decimal decimal;
 
@@ -126,7 +131,9 @@ compute(Scaled *node, BatchRows *rows)
 		return compute(node->operands[0], rows) && compute(node->operands[1], rows) &&
 			   combine(node, rows->count);
 	if (!node->is_constant)
-		return read_numerics(node, batch_expr_eval(node->source, rows), rows->count);
+		return read_numerics(
+			node, batch_gather(rows, node->source->columns[0], &node->source->result),
+			rows->count);
 	if (!node->is_ready)
 		node->is_ready = read_numerics(node, &node->source->result, BATCH_ROWS);
 	return node->is_ready;

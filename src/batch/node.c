@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "batch/decimal.h"
 #include "batch/expr.h"
 #include "batch/node.h"
 
@@ -49,7 +50,7 @@ batch_node_begin(BatchNode *node, BatchProducer produce)
 		(BatchExpr **) palloc(list_length(targetlist) * sizeof(BatchExpr *));
 	foreach (cell, targetlist)
 		output->targets[foreach_current_index(cell)] =
-			batch_expr_create(lfirst_node(TargetEntry, cell)->expr, scan);
+			batch_expr_create_scaled(lfirst_node(TargetEntry, cell)->expr, scan);
 	output->values = AllocSetContextCreate(CurrentMemoryContext, "batch projection",
 										   ALLOCSET_DEFAULT_SIZES);
 	output->result = batch_create_view(list_length(targetlist));
@@ -114,7 +115,14 @@ project_pending(BatchOutput *output)
 	MemoryContextReset(output->values);
 	caller = MemoryContextSwitchTo(output->values);
 	for (int i = 0; i < output->result->ncolumns; i++)
-		output->result->columns[i] = *batch_expr_eval(output->targets[i], &rows);
+	{
+		BatchColumn *column = &output->result->columns[i];
+
+		*column = *batch_expr_eval(output->targets[i], &rows);
+		if (column->is_scaled &&
+			(output->route == NULL || !batch_route_accepts_scaled(output->route, i)))
+			batch_decimal_unscale(column, palloc(rows.count * sizeof(Datum)), rows.count);
+	}
 	MemoryContextSwitchTo(caller);
 
 	output->result->nrows = rows.count;

@@ -65,6 +65,12 @@ typedef struct BatchSource BatchSource;
 extern BatchSource *batch_source_create(PlanState *child);
 extern Batch *batch_source_next(BatchSource *source);
 
+/*
+ * Lets numeric columns arrive scaled, from this one on, in any batch or none.  It holds
+ * for the batches that are read from now on.
+ */
+extern void batch_source_accept_scaled(BatchSource *source, int first_column);
+
 /* Forgets buffered state; rescanning the child is up to the caller. */
 extern void batch_source_reset(BatchSource *source);
 
@@ -78,6 +84,7 @@ extern void batch_source_rescan(BatchSource *source);
 typedef struct BatchRoute BatchRoute;
 
 extern void batch_node_set_route(BatchNode *node, BatchRoute *route);
+extern bool batch_route_accepts_scaled(const BatchRoute *route, int column);
 extern TupleTableSlot *batch_route_deliver(BatchRoute *route, Batch *batch);
 
 #endif

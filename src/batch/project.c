@@ -31,6 +31,7 @@ project_begin(CustomScanState *node, EState *estate, int eflags)
 
 	outerPlanState(node) = ExecInitNode(outerPlan(node->ss.ps.plan), estate, eflags);
 	state->source = batch_source_create(outerPlanState(node));
+	batch_source_accept_scaled(state->source, 0);
 	batch_node_begin(&state->node, project_produce);
 }
 

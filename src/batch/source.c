@@ -20,6 +20,7 @@ struct BatchSource
 {
 	PlanState *child;
 	bool exhausted;
+	int first_scaled; /* no column before this one may be scaled */
 
 	TupleTableSlot *token;
 	Batch *delivered; /* put aside by a batch node, not yet returned */
@@ -66,6 +67,7 @@ batch_source_create(PlanState *child)
 	BatchSource *source = palloc0(sizeof(BatchSource));
 
 	source->child = child;
+	source->first_scaled = PG_INT32_MAX;
 	source->token = MakeSingleTupleTableSlot(CreateTemplateTupleDesc(0), &TTSOpsVirtual);
 	ExecStoreVirtualTuple(source->token);
 	source->layout = batch_layout(ExecGetResultType(child));
@@ -74,6 +76,18 @@ batch_source_create(PlanState *child)
 	add_routes(source, child, NIL);
 	MemoryContextSwitchTo(caller);
 	return source;
+}
+
+void
+batch_source_accept_scaled(BatchSource *source, int first_column)
+{
+	source->first_scaled = first_column;
+}
+
+bool
+batch_route_accepts_scaled(const BatchRoute *route, int column)
+{
+	return column >= route->source->first_scaled;
 }
 
 TupleTableSlot *

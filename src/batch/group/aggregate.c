@@ -317,6 +317,14 @@ update_as(BatchAggregate *aggregate, const BatchRows *rows, char *const *groups,
 			add_decimal(aggregate, state, (Decimal){DatumGetInt64(value), column.scale});
 		else if (kind == AGGREGATE_SUM_NUMERIC)
 			add_numeric(aggregate, state, value);
+		else if (column.is_scaled)
+		{
+			int64 space[DECIMAL_NUMERIC_SIZE / sizeof(int64)];
+
+			fold_value(aggregate, state,
+					   batch_decimal_write((Decimal){DatumGetInt64(value), column.scale},
+										   (char *) space));
+		}
 		else
 			fold_value(aggregate, state, value);
 	}

@@ -299,6 +299,7 @@ group_begin(CustomScanState *node, EState *estate, int eflags)
 		else
 			stored.ncolumns++;
 	}
+	batch_source_accept_scaled(group->source, stored.ncolumns);
 
 	if (operators != NIL)
 		group->keys =

@@ -10,7 +10,6 @@
 #include "utils/fmgroids.h"
 
 #include "batch/group/aggregate.h"
-#include "batch/expr.h"
 #include "batch/keys.h"
 #include "batch/plan.h"
 
@@ -57,9 +56,6 @@ aggregate_of_column(Aggref *original, List **inputs)
 
 	if (IsA(argument, Var))
 		argument = batch_plan_child_column((Var *) argument);
-	else if (aggref->aggfnoid == F_SUM_NUMERIC)
-		argument = (Expr *) makeRelabelType(argument, NUMERICOID, BATCH_SCALED_TYPMOD,
-											InvalidOid, COERCE_IMPLICIT_CAST);
 	column = batch_plan_column(batch_plan_find_expr(inputs, argument), (Node *) argument);
 	column->varno = OUTER_VAR;
 	aggref->args = list_make1(makeTargetEntry((Expr *) column, 1, NULL, false));

@@ -141,6 +141,8 @@ join_begin(CustomScanState *node, EState *estate, int eflags)
 								   list_nth(private, JOIN_PRIVATE_COLLATIONS),
 								   join->inputs[BATCH_PROBE].layout,
 								   join->inputs[BATCH_BUILD].layout);
+	batch_source_accept_scaled(join->inputs[BATCH_PROBE].source,
+							   list_length(list_nth(private, JOIN_PRIVATE_OPERATORS)));
 	join->table = batch_table_create(join->inputs[BATCH_BUILD].layout, 0,
 									 &join->node.usage.peak_bytes);
 

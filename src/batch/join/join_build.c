@@ -100,6 +100,8 @@ partition_probe(BatchJoin *join, const BatchPartitions *build,
 	uint16 hopeful_positions[BATCH_ROWS];
 	uint16 lone_positions[BATCH_ROWS];
 
+	/* A file holds each column in its own type. */
+	batch_source_accept_scaled(probe->source, probe->layout.ncolumns);
 	while (batch_join_read(join, BATCH_PROBE))
 	{
 		BatchRows hopeful = {probe->batch, hopeful_positions, 0};
