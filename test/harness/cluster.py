@@ -2,13 +2,15 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from .database import Database
 from .installation import Installation
 from .lifetime import scratch_directory
 from .server import Server, ServerOptions
+
+_TEMPLATE = "with_join_opt"
 
 
 class Cluster:
@@ -19,6 +21,17 @@ class Cluster:
         self.workers = workers
         self.servers = [coordinator, *workers]
         self._names = (f"db{number}" for number in itertools.count(1))
+        self._has_template = False
+
+    def keep_template(self) -> None:
+        """From now on copy the extension, which is far quicker than creating it."""
+        self._on_every_server("CREATE DATABASE {}", _TEMPLATE)
+        with closing(Database(_TEMPLATE, self.coordinator, self.workers)) as template:
+            # This also gives our objects other OIDs here than on the workers.
+            template.coordinator.execute("CREATE EXTENSION postgres_fdw")
+            template.everywhere("CREATE EXTENSION join_opt")
+        self._on_every_server("ALTER DATABASE {} ALLOW_CONNECTIONS false", _TEMPLATE)
+        self._has_template = True
 
     def create_database(
         self,
@@ -34,9 +47,16 @@ class Cluster:
         are relayed, unless `connect_workers` is on.
         """
         name = name or next(self._names)
-        self._on_every_server("CREATE DATABASE {}", name)
+        is_copied = extension and self._has_template
+        source = f"TEMPLATE {_TEMPLATE} STRATEGY file_copy" if is_copied else ""
+        self._on_every_server(f"CREATE DATABASE {{}} {source}", name)
         database = self.open_database(name)
-        if extension:
+        if is_copied:
+            # CREATE EXTENSION loads the library, and draws a secret for the database.
+            database.everywhere(
+                "LOAD 'join_opt'; REFRESH MATERIALIZED VIEW join_opt._secret"
+            )
+        elif extension:
             database.everywhere("CREATE EXTENSION join_opt")
         if extension and take_in:
             database.take_in()

@@ -40,6 +40,7 @@ def installation():
 def cluster(installation):
     """Three workers, shared by all tests: leave its servers and settings alone."""
     with running_cluster(installation, workers=3) as shared:
+        shared.keep_template()
         yield shared
 
 
