@@ -45,6 +45,8 @@ def test_everything_public_is_described(db):
             AND proname !~ '^_|_support$|^before_drop$'
         UNION SELECT attname FROM pg_attribute JOIN pg_class ON oid = attrelid
             WHERE relnamespace = 'join_opt'::regnamespace AND relkind = 'v'
+        UNION SELECT relname FROM pg_class WHERE relkind IN ('r', 'v')
+            AND relnamespace = 'join_opt'::regnamespace
         UNION SELECT substr(name, 10) FROM pg_settings WHERE name LIKE 'join\_opt.%'"""
     )
     manual = "".join(page.read_text() for page in PAGES)
@@ -52,10 +54,16 @@ def test_everything_public_is_described(db):
     assert [name for name, in names if not re.search(rf"[`.]{name}[`(]", manual)] == []
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+
+
 def test_links_lead_somewhere():
     links = [
-        page.parent / target
+        (page.parent / target if target else page, anchor)
         for page in PAGES
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text())
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text())
     ]
-    assert links and [link for link in links if not link.exists()] == []
+    assert links and [page for page, _ in links if not page.exists()] == []
+    assert [(p.name, a) for p, a in links if a and a not in anchors(p)] == []
