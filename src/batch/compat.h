@@ -24,6 +24,20 @@ batch_function_aclcheck(Oid function, Oid role, AclMode mode)
 #endif
 }
 
+/* 16 leaves redundant keys out of the grouping, and may reorder the others. */
+#if PG_VERSION_NUM >= 160000
+#define BATCH_GROUP_CLAUSES(root) ((root)->processed_groupClause)
+#else
+#define BATCH_GROUP_CLAUSES(root) ((root)->parse->groupClause)
+#endif
+
+/* 18 counts a path's disabled nodes apart from its cost. */
+#if PG_VERSION_NUM >= 180000
+#define BATCH_COPY_DISABLED(to, from) ((to)->disabled_nodes = (from)->disabled_nodes)
+#else
+#define BATCH_COPY_DISABLED(to, from) ((void) 0)
+#endif
+
 /* Join types that older planners never choose */
 #if PG_VERSION_NUM >= 160000
 #define BATCH_IS_RIGHT_ANTI(type) ((type) == JOIN_RIGHT_ANTI)

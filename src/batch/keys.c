@@ -132,6 +132,12 @@ batch_keys_word_length(const BatchKeys *keys, BatchSide side)
 			   : 0;
 }
 
+bool
+batch_keys_is_word(const BatchKeys *keys, int key)
+{
+	return keys->keys[key].kind == KEY_WORD;
+}
+
 static inline BatchBytes
 key_bytes(const Key *key, Datum value)
 {

@@ -29,6 +29,9 @@ extern BatchKeys *batch_keys_create(List *operators, List *collations, BatchLayo
 /* The key's length if there is one key, and that an integer of some kind; else 0. */
 extern int batch_keys_word_length(const BatchKeys *keys, BatchSide side);
 
+/* Whether a key is an integer of some kind, which is equal only to itself. */
+extern bool batch_keys_is_word(const BatchKeys *keys, int key);
+
 /* Hashes all rows of a batch, those with NULLs too. */
 extern void batch_keys_hash(BatchKeys *keys, BatchSide side, const Batch *batch,
 							uint32 *hashes);

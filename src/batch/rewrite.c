@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 
 #include "batch/batch.h"
+#include "batch/group/group.h"
 #include "batch/plan.h"
 #include "batch/rewrite.h"
 #include "batch/vector.h"
@@ -24,6 +25,9 @@ batch_init(void)
 	RegisterCustomScanMethods(&batch_project_methods);
 	RegisterCustomScanMethods(&batch_join_methods);
 	RegisterCustomScanMethods(&batch_group_methods);
+	RegisterCustomScanMethods(&batch_distinct_methods);
+	RegisterCustomScanMethods(&batch_expand_methods);
+	RegisterCustomScanMethods(&batch_regroup_methods);
 }
 
 static int
@@ -101,6 +105,7 @@ replace_node(BatchRewrite *rewrite, Plan *plan)
 		case T_Agg:
 			/* Copying rows into batches pays only if there is much to look up. */
 			if (!returns_batches(outerPlan(plan)) &&
+				!batch_group_is_needed((Agg *) plan) &&
 				(((Agg *) plan)->numCols == 0 || outerPlan(plan)->plan_rows < BATCH_ROWS))
 				return plan;
 			return batch_plan_group(rewrite, (Agg *) plan);
@@ -119,6 +124,8 @@ rewrite_tree(BatchRewrite *rewrite, Plan *plan, bool drained)
 		return plan;
 
 	check_stack_depth();
+	if (drained)
+		plan = batch_group_avoid_sort(rewrite, plan);
 	foreach (cell, plan_child_links(plan))
 	{
 		Plan **link = (Plan **) lfirst(cell);
@@ -140,6 +147,7 @@ mark_parallel_tables(Plan *plan, bool in_every_process)
 
 	if (in_every_process && IsA(plan, CustomScan) &&
 		(((CustomScan *) plan)->methods == &batch_join_methods ||
+		 ((CustomScan *) plan)->methods == &batch_distinct_methods ||
 		 ((CustomScan *) plan)->methods == &batch_group_methods))
 		plan->parallel_aware = true;
 	foreach (cell, plan_child_links(plan))

@@ -3,7 +3,8 @@
  *	  Rows in temporary files, partitioned by hash.
  *
  * A file is a series of runs: a header, then rows.  A row is its NULL flags, if the run
- * has any, and its values, all aligned so that a batch can point straight into a run.
+ * has any, and its values, all aligned so that a batch can point straight into a run.  If
+ * any column is scaled, the scales of all follow the header.
  * The files belong to the resource owner, which deletes them after an error.
  */
 #include "postgres.h"
@@ -25,8 +26,12 @@ typedef struct RunHeader
 {
 	Size size;
 	int32 nrows;
-	int32 has_nulls;
+	int16 has_nulls;
+	int16 has_scales;
 } RunHeader;
+
+/* In place of the scale of a column that is not scaled */
+#define NO_SCALE PG_UINT8_MAX
 
 struct BatchSpill
 {
@@ -35,9 +40,11 @@ struct BatchSpill
 
 	char *buffer; /* the run being written */
 	Size capacity;
+	uint8 *scales;
 
 	BufFile *reading;
 	RunHeader next_run; /* already read; has no rows at the end of the file */
+	uint8 *next_scales;
 	Batch *batch;
 	MemoryContext runs; /* what the batch points into */
 };
@@ -51,6 +58,8 @@ batch_spill_create(BatchLayout layout, int64 *written)
 	spill->written = written;
 	spill->capacity = 1024;
 	spill->buffer = palloc(spill->capacity);
+	spill->scales = palloc(layout.ncolumns);
+	spill->next_scales = palloc(layout.ncolumns);
 	spill->runs = AllocSetContextCreate(CurrentMemoryContext, "batch spill",
 										ALLOCSET_DEFAULT_SIZES);
 	return spill;
@@ -91,7 +100,7 @@ encode_row(BatchSpill *spill, RunHeader *run, const Batch *batch, int position)
 
 		if (batch->columns[i].isnull[position])
 			continue;
-		if (type.by_value)
+		if (type.by_value || batch->columns[i].is_scaled)
 			*(Datum *) extend_run(spill, run, sizeof(Datum)) = value;
 		else
 		{
@@ -103,17 +112,28 @@ encode_row(BatchSpill *spill, RunHeader *run, const Batch *batch, int position)
 	run->nrows++;
 }
 
+static inline uint8
+scale_of(const BatchColumn *column)
+{
+	return column->is_scaled ? column->scale : NO_SCALE;
+}
+
 void
 batch_spill_write(BatchSpill *spill, BatchFile *file, const BatchRows *rows)
 {
 	bool has_nulls = false;
+	bool has_scales = false;
 
 	for (int i = 0; i < spill->layout.ncolumns; i++)
+	{
 		has_nulls |= rows->batch->columns[i].has_nulls;
+		has_scales |= rows->batch->columns[i].is_scaled;
+		spill->scales[i] = scale_of(&rows->batch->columns[i]);
+	}
 
 	for (int done = 0; done < rows->count;)
 	{
-		RunHeader run = {0, 0, has_nulls};
+		RunHeader run = {0, 0, has_nulls, has_scales};
 
 		CHECK_FOR_INTERRUPTS();
 		while (done < rows->count && run.size < RUN_BYTES)
@@ -122,6 +142,8 @@ batch_spill_write(BatchSpill *spill, BatchFile *file, const BatchRows *rows)
 		if (file->file == NULL)
 			file->file = BufFileCreateTemp(false);
 		BufFileWrite(file->file, &run, sizeof(run));
+		if (has_scales)
+			BufFileWrite(file->file, spill->scales, spill->layout.ncolumns);
 		BufFileWrite(file->file, spill->buffer, run.size);
 		*spill->written += (int64) (sizeof(run) + run.size);
 	}
@@ -152,7 +174,12 @@ read_header(BatchSpill *spill)
 	if (spill->reading != NULL && BufFileRead(spill->reading, header, 1) == 1)
 		batch_buffile_read(spill->reading, header + 1, sizeof(RunHeader) - 1);
 	else
-		spill->next_run.nrows = 0;
+		spill->next_run = (RunHeader){0};
+
+	if (spill->next_run.has_scales)
+		batch_buffile_read(spill->reading, spill->next_scales, spill->layout.ncolumns);
+	else
+		memset(spill->next_scales, NO_SCALE, spill->layout.ncolumns);
 }
 
 void
@@ -192,7 +219,7 @@ read_run(BatchSpill *spill)
 				column->values[row] = 0;
 				column->has_nulls = true;
 			}
-			else if (type.by_value)
+			else if (type.by_value || column->is_scaled)
 			{
 				column->values[row] = *(Datum *) data;
 				data += MAXALIGN(sizeof(Datum));
@@ -207,6 +234,16 @@ read_run(BatchSpill *spill)
 	batch->nrows += run.nrows;
 }
 
+/* A column of a batch has one scale throughout. */
+static bool
+next_run_suits(const BatchSpill *spill, const Batch *batch)
+{
+	for (int i = 0; i < batch->ncolumns; i++)
+		if (scale_of(&batch->columns[i]) != spill->next_scales[i])
+			return false;
+	return batch->nrows + spill->next_run.nrows <= BATCH_ROWS;
+}
+
 Batch *
 batch_spill_read(BatchSpill *spill)
 {
@@ -217,10 +254,13 @@ batch_spill_read(BatchSpill *spill)
 	MemoryContextReset(spill->runs);
 	batch->nrows = 0;
 	for (int i = 0; i < batch->ncolumns; i++)
+	{
 		batch->columns[i].has_nulls = false;
+		batch->columns[i].is_scaled = spill->next_scales[i] != NO_SCALE;
+		batch->columns[i].scale = spill->next_scales[i];
+	}
 
-	while (spill->next_run.nrows > 0 && bytes < BATCH_BYTES &&
-		   batch->nrows + spill->next_run.nrows <= BATCH_ROWS)
+	while (spill->next_run.nrows > 0 && bytes < BATCH_BYTES && next_run_suits(spill, batch))
 	{
 		bytes += spill->next_run.size;
 		read_run(spill);

@@ -29,7 +29,7 @@ typedef struct BatchPartitions
 	BatchFile files[BATCH_MAX_PARTITIONS];
 } BatchPartitions;
 
-/* Adds all that it writes to *written. */
+/* Adds all that it writes to *written.  A scaled column is read back scaled. */
 extern BatchSpill *batch_spill_create(BatchLayout layout, int64 *written);
 extern void batch_spill_write(BatchSpill *spill, BatchFile *file, const BatchRows *rows);
 

@@ -150,6 +150,7 @@ batch_table_reset(BatchTable *table)
 	table->space_left = 0;
 	table->slots = no_slots;
 	table->nslots = 1;
+	table->ninserted = 0;
 	table->heads = NULL;
 	table->nheads = 0;
 }
@@ -377,13 +378,30 @@ grow_directory(BatchTable *table, uint32 nslots)
 		pfree(old);
 }
 
-/* Adds a row, with its extra bytes zeroed.  Returns 0 if the table is full. */
-BatchRowId
-batch_table_insert(BatchTable *table, const Batch *batch, int position, uint32 hash)
+static pg_attribute_always_inline BatchRowId
+add_zeroed_row(BatchTable *table, const Batch *batch, int position)
 {
-	BatchTableRow *row;
+	char *row;
 
-	if ((table->nrows + 1) * SLOTS_PER_ROW > table->nslots)
+	if (unlikely(!has_room(table, table->nslots)))
+		return 0;
+	row = (char *) add_row(table, batch, position);
+	memset(row + table->extra_offset, 0, table->row_size - table->extra_offset);
+	return table->nrows;
+}
+
+BatchRowId
+batch_table_add(BatchTable *table, const Batch *batch, int position)
+{
+	return add_zeroed_row(table, batch, position);
+}
+
+static pg_attribute_always_inline BatchRowId
+insert_row(BatchTable *table, const Batch *batch, int position, uint32 hash)
+{
+	BatchRowId id;
+
+	if (unlikely((table->ninserted + 1) * SLOTS_PER_ROW > table->nslots))
 	{
 		uint32 nslots = Max(table->nslots * 2, 1024);
 
@@ -391,13 +409,59 @@ batch_table_insert(BatchTable *table, const Batch *batch, int position, uint32 h
 			return 0;
 		grow_directory(table, nslots);
 	}
-	else if (!has_room(table, table->nslots))
-		return 0;
+	id = add_zeroed_row(table, batch, position);
+	if (id != 0)
+	{
+		link_row(table, id, hash);
+		table->ninserted++;
+	}
+	return id;
+}
 
-	row = add_row(table, batch, position);
-	memset((char *) row + table->extra_offset, 0, table->row_size - table->extra_offset);
-	link_row(table, table->nrows, hash);
-	return table->nrows;
+/* Adds a row, with its extra bytes zeroed.  Returns 0 if the table is full. */
+BatchRowId
+batch_table_insert(BatchTable *table, const Batch *batch, int position, uint32 hash)
+{
+	return insert_row(table, batch, position, hash);
+}
+
+void
+batch_table_find_or_insert(BatchTable *table, BatchRows *rows, const uint32 *hashes,
+						   BatchPairs *pairs)
+{
+	int count = 0;
+
+	for (; count < rows->count; count++)
+	{
+		int position = rows->positions[count];
+		BatchRowId id = seek_slot(table, hashes[position])->row;
+
+		if (id == 0)
+			id = insert_row(table, rows->batch, position, hashes[position]);
+		if (id == 0)
+			break;
+		pairs->positions[count] = position;
+		pairs->rows[count] = id;
+	}
+	pairs->count = count;
+	batch_rows_skip(rows, count);
+}
+
+void
+batch_table_drop_directory(BatchTable *table)
+{
+	Assert(table->area == NULL);
+	if (table->slots != no_slots)
+		pfree(table->slots);
+	table->slots = no_slots;
+	table->nslots = 1;
+	table->ninserted = 0;
+}
+
+void *
+batch_table_allocate(BatchTable *table, Size size)
+{
+	return memset(allocate_private(table, size), 0, size);
 }
 
 BatchRowId
@@ -406,8 +470,8 @@ batch_table_find_one(const BatchTable *table, uint32 hash)
 	return seek_slot(table, hash)->row;
 }
 
-static void
-prefetch_rows(const BatchTable *table, const BatchPairs *pairs)
+void
+batch_table_prefetch(const BatchTable *table, const BatchPairs *pairs)
 {
 	for (int i = 0; table->nrows > CACHED_ROWS && i < pairs->count; i++)
 	{
@@ -466,7 +530,7 @@ batch_table_find(const BatchTable *table, const BatchRows *rows, const uint32 *h
 	}
 	pairs->count = count;
 
-	prefetch_rows(table, pairs);
+	batch_table_prefetch(table, pairs);
 }
 
 void
@@ -494,7 +558,7 @@ batch_table_find_dense(const BatchTable *table, const BatchRows *rows, int lengt
 		count += heads[i] != 0;
 	}
 	pairs->count = count;
-	prefetch_rows(table, pairs);
+	batch_table_prefetch(table, pairs);
 }
 
 bool

@@ -50,6 +50,7 @@ typedef struct BatchTable
 
 	BatchTableSlot *slots;
 	uint32 nslots;
+	uint32 ninserted; /* the rows that were linked to a slot as they came */
 
 	/* In place of the slots, where the keys are integers that lie close together. */
 	BatchRowId *heads; /* by key less least_key; a last one is always 0 */
@@ -95,6 +96,25 @@ extern void batch_table_index(BatchTable *table);
 extern bool batch_table_index_dense(BatchTable *table, int length);
 extern BatchRowId batch_table_insert(BatchTable *table, const Batch *batch, int position,
 									 uint32 hash);
+
+/*
+ * Pairs each row with the first table row of the same hash, and inserts it if there is
+ * none.  Stops when the table is full, and leaves the remaining rows in *rows.
+ */
+extern void batch_table_find_or_insert(BatchTable *table, BatchRows *rows,
+									   const uint32 *hashes, BatchPairs *pairs);
+
+/*
+ * For an owner that has an index of its own.  The first adds a row that no hash finds,
+ * and returns 0 if the table is full.  After the second, no hash finds any of the rows
+ * so far.  The third gives zeroed memory, which lasts until pfree() or a reset.
+ */
+extern BatchRowId batch_table_add(BatchTable *table, const Batch *batch, int position);
+extern void batch_table_drop_directory(BatchTable *table);
+extern void *batch_table_allocate(BatchTable *table, Size size);
+
+/* Starts to load the pairs' table rows, if the table is too large for the cache. */
+extern void batch_table_prefetch(const BatchTable *table, const BatchPairs *pairs);
 
 /* Pairs each row with the first table row of the same hash, if there is one. */
 extern void batch_table_find(const BatchTable *table, const BatchRows *rows,

@@ -218,6 +218,7 @@ start_stage(Run *run, StageJob *job)
 		.output = output_spec(run, job->exchange, list_length(stage->workers)),
 		.output_limit = job->limit,
 		.may_reorder = deserves_new_order(run, stage->members),
+		.groups_may_repeat = top->kind == STEP_SELECT && top->as.select.is_partial,
 		.join_method = join_opt_settings.join_method,
 		.batch_execution = join_opt_settings.batch_execution,
 		.report_joins = run->state->css.ss.ps.instrument != NULL};

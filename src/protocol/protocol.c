@@ -158,6 +158,7 @@ stage_request_wire(Wire *wire, StageRequest *stage)
 	wire_size(wire, &stage->output_limit);
 	wire_size(wire, &stage->as_of);
 	wire_bool(wire, &stage->may_reorder);
+	wire_bool(wire, &stage->groups_may_repeat);
 	wire_enum(wire, &stage->join_method, METHOD_NESTED_LOOP);
 	wire_bool(wire, &stage->batch_execution);
 	wire_bool(wire, &stage->report_joins);

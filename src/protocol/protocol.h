@@ -172,9 +172,10 @@ typedef struct StageRequest
 	List *filter_inputs; /* likewise: the slices of large key filters, by source */
 	List *estimates;
 	OutputSpec output;
-	int64 output_limit; /* give up past this many raw bytes; 0 for never */
-	int64 as_of;		/* it reads as of this Reply.command; 0 for now */
-	bool may_reorder;	/* its joins, since an input is far from its estimate */
+	int64 output_limit;		/* give up past this many raw bytes; 0 for never */
+	int64 as_of;			/* it reads as of this Reply.command; 0 for now */
+	bool may_reorder;		/* its joins, since an input is far from its estimate */
+	bool groups_may_repeat; /* it ends in a partial aggregate */
 	JoinMethod join_method;
 	bool batch_execution;
 	bool report_joins;

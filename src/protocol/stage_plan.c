@@ -94,7 +94,10 @@ step_wire(Wire *wire, void *object)
 	if (step->kind == STEP_SHARDS)
 		shards_wire(wire, &step->as.shards);
 	else if (step->kind == STEP_SELECT)
+	{
 		wire_bool(wire, &step->as.select.always_has_row);
+		wire_bool(wire, &step->as.select.is_partial);
+	}
 	else if (step->kind == STEP_JOIN)
 		join_wire(wire, &step->as.join);
 	else if (step_is_exchange(step))

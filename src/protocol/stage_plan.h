@@ -77,6 +77,7 @@ typedef struct ShardsPart
 typedef struct SelectPart
 {
 	bool always_has_row; /* it is an aggregate that yields a row for no input */
+	bool is_partial;	 /* it is an aggregate whose groups are grouped again */
 } SelectPart;
 
 typedef struct JoinPart

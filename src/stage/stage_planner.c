@@ -24,6 +24,8 @@
 
 #include "base/compat.h"
 #include "base/text_modes.h"
+#include "batch/group/group.h"
+#include "batch/group/regroup_path.h"
 #include "batch/rewrite.h"
 #include "stage/declared.h"
 #include "stage/session_modes.h"
@@ -101,6 +103,9 @@ add_stage_upper_paths(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *inp
 {
 	if (next_upper_paths_hook)
 		next_upper_paths_hook(root, kind, input, output, extra);
+	if (planned_stage != NULL && kind == UPPERREL_GROUP_AGG &&
+		planned_stage->batch_execution)
+		batch_regroup_add_paths(root, input, output, extra);
 	if (planned_stage != NULL && kind == UPPERREL_FINAL && root->parent_root == NULL)
 		parallel_sink_add_path(root, input, output, extra);
 }
@@ -333,6 +338,8 @@ stage_plan_query(const StageRequest *stage, Query *query, ParamListInfo paramete
 		compat_waive_privileges(plan);
 	if (stage->batch_execution)
 		batch_rewrite_plan(plan);
+	if (stage->groups_may_repeat)
+		batch_group_allow_repeats(plan->planTree);
 	AtEOXact_GUC(true, settings);
 	return plan;
 }

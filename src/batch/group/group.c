@@ -3,238 +3,194 @@
  *	  Batch aggregation, with or without GROUP BY, as an executor node.
  *
  * The input starts with the columns that a group stores, keys first.  The scan tuple is
- * those columns followed by the aggregates, and custom_private has the keys' operators
- * and collations.
+ * those columns followed by the aggregates.  custom_private has the items of groups.h,
+ * and then whether the aggregation is partial.
  *
- * Once the table is full, the groups in it carry on, and the rows of all other groups are
- * partitioned into files.  Each file is later aggregated in the same way.  So a group is
- * never split, and no state is ever written out.
+ * A partial aggregation may return a group more than once.  If it finds that few rows
+ * share a group, it returns its groups whenever they are about to outgrow the processor's
+ * cache, and starts again.  That costs little more than passing the rows on.
  */
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "batch/group/aggregate.h"
-#include "batch/decimal.h"
-#include "batch/keys.h"
-#include "batch/node.h"
+#include "batch/group/groups.h"
 #include "batch/plan.h"
-#include "batch/spill.h"
 
-typedef struct GroupTask
-{
-	BatchFile file;
-	int level; /* how often these rows have been partitioned */
-} GroupTask;
+/* With so few groups, a batch is divided by group, and the sums stay in registers. */
+#define FEW_GROUPS 16
+
+/* A partial aggregation is judged at this many groups, and kept to the second number. */
+#define GROUPS_TO_JUDGE 131072
+#define CACHED_GROUPS 8192
+
+/* It saves little if the rows exceed the groups by less than this share. */
+#define LEAST_SAVING 0.02
 
 typedef struct BatchGroup
 {
-	BatchNode node;
-	BatchSource *source;
-	BatchKeys *keys; /* NULL without GROUP BY */
+	Groups groups;
 	List *aggregates;
-	BatchTable *table;
 	MemoryContext states; /* what the aggregates' states point to */
-	bool started;
+	bool is_filled;		  /* the table is ready to be returned */
 
-	/* These describe the input batch at hand. */
-	uint32 hashes[BATCH_ROWS];
-	char *groups[BATCH_ROWS];
-	BatchPairs pairs;
+	bool is_partial;
+	bool saves_little;
+	bool is_midway; /* the table was cut short, and the pass has more rows */
+	uint64 nrows;	/* that the table has taken */
 
-	/* Spilling */
-	BatchSpill *spill;
-	BatchPartitions partitions;
-	bool full; /* the table takes no more groups */
-	bool spilled;
-	List *tasks;
-
-	/* Output */
 	BatchRowId cursor;
 	Batch *result;
 	MemoryContext results;
 } BatchGroup;
 
-static inline char *
-group_states(const BatchTable *table, BatchRowId id)
-{
-	return (char *) batch_table_row(table, id) + table->extra_offset;
-}
-
-/* Finds or adds the group of one row.  Returns 0 if there is no room for it. */
-static BatchRowId
-resolve_row(BatchGroup *group, const Batch *batch, int position)
-{
-	BatchTable *table = group->table;
-	uint32 hash = group->hashes[position];
-	BatchRowId id = batch_table_find_one(table, hash);
-
-	for (; id != 0; id = batch_table_row(table, id)->next)
-	{
-		group->pairs.count = 0;
-		batch_pairs_add(&group->pairs, position, id);
-		batch_keys_match(group->keys, batch, table, &group->pairs);
-		if (group->pairs.count > 0)
-			return id;
-	}
-	if (!group->full)
-		id = batch_table_insert(table, batch, position, hash);
-	if (id == 0)
-		group->full = true;
-	return id;
-}
-
-/* A file holds each column in its own type, so scaled ones become numerics. */
 static void
-spill_rows(BatchGroup *group, BatchRows rows)
+update_group(BatchGroup *group, const BatchRows *rows, BatchRowId id)
 {
-	MemoryContext caller = MemoryContextSwitchTo(group->results);
-	Batch *unscaled = batch_create_view(rows.batch->ncolumns);
+	ListCell *cell;
 
-	unscaled->nrows = rows.batch->nrows;
-	for (int i = 0; i < unscaled->ncolumns; i++)
-	{
-		unscaled->columns[i] = rows.batch->columns[i];
-		if (unscaled->columns[i].is_scaled)
-			batch_decimal_unscale(&unscaled->columns[i],
-								  palloc(unscaled->nrows * sizeof(Datum)),
-								  unscaled->nrows);
-	}
-	MemoryContextSwitchTo(caller);
-	rows.batch = unscaled;
-	batch_spill_partition(group->spill, &group->partitions, &rows, group->hashes);
-	MemoryContextReset(group->results);
+	foreach (cell, group->aggregates)
+		batch_aggregate_update_group(lfirst(cell), rows,
+									 groups_extra(&group->groups, id));
 }
 
-/*
- * Sets groups[] for the rows that stay, whose positions go in kept, and spills the rest.
- */
-static BatchRows
-assign_groups(BatchGroup *group, const Batch *batch, uint16 *kept)
+static void
+update_by_group(BatchGroup *group, const Batch *batch)
 {
-	BatchRows rows = batch_all_rows(batch);
-	BatchPairs *pairs = &group->pairs;
-	uint16 homeless_positions[BATCH_ROWS];
-	BatchRows homeless = {batch, homeless_positions, 0};
+	uint16 positions[FEW_GROUPS + 1][BATCH_ROWS];
+	int counts[FEW_GROUPS + 1] = {0};
 
-	/* Most rows belong to the first group with their hash. */
-	batch_keys_hash(group->keys, BATCH_PROBE, batch, group->hashes);
-	batch_table_find(group->table, &rows, group->hashes, pairs);
-	batch_keys_match(group->keys, batch, group->table, pairs);
-	memset((void *) group->groups, 0, batch->nrows * sizeof(char *));
-	for (int i = 0; i < pairs->count; i++)
-		group->groups[pairs->positions[i]] = group_states(group->table, pairs->rows[i]);
-	if (pairs->count == batch->nrows)
-		return rows;
-
-	rows = (BatchRows){batch, kept, 0};
 	for (int i = 0; i < batch->nrows; i++)
 	{
-		if (group->groups[i] == NULL)
-		{
-			BatchRowId id = resolve_row(group, batch, i);
+		BatchRowId id = group->groups.ids[i];
 
-			if (id == 0)
-			{
-				homeless_positions[homeless.count++] = i;
-				continue;
-			}
-			group->groups[i] = group_states(group->table, id);
-		}
-		kept[rows.count++] = i;
+		positions[id][counts[id]++] = i;
 	}
-	if (homeless.count > 0)
-		spill_rows(group, homeless);
-	return rows;
+	for (BatchRowId id = 1; id <= FEW_GROUPS; id++)
+		if (counts[id] > 0)
+			update_group(group, &(BatchRows){batch, positions[id], counts[id]}, id);
+}
+
+static void
+update_by_row(BatchGroup *group, const Batch *batch)
+{
+	const BatchTable table = *group->groups.table; /* spares reloading it */
+	const BatchRowId *ids = group->groups.ids;
+	Size last_byte = table.row_size - table.extra_offset - 1;
+	BatchRows rows = batch_all_rows(batch);
+	uint16 kept[BATCH_ROWS];
+	char *states[BATCH_ROWS];
+	ListCell *cell;
+
+	if (group->groups.full)
+	{
+		rows = (BatchRows){batch, kept, 0};
+		for (int i = 0; i < batch->nrows; i++)
+		{
+			kept[rows.count] = i;
+			rows.count += ids[i] != 0;
+		}
+	}
+	for (int i = 0; i < rows.count; i++)
+	{
+		int position = rows.positions[i];
+		char *state =
+			(char *) batch_table_row(&table, ids[position]) + table.extra_offset;
+
+		states[position] = state;
+		if (table.nrows > CACHED_GROUPS)
+		{
+			batch_prefetch(state);
+			batch_prefetch(state + last_byte);
+		}
+	}
+	foreach (cell, group->aggregates)
+		batch_aggregate_update(lfirst(cell), &rows, states);
 }
 
 static void
 add_batch(BatchGroup *group, const Batch *batch)
 {
-	uint16 kept[BATCH_ROWS];
-	BatchRows rows =
-		group->keys ? assign_groups(group, batch, kept) : batch_all_rows(batch);
-	ListCell *cell;
+	Groups *groups = &group->groups;
 
-	CHECK_FOR_INTERRUPTS();
-	foreach (cell, group->aggregates)
-		batch_aggregate_update(lfirst(cell), &rows, group->groups);
-	group->table->external = MemoryContextMemAllocated(group->states, false);
+	if (groups->keys == NULL)
+	{
+		BatchRows rows = batch_all_rows(batch);
+
+		update_group(group, &rows, 1);
+	}
+	else
+	{
+		groups_assign(groups, batch);
+		if (list_length(group->aggregates) > 1 && groups->table->nrows <= FEW_GROUPS)
+			update_by_group(group, batch);
+		else if (group->aggregates != NIL)
+			update_by_row(group, batch);
+	}
+	group->nrows += batch->nrows;
+	groups->held = MemoryContextMemAllocated(group->states, false);
 }
 
-/* Aggregates the rows of a task, or those of the child if that is NULL. */
-static void
-fill_table(BatchGroup *group, GroupTask *task)
+/* Whether a partial aggregation should return its groups before it reads on. */
+static bool
+should_cut_short(BatchGroup *group)
 {
-	int level = task ? task->level : 0;
+	const BatchTable *table = group->groups.table;
+	bool is_large = table->used + table->external > table->limit / 2;
+
+	if (!group->is_partial || groups_spilled(&group->groups) ||
+		(!is_large &&
+		 table->nrows < (group->saves_little ? CACHED_GROUPS : GROUPS_TO_JUDGE)))
+		return false;
+	group->saves_little = (double) group->nrows < table->nrows * (1 + LEAST_SAVING);
+	return group->saves_little;
+}
+
+static void
+fill_table(BatchGroup *group)
+{
 	const Batch *batch;
 
-	batch_table_reset(group->table);
 	MemoryContextReset(group->states);
-	batch_partitions_init(&group->partitions, level);
-	group->full = false;
 	group->cursor = 0;
+	group->nrows = 0;
+	group->is_midway = false;
 
 	/* Without GROUP BY there is one group, even for no rows. */
-	if (group->keys == NULL)
+	if (group->groups.keys == NULL)
+		batch_table_add(group->groups.table, NULL, 0);
+
+	while (!group->is_midway && (batch = groups_read(&group->groups)) != NULL)
 	{
-		char *states =
-			group_states(group->table, batch_table_insert(group->table, NULL, 0, 0));
-
-		for (int i = 0; i < BATCH_ROWS; i++)
-			group->groups[i] = states;
-	}
-
-	if (task != NULL)
-		batch_spill_rewind(group->spill, &task->file);
-	while ((batch = task ? batch_spill_read(group->spill)
-						 : batch_source_next(group->source)) != NULL)
 		add_batch(group, batch);
-	batch_table_note_peak(group->table);
-
-	for (int i = 0; i < group->partitions.count; i++)
-	{
-		GroupTask *next;
-
-		if (group->partitions.files[i].file == NULL)
-			continue;
-		next = palloc(sizeof(GroupTask));
-		*next = (GroupTask){group->partitions.files[i], level + 1};
-		group->tasks = lappend(group->tasks, next);
-		group->spilled = true;
+		group->is_midway = should_cut_short(group);
 	}
+	batch_table_note_peak(group->groups.table);
+	group->is_filled = true;
 }
 
-/* Makes the output for the groups in group->pairs. */
+/* Makes the output for the groups in groups.pairs. */
 static Batch *
 make_result(BatchGroup *group)
 {
-	BatchPairs *pairs = &group->pairs;
+	Groups *groups = &group->groups;
+	BatchPairs *pairs = &groups->pairs;
 	BatchColumn *column = group->result->columns;
+	char *states[BATCH_ROWS];
 	MemoryContext caller;
 	ListCell *cell;
 
-	for (int i = 0; i < group->table->layout.ncolumns; i++)
-		batch_table_fetch(group->table, pairs, i, column++);
+	for (int i = 0; i < groups->table->layout.ncolumns; i++)
+		batch_table_fetch(groups->table, pairs, i, column++);
+	for (int i = 0; i < pairs->count; i++)
+		states[i] = groups_extra(groups, pairs->rows[i]);
 
 	MemoryContextReset(group->results);
 	caller = MemoryContextSwitchTo(group->results);
 	foreach (cell, group->aggregates)
-	{
-		column->has_nulls = false;
-		for (int i = 0; i < pairs->count; i++)
-		{
-			NullableDatum datum = batch_aggregate_result(
-				lfirst(cell), group_states(group->table, pairs->rows[i]));
-
-			column->values[i] = datum.value;
-			column->isnull[i] = datum.isnull;
-			column->has_nulls |= datum.isnull;
-		}
-		column++;
-	}
+		batch_aggregate_results(lfirst(cell), states, pairs->count, column++);
 	MemoryContextSwitchTo(caller);
 	group->result->nrows = pairs->count;
 	return group->result;
@@ -244,22 +200,17 @@ static Batch *
 group_produce(BatchNode *node)
 {
 	BatchGroup *group = (BatchGroup *) node;
+	Groups *groups = &group->groups;
 
-	if (!group->started)
-		fill_table(group, NULL);
-	group->started = true;
-
-	while (!batch_table_scan(group->table, &group->cursor, &group->pairs))
+	if (!group->is_filled)
+		fill_table(group);
+	while (!batch_table_scan(groups->table, &group->cursor, &groups->pairs))
 	{
-		GroupTask *task;
-
-		if (group->tasks == NIL)
+		if (group->is_midway)
+			groups_clear(groups);
+		else if (!groups_next_pass(groups))
 			return NULL;
-		task = llast(group->tasks);
-		group->tasks = list_delete_last(group->tasks);
-		fill_table(group, task);
-		batch_file_close(&task->file);
-		pfree(task);
+		fill_table(group);
 	}
 	return make_result(group);
 }
@@ -269,17 +220,9 @@ group_begin(CustomScanState *node, EState *estate, int eflags)
 {
 	BatchGroup *group = (BatchGroup *) node;
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
-	List *operators = linitial(plan->custom_private);
-	BatchLayout input;
-	BatchLayout stored;
 	Size states_size = 0;
+	int nstored = 0;
 	ListCell *cell;
-
-	outerPlanState(node) =
-		ExecInitNode(outerPlan(plan), estate, eflags & ~EXEC_FLAG_REWIND);
-	group->source = batch_source_create(outerPlanState(node));
-	input = batch_layout(ExecGetResultType(outerPlanState(node)));
-	stored = (BatchLayout){0, input.types};
 
 	/*
 	 * The context has small blocks, since whole blocks count against the table's limit.
@@ -297,39 +240,13 @@ group_begin(CustomScanState *node, EState *estate, int eflags)
 				group->aggregates,
 				batch_aggregate_create((Aggref *) expr, &states_size, group->states));
 		else
-			stored.ncolumns++;
+			nstored++;
 	}
-	batch_source_accept_scaled(group->source, stored.ncolumns);
 
-	if (operators != NIL)
-		group->keys =
-			batch_keys_create(operators, lsecond(plan->custom_private), input, stored);
-	group->table = batch_table_create(stored, states_size, &group->node.usage.peak_bytes);
-	group->spill = batch_spill_create(input, &group->node.usage.spilled_bytes);
+	groups_begin(&group->groups, eflags, nstored, states_size);
+	group->is_partial = boolVal(list_nth(plan->custom_private, GROUPS_PRIVATE_END));
 	group->result = batch_create(list_length(plan->custom_scan_tlist));
-	batch_node_begin(&group->node, group_produce);
-}
-
-static void
-discard_groups(BatchGroup *group)
-{
-	ListCell *cell;
-
-	foreach (cell, group->tasks)
-		batch_file_close(&((GroupTask *) lfirst(cell))->file);
-	list_free_deep(group->tasks);
-	group->tasks = NIL;
-	group->spilled = false;
-	group->started = false;
-	batch_table_reset(group->table);
-	MemoryContextReset(group->states);
-}
-
-static void
-group_end(CustomScanState *node)
-{
-	discard_groups((BatchGroup *) node);
-	ExecEndNode(outerPlanState(node));
+	batch_node_begin(&group->groups.node, group_produce);
 }
 
 static void
@@ -337,32 +254,25 @@ group_rescan(CustomScanState *node)
 {
 	BatchGroup *group = (BatchGroup *) node;
 
-	batch_node_rescan(&group->node);
+	batch_node_rescan(&group->groups.node);
 	group->cursor = 0;
 
 	/* If the table holds all groups and the input is unchanged, we can read it again. */
-	if (group->started && !group->spilled && outerPlanState(node)->chgParam == NULL)
+	if (group->is_filled && !group->is_partial && !groups_spilled(&group->groups) &&
+		outerPlanState(node)->chgParam == NULL)
 		return;
-	discard_groups(group);
-	batch_source_rescan(group->source);
-}
-
-static Size
-group_estimate_shared(CustomScanState *node, ParallelContext *context)
-{
-	return sizeof(SharedUsage);
+	group->is_filled = false;
+	groups_discard(&group->groups);
+	batch_source_rescan(group->groups.source);
 }
 
 static const CustomExecMethods group_exec_methods = {
 	.CustomName = "BatchAggregate",
 	.BeginCustomScan = group_begin,
 	.ExecCustomScan = batch_node_exec,
-	.EndCustomScan = group_end,
+	.EndCustomScan = groups_end,
 	.ReScanCustomScan = group_rescan,
-	.EstimateDSMCustomScan = group_estimate_shared,
-	.InitializeDSMCustomScan = batch_node_share_usage,
-	.InitializeWorkerCustomScan = batch_node_attach_usage,
-	.ShutdownCustomScan = batch_node_pool_usage,
+	GROUPS_USAGE_METHODS,
 };
 
 static Node *

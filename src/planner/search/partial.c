@@ -19,6 +19,7 @@
 #include "utils/syscache.h"
 
 #include "base/compat.h"
+#include "batch/group/formula.h"
 #include "planner/core/columns.h"
 #include "planner/search/partial.h"
 
@@ -33,40 +34,6 @@ aggregate_form(Oid function)
 	form = *(Form_pg_aggregate) GETSTRUCT(tuple);
 	ReleaseSysCache(tuple);
 	return form;
-}
-
-static Expr *
-call(Oid function, List *arguments)
-{
-	return (Expr *) makeFuncExpr(function, get_func_rettype(function), arguments,
-								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-}
-
-static void
-set_argument(Aggref *aggregate, Expr *argument)
-{
-	TargetEntry *entry = makeTargetEntry(argument, 1, NULL, false);
-
-	if (aggregate->aggdistinct != NIL)
-		entry->ressortgroupref =
-			linitial_node(SortGroupClause, aggregate->aggdistinct)->tleSortGroupRef;
-	aggregate->args = list_make1(entry);
-	aggregate->aggargtypes = list_make1_oid(exprType((Node *) argument));
-	aggregate->aggstar = false;
-}
-
-/* Makes a call of another aggregate function, with the model's FILTER and DISTINCT. */
-static Aggref *
-make_aggregate(Aggref *model, Oid function, Expr *argument)
-{
-	Aggref *aggregate = copyObject(model);
-
-	aggregate->aggfnoid = function;
-	aggregate->aggtype = get_func_rettype(function);
-	aggregate->aggtranstype = aggregate_form(function).aggtranstype;
-
-	set_argument(aggregate, argument);
-	return aggregate;
 }
 
 static Expr *
@@ -91,7 +58,7 @@ sum_of(SplitAggregates *split, Aggref *partial)
 				   : partial->aggtype == FLOAT8OID	 ? F_SUM_FLOAT8
 				   : partial->aggtype == INTERVALOID ? F_SUM_INTERVAL
 													 : F_SUM_NUMERIC;
-	Aggref *sum = make_aggregate(partial, function, add_partial(split, partial));
+	Aggref *sum = formula_aggregate(partial, function, add_partial(split, partial));
 
 	sum->aggfilter = NULL;
 	sum->aggdistinct = NIL;
@@ -103,25 +70,25 @@ static Expr *
 split_average(SplitAggregates *split, Aggref *average, Oid sum_function)
 {
 	Expr *value = linitial_node(TargetEntry, average->args)->expr;
-	Expr *count = sum_of(split, make_aggregate(average, F_COUNT_ANY, value));
+	Expr *count = sum_of(split, formula_aggregate(average, F_COUNT_ANY, value));
 	Expr *sum;
 
 	if (average->aggfnoid == F_AVG_FLOAT4)
-		value = call(F_FLOAT8_FLOAT4, list_make1(value));
-	sum = sum_of(split, make_aggregate(average, sum_function, value));
+		value = formula_call(F_FLOAT8_FLOAT4, list_make1(value));
+	sum = sum_of(split, formula_aggregate(average, sum_function, value));
 
 	/* With no rows the sum is NULL, so nothing is divided by zero. */
 	if (average->aggtype == NUMERICOID)
-		return call(F_NUMERIC_DIV, list_make2(sum, count));
-	count = call(F_FLOAT8_NUMERIC, list_make1(count));
+		return formula_call(F_NUMERIC_DIV, list_make2(sum, count));
+	count = formula_call(F_FLOAT8_NUMERIC, list_make1(count));
 	if (average->aggtype == INTERVALOID)
-		return call(F_INTERVAL_DIV, list_make2(sum, count));
+		return formula_call(F_INTERVAL_DIV, list_make2(sum, count));
 
 	/* avg() starts from 0, which absorbs a sum of -0. */
-	sum = call(F_FLOAT8PL,
+	sum = formula_call(F_FLOAT8PL,
 			   list_make2(sum, makeConst(FLOAT8OID, -1, InvalidOid, sizeof(float8),
 										 Float8GetDatum(0), false, FLOAT8PASSBYVAL)));
-	return call(F_FLOAT8DIV, list_make2(sum, count));
+	return formula_call(F_FLOAT8DIV, list_make2(sum, count));
 }
 
 /*
@@ -140,7 +107,7 @@ split_as_itself(SplitAggregates *split, Aggref *aggregate)
 	final = copyObject(aggregate);
 	final->aggfilter = NULL;
 	final->aggdistinct = NIL;
-	set_argument(final, add_partial(split, aggregate));
+	formula_set_argument(final, add_partial(split, aggregate));
 	return (Expr *) final;
 }
 
@@ -157,18 +124,22 @@ partial_zero_if_null(Expr *count)
 	return (Expr *) coalesce;
 }
 
+static Node *split_expression(Node *node, void *context);
+
 static Expr *
 split_aggregate(SplitAggregates *split, Aggref *aggregate)
 {
+	Expr *formula;
+
 	switch (aggregate->aggfnoid)
 	{
 		case F_COUNT_:
 		case F_COUNT_ANY:
 			return partial_zero_if_null(
-				call(F_INT8_NUMERIC, list_make1(sum_of(split, aggregate))));
+				formula_call(F_INT8_NUMERIC, list_make1(sum_of(split, aggregate))));
 		case F_SUM_INT2:
 		case F_SUM_INT4:
-			return call(F_INT8_NUMERIC, list_make1(sum_of(split, aggregate)));
+			return formula_call(F_INT8_NUMERIC, list_make1(sum_of(split, aggregate)));
 		case F_SUM_INT8:
 		case F_SUM_NUMERIC:
 		case F_SUM_INTERVAL:
@@ -187,8 +158,11 @@ split_aggregate(SplitAggregates *split, Aggref *aggregate)
 		case F_AVG_INTERVAL:
 			return split_average(split, aggregate, F_SUM_INTERVAL);
 		default:
-			return split_as_itself(split, aggregate);
+			break;
 	}
+	formula = formula_for_aggregate(aggregate);
+	return formula != NULL ? (Expr *) split_expression((Node *) formula, split)
+						   : split_as_itself(split, aggregate);
 }
 
 /*

@@ -372,6 +372,7 @@ finish_single(const Select *select)
 		case CANDIDATE_AGGREGATE:
 			select->step->description.label =
 				candidate->is_partial ? "Partial Aggregate" : "Aggregate";
+			select->step->as.select.is_partial = candidate->is_partial;
 			select->step->as.select.always_has_row =
 				!candidate->is_partial &&
 				(candidate->keys == NIL || candidate->grouping_sets != NIL);
