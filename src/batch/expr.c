@@ -2,8 +2,8 @@
  * expr.c
  *	  Evaluates expressions for the rows of a batch.
  *
- * An expression sees only the rows that it is given, and a filter gives each condition
- * only the rows that passed those before it.  So an excluded row raises no error.
+ * An expression sees only the rows that it is given, so an excluded row raises no error.
+ * Whatever has no evaluator of its own goes through PostgreSQL's, row by row.
  */
 #include "postgres.h"
 
@@ -17,13 +17,6 @@
 
 #include "batch/decimal.h"
 #include "batch/expr_node.h"
-
-struct BatchFilter
-{
-	List *conditions;
-	MemoryContext scratch;
-	uint16 positions[BATCH_ROWS];
-};
 
 static bool
 collect_columns(Node *node, void *context)
@@ -50,23 +43,9 @@ batch_expr_columns(Node *expr, Bitmapset *columns)
 }
 
 static const BatchColumn *
-evaluate_var_as_is(BatchExpr *expr, BatchRows *rows)
-{
-	return batch_gather(rows, expr->columns[0], &expr->result);
-}
-
-static const BatchColumn *
 evaluate_var(BatchExpr *expr, BatchRows *rows)
 {
-	const BatchColumn *column = evaluate_var_as_is(expr, rows);
-	BatchColumn *numerics;
-
-	if (!column->is_scaled)
-		return column;
-	numerics = palloc(sizeof(BatchColumn));
-	*numerics = *column;
-	batch_decimal_unscale(numerics, expr->result.values, rows->count);
-	return numerics;
+	return batch_gather(rows, expr->columns[0], &expr->result);
 }
 
 static const BatchColumn *
@@ -87,16 +66,15 @@ evaluate_row(BatchExpr *expr, const Batch *batch, int position)
 	ResetExprContext(econtext);
 	for (int i = 0; i < expr->ncolumns; i++)
 	{
-		int column = expr->columns[i];
+		const BatchColumn *column = &batch->columns[expr->columns[i]];
+		Datum value = column->values[position];
 
-		slot->tts_values[column] = batch->columns[column].values[position];
-		slot->tts_isnull[column] = batch->columns[column].isnull[position];
-		if (batch->columns[column].is_scaled)
-			slot->tts_values[column] =
-				batch_decimal_write((Decimal){DatumGetInt64(slot->tts_values[column]),
-											  batch->columns[column].scale},
-									MemoryContextAlloc(econtext->ecxt_per_tuple_memory,
-													   DECIMAL_NUMERIC_SIZE));
+		if (column->is_scaled)
+			value = batch_decimal_write((Decimal){DatumGetInt64(value), column->scale},
+										MemoryContextAlloc(econtext->ecxt_per_tuple_memory,
+														   DECIMAL_NUMERIC_SIZE));
+		slot->tts_values[expr->columns[i]] = value;
+		slot->tts_isnull[expr->columns[i]] = column->isnull[position];
 	}
 	if (TTS_EMPTY(slot))
 		ExecStoreVirtualTuple(slot);
@@ -105,8 +83,8 @@ evaluate_row(BatchExpr *expr, const Batch *batch, int position)
 	return result;
 }
 
-static const BatchColumn *
-evaluate_by_row(BatchExpr *expr, BatchRows *rows)
+const BatchColumn *
+batch_expr_by_row(BatchExpr *expr, BatchRows *rows)
 {
 	BatchColumn *result = &expr->result;
 	Size bytes = 0;
@@ -139,20 +117,17 @@ static const BatchColumn *
 evaluate_once(BatchExpr *expr, BatchRows *rows)
 {
 	BatchRows first = {rows->batch, rows->positions, 1};
-	const BatchColumn *result = evaluate_by_row(expr, &first);
+	const BatchColumn *result = batch_expr_by_row(expr, &first);
 
 	batch_column_fill(&expr->result,
 					  (NullableDatum){result->values[0], result->isnull[0]}, rows->count);
 	return result;
 }
 
-const BatchColumn *
-batch_expr_apply_kernel(BatchExpr *expr, BatchRows *rows)
+void
+batch_expr_prepare_rows(BatchExpr *expr, Expr *source)
 {
-	const BatchColumn *left = batch_expr_eval(expr->left, rows);
-	const BatchColumn *right = batch_expr_eval(expr->right, rows);
-
-	return batch_kernel_apply(expr->kernel, left, right, rows->count);
+	expr->state = ExecInitExpr(source, &expr->node->ps);
 }
 
 static void
@@ -165,30 +140,39 @@ set_columns(BatchExpr *expr, Expr *source)
 		expr->columns[expr->ncolumns++] = column;
 }
 
-static BatchExpr *
-create_expr(Expr *source, ScanState *node, bool stays_scaled)
+/* Rows past an early stop are evaluated again, which a volatile call must not be. */
+static void
+choose_evaluator(BatchExpr *expr, Expr *source)
+{
+	bool is_volatile = contain_volatile_functions((Node *) source);
+
+	if (is_volatile || expr->ncolumns == 0 ||
+		!(batch_set_init(expr, source) || batch_logic_init(expr, source) ||
+		  batch_choice_init(expr, source) || batch_call_init(expr, source)))
+	{
+		batch_expr_prepare_rows(expr, source);
+		expr->is_costly = expr->ncolumns > 0;
+		expr->evaluate =
+			expr->ncolumns > 0 || is_volatile ? batch_expr_by_row : evaluate_once;
+	}
+	if (!is_volatile)
+		batch_memo_init(expr, source);
+}
+
+BatchExpr *
+batch_expr_create(Expr *source, ScanState *node)
 {
 	BatchExpr *expr = palloc0(sizeof(BatchExpr));
 
-	while (IsA(source, RelabelType))
-		source = ((RelabelType *) source)->arg;
-
 	check_stack_depth();
+	source = batch_expr_unlabel(source);
+	expr->node = node;
 	set_columns(expr, source);
-	if (IsA(source, OpExpr) && expr->ncolumns > 0)
-		expr->kernel = batch_kernel_create((OpExpr *) source);
-	if (expr->kernel != NULL)
-	{
-		expr->left = batch_expr_create(linitial(((OpExpr *) source)->args), node);
-		expr->right = batch_expr_create(lsecond(((OpExpr *) source)->args), node);
-		expr->evaluate = batch_expr_apply_kernel;
-		batch_scaled_init(expr, (OpExpr *) source, stays_scaled);
-		return expr;
-	}
-
+	get_typlenbyval(exprType((Node *) source), &expr->type.length, &expr->type.by_value);
 	batch_column_init(&expr->result);
+
 	if (IsA(source, Var))
-		expr->evaluate = stays_scaled ? evaluate_var_as_is : evaluate_var;
+		expr->evaluate = evaluate_var;
 	else if (IsA(source, Const))
 	{
 		Const *constant = (Const *) source;
@@ -197,93 +181,49 @@ create_expr(Expr *source, ScanState *node, bool stays_scaled)
 		batch_column_fill(&expr->result, datum, BATCH_ROWS);
 		expr->evaluate = evaluate_const;
 	}
-	else if (expr->ncolumns == 0 || !batch_logic_init(expr, source, node))
-	{
-		expr->node = node;
-		expr->state = ExecInitExpr(source, &node->ps);
-		get_typlenbyval(exprType((Node *) source), &expr->type.length,
-						&expr->type.by_value);
-		expr->evaluate = expr->ncolumns > 0 || contain_volatile_functions((Node *) source)
-							 ? evaluate_by_row
-							 : evaluate_once;
-	}
+	else
+		choose_evaluator(expr, source);
 	return expr;
-}
-
-BatchExpr *
-batch_expr_create(Expr *source, ScanState *node)
-{
-	return create_expr(source, node, false);
 }
 
 BatchExpr *
 batch_expr_create_scaled(Expr *source, ScanState *node)
 {
-	return create_expr(source, node, true);
+	BatchExpr *expr = batch_expr_create(source, node);
+
+	expr->stays_scaled = true;
+	return expr;
+}
+
+BatchExpr *
+batch_expr_add_operand(BatchExpr *expr, Expr *source, bool stays_scaled)
+{
+	BatchExpr *operand = batch_expr_create(source, expr->node);
+
+	operand->stays_scaled = stays_scaled;
+	expr->operands = lappend(expr->operands, operand);
+	expr->is_costly |= operand->is_costly;
+	return operand;
+}
+
+const BatchColumn *
+batch_expr_unscale(const BatchColumn *column, int count)
+{
+	BatchColumn *numerics;
+
+	if (!column->is_scaled)
+		return column;
+	numerics = palloc(sizeof(BatchColumn));
+	*numerics = *column;
+	batch_decimal_unscale(numerics, palloc(count * sizeof(Datum)), count);
+	return numerics;
 }
 
 const BatchColumn *
 batch_expr_eval(BatchExpr *expr, BatchRows *rows)
 {
-	return expr->evaluate(expr, rows);
-}
+	const BatchColumn *column =
+		expr->memo ? batch_memo_eval(expr, rows) : expr->evaluate(expr, rows);
 
-BatchFilter *
-batch_filter_create(List *quals, ScanState *node)
-{
-	BatchFilter *filter;
-	ListCell *cell;
-
-	if (quals == NIL)
-		return NULL;
-
-	filter = palloc(sizeof(BatchFilter));
-	filter->conditions = NIL;
-	filter->scratch = AllocSetContextCreate(CurrentMemoryContext, "batch filter",
-											ALLOCSET_DEFAULT_SIZES);
-	foreach (cell, quals)
-		filter->conditions =
-			lappend(filter->conditions, batch_expr_create(lfirst(cell), node));
-	return filter;
-}
-
-/* Keeps the rows for which the condition is true, with their positions in kept. */
-static void
-narrow_rows(BatchExpr *condition, BatchRows *rows, uint16 *kept)
-{
-	BatchRows rest = *rows;
-	int nkept = 0;
-
-	for (int done = 0; done < rows->count; done += rest.count)
-	{
-		const Datum *values;
-
-		rest.positions = rows->positions + done;
-		rest.count = rows->count - done;
-		values = batch_expr_eval(condition, &rest)->values;
-
-		/* NULL is stored as zero, which reads as false. */
-		for (int i = 0; i < rest.count; i++)
-		{
-			kept[nkept] = rest.positions[i];
-			nkept += DatumGetBool(values[i]);
-		}
-		MemoryContextReset(CurrentMemoryContext);
-	}
-	if (nkept < rows->count)
-		rows->positions = kept;
-	rows->count = nkept;
-}
-
-BatchRows
-batch_filter_apply(BatchFilter *filter, const Batch *batch)
-{
-	MemoryContext caller = MemoryContextSwitchTo(filter->scratch);
-	BatchRows rows = batch_all_rows(batch);
-	ListCell *cell;
-
-	foreach (cell, filter->conditions)
-		narrow_rows(lfirst(cell), &rows, filter->positions);
-	MemoryContextSwitchTo(caller);
-	return rows;
+	return expr->stays_scaled ? column : batch_expr_unscale(column, rows->count);
 }

@@ -6,42 +6,65 @@
 #define JOIN_OPT_BATCH_EXPR_NODE_H
 
 #include "batch/expr.h"
-#include "batch/kernel.h"
 
+/* It may return a scaled column, whatever the expression's reader takes. */
 typedef const BatchColumn *(*BatchEvaluator)(BatchExpr *expr, BatchRows *rows);
 
 struct BatchExpr
 {
 	BatchEvaluator evaluate;
+	void *own; /* whatever else the evaluator needs */
 	BatchColumn result;
-
-	/* The columns that a Var or PostgreSQL's evaluator reads */
-	int ncolumns;
-	int *columns;
-
-	/* For PostgreSQL's evaluator */
 	ScanState *node;
-	ExprState *state;
 	BatchType type;
 
-	/* For an operator that has a kernel */
-	BatchKernel *kernel;
-	BatchExpr *left;
-	BatchExpr *right;
+	List *operands; /* the expressions that it evaluates in turn */
+	bool decisive;	/* the value that ends an AND or OR, or that a NULL gives a test */
+	ExprState *state; /* for PostgreSQL's evaluator */
 
-	/* For expr_logic.c */
-	List *operands;
-	bool decisive; /* the value that ends an AND or OR, or that a NULL gives a test */
+	int ncolumns; /* that it reads */
+	int *columns;
 
-	/* For expr_scaled.c */
-	struct Scaled *scaled;
+	bool stays_scaled; /* its reader takes a scaled column */
+	bool is_costly;	   /* computing a row takes longer than looking its result up */
+	struct BatchMemo *memo;
 };
 
-/* Each makes the node evaluate that expression, if it is of its kind. */
-extern bool batch_logic_init(BatchExpr *expr, Expr *source, ScanState *node);
-extern void batch_scaled_init(BatchExpr *expr, OpExpr *source, bool stays_scaled);
+extern BatchExpr *batch_expr_add_operand(BatchExpr *expr, Expr *source,
+										 bool stays_scaled);
 
-/* Evaluates the operands, and applies the kernel. */
-extern const BatchColumn *batch_expr_apply_kernel(BatchExpr *expr, BatchRows *rows);
+/* PostgreSQL's own evaluator, row by row. */
+extern void batch_expr_prepare_rows(BatchExpr *expr, Expr *source);
+extern const BatchColumn *batch_expr_by_row(BatchExpr *expr, BatchRows *rows);
+
+/* The column itself, or one with real numerics in the current memory context. */
+extern const BatchColumn *batch_expr_unscale(const BatchColumn *column, int count);
+
+static inline Expr *
+batch_expr_unlabel(Expr *source)
+{
+	while (IsA(source, RelabelType))
+		source = ((RelabelType *) source)->arg;
+	return source;
+}
+
+/* Each makes the node evaluate that expression, if it is of its kind. */
+extern bool batch_set_init(BatchExpr *expr, Expr *source);
+extern bool batch_logic_init(BatchExpr *expr, Expr *source);
+extern bool batch_choice_init(BatchExpr *expr, Expr *source);
+extern bool batch_call_init(BatchExpr *expr, Expr *source);
+
+/* Gives the node a memo, if its result depends on one column alone. */
+extern void batch_memo_init(BatchExpr *expr, Expr *source);
+extern const BatchColumn *batch_memo_eval(BatchExpr *expr, BatchRows *rows);
+
+/* Comparisons of one column with constants, which a filter tests all at once. */
+typedef struct BatchRange BatchRange;
+
+/* Adds a condition, if it fits.  A range that is NULL is started. */
+extern bool batch_range_extend(BatchRange **range, Expr *condition);
+
+/* Narrows the rows, into kept.  Returns false if this batch's column does not suit. */
+extern bool batch_range_apply(const BatchRange *range, BatchRows *rows, uint16 *kept);
 
 #endif

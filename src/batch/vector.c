@@ -128,6 +128,56 @@ vector_compare_loop(VectorWords left, VectorWords right, int orderings,
 	}
 }
 
+/* The magnitude, less one if the number is negative. */
+static pg_attribute_always_inline uint64
+magnitude(uint64 number)
+{
+	return number ^ -(number >> 63);
+}
+
+static pg_attribute_always_inline void
+compute_loop(const VectorWords *operands, const int64 *factors, Datum *restrict results,
+			 int *bits, int count)
+{
+	const VectorWords left = operands[0];
+	const VectorWords right = operands[1];
+	uint64 left_factor = factors ? factors[0] : 0;
+	uint64 right_factor = factors ? factors[1] : 0;
+	uint64 left_magnitudes = 1;
+	uint64 right_magnitudes = 1;
+
+	for (int i = 0; i < count; i++)
+	{
+		uint64 a = word_at(left, i);
+		uint64 b = word_at(right, i);
+
+		results[i] = factors ? a * left_factor + b * right_factor : a * b;
+		left_magnitudes |= magnitude(a);
+		right_magnitudes |= magnitude(b);
+	}
+	bits[0] = pg_leftmost_one_pos64(left_magnitudes) + 1;
+	bits[1] = pg_leftmost_one_pos64(right_magnitudes) + 1;
+}
+
+static pg_attribute_always_inline void
+vector_multiply_loop(const VectorWords *operands, Datum *results, int *bits, int count)
+{
+	compute_loop(operands, NULL, results, bits, count);
+}
+
+/* AVX2 has no multiplication of 64 bits either, so the usual factors get loops without. */
+static pg_attribute_always_inline void
+vector_add_loop(const VectorWords *operands, const int64 *factors, Datum *results,
+				int *bits, int count)
+{
+	if (factors[0] == 1 && factors[1] == 1)
+		compute_loop(operands, (int64[]){1, 1}, results, bits, count);
+	else if (factors[0] == 1 && factors[1] == -1)
+		compute_loop(operands, (int64[]){1, -1}, results, bits, count);
+	else
+		compute_loop(operands, factors, results, bits, count);
+}
+
 static pg_attribute_always_inline void
 vector_bloom_probe_loop(const uint64 *restrict filter, uint32 mask,
 						const uint64 *restrict hashes, uint64 *restrict missing_bits,
@@ -149,6 +199,13 @@ VECTORIZED(vector_table_hash,
 VECTORIZED(vector_compare,
 		   (VectorWords left, VectorWords right, int orderings, Datum *results, int count),
 		   (left, right, orderings, results, count))
+VECTORIZED(vector_multiply,
+		   (const VectorWords *operands, Datum *results, int *bits, int count),
+		   (operands, results, bits, count))
+VECTORIZED(vector_add,
+		   (const VectorWords *operands, const int64 *factors, Datum *results, int *bits,
+			int count),
+		   (operands, factors, results, bits, count))
 VECTORIZED(vector_bloom_probe,
 		   (const uint64 *filter, uint32 mask, const uint64 *hashes, uint64 *missing_bits,
 			int count),

@@ -32,6 +32,15 @@ extern void vector_table_hash(VectorWords words, const bool *isnull, uint32 *has
 extern void vector_compare(VectorWords left, VectorWords right, int orderings,
 						   Datum *results, int count);
 
+/*
+ * These two wrap around on overflow.  They tell whether that can have happened by giving,
+ * for each operand, the number of bits b such that no value's magnitude is above 2^b.
+ */
+extern void vector_multiply(const VectorWords *operands, Datum *results, int *bits,
+							int count);
+extern void vector_add(const VectorWords *operands, const int64 *factors, Datum *results,
+					   int *bits, int count);
+
 /* mask is the number of the filter's words, less 1. */
 extern void vector_bloom_probe(const uint64 *filter, uint32 mask, const uint64 *hashes,
 							   uint64 *missing_bits, int count);

@@ -4,7 +4,9 @@ A table of operand pairs has one shard.  PostgreSQL first sorts the pairs into t
 that have a result and those that fail, and the worker must then agree on both.
 """
 
+import datetime
 import itertools
+import json
 import random
 
 import pytest
@@ -58,6 +60,21 @@ def word(rng):
     return "".join(rng.choices("ab é", k=rng.randint(0, 6)))
 
 
+def instant(rng):
+    start = datetime.datetime(rng.choice([100, 1899, 1999, 2023, 3900]), 1, 1)
+    return str(start + datetime.timedelta(days=rng.uniform(0, 800)))
+
+
+def phrase(rng):
+    letters = rng.choice(["ab", "abAB I%_", "abAé İ"])
+    return "".join(rng.choices(letters, k=rng.choice([0, 1, 3, 9, 17, 40, 300])))
+
+
+def document(rng):
+    values = [None, True, 1.50, "", phrase(rng), [1], {"a": "b"}]
+    return json.dumps({key: rng.choice(values) for key in rng.sample("abé", 2)})
+
+
 # Each type's edge values, and a way to draw others.
 TYPES = {
     "int2": integers(15),
@@ -80,6 +97,15 @@ TYPES = {
     'text COLLATE "C"': (TEXTS, word),
     "bpchar": (TEXTS, word),
     "bool": ([True, False], lambda rng: rng.random() < 0.5),
+    "jsonb": (['"a"', '["a"]', "{}", json.dumps({"a": "x" * 9000})], document),
+    # One odd value sends a whole batch the slow way, so these have none.
+    "int4 /* small */": ([0, -(2**15), 2**14], lambda rng: rng.randint(-99, 99)),
+    "int8 /* wide */": ([2**31 - 1, -(2**31)], lambda rng: rng.randint(-9, 9) << 27),
+    "numeric(5,3)": (["0", "0.005", "-0.5", "99.995"], decimals(4, 3)),
+    "date /* recent */": (["2000-02-29", "2024-12-31"], instant),
+    "timestamp /* recent */": (["1999-12-31 23:59:59.999999", "2000-01-01"], instant),
+    "text /* phrases */": (["", "  a  ", "ab" * 9000], phrase),
+    "char(300)": (["", " a"], phrase),
 }
 
 COMPARISONS = [f"a {operator} b" for operator in ("=", "<>", "<", "<=", ">", ">=")]
@@ -122,6 +148,101 @@ CASES = [
     ),
 ]
 
+UNITS = "year quarter month week day hour minute second dow isodow doy epoch m".split()
+FIELDS = [f"extract('{unit}' FROM a)" for unit in UNITS]
+PARTS = [f"date_{f}('{unit}', a)" for unit in UNITS for f in ("part", "trunc")]
+CHOICES = ["nullif(a, b)", "greatest(a, b)", "least(b, NULL, a)", "a IS DISTINCT FROM b"]
+CASTS = [f"a::{name}" for name in "int2 int4 int8 float4 float8 numeric".split()]
+CONVERSIONS = [*CASTS, "-a", "abs(a)"]
+ROUNDINGS = ["round(a)", "floor(a)", "ceil(a)"]
+SEARCHES = [
+    f"a {operator} '{pattern}'"
+    for pattern in ("%aab%bba%", "a%b%a", r"%\%%", "%i%", "%é%", "%a\\")
+    for operator in ("LIKE", "NOT ILIKE")
+]
+CUTS = [
+    *(f"{name}(a, b)" for name in ("substr", "left", "right")),
+    *(f"substring(a FROM b FOR {length})" for length in (-1, 0, 5, 2**31 - 1, "b")),
+]
+STRINGS = [
+    *(f"{name}(a)" for name in "length lower upper ltrim rtrim btrim".split()),
+    *("a || b", "strpos(a, b)", "position('bba' IN a)", "starts_with(a, left(b, 2))"),
+]
+
+
+def lists(*values):
+    """IN and NOT IN for these values, and what a NULL among them changes."""
+    listed = ", ".join(map(str, values))
+    return [
+        f"a {no} IN ({listed}{more})" for no in ("", "NOT") for more in ("", ", NULL")
+    ]
+
+
+FUNCTIONS = [
+    *((name, "bool", CONVERSIONS) for name in ("int2", "int4", "int8", "float4")),
+    ("float8", "float8", CONVERSIONS + ROUNDINGS + CHOICES),
+    ("int4 /* small */", "int4 /* small */", ARITHMETIC + CHOICES + lists(*range(-9, 30))),
+    ("int8 /* wide */", "int8 /* wide */", [*ARITHMETIC, "a * b * 2", "a::numeric * b"]),
+    (
+        "int8",
+        "int4",
+        [
+            *lists(-(2**63), 2**63 - 1, 0, 181),
+            "b = ANY (ARRAY[7, 4294967297])",
+            "a = ANY ('{}')",
+            "a <> ALL ('{{1, 2}, {7, 0}}')",
+            "a < ANY ('{1, 7}')",
+            "CASE b WHEN 0 THEN a WHEN 1 THEN 1 / a ELSE a / b END",
+            "CASE WHEN b > 0 THEN 100 / b END",
+            "repeat(b::text, 1000 + b % 1000)",
+        ],
+    ),
+    ("numeric", "numeric", ["-a", "round(a, 2)", *CHOICES, *lists(1, "-1.500", "1e18")]),
+    (
+        "numeric(5,3)",
+        "numeric(9,2)",
+        [
+            *CONVERSIONS,
+            *ROUNDINGS,
+            *CHOICES,
+            *lists(0, "0.0050", "-0.5", "0.0004", "922337203685477"),
+            "a IN (0, 'NaN')",
+            *(f"{f}(a, {n})" for f in ("round", "trunc") for n in (-1, 2, 5, 18)),
+            *("a::numeric(4,2)", "a::numeric(7,5)", "b::int2", "b::float8", "a / b"),
+            "CASE WHEN a > 0 THEN a + 1 WHEN b > 0 THEN -a END",
+            "CASE WHEN a > 0 THEN a * b WHEN b > 0 THEN -b ELSE 0 END",
+            "coalesce(nullif(a + 0, 0), b * 2) * 3",
+        ],
+    ),
+    ("date", "interval", ["a + b", "a - b", "a::timestamp", "extract(year FROM a)"]),
+    ("date /* recent */", "date /* recent */", FIELDS + CHOICES),
+    ("date", "bool", ["date_trunc('month', a)", *lists("'2000-01-01'", "'infinity'")]),
+    ("timestamp", "date", [*COMPARISONS, "a::date", FIELDS[0], *PARTS[:2]]),
+    ("timestamp /* recent */", "bool", FIELDS + PARTS),
+    ("timestamptz", "interval", ["a::date", "a + b", FIELDS[2], PARTS[5]]),
+    ("text /* phrases */", "int4 /* small */", CUTS),
+    ("text", "int4", CUTS + lists("''", "'a '", "'é'")),
+    ("text /* phrases */", "text /* phrases */", STRINGS + SEARCHES + CHOICES),
+    ("char(300)", "text", ["length(a)", "a || b", "a ILIKE 'A%'", *lists("' a '", "''")]),
+    ("jsonb", "text", ["a ->> 'a'", "a ->> 'é'", "a ->> b", "concat(b, a ->> 'b')"]),
+    (
+        "bool",
+        "bool",
+        [f"a IS {no} {v}" for no in ("", "NOT") for v in ("TRUE", "FALSE", "UNKNOWN")],
+    ),
+]
+
+# Constants to bound a column by, among them some that its type cannot hold.
+BOUNDS = {
+    "int2": ["-32768", "-1", "7", "32767", "40000", "-3000000000"],
+    "int8": ["(-9223372036854775807 - 1)", "0", "9223372036854775807"],
+    "date": [
+        *("date 'infinity'", "date '2000-01-01'", "timestamp 'infinity'"),
+        *("timestamp '2000-01-01'", "timestamp '1999-12-31 00:00:01'"),
+    ],
+    "numeric(5,3)": ["0", "0.005", "0.0049", "-0.5", "-0.5001", "1e17", "'NaN'"],
+}
+
 OUTCOME = """
 CREATE FUNCTION failure(pair anyelement, expression text) RETURNS text AS $$
 BEGIN
@@ -156,8 +277,7 @@ def create_operands(db, left, right):
     db.create_sharded("operands", columns, by_hash("id", 1), "TABLE here")
 
 
-@pytest.mark.parametrize("left, right, expressions", CASES, ids=lambda v: str(v)[:16])
-def test_kernel(db, left, right, expressions):
+def check_expressions(db, left, right, expressions):
     create_operands(db, left, right)
     session = db.coordinator
     for expression in expressions:
@@ -170,8 +290,10 @@ def test_kernel(db, left, right, expressions):
         )
         # What is grouped by, and what is summed, is sure to be computed on the worker.
         is_summed = left in SCALED and not set(expression) & set("<=>")
+        is_summed |= left == "numeric(5,3)" and expression.startswith(("CASE", "coal"))
         sums = f", sum({expression})" * is_summed
-        query = f"SELECT id, {expression}{sums} FROM {{}} WHERE id {{}} GROUP BY 1, 2"
+        target = expression.replace("{", "{{").replace("}", "}}")
+        query = f"SELECT id, {target}{sums} FROM {{}} WHERE id {{}} GROUP BY 1, 2"
         others = f"<> ALL ('{{{','.join(map(str, failing))}}}')"
         expected = fetch_answer(session, query.format("here", others))
         actual = fetch_answer(session, query.format("operands", others))
@@ -182,6 +304,75 @@ def test_kernel(db, left, right, expressions):
         for id_ in random.Random(0).sample(sorted(failing), min(len(failing), 10)):
             with fails(failing[id_]):
                 session.execute(query.format("operands", f"= {id_}"))
+
+
+@pytest.mark.parametrize("left, right, expressions", CASES, ids=lambda v: str(v)[:16])
+def test_operator(db, left, right, expressions):
+    check_expressions(db, left, right, expressions)
+
+
+with_avx2 = pytest.mark.parametrize("db", ["on"], ids=["avx2"], indirect=True)
+
+
+@with_avx2
+@pytest.mark.parametrize(
+    "left, right, expressions", FUNCTIONS, ids=lambda v: str(v)[:16]
+)
+def test_function(db, left, right, expressions):
+    check_expressions(db, left, right, expressions)
+
+
+def assert_same_counts(session, template):
+    """The query has {} for the table, and must aggregate on the worker."""
+    expected = fetch_answer(session, template.replace("{}", "here"))
+    query = template.replace("{}", "operands")
+    assert fetch_answer(session, query).difference(expected) is None, template
+    plan = explain(session, query, options="")
+    assert {"Aggregate", "Partial Aggregate"} & set(find_all(plan, "Step"))
+
+
+@with_avx2
+@pytest.mark.parametrize("name", BOUNDS)
+def test_filter_by_bounds(db, name):
+    create_operands(db, name, "bool")
+    db.workers[0].execute("VACUUM operands_0")
+    rng = random.Random(name)
+    operators = ["=", "<>", "<", "<=", ">", ">="]
+    for bound, operator in itertools.product(BOUNDS[name], operators):
+        other = f"AND {rng.choice(BOUNDS[name])} {rng.choice(operators)} a"
+        condition = f"a {operator} {bound} {rng.choice(['', other])}"
+        assert_same_counts(
+            db.coordinator, f"SELECT count(*), sum(id) FROM {{}} WHERE {condition}"
+        )
+
+
+@with_avx2
+def test_memo(db):
+    """Few values, more than a memo holds, large results, and values that would fail."""
+    columns = "id int, few int, many int, day date, name text"
+    db.coordinator.execute("DROP TABLE IF EXISTS here, operands")
+    db.workers[0].execute("DROP TABLE IF EXISTS operands_0")
+    db.coordinator.execute(f"CREATE TABLE here ({columns})")
+    db.coordinator.execute(
+        """INSERT INTO here
+        SELECT i, nullif(i % 50, 7), i / 3, date '2020-01-01' + nullif(i * 7 % 3000, 0),
+               'Name ' || nullif((i / 20000 + i % 11), 3)
+        FROM generate_series(1, 110000) i"""
+    )
+    db.create_sharded("operands", columns, by_hash("id", 1), "TABLE here")
+    db.workers[0].execute("VACUUM operands_0")
+    for key, condition in [
+        ("(100 / few)::text", "few <> 0"),
+        ("repeat(few::text, 50000)", "id < 200"),
+        ("length(many::text || many % 7)", "true"),
+        ("right(id::text, 1)", "true"),
+        ("date_trunc('month', day)", "extract(dow FROM day) IN (0, 6)"),
+        ("upper(name)", "name NOT LIKE '%1%' OR name IS NULL"),
+    ]:
+        assert_same_counts(
+            db.coordinator,
+            f"SELECT {key}, count(*), sum(id) FROM {{}} WHERE {condition} GROUP BY 1",
+        )
 
 
 @pytest.mark.parametrize(
