@@ -165,7 +165,8 @@ vector_multiply_loop(const VectorWords *operands, Datum *results, int *bits, int
 	compute_loop(operands, NULL, results, bits, count);
 }
 
-/* AVX2 has no multiplication of 64 bits either, so the usual factors get loops without. */
+/* AVX2 has no multiplication of 64 bits either, so the usual factors get loops without.
+ */
 static pg_attribute_always_inline void
 vector_add_loop(const VectorWords *operands, const int64 *factors, Datum *results,
 				int *bits, int count)
@@ -176,6 +177,21 @@ vector_add_loop(const VectorWords *operands, const int64 *factors, Datum *result
 		compute_loop(operands, (int64[]){1, -1}, results, bits, count);
 	else
 		compute_loop(operands, factors, results, bits, count);
+}
+
+static pg_attribute_always_inline void
+vector_bounds_loop(const Datum *values, int64 *bounds, int count)
+{
+	int64 least = PG_INT64_MAX;
+	int64 greatest = PG_INT64_MIN;
+
+	for (int i = 0; i < count; i++)
+	{
+		least = Min(least, DatumGetInt64(values[i]));
+		greatest = Max(greatest, DatumGetInt64(values[i]));
+	}
+	bounds[0] = least;
+	bounds[1] = greatest;
 }
 
 static pg_attribute_always_inline void
@@ -206,6 +222,8 @@ VECTORIZED(vector_add,
 		   (const VectorWords *operands, const int64 *factors, Datum *results, int *bits,
 			int count),
 		   (operands, factors, results, bits, count))
+VECTORIZED(vector_bounds, (const Datum *values, int64 *bounds, int count),
+		   (values, bounds, count))
 VECTORIZED(vector_bloom_probe,
 		   (const uint64 *filter, uint32 mask, const uint64 *hashes, uint64 *missing_bits,
 			int count),

@@ -41,6 +41,9 @@ extern void vector_multiply(const VectorWords *operands, Datum *results, int *bi
 extern void vector_add(const VectorWords *operands, const int64 *factors, Datum *results,
 					   int *bits, int count);
 
+/* The least and the greatest of some bigints. */
+extern void vector_bounds(const Datum *values, int64 *bounds, int count);
+
 /* mask is the number of the filter's words, less 1. */
 extern void vector_bloom_probe(const uint64 *filter, uint32 mask, const uint64 *hashes,
 							   uint64 *missing_bits, int count);

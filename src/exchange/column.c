@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "base/compat.h"
+#include "batch/decimal.h"
 #include "exchange/column.h"
 #include "exchange/packing.h"
 #include "base/text_modes.h"
@@ -133,11 +134,12 @@ static void
 append_fixed(const ColumnType *type, StringInfo buffer, const BatchColumn *column,
 			 RowSet rows)
 {
-	char *out = extend(buffer, rows.count * type->length);
+	char *restrict out = extend(buffer, rows.count * type->length);
+	const Datum *values = column->values;
 
 #define GATHER(T, from_datum, to_datum)                                                  \
 	for (int i = 0; i < rows.count; i++)                                                 \
-	((T *) out)[i] = from_datum(column->values[rows.rows[i]])
+	((T *) out)[i] = from_datum(values[rows.rows[i]])
 
 	if (type->by_value)
 	{
@@ -172,6 +174,50 @@ append_varlena(StringInfo buffer, const char *data, int size)
 	memcpy(out + VARHDRSZ, data, size);
 }
 
+static void
+append_decimal(StringInfo buffer, Datum mantissa, int scale)
+{
+	int32 space[DECIMAL_NUMERIC_SIZE / sizeof(int32)];
+	BatchBytes bytes = batch_value_bytes(
+		batch_decimal_write((Decimal){DatumGetInt64(mantissa), scale}, (char *) space));
+
+	append_varlena(buffer, bytes.data, (int) bytes.length);
+}
+
+void
+column_unscale(ColumnBuffer *buffer)
+{
+	StringInfo values = &buffer->values;
+	Size count = values->len / sizeof(Datum);
+	Datum *mantissas;
+
+	if (!buffer->is_scaled)
+		return;
+	mantissas = memcpy(palloc(values->len), values->data, values->len);
+	values->len = 0;
+	for (Size i = 0; i < count; i++)
+		append_decimal(values, mantissas[i], buffer->scale);
+	pfree(mantissas);
+	buffer->is_scaled = false;
+}
+
+static void
+append_scaled(ColumnBuffer *buffer, const BatchColumn *column, RowSet rows)
+{
+	Datum *restrict out =
+		(Datum *) extend(&buffer->values, rows.count * (int) sizeof(Datum));
+	const Datum *values = column->values;
+	const bool *isnull = column->isnull;
+	int count = 0;
+
+	for (int i = 0; i < rows.count; i++)
+	{
+		out[count] = values[rows.rows[i]];
+		count += !isnull[rows.rows[i]];
+	}
+	buffer->values.len -= (rows.count - count) * (int) sizeof(Datum);
+}
+
 void
 column_append(ColumnType *type, ColumnBuffer *buffer, int buffered_rows,
 			  const BatchColumn *column, RowSet rows)
@@ -191,13 +237,25 @@ column_append(ColumnType *type, ColumnBuffer *buffer, int buffered_rows,
 		append_fixed(type, &buffer->values, column, rows);
 		return;
 	}
+	if (column->is_scaled && (buffer->values.len == 0 ||
+							  (buffer->is_scaled && buffer->scale == column->scale)))
+	{
+		buffer->is_scaled = true;
+		buffer->scale = column->scale;
+		append_scaled(buffer, column, rows);
+		return;
+	}
+
+	column_unscale(buffer);
 	for (int i = 0; i < rows.count; i++)
 	{
 		Datum datum = column->values[rows.rows[i]];
 
 		if (column->isnull[rows.rows[i]])
 			continue;
-		if (type->layout == LAYOUT_AS_TEXT)
+		if (column->is_scaled)
+			append_decimal(&buffer->values, datum, column->scale);
+		else if (type->layout == LAYOUT_AS_TEXT)
 		{
 			char *text = OutputFunctionCall(&type->output, datum);
 
@@ -355,6 +413,7 @@ column_decode(ColumnType *type, ColumnCursor *cursor, int nrows, BatchColumn *co
 	else
 		memset(column->isnull, 0, nrows);
 	column->has_nulls = cursor->nulls != NULL;
+	column->is_scaled = false;
 
 	if (cursor->packed != NULL || type->layout == LAYOUT_FIXED)
 	{

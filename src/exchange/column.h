@@ -30,6 +30,7 @@ typedef struct ColumnType
 	FmgrInfo output;
 	FmgrInfo input;
 	Oid input_parameter;
+	bool stays_scaled; /* its reader takes numerics as a scaled column */
 } ColumnType;
 
 /* A column of a block that is being filled. */
@@ -37,6 +38,10 @@ typedef struct ColumnBuffer
 {
 	StringInfoData values;
 	StringInfoData nulls; /* a byte a row, up to the last batch with a NULL */
+
+	/* While all numerics came with one scale, the values are bigints, without NULLs. */
+	bool is_scaled;
+	int scale;
 } ColumnBuffer;
 
 /* The unread rest of a column of a block. */
@@ -64,6 +69,9 @@ extern bool column_ignores_encoding(Oid type);
 
 extern void column_append(ColumnType *type, ColumnBuffer *buffer, int buffered_rows,
 						  const BatchColumn *column, RowSet rows);
+
+/* Gives a buffer of scaled numerics the layout that numerics have in a block. */
+extern void column_unscale(ColumnBuffer *buffer);
 
 /* Converts the stored values of a by-value type to Datums. */
 extern void column_widen(const ColumnType *type, const char *slots, int count,

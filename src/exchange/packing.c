@@ -12,8 +12,16 @@
 #include "port/pg_bitutils.h"
 
 #include "batch/decimal.h"
+#include "batch/vector.h"
 #include "exchange/block.h"
 #include "exchange/packing.h"
+
+/* Where the low byte comes first, eight bytes from any place hold a value this wide. */
+#ifdef WORDS_BIGENDIAN
+#define MAX_BITS_IN_ONE_LOAD 0
+#else
+#define MAX_BITS_IN_ONE_LOAD 57
+#endif
 
 typedef struct PackedHeader
 {
@@ -56,13 +64,14 @@ read_numerics(const StringInfoData *values, PackedHeader *header, Datum *numbers
 static void
 pack_bits(const PackedHeader *header, const Datum *numbers, uint64 *words)
 {
-	int bits = header->bits;
+	const PackedHeader own = *header; /* spares reloading it after each store */
+	int bits = own.bits;
 	uint64 word = 0;
 	int filled = 0;
 
-	for (uint32 i = 0; i < header->count; i++)
+	for (uint32 i = 0; i < own.count; i++)
 	{
-		uint64 distance = numbers[i] - header->least;
+		uint64 distance = numbers[i] - own.least;
 
 		word |= distance << filled;
 		filled += bits;
@@ -78,26 +87,31 @@ pack_bits(const PackedHeader *header, const Datum *numbers, uint64 *words)
 }
 
 bool
-packing_append(StringInfo block, const ColumnType *type, const StringInfoData *values)
+packing_append(StringInfo block, const ColumnType *type, const ColumnBuffer *buffer)
 {
-	static Datum numbers[BLOCK_MAX_ROWS];
-	PackedHeader header = {PG_INT64_MAX};
-	int64 greatest = PG_INT64_MIN;
+	static Datum widened[BLOCK_MAX_ROWS];
+	const StringInfoData *values = &buffer->values;
+	const Datum *numbers = widened;
+	PackedHeader header = {0};
+	int64 bounds[2];
 
-	if (is_integer_like(type))
+	if (buffer->is_scaled || (is_integer_like(type) && type->length == sizeof(Datum)))
+	{
+		header.count = values->len / sizeof(Datum);
+		header.scale = buffer->scale;
+		numbers = (const Datum *) values->data;
+	}
+	else if (is_integer_like(type))
 	{
 		header.count = values->len / type->length;
-		column_widen(type, values->data, (int) header.count, numbers);
+		column_widen(type, values->data, (int) header.count, widened);
 	}
-	else if (type->type != NUMERICOID || !read_numerics(values, &header, numbers))
+	else if (type->type != NUMERICOID || !read_numerics(values, &header, widened))
 		return false;
 
-	for (uint32 i = 0; i < header.count; i++)
-	{
-		header.least = Min(header.least, DatumGetInt64(numbers[i]));
-		greatest = Max(greatest, DatumGetInt64(numbers[i]));
-	}
-	header.bits = pg_leftmost_one_pos64(((uint64) greatest - header.least) | 1) + 1;
+	vector_bounds(numbers, bounds, (int) header.count);
+	header.least = bounds[0];
+	header.bits = pg_leftmost_one_pos64(((uint64) bounds[1] - bounds[0]) | 1) + 1;
 	if (packed_size(&header) > (Size) values->len * 3 / 4 || header.bits == 64)
 		return false;
 
@@ -131,12 +145,21 @@ unpack_bits(ColumnCursor *cursor, int count, Datum *numbers)
 	uint64 bit = (uint64) cursor->unpacked * header.bits;
 
 	column_require((uint32) count <= header.count - cursor->unpacked);
-	for (int i = 0; i < count; i++, bit += header.bits)
-	{
-		uint128 pair = (uint128) words[bit / 64 + 1] << 64 | words[bit / 64];
+	if (header.bits <= MAX_BITS_IN_ONE_LOAD)
+		for (int i = 0; i < count; i++, bit += header.bits)
+		{
+			uint64 word;
 
-		numbers[i] = header.least + ((uint64) (pair >> bit % 64) & mask);
-	}
+			memcpy(&word, (const char *) words + bit / BITS_PER_BYTE, sizeof(word));
+			numbers[i] = header.least + (word >> bit % BITS_PER_BYTE & mask);
+		}
+	else
+		for (int i = 0; i < count; i++, bit += header.bits)
+		{
+			uint128 pair = (uint128) words[bit / 64 + 1] << 64 | words[bit / 64];
+
+			numbers[i] = header.least + ((uint64) (pair >> bit % 64) & mask);
+		}
 	cursor->unpacked += count;
 	if (cursor->unpacked == header.count)
 		cursor->next = cursor->end;
@@ -150,9 +173,12 @@ packing_decode(const ColumnType *type, ColumnCursor *cursor, int nrows,
 
 	if (is_integer_like(type))
 	{
-		unpack_bits(cursor, nrows, column->values);
-		for (int i = 0; type->length < (int) sizeof(Datum) && i < nrows; i++)
-			column->values[i] = batch_value_word(column->values[i], type->length);
+		Datum *values = column->values;
+		int length = type->length;
+
+		unpack_bits(cursor, nrows, values);
+		for (int i = 0; length < (int) sizeof(Datum) && i < nrows; i++)
+			values[i] = batch_value_word(values[i], length);
 		return;
 	}
 
@@ -162,5 +188,7 @@ packing_decode(const ColumnType *type, ColumnCursor *cursor, int nrows,
 	for (int i = nrows - 1; present <= i; i--)
 		column->values[i] = column->isnull[i] ? 0 : column->values[--present];
 	column->scale = cursor->packed->scale;
-	batch_decimal_unscale(column, column->values, nrows);
+	column->is_scaled = true;
+	if (!type->stays_scaled)
+		batch_decimal_unscale(column, column->values, nrows);
 }

@@ -13,14 +13,14 @@
  * packing would save too little.
  */
 extern bool packing_append(StringInfo block, const ColumnType *type,
-						   const StringInfoData *values);
+						   const ColumnBuffer *buffer);
 
 /* Reads the start of a packed column. */
 extern void packing_open(const ColumnType *type, ColumnCursor *cursor);
 
 /*
  * Decodes the next values.  The caller must have set the column's NULL flags already.
- * Numerics are made in the current memory context.
+ * Numerics stay scaled if the type says so, or are made in the current memory context.
  */
 extern void packing_decode(const ColumnType *type, ColumnCursor *cursor, int nrows,
 						   BatchColumn *column);

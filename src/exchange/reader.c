@@ -75,6 +75,13 @@ reader_share(BlockReader *reader, pg_atomic_uint64 *claimed)
 }
 
 void
+reader_keep_scaled(BlockReader *reader)
+{
+	for (int i = 0; i < reader->batch->ncolumns; i++)
+		reader->types[i].stays_scaled = true;
+}
+
+void
 reader_set_gate(BlockReader *reader, void (*gate)(const Segment *segment, int64 end))
 {
 	reader->gate = gate;

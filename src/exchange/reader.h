@@ -25,6 +25,9 @@ extern BlockReader *reader_create(List *segments, TupleDesc columns, int64 rows)
  */
 extern void reader_share(BlockReader *reader, pg_atomic_uint64 *claimed);
 
+/* Lets numerics come out scaled, from the blocks in which they are packed. */
+extern void reader_keep_scaled(BlockReader *reader);
+
 /*
  * The reader calls the gate before each read.  The gate returns once the segment's bytes
  * up to "end" have arrived.

@@ -15,6 +15,7 @@
 #include "utils/partcache.h"
 #include "utils/typcache.h"
 
+#include "batch/decimal.h"
 #include "batch/vector.h"
 #include "exchange/key_range.h"
 #include "exchange/routing.h"
@@ -212,11 +213,24 @@ router_create_hasher(List *key_columns, TupleDesc columns)
 	return router_create(&routing, columns);
 }
 
+/* Room for the numeric that a scaled value stands for. */
+typedef int32 KeySpace[DECIMAL_NUMERIC_SIZE / sizeof(int32)];
+
+static inline Datum
+key_value(const BatchColumn *column, int row, KeySpace space)
+{
+	if (!column->is_scaled)
+		return column->values[row];
+	return batch_decimal_write(
+		(Decimal){DatumGetInt64(column->values[row]), column->scale}, (char *) space);
+}
+
 /* This computes what compute_partition_hash_value() does, but a column at a time. */
 void
 router_hash(Router *router, const Batch *batch, uint64 *hashes)
 {
 	LOCAL_FCINFO(call, 2);
+	KeySpace space;
 
 	memset(hashes, 0, batch->nrows * sizeof(uint64));
 
@@ -239,7 +253,7 @@ router_hash(Router *router, const Batch *batch, uint64 *hashes)
 		{
 			if (column->isnull[i])
 				continue;
-			call->args[0].value = column->values[i];
+			call->args[0].value = key_value(column, i, space);
 			hashes[i] =
 				hash_combine64(hashes[i], DatumGetUInt64(FunctionCallInvoke(call)));
 		}
@@ -265,6 +279,7 @@ static int
 slot_by_bounds(Router *router, const Batch *batch, int row)
 {
 	Datum values[PARTITION_MAX_KEYS] = {0};
+	KeySpace spaces[PARTITION_MAX_KEYS];
 	bool is_equal = false;
 	int below;
 
@@ -274,7 +289,7 @@ slot_by_bounds(Router *router, const Batch *batch, int row)
 
 		if (column->isnull[row])
 			return router->nslots - 1;
-		values[key] = column->values[row];
+		values[key] = key_value(column, row, spaces[key]);
 	}
 
 	if (router->kind == ROUTING_RANGE)

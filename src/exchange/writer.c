@@ -190,11 +190,17 @@ append_column(BlockWriter *writer, int index, ColumnBuffer *buffer, int nrows)
 	plain_size = first_value - start + (int64) BLOCK_ALIGN(values->len);
 
 	if (writer->compression == COMPRESSION_AUTO &&
-		packing_append(block, &writer->types[index], values))
+		packing_append(block, &writer->types[index], buffer))
 		*(ColumnHeader *) (block->data + start) =
 			(ColumnHeader){header.has_nulls, true, block->len - first_value};
 	else
+	{
+		column_unscale(buffer);
+		((ColumnHeader *) (block->data + start))->values_size = values->len;
 		append_padded(block, values->data, values->len, BLOCK_ALIGN(values->len));
+		plain_size = block->len - start;
+	}
+	buffer->is_scaled = false;
 	nulls->len = 0;
 	empty_buffer(writer, values);
 	return plain_size;
@@ -306,7 +312,7 @@ measure_long_values(const BlockWriter *writer, const Batch *batch, int64 *sizes)
 	{
 		const BatchColumn *column = &batch->columns[i];
 
-		if (writer->types[i].length != -1)
+		if (writer->types[i].length != -1 || column->is_scaled)
 			continue;
 		for (int row = 0; row < batch->nrows; row++)
 		{
@@ -355,6 +361,7 @@ writer_append(BlockWriter *writer, const Batch *batch)
 void
 writer_drain(BlockWriter *writer, BatchSource *source, int64 limit)
 {
+	batch_source_accept_scaled(source, 0);
 	while (limit == 0 || writer->raw_bytes <= limit)
 	{
 		Batch *batch = batch_source_next(source);

@@ -92,6 +92,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 					  source_wire, &source);
 	state->reader = reader_create(
 		source.segments, node->ss.ss_ScanTupleSlot->tts_tupleDescriptor, source.rows);
+	reader_keep_scaled(state->reader);
 	reader_set_gate(state->reader, pull_await);
 	batch_node_begin(&state->node, produce_batch);
 }
