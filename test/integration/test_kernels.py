@@ -100,7 +100,10 @@ TYPES = {
     "jsonb": (['"a"', '["a"]', "{}", json.dumps({"a": "x" * 9000})], document),
     # One odd value sends a whole batch the slow way, so these have none.
     "int4 /* small */": ([0, -(2**15), 2**14], lambda rng: rng.randint(-99, 99)),
-    "int8 /* wide */": ([2**31 - 1, -(2**31)], lambda rng: rng.randint(-9, 9) << 27),
+    "int8 /* wide */": (
+        [2**31 - 1, -(2**31)],
+        lambda rng: rng.randint(-9, 9) << 27,
+    ),
     "numeric(5,3)": (["0", "0.005", "-0.5", "99.995"], decimals(4, 3)),
     "date /* recent */": (["2000-02-29", "2024-12-31"], instant),
     "timestamp /* recent */": (["1999-12-31 23:59:59.999999", "2000-01-01"], instant),
@@ -151,7 +154,12 @@ CASES = [
 UNITS = "year quarter month week day hour minute second dow isodow doy epoch m".split()
 FIELDS = [f"extract('{unit}' FROM a)" for unit in UNITS]
 PARTS = [f"date_{f}('{unit}', a)" for unit in UNITS for f in ("part", "trunc")]
-CHOICES = ["nullif(a, b)", "greatest(a, b)", "least(b, NULL, a)", "a IS DISTINCT FROM b"]
+CHOICES = [
+    "nullif(a, b)",
+    "greatest(a, b)",
+    "least(b, NULL, a)",
+    "a IS DISTINCT FROM b",
+]
 CASTS = [f"a::{name}" for name in "int2 int4 int8 float4 float8 numeric".split()]
 CONVERSIONS = [*CASTS, "-a", "abs(a)"]
 ROUNDINGS = ["round(a)", "floor(a)", "ceil(a)"]
@@ -181,8 +189,16 @@ def lists(*values):
 FUNCTIONS = [
     *((name, "bool", CONVERSIONS) for name in ("int2", "int4", "int8", "float4")),
     ("float8", "float8", CONVERSIONS + ROUNDINGS + CHOICES),
-    ("int4 /* small */", "int4 /* small */", ARITHMETIC + CHOICES + lists(*range(-9, 30))),
-    ("int8 /* wide */", "int8 /* wide */", [*ARITHMETIC, "a * b * 2", "a::numeric * b"]),
+    (
+        "int4 /* small */",
+        "int4 /* small */",
+        ARITHMETIC + CHOICES + lists(*range(-9, 30)),
+    ),
+    (
+        "int8 /* wide */",
+        "int8 /* wide */",
+        [*ARITHMETIC, "a * b * 2", "a::numeric * b"],
+    ),
     (
         "int8",
         "int4",
@@ -197,7 +213,11 @@ FUNCTIONS = [
             "repeat(b::text, 1000 + b % 1000)",
         ],
     ),
-    ("numeric", "numeric", ["-a", "round(a, 2)", *CHOICES, *lists(1, "-1.500", "1e18")]),
+    (
+        "numeric",
+        "numeric",
+        ["-a", "round(a, 2)", *CHOICES, *lists(1, "-1.500", "1e18")],
+    ),
     (
         "numeric(5,3)",
         "numeric(9,2)",
@@ -223,7 +243,11 @@ FUNCTIONS = [
     ("text /* phrases */", "int4 /* small */", CUTS),
     ("text", "int4", CUTS + lists("''", "'a '", "'é'")),
     ("text /* phrases */", "text /* phrases */", STRINGS + SEARCHES + CHOICES),
-    ("char(300)", "text", ["length(a)", "a || b", "a ILIKE 'A%'", *lists("' a '", "''")]),
+    (
+        "char(300)",
+        "text",
+        ["length(a)", "a || b", "a ILIKE 'A%'", *lists("' a '", "''")],
+    ),
     ("jsonb", "text", ["a ->> 'a'", "a ->> 'é'", "a ->> b", "concat(b, a ->> 'b')"]),
     (
         "bool",
@@ -249,20 +273,26 @@ BEGIN
     EXECUTE format('SELECT %s FROM (SELECT ($1).* OFFSET 0) pair', expression)
         USING pair;
     RETURN NULL;
-EXCEPTION WHEN data_exception THEN
+EXCEPTION WHEN data_exception OR feature_not_supported THEN
     RETURN SQLSTATE;
 END $$ LANGUAGE plpgsql"""
 
 
-@pytest.fixture(scope="module", params=["on", "off"], ids=["avx2", "portable"])
-def db(request, make_module_database):
-    db = make_module_database()
-    db.workers[0].execute(
-        f"ALTER DATABASE {db.name} SET join_opt.avx2 = {request.param}"
-    )
+def prepare(db, avx2):
+    db.workers[0].execute(f"ALTER DATABASE {db.name} SET join_opt.avx2 = {avx2}")
     db.coordinator.execute(OUTCOME)
     db.coordinator.set({"join_opt.strategy": "shuffle"})
     return db
+
+
+@pytest.fixture(scope="module")
+def db(make_module_database):
+    return prepare(make_module_database(), "on")
+
+
+@pytest.fixture(scope="module", params=["on", "off"], ids=["avx2", "portable"])
+def either_db(request, db, make_module_database):
+    return db if request.param == "on" else prepare(make_module_database(), "off")
 
 
 def create_operands(db, left, right):
@@ -307,14 +337,10 @@ def check_expressions(db, left, right, expressions):
 
 
 @pytest.mark.parametrize("left, right, expressions", CASES, ids=lambda v: str(v)[:16])
-def test_operator(db, left, right, expressions):
-    check_expressions(db, left, right, expressions)
+def test_operator(either_db, left, right, expressions):
+    check_expressions(either_db, left, right, expressions)
 
 
-with_avx2 = pytest.mark.parametrize("db", ["on"], ids=["avx2"], indirect=True)
-
-
-@with_avx2
 @pytest.mark.parametrize(
     "left, right, expressions", FUNCTIONS, ids=lambda v: str(v)[:16]
 )
@@ -331,7 +357,6 @@ def assert_same_counts(session, template):
     assert {"Aggregate", "Partial Aggregate"} & set(find_all(plan, "Step"))
 
 
-@with_avx2
 @pytest.mark.parametrize("name", BOUNDS)
 def test_filter_by_bounds(db, name):
     create_operands(db, name, "bool")
@@ -342,11 +367,10 @@ def test_filter_by_bounds(db, name):
         other = f"AND {rng.choice(BOUNDS[name])} {rng.choice(operators)} a"
         condition = f"a {operator} {bound} {rng.choice(['', other])}"
         assert_same_counts(
-            db.coordinator, f"SELECT count(*), sum(id) FROM {{}} WHERE {condition}"
+            db.coordinator, f"SELECT id FROM {{}} WHERE {condition} GROUP BY 1"
         )
 
 
-@with_avx2
 def test_memo(db):
     """Few values, more than a memo holds, large results, and values that would fail."""
     columns = "id int, few int, many int, day date, name text"
@@ -378,11 +402,33 @@ def test_memo(db):
 @pytest.mark.parametrize(
     "name", ["int2", "int4", "int8", "date", "timestamp", "timestamptz"]
 )
-def test_rows_are_routed_to_their_shards(db, name):
+def test_rows_are_routed_to_their_shards(either_db, name):
     """The vectorized hash must be that of PostgreSQL's partitioning."""
+    db = either_db
     create_operands(db, name, name)
     columns = f"id int, a {name}, b {name}"
     db.create_sharded(f"keyed_{name}", columns, by_hash("a, b", 7), "TABLE here")
     query = f"SELECT k.id, o.id FROM keyed_{name} k FULL JOIN operands o USING (a, b)"
     assert_same_answer(db.coordinator, query)
     assert find_all(explain(db.coordinator, query), "Step").count("Shuffle") == 1
+
+
+@pytest.mark.parametrize("compression", ["auto", "off"])
+@pytest.mark.parametrize("name", ["numeric(9,2)", "numeric(18,0)", "numeric"])
+def test_scaled_numerics_are_moved(db, name, compression):
+    """Computed keys come to the exchange scaled, each branch in its own scale."""
+    create_operands(db, name, "numeric(5,3)")
+    query = """WITH keys AS (SELECT -a k FROM {0} UNION ALL SELECT b + 1 FROM {0})
+        SELECT k::text, count(*), sum(o.a) FROM keys FULL JOIN {0} o ON k = o.b + 1
+        GROUP BY 1"""
+    session = db.coordinator
+    db.create_sharded(
+        table := f"spread_{len(name)}_{compression}",
+        f"id int, a {name}, b numeric(5,3)",
+        by_hash("id", 3),
+        "TABLE here",
+    )
+    with session.settings({"join_opt.compression": compression}):
+        actual = fetch_answer(session, query.format(table))
+        assert "Shuffle" in find_all(explain(session, query.format(table)), "Step")
+    assert actual.difference(fetch_answer(session, query.format("here"))) is None
