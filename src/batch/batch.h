@@ -24,7 +24,7 @@ typedef struct BatchColumn
 	bool *isnull;	/* always filled in */
 	bool has_nulls; /* false promises that isnull[] is all false */
 
-	/* Numerics as bigints, for a consumer that asked: see expr_scaled.c. */
+	/* Numerics as bigints, for a consumer that asked: see function/numerics.c. */
 	bool is_scaled;
 	int scale;
 

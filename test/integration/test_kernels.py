@@ -348,13 +348,12 @@ def test_function(db, left, right, expressions):
     check_expressions(db, left, right, expressions)
 
 
-def assert_same_counts(session, template):
-    """The query has {} for the table, and must aggregate on the worker."""
+def assert_as_here(session, template, step, table="operands"):
+    """The query has {} for the table, and its plan must have that step."""
     expected = fetch_answer(session, template.replace("{}", "here"))
-    query = template.replace("{}", "operands")
+    query = template.replace("{}", table)
     assert fetch_answer(session, query).difference(expected) is None, template
-    plan = explain(session, query, options="")
-    assert {"Aggregate", "Partial Aggregate"} & set(find_all(plan, "Step"))
+    assert step in find_all(explain(session, query, options=""), "Step")
 
 
 @pytest.mark.parametrize("name", BOUNDS)
@@ -366,9 +365,8 @@ def test_filter_by_bounds(db, name):
     for bound, operator in itertools.product(BOUNDS[name], operators):
         other = f"AND {rng.choice(BOUNDS[name])} {rng.choice(operators)} a"
         condition = f"a {operator} {bound} {rng.choice(['', other])}"
-        assert_same_counts(
-            db.coordinator, f"SELECT id FROM {{}} WHERE {condition} GROUP BY 1"
-        )
+        query = "SELECT id FROM {} JOIN (SELECT id FROM {}) whole USING (id) WHERE "
+        assert_as_here(db.coordinator, query + condition, "Inner Join")
 
 
 def test_memo(db):
@@ -393,10 +391,10 @@ def test_memo(db):
         ("date_trunc('month', day)", "extract(dow FROM day) IN (0, 6)"),
         ("upper(name)", "name NOT LIKE '%1%' OR name IS NULL"),
     ]:
-        assert_same_counts(
-            db.coordinator,
-            f"SELECT {key}, count(*), sum(id) FROM {{}} WHERE {condition} GROUP BY 1",
+        query = (
+            f"SELECT {key}, count(*), sum(id) FROM {{}} WHERE {condition} GROUP BY 1"
         )
+        assert_as_here(db.coordinator, query, "Aggregate")
 
 
 @pytest.mark.parametrize(
@@ -418,8 +416,8 @@ def test_rows_are_routed_to_their_shards(either_db, name):
 def test_scaled_numerics_are_moved(db, name, compression):
     """Computed keys come to the exchange scaled, each branch in its own scale."""
     create_operands(db, name, "numeric(5,3)")
-    query = """WITH keys AS (SELECT -a k FROM {0} UNION ALL SELECT b + 1 FROM {0})
-        SELECT k::text, count(*), sum(o.a) FROM keys FULL JOIN {0} o ON k = o.b + 1
+    query = """WITH keys AS (SELECT -a k FROM {} UNION ALL SELECT b + 1 FROM {})
+        SELECT k::text, count(*), sum(o.a) FROM keys FULL JOIN {} o ON k = o.b + 1
         GROUP BY 1"""
     session = db.coordinator
     db.create_sharded(
@@ -429,6 +427,4 @@ def test_scaled_numerics_are_moved(db, name, compression):
         "TABLE here",
     )
     with session.settings({"join_opt.compression": compression}):
-        actual = fetch_answer(session, query.format(table))
-        assert "Shuffle" in find_all(explain(session, query.format(table)), "Step")
-    assert actual.difference(fetch_answer(session, query.format("here"))) is None
+        assert_as_here(session, query, "Shuffle", table)
