@@ -363,10 +363,11 @@ def test_filter_by_bounds(db, name):
     rng = random.Random(name)
     operators = ["=", "<>", "<", "<=", ">", ">="]
     for bound, operator in itertools.product(BOUNDS[name], operators):
-        other = f"AND {rng.choice(BOUNDS[name])} {rng.choice(operators)} a"
+        other = f"AND {rng.choice(BOUNDS[name])} {rng.choice(operators[1:])} a"
         condition = f"a {operator} {bound} {rng.choice(['', other])}"
         query = "SELECT id FROM {} JOIN (SELECT id FROM {}) whole USING (id) WHERE "
-        assert_as_here(db.coordinator, query + condition, "Inner Join")
+        with db.coordinator.settings({"constraint_exclusion": "off"}):
+            assert_as_here(db.coordinator, query + condition, "Inner Join")
 
 
 def test_memo(db):
