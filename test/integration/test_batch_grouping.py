@@ -142,6 +142,17 @@ def test_distinct_integers(twins):
     check(twins, "SELECT count(DISTINCT dense), sum(id) FROM t", "BatchDistinct")
 
 
+def test_repeats_are_not_shuffled(tables):
+    run = tables.check(select(["few"], ["count(DISTINCT day)", "max(DISTINCT day)"]))
+    assert 0 < run.steps("Shuffle")[-1]["Exchange Rows"] <= 2 * 7 * 50
+
+
+def test_variances_are_computed_in_parts(tables):
+    columns = [f"{name}({x})" for name in SPREADS for x in ("price", "lowest", "late")]
+    run = tables.check(select(["few"], columns))
+    assert run.labels == ["Gather", "Partial Aggregate", "Shard Scan"]
+
+
 def test_grouping_sets(twins):
     rng = random.Random(twins.mode)
     for form in (

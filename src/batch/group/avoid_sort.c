@@ -3,8 +3,9 @@
  *	  Makes a grouping of sorted rows hash them instead.
  *
  * PostgreSQL sorts for DISTINCT aggregates because it has no other way, and elsewhere by
- * the costs of its own nodes.  In batches hashing is faster.  A finished plan does not say
- * whether a node above relies on the order, so the groups are sorted in place of the rows.
+ * the costs of its own nodes.  In batches hashing is faster.  A finished plan does not
+ *say whether a node above relies on the order, so the groups are sorted in place of the
+ *rows.
  */
 #include "postgres.h"
 
@@ -135,7 +136,8 @@ sort_groups(BatchRewrite *rewrite, Agg *agg, const Sort *old, List *columns)
 		sort->sortColIdx[foreach_current_index(cell)] =
 			(AttrNumber) list_length(agg->plan.targetlist);
 	}
-	sort->plan = plan_above(rewrite, T_Sort, &agg->plan, list_length(agg->plan.targetlist));
+	sort->plan =
+		plan_above(rewrite, T_Sort, &agg->plan, list_length(agg->plan.targetlist));
 	projection->plan = plan_above(rewrite, T_Result, &sort->plan, nwanted);
 	return &projection->plan;
 }
@@ -205,7 +207,7 @@ batch_group_avoid_sort(BatchRewrite *rewrite, Plan *plan)
 	sort = sort_below(plan);
 	agg = sort != NULL ? as_agg(plan) : NULL;
 	if (agg == NULL || agg->aggstrategy == AGG_HASHED || orders_rows(plan, agg, sort) ||
-!batch_group_is_covered(agg))
+		!batch_group_is_covered(agg))
 		return plan;
 
 	/* With a chain of grouping sets, the planner expects no order. */
@@ -213,6 +215,9 @@ batch_group_avoid_sort(BatchRewrite *rewrite, Plan *plan)
 		!find_order(plan, agg, sort, &order))
 		return plan;
 	remove_sort(&agg->plan, sort);
+
+	/* PostgreSQL's own hashing node keeps its table over a rescan unless these change. */
+	agg->aggParams = agg->plan.allParam;
 	if (agg->aggstrategy == AGG_SORTED)
 		agg->aggstrategy = agg->numCols > 0 || agg->chain != NIL ? AGG_HASHED : AGG_PLAIN;
 	return order != NIL ? sort_groups(rewrite, agg, sort, order) : &agg->plan;

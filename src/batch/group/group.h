@@ -27,6 +27,9 @@ typedef enum RegroupPrivate
 	REGROUP_COLLATIONS
 } RegroupPrivate;
 
+/* An Agg, and the others in its chain, which have more of its grouping sets. */
+extern List *batch_group_chain(const Agg *agg);
+
 /* Whether values of a type can be hashed, to be compared with this operator. */
 extern bool batch_group_can_hash(Oid type, Oid equality);
 

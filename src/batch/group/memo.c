@@ -5,7 +5,7 @@
  * Each key is reduced to one word, its token: a by-value datum, the pointer to a value in
  * a dictionary, or the bytes of a short varlena.  Equal tokens mean identical values,
  * which are equal under any operator.  The reverse need not hold, as the memo is only a
- * cache in front of the hash table.  It gives up on long values and on many groups.
+ * cache in front of the hash table.  It skips long values, and gives up on many groups.
  */
 #include "postgres.h"
 
@@ -39,6 +39,7 @@ struct GroupMemo
 	uint64 dictionaries[MAX_KEYS]; /* that the tokens are from */
 
 	/* These describe the batch at hand. */
+	bool has_tokens;
 	const Datum *tokens[MAX_KEYS];
 	Datum *packed[MAX_KEYS];
 	uint8 nulls[BATCH_ROWS];
@@ -184,11 +185,9 @@ memo_find(GroupMemo *memo, const Batch *batch, BatchRowId *ids, uint16 *unknown)
 {
 	BatchRows rows = {batch, unknown, 0};
 
-	if (memo->gave_up || !make_tokens(memo, batch))
-	{
-		memo->gave_up = true;
+	memo->has_tokens = !memo->gave_up && make_tokens(memo, batch);
+	if (!memo->has_tokens)
 		return batch_all_rows(batch);
-	}
 	if (memo->nkeys == 1)
 		rows.count = find_rows(memo, batch->nrows, ids, unknown, 1);
 	else if (memo->nkeys == 2)
@@ -201,7 +200,7 @@ memo_find(GroupMemo *memo, const Batch *batch, BatchRowId *ids, uint16 *unknown)
 void
 memo_note(GroupMemo *memo, const BatchRows *rows, const BatchRowId *ids)
 {
-	for (int i = 0; i < rows->count && !memo->gave_up; i++)
+	for (int i = 0; i < rows->count && memo->has_tokens && !memo->gave_up; i++)
 	{
 		int position = rows->positions[i];
 		MemoEntry *entry = seek_entry(memo, position, memo->nkeys);

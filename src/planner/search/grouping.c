@@ -12,10 +12,12 @@
 #include <math.h>
 
 #include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
 #include "utils/typcache.h"
 
 #include "base/compat.h"
 #include "deparse/failure.h"
+#include "deparse/translate.h"
 #include "planner/core/candidate.h"
 #include "planner/core/columns.h"
 #include "planner/core/cost.h"
@@ -24,6 +26,9 @@
 #include "planner/core/workers.h"
 #include "planner/search/grouping.h"
 #include "planner/search/partial.h"
+
+/* Repeats are dropped before a shuffle if we expect each value this many times. */
+#define MIN_REPEATS 3
 
 static Oid
 equality_of(Oid type)
@@ -140,6 +145,31 @@ has_filtered_distinct(List *aggregates)
 	return false;
 }
 
+/*
+ * If all aggregates are DISTINCT ones without FILTER, a value that a worker has twice in
+ * a group need be shuffled only once.
+ */
+static Candidate *
+drop_repeats(Candidate *input, List *keys, const SplitAggregates *split)
+{
+	Candidate *values;
+	ListCell *cell;
+
+	foreach (cell, split->partials)
+		if (lfirst_node(Aggref, cell)->aggdistinct == NIL ||
+			lfirst_node(Aggref, cell)->aggfilter != NULL)
+			return input;
+	if (candidate_is_local(input) || expr_is_row_independent((Node *) split->distinct) ||
+		placement_groups(&input->placement, list_make1(split->distinct)))
+		return input;
+	keys = list_copy(keys);
+	columns_add(&keys, (Node *) split->distinct);
+	values =
+		grouping_partial(input, keys, NIL,
+						 estimate_num_groups(input->root, keys, input->rows, NULL, NULL));
+	return values != NULL && values->rows * MIN_REPEATS <= input->rows ? values : input;
+}
+
 Candidate *
 grouping_first_phase(Candidate *input, const Grouping *grouping, List **finals)
 {
@@ -161,7 +191,8 @@ grouping_first_phase(Candidate *input, const Grouping *grouping, List **finals)
 			 expr_may_fail((Node *) split.distinct)) ||
 			candidate_check(list_make1(split.distinct), input->columns, &unused) != NULL)
 			return NULL;
-		input = movement_regroup(input, list_make1(split.distinct));
+		input = movement_regroup(drop_repeats(input, grouping->keys, &split),
+								 list_make1(split.distinct));
 	}
 	return grouping_partial(input, grouping->keys, split.partials, grouping->groups);
 }
@@ -214,7 +245,10 @@ grouping_on_workers(Candidate *input, const Grouping *grouping)
 	if (!splits_no_group(grouping))
 		return NULL;
 	whole = last_phase(input, grouping);
-	if (placement_groups(&input->placement, common_keys(grouping)))
+
+	/* A first phase saves moving rows, or else grouping them once for every set. */
+	if (grouping->sets == NIL &&
+		placement_groups(&input->placement, common_keys(grouping)))
 		return whole;
 	split =
 		last_phase(grouping_first_phase(input, grouping, &second.definitions), &second);
