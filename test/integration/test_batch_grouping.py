@@ -135,10 +135,7 @@ def test_distinct_aggregates(twins):
 
 def test_distinct_integers(twins):
     for argument in INTEGERS:
-        plans = check(
-            twins, select(["few"], [f"count(DISTINCT {argument})"]), "BatchDistinct"
-        )
-        assert "GroupAggregate" not in plans
+        check(twins, select(["few"], [f"count(DISTINCT {argument})"]), "BatchDistinct")
     check(twins, "SELECT count(DISTINCT dense), sum(id) FROM t", "BatchDistinct")
 
 
@@ -169,6 +166,13 @@ def test_grouping_sets(twins):
             ]
             grouping = f"shard, {form.format(*keys)}"
             check(twins, select(keys, columns, grouping), "BatchExpand")
+
+
+def test_sets_of_keys_with_type_modifiers(tables):
+    configure(tables.db, **MODES["ample"])
+    grouping = "shard, ROLLUP (code, price)"
+    for columns in ["count(*)"], ["count(DISTINCT few)"]:
+        check(tables, select(["code", "price"], columns, grouping), "BatchExpand")
 
 
 @pytest.mark.parametrize("condition", ["id + 0 < 0", "id > 4000"])

@@ -101,8 +101,11 @@ map_columns(Node *node, void *context)
 	if (node == NULL)
 		return NULL;
 	if (IsA(node, Var))
-		column =
-			batch_plan_find_expr(&plan->stored, batch_plan_child_column((Var *) node));
+	{
+		/* A key must be recognized, though the Var may lack its type modifier. */
+		column = batch_plan_find_expr(
+			&plan->stored, output_of(plan->child, ((Var *) node)->varattno - 1));
+	}
 	else if (IsA(node, GroupingFunc))
 	{
 		/* equal() looks only at the arguments, but the value depends on the columns. */
