@@ -7,6 +7,7 @@
 
 #include "catalog/pg_proc.h"
 #include "utils/acl.h"
+#include "utils/pg_locale.h"
 
 /* 16 moved the varlena macros out of postgres.h. */
 #if PG_VERSION_NUM >= 160000
@@ -37,6 +38,17 @@ batch_function_aclcheck(Oid function, Oid role, AclMode mode)
 #else
 #define BATCH_COPY_DISABLED(to, from) ((void) 0)
 #endif
+
+/* Whether a collation orders strings by their bytes.  18 dropped lc_collate_is_c(). */
+static inline bool
+batch_collation_is_c(Oid collation)
+{
+#if PG_VERSION_NUM >= 180000
+	return pg_newlocale_from_collation(collation)->collate_is_c;
+#else
+	return lc_collate_is_c(collation);
+#endif
+}
 
 /* Join types that older planners never choose */
 #if PG_VERSION_NUM >= 160000

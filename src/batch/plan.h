@@ -17,12 +17,25 @@ extern const CustomScanMethods batch_scan_methods;
 extern const CustomScanMethods batch_project_methods;
 extern const CustomScanMethods batch_join_methods;
 extern const CustomScanMethods batch_group_methods;
+extern const CustomScanMethods batch_sort_methods;
+extern const CustomScanMethods batch_window_methods;
+extern const CustomScanMethods batch_ordered_methods;
+extern const CustomScanMethods batch_feed_methods;
+extern const CustomScanMethods batch_range_methods;
+
+/* In place of the number of rows that a LIMIT takes from a sort */
+#define BATCH_NO_BOUND 0
+#define BATCH_UNKNOWN_BOUND (-1) /* until the plan runs */
 
 /* Each returns the batch node for a plan, or the plan itself if it is not covered. */
 extern Plan *batch_plan_scan(BatchRewrite *rewrite, Plan *plan);
 extern Plan *batch_plan_project(Plan *plan, Plan *child);
 extern Plan *batch_plan_join(BatchRewrite *rewrite, HashJoin *join);
 extern Plan *batch_plan_group(BatchRewrite *rewrite, Agg *agg);
+extern Plan *batch_plan_sort(Sort *sort, int bound);
+extern Plan *batch_plan_window(BatchRewrite *rewrite, WindowAgg *window);
+extern Plan *batch_plan_ordered(BatchRewrite *rewrite, Agg *agg);
+extern Plan *batch_plan_range(BatchRewrite *rewrite, NestLoop *loop);
 
 /* A node with the identity, estimates, parameters and expressions of a plan. */
 extern CustomScan *batch_plan_create(const Plan *plan, const CustomScanMethods *methods);

@@ -16,5 +16,6 @@ extern void batch_rewrite_plan(PlannedStmt *stmt);
 
 /* A batch join's inputs are its outerPlanState and innerPlanState. */
 extern bool batch_is_join(PlanState *state);
+extern bool batch_is_range_join(PlanState *state);
 
 #endif

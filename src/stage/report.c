@@ -82,7 +82,8 @@ join_method(PlanState *state)
 		return METHOD_HASH;
 	if (IsA(state, MergeJoinState))
 		return METHOD_MERGE;
-	return IsA(state, NestLoopState) ? METHOD_NESTED_LOOP : METHOD_AUTO;
+	return IsA(state, NestLoopState) || batch_is_range_join(state) ? METHOD_NESTED_LOOP
+																   : METHOD_AUTO;
 }
 
 static bool
