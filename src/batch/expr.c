@@ -70,9 +70,10 @@ evaluate_row(BatchExpr *expr, const Batch *batch, int position)
 		Datum value = column->values[position];
 
 		if (column->is_scaled)
-			value = batch_decimal_write((Decimal){DatumGetInt64(value), column->scale},
-										MemoryContextAlloc(econtext->ecxt_per_tuple_memory,
-														   DECIMAL_NUMERIC_SIZE));
+			value =
+				batch_decimal_write((Decimal){DatumGetInt64(value), column->scale},
+									MemoryContextAlloc(econtext->ecxt_per_tuple_memory,
+													   DECIMAL_NUMERIC_SIZE));
 		slot->tts_values[expr->columns[i]] = value;
 		slot->tts_isnull[expr->columns[i]] = column->isnull[position];
 	}
@@ -148,7 +149,8 @@ choose_evaluator(BatchExpr *expr, Expr *source)
 
 	if (is_volatile || expr->ncolumns == 0 ||
 		!(batch_set_init(expr, source) || batch_logic_init(expr, source) ||
-		  batch_choice_init(expr, source) || batch_call_init(expr, source)))
+		  batch_choice_init(expr, source) || batch_digits_init(expr, source) ||
+		  batch_call_init(expr, source)))
 	{
 		batch_expr_prepare_rows(expr, source);
 		expr->is_costly = expr->ncolumns > 0;

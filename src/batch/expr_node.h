@@ -18,8 +18,8 @@ struct BatchExpr
 	ScanState *node;
 	BatchType type;
 
-	List *operands; /* the expressions that it evaluates in turn */
-	bool decisive;	/* the value that ends an AND or OR, or that a NULL gives a test */
+	List *operands;	  /* the expressions that it evaluates in turn */
+	bool decisive;	  /* the value that ends an AND or OR, or that a NULL gives a test */
 	ExprState *state; /* for PostgreSQL's evaluator */
 
 	int ncolumns; /* that it reads */
@@ -52,6 +52,7 @@ batch_expr_unlabel(Expr *source)
 extern bool batch_set_init(BatchExpr *expr, Expr *source);
 extern bool batch_logic_init(BatchExpr *expr, Expr *source);
 extern bool batch_choice_init(BatchExpr *expr, Expr *source);
+extern bool batch_digits_init(BatchExpr *expr, Expr *source);
 extern bool batch_call_init(BatchExpr *expr, Expr *source);
 
 /* Gives the node a memo, if its result depends on one column alone. */

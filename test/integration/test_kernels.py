@@ -160,7 +160,7 @@ CHOICES = [
     "least(b, NULL, a)",
     "a IS DISTINCT FROM b",
 ]
-CASTS = [f"a::{name}" for name in "int2 int4 int8 float4 float8 numeric".split()]
+CASTS = [f"a::{name}" for name in "int2 int4 int8 float4 float8 numeric text".split()]
 CONVERSIONS = [*CASTS, "-a", "abs(a)"]
 ROUNDINGS = ["round(a)", "floor(a)", "ceil(a)"]
 SEARCHES = [
@@ -359,13 +359,15 @@ def assert_as_here(session, template, step, table="operands"):
 @pytest.mark.parametrize("name", BOUNDS)
 def test_filter_by_bounds(db, name):
     create_operands(db, name, "bool")
-    db.workers[0].execute("VACUUM operands_0")
     rng = random.Random(name)
+    # A numeric that was computed comes to the filter scaled.
+    value = "a + 0" if name.startswith("numeric") else "a"
+    query = f"""SELECT id FROM {{}} whole JOIN (SELECT id, {value} v FROM {{}} OFFSET 0) o
+        USING (id) WHERE """
     operators = ["=", "<>", "<", "<=", ">", ">="]
     for bound, operator in itertools.product(BOUNDS[name], operators):
-        other = f"AND {rng.choice(BOUNDS[name])} {rng.choice(operators[1:])} a"
-        condition = f"a {operator} {bound} {rng.choice(['', other])}"
-        query = "SELECT id FROM {} JOIN (SELECT id FROM {}) whole USING (id) WHERE "
+        other = f"AND {rng.choice(BOUNDS[name])} {rng.choice(operators[1:])} v"
+        condition = f"v {operator} {bound} {rng.choice(['', other])}"
         with db.coordinator.settings({"constraint_exclusion": "off"}):
             assert_as_here(db.coordinator, query + condition, "Inner Join")
 

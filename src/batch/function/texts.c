@@ -1,10 +1,13 @@
 /*
  * texts.c
- *	  Kernels that compare, measure, cut and join strings, and read them from jsonb.
+ *	  Kernels that compare, measure, cut and join strings, and make them of jsonb or
+ *integers.
  */
 #include "postgres.h"
 
 #include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/jsonb.h"
 
 #include "batch/function/texts.h"
@@ -244,12 +247,49 @@ read_json_string(Operation *operation, Datum left, Datum right, Datum *result)
 				 : (void *) unconstify(char *, document.data);
 	if (!JsonContainerIsObject(object))
 		return false;
-	operation->is_null =
-		getKeyJsonValueFromContainer(object, key.data, (int) key.length, &value) == NULL ||
-		value.type == jbvNull;
+	operation->is_null = getKeyJsonValueFromContainer(object, key.data, (int) key.length,
+													  &value) == NULL ||
+						 value.type == jbvNull;
 	return operation->is_null ||
 		   (value.type == jbvString &&
 			return_text(operation, value.val.string.val, value.val.string.len, result));
+}
+
+static const BatchColumn *
+evaluate_digits(BatchExpr *expr, BatchRows *rows)
+{
+	BatchExpr *operand = linitial(expr->operands);
+	const BatchColumn *integers = batch_expr_eval(operand, rows);
+	const Size size = INTALIGN(VARHDRSZ + MAXINT8LEN + 1);
+	char *value = palloc(rows->count * size);
+
+	for (int i = 0; i < rows->count; i++, value += size)
+	{
+		int64 integer = batch_value_word(integers->values[i], operand->type.length);
+		int length = pg_lltoa(integer, value + VARHDRSZ);
+
+		SET_VARSIZE(value, VARHDRSZ + length);
+		expr->result.values[i] = PointerGetDatum(value);
+	}
+	batch_column_merge_nulls(&expr->result, integers, integers, rows->count);
+	batch_column_zero_nulls(&expr->result, rows->count);
+	return &expr->result;
+}
+
+/* The cast of an integer to a string, which || makes too, is no function. */
+bool
+batch_digits_init(BatchExpr *expr, Expr *source)
+{
+	const CoerceViaIO *cast = (CoerceViaIO *) source;
+	Oid type = IsA(source, CoerceViaIO) ? exprType((Node *) cast->arg) : InvalidOid;
+
+	if ((type != INT2OID && type != INT4OID && type != INT8OID) ||
+		(cast->resulttype != TEXTOID && cast->resulttype != VARCHAROID))
+		return false;
+	(void) batch_expr_add_operand(expr, cast->arg, false);
+	expr->is_costly = true;
+	expr->evaluate = evaluate_digits;
+	return true;
 }
 
 DEFINE_LOOP(compare_texts)
