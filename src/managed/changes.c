@@ -68,8 +68,10 @@ prepare_alter_table(Change *change, AlterTableStmt *statement, List *managed)
 	change->values = new_values_begin(statement, table);
 }
 
-/* A change lasts as long as its command's parse tree, whose address could then be used
- * again. */
+/*
+ * A change lasts as long as its command's parse tree, whose address could then be used
+ * again.
+ */
 void
 changes_begin(Node *command, List *managed)
 {

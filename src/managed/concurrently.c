@@ -3,9 +3,9 @@
  *	  Builds an index on the shards while their table is written to.
  *
  * PostgreSQL builds none concurrently on a partitioned table.  But there the index is
- *empty, so the ordinary command takes only a moment.  It is rehearsed and rolled back,
- *which tells the definition; then the shards build theirs concurrently; and then it runs
- *for good.
+ * empty, so the ordinary command takes only a moment.  It is rehearsed and rolled back,
+ * which tells the definition; then the shards build theirs concurrently; and then it
+ * runs for good.
  */
 #include "postgres.h"
 
@@ -92,8 +92,10 @@ prepare_index(IndexStmt *statement, Oid table)
 	lock_patiently(table, own.lock_mode);
 }
 
-/* Returns whether the table is managed.  If so, nothing but reads and writes can happen
- * to it. */
+/*
+ * Returns whether the table is managed.  If so, nothing but reads and writes can happen
+ * to it.
+ */
 static bool
 begin(const RangeVar *name, Oid table, List *managed, const char *command_name)
 {

@@ -7,7 +7,9 @@
 
 #include "nodes/pg_list.h"
 
-/* Does the long part of such a command, and leaves it an ordinary one that has its lock.
+/*
+ * Does the long part of such a command, and leaves it an ordinary one that has its
+ * lock.
  */
 extern void concurrently_prepare(Node *command, List *managed);
 

@@ -1,7 +1,7 @@
 /*
  * foreign_keys.h
- *	  Takes the foreign keys of sharded tables out of commands, as PostgreSQL would refuse
- *them.
+ *	  Takes the foreign keys of sharded tables out of commands, as PostgreSQL would
+ *	  refuse them.
  */
 #ifndef JOIN_OPT_MANAGED_FOREIGN_KEYS_H
 #define JOIN_OPT_MANAGED_FOREIGN_KEYS_H
@@ -11,7 +11,9 @@
 /* Returns the queries that do, in our catalog, what the command has lost. */
 extern List *foreign_keys_take(AlterTableStmt *statement, Oid sharded);
 
-/* Refuses a key from an ordinary table to a sharded one, and the renaming of one of ours.
+/*
+ * Refuses a key from an ordinary table to a sharded one, and the renaming of one of
+ * ours.
  */
 extern void foreign_keys_check(const Node *command);
 

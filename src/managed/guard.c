@@ -225,8 +225,10 @@ cascades(const Node *command)
 		   ((const DropOwnedStmt *) command)->behavior == DROP_CASCADE;
 }
 
-/* Such commands are common in an application's own transactions, and concern us in no
- * way. */
+/*
+ * Such commands are common in an application's own transactions, and concern us in no
+ * way.
+ */
 static bool
 makes_lone_table(const Node *command)
 {

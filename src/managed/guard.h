@@ -7,7 +7,8 @@
 
 #include "nodes/pg_list.h"
 
-/* Runs a query as a superuser, and with no guard on its DDL.  Returns the first column.
+/*
+ * Runs a query as a superuser, and with no guard on its DDL.  Returns the first column.
  */
 extern List *guard_query_all(const char *sql);
 

@@ -3,10 +3,10 @@
  *	  Turns an ordinary table into a partitioned one, and back, under the same OID.
  *
  * Whatever depends on the table thus stays as it is: views, functions, triggers,
- *policies, columns of its row type, and its place among another table's partitions.  SQL
- *has no such command.  But the two kinds differ only in their storage, in that of their
- *indexes, and in the partition key, and PostgreSQL reads the kind anew whenever it opens
- *a table.
+ * policies, columns of its row type, and its place among another table's partitions.
+ * SQL has no such command.  But the two kinds differ only in their storage, in that of
+ * their indexes, and in the partition key, and PostgreSQL reads the kind anew whenever
+ * it opens a table.
  */
 #include "postgres.h"
 
@@ -241,7 +241,9 @@ join_opt_take_heap(PG_FUNCTION_ARGS)
 	Relation table = open_for_change(id);
 	ListCell *cell;
 
-	/* The swap, and the building of the indexes, each replace a file that must be there.
+	/*
+	 * The swap, and the building of the indexes, each replace a file that must be
+	 * there.
 	 */
 	drop_partition_key(table);
 	foreach (cell, RelationGetIndexList(table))

@@ -117,7 +117,8 @@ send_chunk(Relation master, ArrayBuildState **arrays, bool repeats, bool refresh
 	SetUserIdAndSecContext(user, context);
 }
 
-/* Returns whether it has refreshed the rows too, which it does if one chunk holds them.
+/*
+ * Returns whether it has refreshed the rows too, which it does if one chunk holds them.
  */
 static bool
 send_rows(Reader *reader, bool repeats)

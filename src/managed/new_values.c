@@ -1,11 +1,12 @@
 /*
  * new_values.c
- *	  Writes the expression of a USING clause, or of a new column's default, for the
- *workers.
+ *	  Writes the expression of a USING clause, or of a new column's default, for
+ *	  the workers.
  *
  * They compute it as they rewrite their shards, which sees every row whatever their
- *snapshot. What is the same for all rows, such as now(), is computed here.  The rest may
- *read the session's settings, which are sent along, but nothing else of its server.
+ * snapshot.  What is the same for all rows, such as now(), is computed here.  The rest
+ * may read the session's settings, which are sent along, but nothing else of its
+ * server.
  */
 #include "postgres.h"
 
@@ -76,8 +77,10 @@ evaluate(Node *expr)
 								  exprTypmod(expr), exprCollation(expr));
 }
 
-/* Unlike the planner's folding, this keeps each COLLATE, and leaves what may not be
- * reached. */
+/*
+ * Unlike the planner's folding, this keeps each COLLATE, and leaves what may not be
+ * reached.
+ */
 static Node *
 fold_stable_calls(Node *node, void *unused)
 {

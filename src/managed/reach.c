@@ -70,7 +70,9 @@ note(Reach *reach, Oid table, LOCKMODE mode, List *managed)
 		list_concat_unique_oid(reach->noted, follow(reach, table, mode, managed));
 }
 
-/* Anybody else could hold others up with the lock.  Returns InvalidOid if none is needed.
+/*
+ * Anybody else could hold others up with the lock.  Returns InvalidOid if none is
+ * needed.
  */
 static Oid
 owned_table(const RangeVar *name, List *managed)
@@ -194,8 +196,10 @@ reach_index(Reach *reach, IndexStmt *statement, List *managed)
 {
 	note_named(reach, statement->relation, ShareRowExclusiveLock, managed);
 
-	/* PostgreSQL allows a key over foreign partitions under ONLY, which keeps no reader
-	 * out. */
+	/*
+	 * PostgreSQL allows a key over foreign partitions under ONLY, which keeps no reader
+	 * out.
+	 */
 	if (statement->unique && list_length(reach->noted) == 1 &&
 		linitial_oid(reach->noted) == reach->named)
 		statement->relation->inh = false;

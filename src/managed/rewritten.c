@@ -1,14 +1,14 @@
 /*
  * rewritten.c
- *	  Keeps a transaction from a shard that was rewritten or moved after its snapshot
- *there.
+ *	  Keeps a transaction from a shard that was rewritten or moved after its
+ *	  snapshot there.
  *
- * Such a shard would seem empty.  A transaction has one snapshot on each worker, even at
- * READ COMMITTED, so it has to start again.
+ * Such a shard would seem empty.  A transaction has one snapshot on each worker, even
+ * at READ COMMITTED, so it has to start again.
  *
  * A rewrite invalidates the table here, and ends before anybody can lock it again.  So
- *only the session's first transaction to use the table after an invalidation needs to
- *ask.
+ * only the session's first transaction to use the table after an invalidation needs to
+ * ask.
  */
 #include "postgres.h"
 

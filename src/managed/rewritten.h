@@ -1,7 +1,7 @@
 /*
  * rewritten.h
  *	  Keeps a transaction from a shard that was rewritten after its snapshot on the
- *worker.
+ *	  worker.
  */
 #ifndef JOIN_OPT_MANAGED_REWRITTEN_H
 #define JOIN_OPT_MANAGED_REWRITTEN_H

@@ -3,8 +3,8 @@
  *	  Keeps a transaction from a table that was distributed after its snapshot.
  *
  * The shards hold the rows as they were when they were copied.  At REPEATABLE READ and
- *above, an older transaction would thus see changes that its snapshot hides.  The old
- *rows are gone, so it has to start again.
+ * above, an older transaction would thus see changes that its snapshot hides.  The old
+ * rows are gone, so it has to start again.
  */
 #include "postgres.h"
 

@@ -1,7 +1,7 @@
 /*
  * transaction.c
  *	  Lets the functions in SQL use postgres_fdw's connections, and so the user's
- *transaction.
+ *	  transaction.
  */
 #include "postgres.h"
 
@@ -43,7 +43,8 @@ statements_of(FunctionCallInfo fcinfo)
 	return statements;
 }
 
-/* To the user, an error is one of the command that was typed, and not of our functions.
+/*
+ * To the user, an error is one of the command that was typed, and not of our functions.
  */
 static void
 run_without_context(List *statements)

@@ -142,8 +142,10 @@ prepare_truncate(TruncateStmt *statement)
 					GetUserId());
 }
 
-/* PostgreSQL does not know our foreign keys.  *is_needed is cleared if only those are
- * named. */
+/*
+ * PostgreSQL does not know our foreign keys.  *is_needed is cleared if only those are
+ * named.
+ */
 static char *
 prepare_constraints(ConstraintsSetStmt *statement, bool *is_needed)
 {
@@ -170,8 +172,10 @@ utility_is_truncating(void)
 	return is_truncating;
 }
 
-/* A transaction may set its constraints before it has a snapshot, and VACUUM ends with
- * none. */
+/*
+ * A transaction may set its constraints before it has a snapshot, and VACUUM ends with
+ * none.
+ */
 static void
 with_snapshot(const char *sql)
 {

@@ -1,4 +1,4 @@
-"""A database with managed tables, and one with ordinary tables that gets the same SQL."""
+"""A database with managed tables, and a plain one that gets the same SQL."""
 
 import psycopg2
 from remedies import faults

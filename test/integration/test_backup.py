@@ -17,10 +17,13 @@ PAGE = (REPOSITORY / "docs/backups.md").read_text()
 BANK = """
     CREATE TYPE tier AS ENUM ('low');
     CREATE TABLE bank (id int PRIMARY KEY, moves int); INSERT INTO bank VALUES (1, 0);
-    CREATE TABLE account (id int PRIMARY KEY, bank int REFERENCES bank, cents int, tier tier);
-    CREATE TABLE entry (id int REFERENCES account, n int, PRIMARY KEY (id, n)) PARTITION BY RANGE (n);
+    CREATE TABLE account (id int PRIMARY KEY, bank int REFERENCES bank,
+        cents int, tier tier);
+    CREATE TABLE entry (id int REFERENCES account, n int, PRIMARY KEY (id, n))
+        PARTITION BY RANGE (n);
     CREATE TABLE entry_0 PARTITION OF entry FOR VALUES FROM (0) TO (1000000);
-    CREATE VIEW totals AS SELECT (SELECT sum(cents) FROM account), (SELECT count(*) FROM entry) - moves AS missing FROM bank;
+    CREATE VIEW totals AS SELECT (SELECT sum(cents) FROM account),
+        (SELECT count(*) FROM entry) - moves AS missing FROM bank;
     INSERT INTO account SELECT generate_series(0, 49), 1, 0;
     SELECT join_opt.replicate_table('bank');
     SELECT join_opt.distribute_tables('{account, entry}', '{id, id}')"""
@@ -47,7 +50,8 @@ def transfer(session, number):
     session.execute(
         f"""UPDATE account SET cents = cents + 1 WHERE id = {number % 50};
         UPDATE account SET cents = cents - 1 WHERE id = {number * 7 % 50};
-        INSERT INTO entry VALUES ({number % 50}, {number}); UPDATE bank SET moves = moves + 1"""
+        INSERT INTO entry VALUES ({number % 50}, {number});
+        UPDATE bank SET moves = moves + 1"""
     )
 
 

@@ -170,7 +170,8 @@ def test_values_that_the_workers_compute(db):
     )
     db.coordinator.execute(
         """CREATE SEQUENCE s START 7; ALTER TABLE t ADD n serial,
-            ADD m bigint DEFAULT nextval('s'), ADD u uuid NOT NULL DEFAULT gen_random_uuid();
+            ADD m bigint DEFAULT nextval('s'),
+            ADD u uuid NOT NULL DEFAULT gen_random_uuid();
         INSERT INTO t VALUES (0, 0)"""
     )
     assert (
@@ -241,8 +242,10 @@ def test_types_and_functions_that_the_table_uses(db):
     # An ORM removes a label this way.
     for labels in "'ok', 'blue', 'red'", "'ok', 'blue'":
         session.execute(
-            f"""ALTER TYPE kinds.mood RENAME TO old; CREATE TYPE kinds.mood AS ENUM ({labels});
-            ALTER TABLE t ALTER m DROP DEFAULT, ALTER m TYPE kinds.mood USING m::text::kinds.mood;
+            f"""ALTER TYPE kinds.mood RENAME TO old;
+            CREATE TYPE kinds.mood AS ENUM ({labels});
+            ALTER TABLE t ALTER m DROP DEFAULT,
+                ALTER m TYPE kinds.mood USING m::text::kinds.mood;
             DROP TYPE kinds.old"""
         )
     assert session.value("SELECT count(*) FROM t WHERE m < 'blue'") == 8
@@ -265,7 +268,8 @@ def test_what_cannot_be_carried_out_is_refused(db):
     session.execute(
         """CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE level AS ENUM ('low', 'high');
         CREATE FUNCTION f(int) RETURNS int IMMUTABLE RETURN $1;
-        CREATE FUNCTION looks(int) RETURNS int RETURN (SELECT max(id) + $1 FROM plain)"""
+        CREATE FUNCTION looks(int) RETURNS int
+            RETURN (SELECT max(id) + $1 FROM plain)"""
     )
     for worker in db.workers:
         worker.execute("CREATE TYPE level AS ENUM ('high', 'low')")
@@ -294,8 +298,10 @@ def test_drift_is_found_and_mended(db):
         db, "ALTER TABLE {0} ADD CONSTRAINT c CHECK (v > 0), ALTER v SET NOT NULL"
     )
     db.workers[0].execute(
-        """ALTER TABLE t_shards DROP CONSTRAINT c, ALTER v DROP NOT NULL, ALTER name SET DEFAULT 'x';
-        ALTER TABLE t_shard_0 ADD CHECK (id > 0), ADD UNIQUE (id); DROP INDEX t_shard_0_name_idx"""
+        """ALTER TABLE t_shards DROP CONSTRAINT c, ALTER v DROP NOT NULL,
+            ALTER name SET DEFAULT 'x';
+        ALTER TABLE t_shard_0 ADD CHECK (id > 0), ADD UNIQUE (id);
+        DROP INDEX t_shard_0_name_idx"""
     )
     db.workers[1].execute("ALTER TABLE t_shards DETACH PARTITION t_shard_1")
     assert [fault[:2] for fault in faults(db)] == [
@@ -320,7 +326,8 @@ def test_the_owner_needs_no_superuser(db):
     session.execute("ALTER TABLE s.o ADD n int DEFAULT 2; CREATE INDEX ON s.o (n)")
     assert session.value("SELECT sum(n) FROM s.o") == 180
     session.execute(
-        f"""CREATE TYPE s.mood AS ENUM ('sad'); ALTER TABLE s.o ADD m s.mood, ADD i serial;
+        f"""CREATE TYPE s.mood AS ENUM ('sad');
+        ALTER TABLE s.o ADD m s.mood, ADD i serial;
         ALTER TYPE s.mood ADD VALUE 'ok'; GRANT SELECT ON s.o TO {other}"""
     )
     for command in "VACUUM ANALYZE s.o", "CREATE INDEX CONCURRENTLY ON s.o (m)":

@@ -5,12 +5,13 @@ from mirror import Mirror
 from pairs import fails
 
 SCHEMA = """
-    CREATE TABLE shop (id int PRIMARY KEY); INSERT INTO shop SELECT generate_series(0, 9);
+    CREATE TABLE shop (id int PRIMARY KEY);
+    INSERT INTO shop SELECT generate_series(0, 9);
     CREATE TABLE orders (id int PRIMARY KEY, shop int DEFAULT 0
         REFERENCES shop ON UPDATE CASCADE ON DELETE SET DEFAULT);
     CREATE TABLE lines (order_id int REFERENCES orders ON DELETE CASCADE, n int,
-        shop int REFERENCES shop ON DELETE SET NULL DEFERRABLE, PRIMARY KEY (order_id, n))
-        PARTITION BY LIST (n);
+        shop int REFERENCES shop ON DELETE SET NULL DEFERRABLE,
+        PRIMARY KEY (order_id, n)) PARTITION BY LIST (n);
     CREATE TABLE firsts PARTITION OF lines FOR VALUES IN (1);
     INSERT INTO orders SELECT i, i % 10 FROM generate_series(1, 60) i;
     INSERT INTO lines SELECT i, 1, i % 3 FROM generate_series(1, 50) i"""
@@ -59,7 +60,8 @@ def test_they_hold_and_act_through_every_move(shop):
     shop.call("drop_leftovers()")
     use_keys(shop)
     shop.run(
-        "SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE contype = 'f'"
+        "SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint"
+        " WHERE contype = 'f'"
     )
 
 
@@ -77,11 +79,16 @@ def test_they_are_added_and_dropped(shop):
     shop.fail("2BP01", "DROP TABLE shop", "ALTER TABLE shop DROP id")
     shop.run(
         "ALTER TABLE orders DROP CONSTRAINT k",
-        "ALTER TABLE orders ADD other int CONSTRAINT o REFERENCES shop DEFERRABLE INITIALLY DEFERRED NOT NULL DEFAULT 1",
-        "BEGIN; UPDATE orders SET other = 33; INSERT INTO shop VALUES (33); SET CONSTRAINTS o IMMEDIATE; COMMIT",
-        "BEGIN; SET CONSTRAINTS ALL DEFERRED; UPDATE lines SET shop = 34 WHERE order_id = 3; INSERT INTO shop VALUES (34); COMMIT",
+        "ALTER TABLE orders ADD other int CONSTRAINT o REFERENCES shop"
+        " DEFERRABLE INITIALLY DEFERRED NOT NULL DEFAULT 1",
+        "BEGIN; UPDATE orders SET other = 33; INSERT INTO shop VALUES (33);"
+        " SET CONSTRAINTS o IMMEDIATE; COMMIT",
+        "BEGIN; SET CONSTRAINTS ALL DEFERRED;"
+        " UPDATE lines SET shop = 34 WHERE order_id = 3;"
+        " INSERT INTO shop VALUES (34); COMMIT",
         "ALTER TABLE shop RENAME id TO code; ALTER TABLE lines RENAME shop TO store",
-        "ALTER TABLE shop ALTER code TYPE bigint; ALTER TABLE orders ALTER shop SET DEFAULT 1",
+        "ALTER TABLE shop ALTER code TYPE bigint;"
+        " ALTER TABLE orders ALTER shop SET DEFAULT 1",
         "CREATE TABLE seconds PARTITION OF lines FOR VALUES IN (2)",
     )
     shop.fail(
@@ -115,15 +122,18 @@ def test_what_a_worker_could_not_enforce_is_refused(shop):
     shop.session.execute(
         """CREATE TABLE here (id int PRIMARY KEY); CREATE TABLE apart (id int, o int);
         SELECT join_opt.distribute_table('apart', 'id', 2);
-        CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'"""
+        CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN RETURN NEW; END'"""
     )
     for reason, statement in {
         "coordinator alone": "ALTER TABLE orders ADD FOREIGN KEY (id) REFERENCES here",
         "does not lead from": "ALTER TABLE apart ADD FOREIGN KEY (o) REFERENCES orders",
         "not colocated": "ALTER TABLE apart ADD FOREIGN KEY (id) REFERENCES orders",
-        "another shard": "ALTER TABLE apart ADD FOREIGN KEY (id) REFERENCES shop ON DELETE SET NULL",
+        "another shard": "ALTER TABLE apart ADD FOREIGN KEY (id) REFERENCES shop"
+        " ON DELETE SET NULL",
         "only a sharded": "CREATE TABLE new (id int REFERENCES orders)",
-        "would not fire": "CREATE TRIGGER t AFTER DELETE ON lines FOR EACH ROW EXECUTE FUNCTION f()",
+        "would not fire": "CREATE TRIGGER t AFTER DELETE ON lines"
+        " FOR EACH ROW EXECUTE FUNCTION f()",
         "not a constant": "ALTER TABLE orders ALTER shop SET DEFAULT pg_backend_pid()",
         "leads from": "SELECT join_opt.redistribute_table('orders', 'id', 2)",
     }.items():

@@ -37,7 +37,8 @@ def test_django(db):
     )
     db.coordinator.execute(
         """INSERT INTO shop_store (name) VALUES ('north'), ('south');
-        INSERT INTO shop_sale (store_id, code) SELECT i % 2 + 1, i FROM generate_series(1, 200) i"""
+        INSERT INTO shop_sale (store_id, code)
+            SELECT i % 2 + 1, i FROM generate_series(1, 200) i"""
     )
     db.coordinator.execute(
         """SELECT join_opt.replicate_table('shop_store');

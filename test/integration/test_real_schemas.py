@@ -26,7 +26,8 @@ SHOP = """
     CREATE VIEW grouped AS SELECT id, mood, count(*) FROM t GROUP BY id;
     CREATE VIEW above AS SELECT * FROM grouped WHERE id < 5;
     CREATE MATERIALIZED VIEW kept AS SELECT sum(n) FROM t;
-    CREATE FUNCTION firsts() RETURNS SETOF t BEGIN ATOMIC TABLE t ORDER BY id LIMIT 2; END;
+    CREATE FUNCTION firsts() RETURNS SETOF t
+        BEGIN ATOMIC TABLE t ORDER BY id LIMIT 2; END;
     CREATE FUNCTION twice(t) RETURNS int RETURN $1.n * 2;
     CREATE TABLE log (event text, id int);
     CREATE FUNCTION logs() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -38,12 +39,14 @@ SHOP = """
 READERS = ("t", "above", "kept", "firsts()", "(SELECT twice(t) FROM t)", "log")
 
 MONTHS = """
-    CREATE TABLE e (id int, day date, v int, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
+    CREATE TABLE e (id int, day date, v int, PRIMARY KEY (id, day))
+        PARTITION BY RANGE (day);
     CREATE TABLE jan PARTITION OF e FOR VALUES FROM ('2024-01-01') TO ('2024-02-01');
     CREATE TABLE feb (v int, day date NOT NULL, id int NOT NULL);
     ALTER TABLE e ATTACH PARTITION feb FOR VALUES FROM ('2024-02-01') TO ('2024-03-01');
     CREATE TABLE rest PARTITION OF e DEFAULT;
-    INSERT INTO e SELECT i, date '2024-01-01' + i % 59, i FROM generate_series(1, 300) i;
+    INSERT INTO e
+        SELECT i, date '2024-01-01' + i % 59, i FROM generate_series(1, 300) i;
     INSERT INTO e VALUES (1, '2024-06-06', 0);
     CREATE VIEW totals AS SELECT id % 7, sum(v) FROM e GROUP BY 1"""
 
@@ -91,7 +94,8 @@ def test_policies_stay(make_database):
     db = make_database(connect_workers=True)
     clerk = make_role(db, "clerk")
     db.coordinator.execute(
-        f"""CREATE TABLE t AS SELECT generate_series(1, 90) id; GRANT ALL ON t TO {clerk};
+        f"""CREATE TABLE t AS SELECT generate_series(1, 90) id;
+        GRANT ALL ON t TO {clerk};
         ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (id < 4);
         SELECT join_opt.distribute_table('t', 'id')"""
     )
@@ -108,7 +112,8 @@ def test_check_table_lists_every_obstacle_with_its_statement(make_database):
         CREATE UNIQUE INDEX ON t (lower("a)" || ')') DESC) WHERE k > 1;
         CREATE TABLE below (t int REFERENCES t); CREATE PUBLICATION p FOR TABLE t;
         CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
-        CREATE CONSTRAINT TRIGGER late AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION f();
+        CREATE CONSTRAINT TRIGGER late AFTER INSERT ON t
+            FOR EACH ROW EXECUTE FUNCTION f();
         CREATE TRIGGER touch BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION f()"""
     )
     obstacles = session.execute("SELECT * FROM join_opt.check_table('t', 'k')")
@@ -163,7 +168,8 @@ def test_changes_reach_every_month(months):
     months.run(
         "ALTER TABLE e ADD note text DEFAULT 'x', ADD UNIQUE (id, day, v)",
         "ALTER TABLE e RENAME id TO key",
-        "ALTER TABLE e ALTER note DROP DEFAULT, ALTER note TYPE int USING length(note) + v",
+        "ALTER TABLE e ALTER note DROP DEFAULT,"
+        " ALTER note TYPE int USING length(note) + v",
         "CREATE UNIQUE INDEX ON e (day, key, note)",
         "ALTER TABLE jan ALTER v SET NOT NULL",
         month("mar", 3) + " PARTITION BY LIST (day)",
@@ -186,7 +192,8 @@ def test_changes_reach_every_month(months):
 
 
 def test_a_filled_table_is_distributed_before_it_is_attached(months):
-    attach = "ALTER TABLE e ATTACH PARTITION may FOR VALUES FROM ('2024-05-01') TO ('2024-06-01')"
+    attach = """ALTER TABLE e ATTACH PARTITION may
+        FOR VALUES FROM ('2024-05-01') TO ('2024-06-01')"""
     months.run("CREATE TABLE may (LIKE e); INSERT INTO may VALUES (1, '2024-05-05', 1)")
     with fails("0A000", "has rows") as caught:
         months.session.execute(attach)

@@ -15,7 +15,8 @@ from harness import explain, find_all
 ROWS = 30000
 TABLES = f"""
     CREATE TABLE kind (id int PRIMARY KEY); INSERT INTO kind VALUES (0), (1);
-    CREATE TABLE a (id int PRIMARY KEY, kind int REFERENCES kind, n int) WITH (fillfactor = 80);
+    CREATE TABLE a (id int PRIMARY KEY, kind int REFERENCES kind, n int)
+        WITH (fillfactor = 80);
     CREATE TABLE b (id int REFERENCES a, note text);
     INSERT INTO a SELECT i, i % 2, 0 FROM generate_series(1, {ROWS}) i;
     INSERT INTO b SELECT id, md5(id::text) FROM a;
@@ -39,7 +40,8 @@ def test_a_third_worker_takes_a_third(make_database):
     db = grown(make_database)
     session, reader = db.coordinator, db.connect()
     reader.execute(
-        "CREATE FOREIGN TABLE far () SERVER w3 OPTIONS (schema_name 'pg_catalog', table_name 'pg_am')"
+        "CREATE FOREIGN TABLE far () SERVER w3"
+        " OPTIONS (schema_name 'pg_catalog', table_name 'pg_am')"
     )
     reader.execute("BEGIN; TABLE far")
     session.take_notices()
@@ -155,7 +157,8 @@ def test_a_kill_at_each_step_loses_no_row(make_cluster):
             for number, (worker, event, tag) in enumerate(STEPS):
                 gate = db.connect(db.worker_servers[worker])
                 gate.execute(
-                    f"""CREATE EVENT TRIGGER hold ON {event} WHEN TAG IN ('{tag}') EXECUTE FUNCTION hold();
+                    f"""CREATE EVENT TRIGGER hold ON {event} WHEN TAG IN ('{tag}')
+                        EXECUTE FUNCTION hold();
                     SELECT pg_advisory_lock(1)"""
                 )
                 mover = db.connect()

@@ -17,7 +17,8 @@ SCHEMA = """
     CREATE TABLE dim (id int PRIMARY KEY, name text UNIQUE, size size, at timestamptz,
         twice int GENERATED ALWAYS AS (id * 2) STORED);
     INSERT INTO dim SELECT i, 'n' || i, 's', '2024-01-01' FROM generate_series(1, 20) i;
-    CREATE TABLE fact AS SELECT i id, i % 25 dim FROM generate_series(1, 3000) i; ANALYZE"""
+    CREATE TABLE fact AS SELECT i id, i % 25 dim FROM generate_series(1, 3000) i;
+    ANALYZE"""
 JOIN = "SELECT name, size, count(*) FROM fact JOIN dim ON dim.id = dim GROUP BY 1, 2"
 
 
@@ -47,13 +48,15 @@ def test_joins_move_nothing(star):
         assert reads_replica(star.session, query)
 
     # Each worker would add the rows that it finds no match for.
-    preserved = "SELECT name, count(f.id) FROM dim LEFT JOIN fact f ON f.id = dim.id + 2990 GROUP BY 1"
+    preserved = """SELECT name, count(f.id) FROM dim
+        LEFT JOIN fact f ON f.id = dim.id + 2990 GROUP BY 1"""
     star.run(preserved)
     assert not reads_replica(star.session, preserved)
 
     star.run(
         "SET plan_cache_mode = force_generic_plan",
-        "PREPARE q (int) AS SELECT name FROM fact JOIN dim ON dim.id = dim WHERE fact.id = $1",
+        "PREPARE q (int) AS SELECT name FROM fact JOIN dim ON dim.id = dim"
+        " WHERE fact.id = $1",
         *(f"EXECUTE q ({number})" for number in range(1, 9)),
     )
 
@@ -66,18 +69,24 @@ def test_every_kind_of_write(star):
             UPDATE dim SET name = name || '!' || (SELECT count(*) FROM fact
                 JOIN dim ON dim.id = dim) WHERE id = NEW.id;
             DELETE FROM dim WHERE id = NEW.id + 1; RETURN NULL; END $$;
-        CREATE TRIGGER a AFTER INSERT ON dim FOR EACH ROW WHEN (NEW.id = 22) EXECUTE FUNCTION f()"""
+        CREATE TRIGGER a AFTER INSERT ON dim FOR EACH ROW WHEN (NEW.id = 22)
+            EXECUTE FUNCTION f()"""
     )
     for statement in (
-        "INSERT INTO dim VALUES (22, 'it''s \\ \"$code$\" %s', 'l', '03/02/2001'), (23, NULL, NULL, NULL)",
+        "INSERT INTO dim VALUES (22, 'it''s \\ \"$code$\" %s', 'l', '03/02/2001'),"
+        " (23, NULL, NULL, NULL)",
         "UPDATE dim SET id = id - 1",
-        "INSERT INTO dim VALUES (1, 'x'), (30, 'y') ON CONFLICT (id) DO UPDATE SET size = 'l'",
-        "MERGE INTO dim USING (VALUES (2), (31)) s(id) ON s.id = dim.id WHEN MATCHED THEN DELETE"
-        " WHEN NOT MATCHED THEN INSERT VALUES (s.id)",
-        "BEGIN; DELETE FROM dim; SAVEPOINT s; INSERT INTO dim VALUES (1); ROLLBACK TO s; ROLLBACK",
-        "SET session_replication_role = replica; DELETE FROM dim WHERE id = 3; RESET session_replication_role",
+        "INSERT INTO dim VALUES (1, 'x'), (30, 'y')"
+        " ON CONFLICT (id) DO UPDATE SET size = 'l'",
+        "MERGE INTO dim USING (VALUES (2), (31)) s(id) ON s.id = dim.id"
+        " WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (s.id)",
+        "BEGIN; DELETE FROM dim; SAVEPOINT s; INSERT INTO dim VALUES (1);"
+        " ROLLBACK TO s; ROLLBACK",
+        "SET session_replication_role = replica; DELETE FROM dim WHERE id = 3;"
+        " RESET session_replication_role",
         "ALTER TABLE dim DISABLE TRIGGER ALL; DELETE FROM dim WHERE id = 4",
-        "INSERT INTO dim SELECT generate_series(100, 12000); UPDATE dim SET id = -id WHERE id >= 100",
+        "INSERT INTO dim SELECT generate_series(100, 12000);"
+        " UPDATE dim SET id = -id WHERE id >= 100",
         "TRUNCATE dim",
     ):
         star.run(statement, JOIN)
@@ -120,7 +129,8 @@ def test_concurrent_writers_leave_the_replicas_right(star):
             try:
                 session.execute(
                     f"""DELETE FROM dim WHERE id = {(i * number) % 7};
-                    INSERT INTO dim VALUES ({i % 7}) ON CONFLICT (id) DO UPDATE SET at = now()"""
+                    INSERT INTO dim VALUES ({i % 7})
+                        ON CONFLICT (id) DO UPDATE SET at = now()"""
                 )
             except psycopg2.Error as error:
                 assert error.pgcode in ("40001", "40P01")
@@ -136,7 +146,8 @@ def test_changes_of_its_definition(star):
         "ALTER TABLE dim RENAME name TO label; ALTER TABLE dim RENAME label TO name",
         "ALTER TABLE dim ALTER at TYPE text USING to_char(at, 'YYYY')",
         "CREATE INDEX CONCURRENTLY ON dim (at)",
-        "CREATE TABLE other (id int PRIMARY KEY); ALTER TABLE dim ADD o int REFERENCES other",
+        "CREATE TABLE other (id int PRIMARY KEY);"
+        " ALTER TABLE dim ADD o int REFERENCES other",
         "DROP TABLE other CASCADE",
         "ALTER TYPE size ADD VALUE 'm' BEFORE 'l'",
         "INSERT INTO dim (id, size) VALUES (24, 'm')",
@@ -172,8 +183,10 @@ def test_changes_of_its_definition(star):
 def test_privileges_and_policies(star):
     clerk = make_role(star.db, "clerk")
     star.session.execute(
-        f"""GRANT SELECT ON fact TO {clerk}; GRANT SELECT (id, name), INSERT ON dim TO {clerk};
-        ALTER TABLE dim ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON dim USING (id < 3)"""
+        f"""GRANT SELECT ON fact TO {clerk};
+        GRANT SELECT (id, name), INSERT ON dim TO {clerk};
+        ALTER TABLE dim ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY p ON dim USING (id < 3)"""
     )
     session = star.db.connect(user=clerk, password="p")
     names = "SELECT DISTINCT name FROM fact JOIN dim ON dim.id = dim ORDER BY 1"

@@ -99,7 +99,8 @@ class Pair:
 
     def check_cluster(self) -> None:
         faults = self.subject.coordinator.execute(
-            "SELECT * FROM join_opt.check_cluster(true) WHERE NOT ok AND check_name <> 'leftovers'"
+            """SELECT * FROM join_opt.check_cluster(true)
+            WHERE NOT ok AND check_name <> 'leftovers' """
         )
         if faults:
             raise Difference(f"check_cluster() finds {faults}")

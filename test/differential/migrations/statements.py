@@ -92,8 +92,8 @@ class Drawer:
         target = self.dice.choice(self.state.tables[:2])
         column = self.table.columns[0] if self.dice.chance(0.4) else self.column()
         return (
-            f"ADD CONSTRAINT {self.name('f')} FOREIGN KEY ({column.name}) REFERENCES {target.name}"
-            f" ON DELETE {self.dice.choice(_ACTIONS)}"
+            f"ADD CONSTRAINT {self.name('f')} FOREIGN KEY ({column.name})"
+            f" REFERENCES {target.name} ON DELETE {self.dice.choice(_ACTIONS)}"
             + self.dice.choice(("", "", " DEFERRABLE INITIALLY DEFERRED"))
         )
 
@@ -107,7 +107,8 @@ class Drawer:
             lambda: f"DROP {column.name}": 3 if len(self.table.columns) > 3 else 0,
             lambda: f"ALTER {column.name} {dice.choice(('SET', 'DROP'))} NOT NULL": 2,
             lambda: f"ALTER {column.name} SET DEFAULT {self.constant(column.type)}": 1,
-            lambda: f"ALTER {column.name} DROP {dice.choice(('DEFAULT', 'EXPRESSION'))}": 1,
+            lambda: f"ALTER {column.name} DROP "
+            + dice.choice(("DEFAULT", "EXPRESSION")): 1,
             lambda: f"ADD CONSTRAINT {self.name('k')} CHECK ({self.condition()})"
             + dice.choice(("", " NOT VALID")): 2,
             lambda: f"ADD {dice.choice(('UNIQUE', 'PRIMARY KEY'))} ({self.key()})": 1.5,
@@ -118,9 +119,8 @@ class Drawer:
 
     def alter(self) -> list[str]:
         count = self.dice.weighted({1: 6, 2: 2, 3: 1})
-        return [
-            f"ALTER TABLE {self.table.name} {AND_ALSO.join(self.action() for _ in range(count))}"
-        ]
+        actions = AND_ALSO.join(self.action() for _ in range(count))
+        return [f"ALTER TABLE {self.table.name} {actions}"]
 
     def number_rows(self) -> list[str]:
         """Which row gets which number is left open, so the column is soon dropped."""
@@ -130,7 +130,8 @@ class Drawer:
         )
         return [
             f"""ALTER TABLE {table} ADD {name} {kind};
-            CREATE TEMP TABLE numbers AS SELECT {name} FROM {table}; ALTER TABLE {table} DROP {name}""",
+            CREATE TEMP TABLE numbers AS SELECT {name} FROM {table};
+            ALTER TABLE {table} DROP {name}""",
             "TABLE numbers",
             "DROP TABLE IF EXISTS numbers",
         ]
@@ -141,7 +142,8 @@ class Drawer:
             (
                 f"RENAME {dice.choice(table.columns).name} TO {self.name('c')}",
                 f"RENAME {self.column().name} TO {self.name('c')}",
-                f"RENAME CONSTRAINT {dice.choice(table.constraints or ['nope'])} TO {self.name('k')}",
+                f"RENAME CONSTRAINT {dice.choice(table.constraints or ['nope'])}"
+                f" TO {self.name('k')}",
                 f"RENAME TO {self.name('t')}",
                 f"SET SCHEMA {dice.choice(('public', 'other'))}",
             )
@@ -164,25 +166,24 @@ class Drawer:
         where = f"WHERE {self.condition()}" if dice.chance(0.3) else ""
         unique = "UNIQUE" if dice.chance(0.3) and not manner else ""
         return [
-            f"CREATE {unique} INDEX {manner} {self.name('i')} ON {table.name} ({self.key()}) {where}"
+            f"CREATE {unique} INDEX {manner} {self.name('i')}"
+            f" ON {table.name} ({self.key()}) {where}"
         ]
 
     def change_type(self) -> list[str]:
         dice, state = self.dice, self.state
         label, number = dice.choice(state.labels), dice.randrange(400)
-        return [
-            dice.choice(
-                (
-                    f"ALTER TYPE {state.enum} ADD VALUE 'v{number}' {dice.choice(('BEFORE', 'AFTER'))} {label}",
-                    f"ALTER TYPE {state.enum} RENAME VALUE {label} TO 'it''s {number}'",
-                    f"ALTER TYPE {state.enum} RENAME TO mood{number % 3}",
-                    f"ALTER DOMAIN {state.domain} SET SCHEMA {dice.choice(('public', 'other'))}",
-                    f"ALTER DOMAIN {state.domain} {dice.choice(('SET', 'DROP', 'DROP'))} NOT NULL",
-                    f"ALTER DOMAIN {state.domain} ADD CONSTRAINT k{number} CHECK (VALUE < {number * 5})",
-                    f"ALTER DOMAIN {state.domain} DROP CONSTRAINT {dice.choice(state.domain_checks or ['nope'])}",
-                )
-            )
-        ]
+        enum, domain = f"ALTER TYPE {state.enum}", f"ALTER DOMAIN {state.domain}"
+        choices = (
+            f"{enum} ADD VALUE 'v{number}' {dice.choice(('BEFORE', 'AFTER'))} {label}",
+            f"{enum} RENAME VALUE {label} TO 'it''s {number}'",
+            f"{enum} RENAME TO mood{number % 3}",
+            f"{domain} SET SCHEMA {dice.choice(('public', 'other'))}",
+            f"{domain} {dice.choice(('SET', 'DROP', 'DROP'))} NOT NULL",
+            f"{domain} ADD CONSTRAINT k{number} CHECK (VALUE < {number * 5})",
+            f"{domain} DROP CONSTRAINT {dice.choice(state.domain_checks or ['nope'])}",
+        )
+        return [dice.choice(choices)]
 
     def partition(self) -> list[str]:
         dice, tables = self.dice, self.state.tables
@@ -231,19 +232,23 @@ class Drawer:
         if dice.chance(0.15):
             return f"DELETE FROM {table.name} WHERE {chosen} AND {key} > 3"
         if dice.chance(0.4) and column != table.columns[0]:
-            return f"UPDATE {table.name} SET {column.name} = {self.value(column.type, key)} WHERE {chosen}"
+            value = self.value(column.type, key)
+            return f"UPDATE {table.name} SET {column.name} = {value} WHERE {chosen}"
         filled = [
             c for c in table.columns[1:] if not c.is_generated and dice.chance(0.9)
         ]
         start = dice.randrange(120)
-        return f"""INSERT INTO {table.name} ({', '.join([key, *(c.name for c in filled)])})
+        names = ", ".join([key, *(c.name for c in filled)])
+        return f"""INSERT INTO {table.name} ({names})
             SELECT {', '.join(['i', *(self.value(c.type, 'i') for c in filled)])}
             FROM generate_series({start}, {start + dice.choice((0, 3, 15))}) i"""
 
     def query(self) -> str:
         other = self.dice.choice(self.state.tables)
         own = self.table.columns[0] if self.dice.chance(0.7) else self.column()
-        return f"""SELECT a.{self.column().name}::text, count(*), count(b.{self.column(other).name})
+        return f"""SELECT a.{self.column().name}::text, count(*),
+                count(b.{self.column(other).name})
             FROM (SELECT * FROM {self.table.name} WHERE {self.condition()}) a
-            {self.dice.choice(('', 'LEFT'))} JOIN {other.name} b ON b.{other.columns[0].name} = a.{own.name}
+            {self.dice.choice(('', 'LEFT'))} JOIN {other.name} b
+                ON b.{other.columns[0].name} = a.{own.name}
             GROUP BY 1"""
