@@ -124,65 +124,94 @@ BEGIN ATOMIC
 	) obstacles(cause, advice, code) WHERE (attrelid, attname) = (relation, key);
 END;
 
+-- Why a relation is no table that could be sharded at all, or no row.
+CREATE OR REPLACE FUNCTION _kind_obstacles(relation regclass) RETURNS SETOF _obstacle STABLE
+BEGIN ATOMIC
+	SELECT 'it is not an ordinary table', _in_words(CASE WHEN relispartition
+		THEN 'Distribute the table that it is a partition of.'
+		ELSE 'Views, and temporary, foreign or inherited tables are not supported. Copy the rows into a table.' END), '42809'
+	FROM pg_class WHERE oid = relation AND (relkind NOT IN ('r', 'p') OR relpersistence = 't' OR oid < 16384
+		OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation OR inhparent = relation AND relkind = 'r'));
+END;
+
+-- Why a table with these partitions could not be sharded beneath them.
+CREATE OR REPLACE FUNCTION _partition_obstacles(relation regclass) RETURNS SETOF _obstacle STABLE
+BEGIN ATOMIC
+	SELECT format('%s is %s', member, CASE relkind WHEN 'f' THEN 'a foreign table' ELSE 'partitioned by hash' END),
+		_in_words('Copy the rows into a table that is partitioned by range or list, or not at all.'), '42809'
+	FROM _downwards(relation) member JOIN pg_class ON oid = member LEFT JOIN pg_partitioned_table ON partrelid = member
+	WHERE relkind = 'f' OR partstrat = 'h' LIMIT 1;
+END;
+
 -- Whether a table could be sharded by this column along with all that refer to it, and lose no key.
 CREATE OR REPLACE FUNCTION _suits_group(root regclass, key name) RETURNS boolean
 RETURN _spanning_keys(root, key) = '{}' AND NOT EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = root)
 	AND NOT EXISTS (SELECT FROM _foreign_keys() WHERE referenced = root AND CASE WHEN key = ANY (referenced_columns)
 		THEN _spanning_keys(relation, columns[array_position(referenced_columns, key)]) <> '{}' ELSE true END);
 
--- The foreign keys that stand in the way of sharding these tables together.
+-- The foreign keys from or to tables that are to be sharded, with the shard key at each end that is among them.  If the
+-- other end could be sharded along with them it is the partner, which suits if that would cost it none of its keys.
+CREATE OR REPLACE FUNCTION _ties(relations regclass[], keys name[])
+RETURNS TABLE (fk managed_foreign_keys, subject text, key name, referenced_key name, partner regclass, partner_key name,
+	suits boolean)
+BEGIN ATOMIC
+	WITH members AS (SELECT member, key FROM unnest(relations, keys) t(relation, key), _downwards(relation) member)
+	SELECT fk, format('foreign key "%s" leads from %s to %s', fk.name, fk.relation, fk.referenced), own.key, other.key, p.*
+	FROM _foreign_keys() fk
+		LEFT JOIN members own ON own.member = fk.relation
+		LEFT JOIN members other ON other.member = fk.referenced
+		LEFT JOIN LATERAL (
+			SELECT root, paired,
+				CASE WHEN own.key IS NULL THEN _spanning_keys(root, paired) = '{}' ELSE _suits_group(root, paired) END
+			FROM (SELECT fk.relation, fk.columns[array_position(fk.referenced_columns, other.key)] WHERE own.key IS NULL
+					UNION ALL
+					SELECT fk.referenced, fk.referenced_columns[array_position(fk.columns, own.key)]
+					WHERE other.key IS NULL AND NOT _is_replicated(fk.referenced)) outside(relation, paired),
+				coalesce(pg_partition_root(outside.relation), outside.relation) root
+			WHERE paired IS NOT NULL AND _shard_key(root) IS NULL
+				AND _pairing_problem(fk, coalesce(own.key, paired), coalesce(other.key, paired)) IS NULL
+				AND NOT EXISTS (SELECT _kind_obstacles(root) UNION ALL SELECT _partition_obstacles(root))) p ON true
+	WHERE NOT fk.is_inherited AND coalesce(own.key, other.key) IS NOT NULL
+	ORDER BY fk.relation, fk.name;
+END;
+
+CREATE OR REPLACE FUNCTION _distributing(relations regclass[], keys name[]) RETURNS text STABLE
+RETURN format('SELECT join_opt.distribute_tables(%L, %L);', relations, keys);
+
+-- The foreign keys that stand in the way of sharding these tables, and no others, together.
 CREATE OR REPLACE FUNCTION _foreign_key_obstacles(relations regclass[], keys name[]) RETURNS SETOF _obstacle
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-	members constant jsonb := (SELECT jsonb_object_agg(member::oid, key)
-		FROM unnest(relations, keys) t(relation, key), join_opt._downwards(relation) member);
+	tie record;
 	fk join_opt.managed_foreign_keys;
-	key name;
-	referenced_key name;
-	partner regclass;
-	partner_key name;
-	subject text;
 	dropping text;
+	alternative text;
 	problem text;
 	action record;
 BEGIN
-	FOR fk IN SELECT * FROM join_opt._foreign_keys()
-		WHERE NOT is_inherited AND members ?| ARRAY[relation::oid::text, referenced::oid::text] ORDER BY relation, name
-	LOOP
-		key := members ->> fk.relation::oid::text;
-		referenced_key := members ->> fk.referenced::oid::text;
-		subject := format('foreign key "%s" leads from %s to %s', fk.name, fk.relation, fk.referenced);
+	FOR tie IN SELECT * FROM join_opt._ties(relations, keys) LOOP
+		fk := tie.fk;
 		dropping := format('ALTER TABLE %s DROP CONSTRAINT %I;', fk.relation, fk.name);
-		partner := (SELECT coalesce(pg_partition_root(t), t)
-			FROM (SELECT CASE WHEN key IS NULL THEN fk.relation ELSE fk.referenced END) other(t));
-		partner_key := CASE WHEN key IS NULL THEN fk.columns[array_position(fk.referenced_columns, referenced_key)]
-			ELSE fk.referenced_columns[array_position(fk.columns, key)] END;
+		alternative := CASE WHEN tie.partner IS NULL THEN '' ELSE ' ' || join_opt._in_words('or shard both: '
+			|| join_opt._distributing(relations || tie.partner, keys || tie.partner_key)) END;
 
-		problem := CASE WHEN key IS NOT NULL THEN join_opt._pairing_problem(fk, key, referenced_key) END;
+		problem := CASE WHEN tie.key IS NOT NULL THEN join_opt._pairing_problem(fk, tie.key, tie.referenced_key) END;
 		IF problem IS NOT NULL THEN
-			RETURN NEXT (format('%s, and %s', subject, problem), dropping, '0A000'::text);
+			RETURN NEXT (format('%s, and %s', tie.subject, problem), dropping, '0A000'::text);
 			CONTINUE;
-		ELSIF key IS NULL OR referenced_key IS NULL AND NOT join_opt._is_replicated(fk.referenced) THEN
-			IF partner_key IS NOT NULL AND join_opt._shard_key(partner) IS NULL AND (CASE WHEN key IS NULL
-				THEN join_opt._spanning_keys(partner, partner_key) = '{}'
-					AND join_opt._pairing_problem(fk, partner_key, referenced_key) IS NULL
-				ELSE join_opt._suits_group(partner, partner_key) END)
-			THEN
-				RETURN NEXT (subject, format('SELECT join_opt.distribute_tables(%L, %L); -- this shards them together',
-					relations || partner, keys || partner_key), '0A000'::text);
-			ELSIF key IS NOT NULL AND EXISTS (SELECT FROM pg_constraint JOIN pg_class c ON c.oid = conrelid
+		ELSIF tie.key IS NULL OR tie.referenced_key IS NULL AND NOT join_opt._is_replicated(fk.referenced) THEN
+			IF tie.key IS NULL OR NOT EXISTS (SELECT FROM pg_constraint JOIN pg_class c ON c.oid = conrelid
 				WHERE conrelid = fk.referenced AND contype = 'p' AND relkind = 'r' AND NOT relispartition)
 			THEN
-				RETURN NEXT (subject, format('SELECT join_opt.replicate_table(%L);', fk.referenced), '0A000'::text);
-			ELSE
-				RETURN NEXT (subject, dropping, '0A000'::text);
+				RETURN NEXT (tie.subject, dropping || alternative, '0A000'::text);
 				CONTINUE;
 			END IF;
+			RETURN NEXT (tie.subject, format('SELECT join_opt.replicate_table(%L);', fk.referenced) || alternative, '0A000'::text);
 		END IF;
 
-		action := join_opt._action_problem(fk, key);
-		IF key IS NOT NULL AND action.problem IS NOT NULL THEN
-			RETURN NEXT (format('%s, and on a worker %s', subject, action.problem), format('%s ALTER TABLE %s %s;',
+		action := join_opt._action_problem(fk, tie.key);
+		IF action.problem IS NOT NULL THEN
+			RETURN NEXT (format('%s, and on a worker %s', tie.subject, action.problem), format('%s ALTER TABLE %s %s;',
 				dropping, fk.relation, join_opt._adding_key(action.harmless, fk.referenced::text)), '0A000'::text);
 		END IF;
 	END LOOP;
@@ -235,47 +264,45 @@ BEGIN ATOMIC
 	WHERE difference IS NOT NULL AND NOT (SELECT relispartition FROM pg_class WHERE oid = relation);
 END;
 
--- All of them, each once.  Foreign keys go before the keys that they need, and the call that shards goes last.
+-- All of them, each once.  Foreign keys go before the keys that they need.  Tables that are best sharded along with
+-- these bring their own obstacles, and the call that shards them all goes last.
 CREATE OR REPLACE FUNCTION _obstacles(relations regclass[], keys name[], servers text[]) RETURNS _obstacle[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-	members constant regclass[] := ARRAY(SELECT join_opt._downwards(unnest(relations)));
-	obstacles join_opt._obstacle[] := ARRAY(SELECT join_opt._foreign_key_obstacles(relations, keys))
+	tie record;
+	ties text;
+	members regclass[];
+	obstacles join_opt._obstacle[];
+	unfit join_opt._obstacle[];
+BEGIN
+	LOOP
+		SELECT subject, partner, partner_key INTO tie FROM join_opt._ties(relations, keys) WHERE suits LIMIT 1;
+		EXIT WHEN NOT FOUND;
+		relations := relations || tie.partner;
+		keys := keys || tie.partner_key;
+		ties := concat_ws(', and ', ties, tie.subject);
+	END LOOP;
+
+	members := ARRAY(SELECT join_opt._downwards(unnest(relations)));
+	unfit := ARRAY(SELECT join_opt._server_obstacles(members, servers));
+	obstacles := ARRAY(SELECT join_opt._foreign_key_obstacles(relations, keys))
 		|| ARRAY(SELECT join_opt._column_obstacles(relation, key) FROM unnest(relations, keys) t(relation, key))
 		|| ARRAY(SELECT join_opt._key_obstacles(member, key)
 			FROM unnest(relations, keys) t(relation, key), join_opt._downwards(relation) member)
-		|| ARRAY(SELECT join_opt._member_obstacles(unnest(members)));
-	unfit constant join_opt._obstacle[] := ARRAY(SELECT join_opt._server_obstacles(members, servers));
-BEGIN
-	obstacles := obstacles || unfit;
+		|| ARRAY(SELECT join_opt._member_obstacles(unnest(members))) || unfit;
 	IF NOT EXISTS (SELECT FROM unnest(unfit) WHERE code = '55000') THEN
 		obstacles := obstacles || ARRAY(SELECT join_opt._likeness_obstacles(members, servers));
+	END IF;
+	IF ties IS NOT NULL THEN
+		obstacles := obstacles
+			|| (ties, join_opt._distributing(relations, keys) || ' -- this shards them together', '0A000')::join_opt._obstacle;
 	END IF;
 	RETURN ARRAY(SELECT (cause, remedy, code)::join_opt._obstacle FROM (
 			SELECT DISTINCT ON (CASE WHEN starts_with(remedy, '--') THEN cause ELSE remedy END) *
 			FROM unnest(obstacles) WITH ORDINALITY o(cause, remedy, code, place)
 			ORDER BY CASE WHEN starts_with(remedy, '--') THEN cause ELSE remedy END, place) once
-		ORDER BY starts_with(remedy, 'SELECT join_opt.distribute_tables'), place);
+		ORDER BY place);
 END $$;
-
--- Why a relation is no table that could be sharded at all, or no row.
-CREATE OR REPLACE FUNCTION _kind_obstacles(relation regclass) RETURNS SETOF _obstacle STABLE
-BEGIN ATOMIC
-	SELECT 'it is not an ordinary table', _in_words(CASE WHEN relispartition
-		THEN 'Distribute the table that it is a partition of.'
-		ELSE 'Views, and temporary, foreign or inherited tables are not supported. Copy the rows into a table.' END), '42809'
-	FROM pg_class WHERE oid = relation AND (relkind NOT IN ('r', 'p') OR relpersistence = 't' OR oid < 16384
-		OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = relation OR inhparent = relation AND relkind = 'r'));
-END;
-
--- Why a table with these partitions could not be sharded beneath them.
-CREATE OR REPLACE FUNCTION _partition_obstacles(relation regclass) RETURNS SETOF _obstacle STABLE
-BEGIN ATOMIC
-	SELECT format('%s is %s', member, CASE relkind WHEN 'f' THEN 'a foreign table' ELSE 'partitioned by hash' END),
-		_in_words('Copy the rows into a table that is partitioned by range or list, or not at all.'), '42809'
-	FROM _downwards(relation) member JOIN pg_class ON oid = member LEFT JOIN pg_partitioned_table ON partrelid = member
-	WHERE relkind = 'f' OR partstrat = 'h' LIMIT 1;
-END;
 
 CREATE OR REPLACE FUNCTION check_table(relation regclass, column_name text) RETURNS TABLE (obstacle text, remedy text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

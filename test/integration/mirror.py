@@ -7,11 +7,15 @@ from harness import explain, find_all
 
 
 class Mirror:
-    def __init__(self, make_database, schema):
-        self.db = make_database(connect_workers=True)
-        self.session = self.db.coordinator
-        self.plain = make_database(extension=False).coordinator
-        self.run(schema)
+    def __init__(self, db, plain):
+        self.db, self.session, self.plain = db, db.coordinator, plain
+
+    @classmethod
+    def of(cls, make_database, schema):
+        db = make_database(connect_workers=True)
+        mirror = cls(db, make_database(extension=False).coordinator)
+        mirror.run(schema)
+        return mirror
 
     def call(self, function):
         return self.session.execute(f"SELECT * FROM join_opt.{function}")

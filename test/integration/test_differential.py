@@ -10,6 +10,7 @@ import pytest
 from differential.campaign import Options, run_seeds, trials_of
 from differential.lab import SERVER_OPTIONS, Lab, Workers
 from differential.layouts import Leaf, Split
+from differential.migrations.campaign import has_passed, run_migrations
 from differential.queries import Query
 from differential.reach import Fate, Reach
 from differential.results import WRONG_ANSWER
@@ -48,6 +49,13 @@ def test_fixed_seeds_of_writes(installation, tmp_path):
         n for (_, fate), n in tally.fates.items() if fate is Fate.ON_WORKERS
     )
     assert on_workers > 60, tally.summary()
+
+
+def test_fixed_seed_of_ddl(installation):
+    tally = run_migrations(installation, [1])
+    assert has_passed(tally), tally
+    assert tally["DDL that succeeded"] >= 20, tally
+    assert tally["writes that succeeded"] >= 20, tally
 
 
 @pytest.mark.parametrize("refused, passes", [(50, True), (51, False)])

@@ -20,7 +20,7 @@ TABLES = ("shop", "orders", "lines")
 
 @pytest.fixture
 def shop(make_database):
-    shop = Mirror(make_database, SCHEMA)
+    shop = Mirror.of(make_database, SCHEMA)
     shop.session.execute(
         """SELECT join_opt.replicate_table('shop');
         SELECT join_opt.distribute_tables('{orders, lines}', '{id, order_id}', 3)"""

@@ -70,7 +70,7 @@ def use_shop(shop):
 
 
 def test_all_that_depends_on_a_table_stays(make_database):
-    shop = Mirror(make_database, SHOP)
+    shop = Mirror.of(make_database, SHOP)
     assert shop.call("check_table('t', 'id')") == []
     assert shop.db.workers[0].value("SELECT to_regtype('small')") is None
     assert shop.call("distribute_table('t', 'id')") == [(90,)]
@@ -129,9 +129,39 @@ def test_check_table_lists_every_obstacle_with_its_statement(make_database):
     assert faults(db) == []
 
 
+def test_check_table_takes_in_the_tables_that_keys_tie_to_it(make_database):
+    shop = Mirror.of(
+        make_database,
+        """CREATE TABLE item (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY);
+        CREATE TABLE line (t int REFERENCES t, item int REFERENCES item);
+        CREATE TABLE note (t int UNIQUE REFERENCES t);
+        CREATE TABLE reply (t int REFERENCES note (t));
+        CREATE TABLE paid (id int PRIMARY KEY, t int REFERENCES t)""",
+    )
+    remedies = [remedy for _, remedy in shop.call("check_table('t', 'id')")]
+    group = "public.t,public.line,public.note,public.reply"
+    assert remedies == [
+        "SELECT join_opt.replicate_table('public.item');",
+        "ALTER TABLE public.paid DROP CONSTRAINT paid_t_fkey; -- or shard both: SELECT"
+        f" join_opt.distribute_tables('{{{group},public.paid}}', '{{id,t,t,t,t}}');",
+        f"SELECT join_opt.distribute_tables('{{{group}}}', '{{id,t,t,t}}');"
+        " -- this shards them together",
+    ]
+
+    # The other way keeps the foreign key, at the price of a wider primary key.
+    shop.session.execute(remedies[0])
+    together = remedies[1].partition("both: ")[2]
+    with fails("0A000", "paid_pkey does not include") as caught:
+        shop.session.execute(together)
+    shop.session.execute(caught.value.diag.message_hint.removeprefix("Run: "))
+    shop.session.execute(together)
+    shop.fail("23503", "INSERT INTO paid VALUES (1, 1)", "INSERT INTO reply VALUES (1)")
+    shop.assert_alike("t")
+
+
 @pytest.fixture
 def months(make_database):
-    months = Mirror(make_database, MONTHS)
+    months = Mirror.of(make_database, MONTHS)
     assert months.call("distribute_table('e', 'id', 3)") == [(301,)]
     return months
 

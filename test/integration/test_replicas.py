@@ -24,7 +24,7 @@ JOIN = "SELECT name, size, count(*) FROM fact JOIN dim ON dim.id = dim GROUP BY 
 
 @pytest.fixture
 def star(make_database):
-    star = Mirror(make_database, SCHEMA)
+    star = Mirror.of(make_database, SCHEMA)
     star.call("distribute_table('fact', 'id')")
     assert star.call("replicate_table('dim')") == [(20,)]
     return star

@@ -12,6 +12,7 @@ from harness.server import HOST, SUPERUSER
 
 from conftest import watching_logs
 from manual import follow, statements
+from mirror import Mirror
 from pairs import fails, shuffling
 
 RELEASE = "e3e110a"
@@ -215,6 +216,82 @@ def test_server_by_server(released, installation, first):
             session.execute("DROP TABLE payments")
             dropped = session.execute("SELECT dropped FROM join_opt.drop_leftovers()")
             assert dropped == [(True,), (True,)]
+
+
+OLD_TABLES = """
+    CREATE TABLE head (id serial PRIMARY KEY, kind int, v int NOT NULL DEFAULT 7
+        CHECK (v > 0), code varchar(9) CHECK (code IN ('a', 'b')), UNIQUE (code, id),
+        twice int GENERATED ALWAYS AS (v * 2) STORED);
+    CREATE INDEX by_v ON head (v) WHERE v > 3;
+    CREATE TABLE line (id int, n int GENERATED ALWAYS AS IDENTITY);
+    INSERT INTO head (kind, v) SELECT i % 3, i FROM generate_series(1, 90) i;
+    INSERT INTO line SELECT id FROM head;
+    ALTER TABLE head OWNER TO keeper; ALTER TABLE line OWNER TO keeper;
+    GRANT CREATE ON SCHEMA public TO keeper"""
+
+
+def test_released_tables_get_every_ability(released, installation):
+    with running_cluster(released, workers=3) as cluster, watching_logs(cluster):
+        db = cluster.create_database("old", take_in=False)
+        db.everywhere("CREATE ROLE keeper LOGIN PASSWORD 'p'")
+        for n in 1, 2, 3:
+            db.coordinator.execute(
+                f"""CREATE USER MAPPING FOR keeper SERVER w{n}
+                OPTIONS (user 'keeper', password 'p')"""
+            )
+        db.coordinator.execute("SELECT join_opt.connect_workers('{w1, w2}')")
+        db.coordinator.execute(OLD_TABLES)
+        for table in "head", "line":
+            db.coordinator.execute(
+                "SELECT join_opt.distribute_table(%s, 'id', 6, servers => '{w1, w2}')",
+                [table],
+            )
+        db.close()
+
+        for server in cluster.servers:
+            server.installation = installation
+            server.restart()
+            with server.connect("old") as session:
+                session.execute("ALTER EXTENSION join_opt UPDATE")
+        db = Database("old", cluster.coordinator, cluster.workers)
+        for sql, _ in statements((REPOSITORY / "CHANGELOG.md").read_text()):
+            db.coordinator.execute(sql)
+
+        plain = cluster.create_database(extension=False).coordinator
+        plain.execute(OLD_TABLES)
+        old = Mirror(db, plain)
+        old.assert_alike("head", "line")
+        old.run(
+            "SET ROLE keeper",
+            "SELECT * FROM head GROUP BY id",
+            "ALTER TABLE head ADD note text DEFAULT 'x', DROP CONSTRAINT head_v_check",
+            "ALTER TABLE head ALTER kind TYPE bigint USING kind + 1",
+            "ALTER TABLE head DROP CONSTRAINT head_code_id_key",
+            "ALTER TABLE head RENAME code TO letter",
+            "CREATE INDEX CONCURRENTLY ON line (n)",
+            "VACUUM ANALYZE head",
+            "ALTER TABLE line ADD FOREIGN KEY (id) REFERENCES head ON DELETE CASCADE",
+            "INSERT INTO head (v) VALUES (-1); INSERT INTO line VALUES (91)",
+            "RESET ROLE; CREATE TABLE kind (id bigint PRIMARY KEY)",
+            "INSERT INTO kind VALUES (1), (2), (3)",
+        )
+        old.call("replicate_table('kind')")
+        old.run("ALTER TABLE head ADD FOREIGN KEY (kind) REFERENCES kind")
+        old.call("connect_workers('{w3}')")
+        assert len(old.call("rebalance()")) == 5
+        old.call("remove_worker('w1')")
+        old.fail("23503", "INSERT INTO line VALUES (99)", "DELETE FROM kind")
+        old.fail("23514", "UPDATE head SET letter = 'c'")
+        old.run("DELETE FROM head WHERE id < 9")
+        old.assert_alike("head", "line")
+
+        old.call("undistribute_table('head')")
+        assert [row[2] for row in old.call("drop_leftovers()")] == [True] * 4
+        old.assert_alike("head", "line")
+        old.run(
+            """SELECT regexp_replace(indexdef, 'INDEX .* ON', '') FROM pg_indexes
+            WHERE schemaname = 'public' """
+        )
 
 
 def test_updated_and_fresh_have_the_same_objects(released, installation):
