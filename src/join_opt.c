@@ -18,6 +18,7 @@
 #include "executor/scan/scan.h"
 #include "executor/stock/stock_callbacks.h"
 #include "managed/snapshot.h"
+#include "managed/unpartitioned.h"
 #include "managed/utility.h"
 #include "planner/estimates/supply.h"
 #include "planner/hooks.h"
@@ -48,5 +49,6 @@ _PG_init(void)
 	admin_drop_init();
 	snapshot_init();
 	utility_init();
+	unpartitioned_init();
 	replicas_init();
 }

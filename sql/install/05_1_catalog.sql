@@ -197,10 +197,11 @@ BEGIN ATOMIC
 	GROUP BY greatest_modulus;
 END;
 
--- A server that reads a printed definition may print it with its casts to text in other places.  This is the
--- SQL for a form of it that does not show them.
+-- A server that reads a printed definition may print it with its casts to text in other places, and moves any cast
+-- of an ARRAY to its elements.  This is the SQL for a form of the definition that shows neither.
 CREATE OR REPLACE FUNCTION _loosening(definition text) RETURNS text IMMUTABLE
-RETURN format($$regexp_replace(%s, '::text([[]])?|[()]', '', 'g')$$, definition);
+RETURN format($sql$regexp_replace(%1$s, '::' || CASE WHEN strpos(%1$s, 'ARRAY[') = 0 THEN 'text'
+	ELSE '("[^"]*"|[a-z0-9_.]|[(][0-9,]+[)]| (?=[a-z]))+' END || '([[]])?|[()]', '', 'g')$sql$, definition);
 
 CREATE OR REPLACE FUNCTION _loosely(definition text) RETURNS text
 RETURN _here('SELECT ' || _loosening(quote_literal(definition)));

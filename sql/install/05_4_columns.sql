@@ -59,6 +59,20 @@ BEGIN ATOMIC
 	WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped;
 END;
 
+-- The actions of ALTER TABLE, each for ALTER COLUMN, that say how a table's columns are stored and sampled.  The
+-- last column says whether a new column is so already.
+CREATE OR REPLACE FUNCTION _column_tuning(relation oid)
+RETURNS TABLE (number smallint, name name, action text, is_default boolean) STABLE
+BEGIN ATOMIC
+	SELECT attnum, attname, tuning.* FROM pg_attribute JOIN pg_type t ON t.oid = atttypid, LATERAL (VALUES
+		('SET STORAGE ' || CASE attstorage WHEN 'p' THEN 'PLAIN' WHEN 'e' THEN 'EXTERNAL' WHEN 'm' THEN 'MAIN'
+			ELSE 'EXTENDED' END, attstorage = typstorage),
+		('SET COMPRESSION ' || CASE attcompression WHEN 'p' THEN 'pglz' WHEN 'l' THEN 'lz4' ELSE 'default' END,
+			attcompression = ''),
+		('SET STATISTICS ' || coalesce(attstattarget, -1), coalesce(attstattarget, -1) = -1)) tuning
+	WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND attgenerated <> 'v';
+END;
+
 -- Each column that differs between two shapes.  One that was added or dropped has NULL on the other side.
 CREATE OR REPLACE FUNCTION _changed_columns(before jsonb, after jsonb)
 RETURNS TABLE (number integer, was jsonb, now jsonb) IMMUTABLE

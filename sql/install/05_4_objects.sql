@@ -1,4 +1,4 @@
--- Internal: the types, functions and extensions that a table's shards need, on the workers
+-- Internal: the types, collations, functions and extensions that a table's shards need, on the workers
 
 -- What these tables' columns, checks and indexes use, and what that uses.  The deepest must be made first.
 CREATE OR REPLACE FUNCTION _needed_objects(relations regclass[], functions oid[] DEFAULT '{}')
@@ -20,13 +20,13 @@ BEGIN ATOMIC
 				SELECT 'pg_extension'::regclass, extension WHERE cardinality(path) > 0 OR needed.class = 'pg_proc'::regclass
 				UNION ALL SELECT refclassid, refobjid FROM pg_depend
 				WHERE (classid, objid) = (needed.class, needed.object) AND extension IS NULL
-					AND refclassid = ANY ('{pg_type, pg_proc, pg_operator, pg_opclass, pg_am, pg_collation}'::regclass[])
+					AND refclassid = ANY ('{pg_type, pg_proc, pg_operator, pg_opclass, pg_am, pg_collation, pg_ts_config}'::regclass[])
 				UNION ALL SELECT 'pg_constraint', oid FROM pg_constraint WHERE contypid = needed.object AND extension IS NULL
 				UNION ALL SELECT 'pg_class', typrelid FROM pg_type WHERE oid = needed.object AND extension IS NULL
 			) next(class, object)
 		WHERE next.object >= 16384 AND next.object <> ALL (path))
 	SELECT class, object, max(cardinality(path)) FROM needed
-	WHERE class = ANY ('{pg_type, pg_proc, pg_extension}'::regclass[]) AND NOT EXISTS (
+	WHERE class = ANY ('{pg_type, pg_collation, pg_proc, pg_extension, pg_ts_config, pg_operator, pg_opclass}'::regclass[]) AND NOT EXISTS (
 		SELECT FROM pg_depend WHERE (classid, objid, deptype) = (class, object, 'e'))
 	GROUP BY class, object;
 END;
@@ -64,6 +64,15 @@ BEGIN ATOMIC
 		'arguments', format('(%s)', oidvectortypes(proargtypes)), 'owner', proowner,
 		'creating', pg_get_functiondef(oid) || ';')
 	FROM pg_proc WHERE class = 'pg_proc'::regclass AND oid = object AND prokind = 'f' AND NOT prosecdef
+	UNION ALL
+	-- The catalog's columns differ between PostgreSQL's versions.
+	SELECT jsonb_build_object('kind', 'COLLATION', 'schema', collnamespace::regnamespace, 'name', quote_ident(collname),
+		'owner', collowner, 'creating', format('CREATE COLLATION %s.%I (%s);', collnamespace::regnamespace, collname,
+			concat_ws(', ', 'provider = ' || CASE collprovider WHEN 'i' THEN 'icu' WHEN 'b' THEN 'builtin' ELSE 'libc' END,
+				'locale = ' || quote_literal(coalesce(j ->> 'colllocale', j ->> 'colliculocale')),
+				'lc_collate = ' || quote_literal(collcollate), 'lc_ctype = ' || quote_literal(collctype),
+				'rules = ' || quote_literal(j ->> 'collicurules'), 'deterministic = ' || collisdeterministic)))
+	FROM pg_collation c, to_jsonb(c) j WHERE class = 'pg_collation'::regclass AND c.oid = object
 	UNION ALL
 	SELECT jsonb_build_object('kind', 'EXTENSION', 'schema', extnamespace::regnamespace, 'name', quote_ident(extname),
 		'creating', format('CREATE EXTENSION %I SCHEMA %s CASCADE;', extname, extnamespace::regnamespace))
@@ -104,6 +113,7 @@ BEGIN ATOMIC
 					shape ->> 'name')
 				WHEN 'FUNCTION' THEN format($code$to_regprocedure(%1$L) IS NULL OR obj_description(to_regprocedure(%1$L), 'pg_proc') = %3$L
 					AND pg_get_functiondef(to_regprocedure(%1$L)) || ';' <> %2$L$code$, name, shape ->> 'creating', _object_mark())
+				WHEN 'COLLATION' THEN format('to_regcollation(%L) IS NULL', name)
 				ELSE format('to_regtype(%L) IS NULL', name) END,
 			_providing_schema(shape ->> 'schema'),
 			_executing(concat_ws(' ', shape ->> 'creating', CASE WHEN kind <> 'EXTENSION'

@@ -43,6 +43,11 @@ RETURN format($query$
 	FROM pg_class WHERE oid = %L::regclass
 $query$, relation);
 
+-- The command that has a new shard's columns stored and sampled as the source's are, or NULL.
+CREATE OR REPLACE FUNCTION _tuning(source regclass, remote text) RETURNS text STABLE
+RETURN (SELECT format('ALTER TABLE %s ', remote) || string_agg(format('ALTER %I %s', name, action), ', ') || ';'
+	FROM _column_tuning(source) WHERE NOT is_default);
+
 CREATE OR REPLACE FUNCTION _creating_parent(source regclass, sharded regclass, remote_table text) RETURNS text STABLE
 RETURN format('CREATE TABLE %s (%s) PARTITION BY %s; ', remote_table, _column_definitions(source),
 	pg_get_partkeydef(sharded));
@@ -52,8 +57,8 @@ RETURN format('CREATE TABLE %s (%s) PARTITION BY %s; ', remote_table, _column_de
 CREATE OR REPLACE FUNCTION _creating_shards(source regclass, sharded regclass, worker text, remote_table text)
 RETURNS text SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
-	SELECT _creating_parent(source, sharded, remote_table) || string_agg(format('%s%s PARTITION OF %s %s%s;',
-		storage[1], remote, remote_table, _bound(shard), storage[2]), ' ' ORDER BY shard)
+	SELECT _creating_parent(source, sharded, remote_table) || string_agg(format('%s%s PARTITION OF %s %s%s; %s',
+		storage[1], remote, remote_table, _bound(shard), storage[2], _tuning(source, remote)), ' ' ORDER BY shard)
 	FROM _shards() JOIN pg_inherits ON inhrelid = shard, CAST(_here(_storage_query(source::text)) AS text[]) storage
 	WHERE inhparent = sharded AND server = worker;
 END;

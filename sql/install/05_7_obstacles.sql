@@ -252,6 +252,18 @@ BEGIN
 	END LOOP;
 END $$;
 
+-- What the tables need, and a server lacks, of those kinds of object that we do not make.
+CREATE OR REPLACE FUNCTION _lacking_objects(relations regclass[], servers text[]) RETURNS SETOF _obstacle
+BEGIN ATOMIC
+	WITH unmade AS MATERIALIZED (
+		SELECT class, object FROM _needed_objects(relations)
+		WHERE class <> 'pg_type'::regclass AND _object_shape(class, object) IS NULL)
+	SELECT format('server "%s" lacks %s %s', server, type, identity), _in_words('Create it there as it is here.'), '42704'
+	FROM unmade, pg_identify_object(class, object, 0), unnest(servers) server
+	WHERE _on_server(server, format('SELECT count(*) FROM %s o, pg_identify_object(o.tableoid, o.oid, 0) i
+		WHERE o.oid >= 16384 AND i.identity = %L', class, identity)) = '0';
+END;
+
 -- Gives each server what the tables need, on the open connection, and compares.  The time limit is for
 -- a type that this very transaction is making there through postgres_fdw's connection.
 CREATE OR REPLACE FUNCTION _likeness_obstacles(relations regclass[], servers text[]) RETURNS SETOF _obstacle
@@ -274,6 +286,7 @@ DECLARE
 	members regclass[];
 	obstacles join_opt._obstacle[];
 	unfit join_opt._obstacle[];
+	lacking join_opt._obstacle[];
 BEGIN
 	LOOP
 		SELECT subject, partner, partner_key INTO tie FROM join_opt._ties(relations, keys) WHERE suits LIMIT 1;
@@ -285,12 +298,13 @@ BEGIN
 
 	members := ARRAY(SELECT join_opt._downwards(unnest(relations)));
 	unfit := ARRAY(SELECT join_opt._server_obstacles(members, servers));
+	lacking := ARRAY(SELECT join_opt._lacking_objects(members, servers));
 	obstacles := ARRAY(SELECT join_opt._foreign_key_obstacles(relations, keys))
 		|| ARRAY(SELECT join_opt._column_obstacles(relation, key) FROM unnest(relations, keys) t(relation, key))
 		|| ARRAY(SELECT join_opt._key_obstacles(member, key)
 			FROM unnest(relations, keys) t(relation, key), join_opt._downwards(relation) member)
-		|| ARRAY(SELECT join_opt._member_obstacles(unnest(members))) || unfit;
-	IF NOT EXISTS (SELECT FROM unnest(unfit) WHERE code = '55000') THEN
+		|| ARRAY(SELECT join_opt._member_obstacles(unnest(members))) || unfit || lacking;
+	IF NOT EXISTS (SELECT FROM unnest(unfit) WHERE code = '55000') AND lacking = '{}' THEN
 		obstacles := obstacles || ARRAY(SELECT join_opt._likeness_obstacles(members, servers));
 	END IF;
 	IF ties IS NOT NULL THEN

@@ -93,8 +93,8 @@ BEGIN
 
 	PERFORM join_opt._provide(master, worker, (role, own_handle));
 	PERFORM join_opt._run(role, ARRAY[own_handle], ARRAY[join_opt._providing_schema(quote_ident(parts[1]))
-		|| join_opt._executing(format('CREATE TABLE %s (%s); %s', t.remote_table, join_opt._column_definitions(master),
-			join_opt._marking(t.remote_table, join_opt._owner_mark() || 'id ' || t.id)))
+		|| join_opt._executing(format('CREATE TABLE %s (%s); %s %s', t.remote_table, join_opt._column_definitions(master),
+			join_opt._tuning(master, t.remote_table), join_opt._marking(t.remote_table, join_opt._owner_mark() || 'id ' || t.id)))
 		|| join_opt._closing(ARRAY[t.remote_table])]);
 	copied := join_opt._copy_rows(master, scratch);
 	PERFORM join_opt._unguarded(format('DROP FOREIGN TABLE %s', scratch));

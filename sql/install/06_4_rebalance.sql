@@ -67,7 +67,8 @@ BEGIN
 					|| join_opt._add_checks(managed, s.remote_table)
 					|| join_opt._marking(s.remote_table, join_opt._owner_mark() || 'id ' || s.id))
 				|| join_opt._closing(ARRAY[s.remote_table]))
-		|| join_opt._executing(format('%s%s (%s)%s', storage[1], s.remote, join_opt._column_definitions(managed), storage[2]))
+		|| join_opt._executing(format('%s%s (%s)%s; %s', storage[1], s.remote, join_opt._column_definitions(managed), storage[2],
+			join_opt._tuning(managed, s.remote)))
 		|| join_opt._closing(ARRAY[s.remote]) || join_opt._owning(managed)]);
 
 	copied := join_opt._copy_rows(old_shard, scratch);

@@ -11,6 +11,8 @@
 CREATE OR REPLACE FUNCTION _shape(managed regclass) RETURNS jsonb
 RETURN jsonb_build_object('columns', _column_shapes(managed), 'checks', _checks_of(managed), 'indexes', _indexes_of(managed),
 	'owner', (SELECT relowner FROM pg_class WHERE oid = managed),
+	'schema', (SELECT relnamespace FROM pg_class WHERE oid = managed),
+	'tuning', (SELECT jsonb_agg(jsonb_build_array(number, action)) FROM _column_tuning(managed)),
 	'foreign_keys', (SELECT coalesce(jsonb_object_agg(name, jsonb_build_object('key', to_jsonb(fk) - 'is_inherited',
 			'defaults', (SELECT jsonb_object_agg(column_name, expression) FROM _key_defaults(fk)))), '{}')
 		FROM managed_foreign_keys fk WHERE relation = managed),
@@ -149,10 +151,19 @@ RETURN concat(
 	(SELECT string_agg(_untying(remote, name), '') FROM unnest(remotes) remote, _foreign_keys_beyond(before, after)),
 	(SELECT string_agg(_dropping_index(remote, is_key, head, tail), ' ') FROM unnest(remotes) remote, _indexes_beyond(before, after)));
 
+-- A new type resets a column's storage, so what is not the default is set again then.
+CREATE OR REPLACE FUNCTION _tuning_actions(managed regclass, before jsonb, after jsonb) RETURNS text[] STABLE
+RETURN ARRAY(SELECT format('ALTER %I %s', name, action)
+	FROM _column_tuning(managed) LEFT JOIN _changed_columns(before, after) changed USING (number)
+	WHERE CASE WHEN changed.now IS NOT NULL AND changed.was IS NULL THEN NOT is_default
+		ELSE jsonb_build_array(number, action) NOT IN (SELECT jsonb_array_elements(before -> 'tuning'))
+			OR changed.now IS NOT NULL AND NOT is_default END);
+
 -- The code for all that follows their change.
 CREATE OR REPLACE FUNCTION _completing(managed regclass, worker text, remotes text[], before jsonb, after jsonb) RETURNS text STABLE
 RETURN concat(
 	(SELECT _altering(remote_table, _checking_actions(before, after)) FROM managed_tables WHERE relation = managed),
+	(SELECT string_agg(_altering(remote, actions), '') FROM _tuning_actions(managed, before, after) actions, unnest(remotes) remote),
 	(SELECT string_agg(_adding_index(remote, head, tail, number), '') FROM unnest(remotes) remote, _indexes_beyond(after, before)),
 	(SELECT string_agg(_executing(_tying(fk, shard)), '') FROM managed_foreign_keys fk JOIN _managed_shards() USING (relation)
 		WHERE relation = managed AND server = worker AND fk.name IN (SELECT name FROM _foreign_keys_beyond(after, before))),
@@ -251,6 +262,14 @@ BEGIN
 	UPDATE join_opt.managed_tables SET is_rewritten = true WHERE id = t.id AND 'true' = ANY (answers);
 END $$;
 
+-- The foreign tables follow their table, or they would keep its old schema from being dropped.
+CREATE OR REPLACE FUNCTION _move_along(managed regclass, old_schema oid, new_schema regnamespace) RETURNS void
+BEGIN ATOMIC
+	SELECT _unguarded(string_agg(format('ALTER FOREIGN TABLE %s SET SCHEMA %s;', _name_of(shard), new_schema), ''))
+	FROM _managed_shards() JOIN pg_class ON oid = shard
+	WHERE relation = managed AND relnamespace = old_schema AND to_regclass(format('%s.%I', new_schema, relname)) IS NULL;
+END;
+
 CREATE OR REPLACE FUNCTION _change_table(changed regclass, before jsonb, is_rename boolean, new_values jsonb, role oid)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -264,6 +283,7 @@ BEGIN
 	END IF;
 	PERFORM join_opt._note_indexes(t.id, before, after);
 	IF is_rename THEN
+		PERFORM join_opt._move_along(changed, (before ->> 'schema')::oid, (after ->> 'schema')::oid);
 		PERFORM join_opt._run_everywhere(changed, acting, code) FROM join_opt._renaming(t.remote_table, before, after) code
 		WHERE code <> '';
 	ELSE

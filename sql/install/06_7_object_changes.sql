@@ -6,17 +6,18 @@ CREATE OR REPLACE FUNCTION _object_shapes() RETURNS jsonb STABLE
 BEGIN ATOMIC
 	SELECT coalesce(jsonb_agg(jsonb_build_object('class', class::oid, 'object', object, 'shape', shape)), '[]')
 	FROM _needed_objects(ARRAY(SELECT relation FROM managed_tables)), _object_shape(class, object) shape
-	WHERE shape ->> 'kind' <> 'EXTENSION';
+	WHERE shape IS NOT NULL;
 END;
 
 -- The code that gives an object its new schema and name.  A function's arguments have theirs by then.
 CREATE OR REPLACE FUNCTION _moving_object(was jsonb, now jsonb) RETURNS text IMMUTABLE
 BEGIN ATOMIC
-	SELECT concat(CASE WHEN was ->> 'kind' <> 'FUNCTION' THEN _clearing_type(_object_name(now)) END,
+	SELECT concat(CASE WHEN was ->> 'kind' IN ('TYPE', 'DOMAIN') THEN _clearing_type(_object_name(now)) END,
 		CASE WHEN was -> 'schema' <> now -> 'schema' THEN _providing_schema(now ->> 'schema')
 			|| _executing(format('%s SET SCHEMA %s', altering, now ->> 'schema'))
 		ELSE _executing(format('%s RENAME TO %s', altering, now ->> 'name')) END)
-	FROM format('ALTER %s %s.%s%s', was ->> 'kind', was ->> 'schema', was ->> 'name', now ->> 'arguments') altering
+	FROM format('ALTER %s %s%s%s', was ->> 'kind', CASE WHEN was ->> 'kind' <> 'EXTENSION' THEN was ->> 'schema' || '.' END,
+		was ->> 'name', now ->> 'arguments') altering
 	WHERE (was -> 'schema', was -> 'name') <> (now -> 'schema', now -> 'name');
 END;
 

@@ -60,6 +60,10 @@ BEGIN
 	END;
 END $$;
 
+-- It is postgres_fdw that decides whether a role may connect at all.  SHOW takes no snapshot.
+CREATE OR REPLACE FUNCTION _require_access(role oid, shards regclass[]) RETURNS text[]
+RETURN _in_transaction(role, shards, ARRAY(SELECT 'SHOW port' FROM unnest(shards)), false);
+
 -- Runs VACUUM or ANALYZE, with its options, on the shards of those of these tables that the role may maintain.
 CREATE OR REPLACE FUNCTION _maintain(tables oid[], command text, analyzes boolean, role oid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -82,12 +86,44 @@ BEGIN
 			CONTINUE;
 		END IF;
 
-		-- It is postgres_fdw that decides whether a role may connect at all.
-		PERFORM join_opt._in_transaction(w.acting, w.shards, array_fill('SHOW port'::text, ARRAY[cardinality(w.shards)]), false);
+		PERFORM join_opt._require_access(w.acting, w.shards);
 		PERFORM join_opt._outside_transaction(w.acting, w.servers, w.statements);
 		PERFORM join_opt._import_statistics(relation) FROM unnest(w.relations) relation WHERE analyzes AND join_opt._is_sharded(relation);
 	END LOOP;
 END $$;
+
+-- Rebuilds the indexes of these tables' shards: all of them for index 0, or else those that are like that one.
+CREATE OR REPLACE FUNCTION _reindex(tables oid[], index oid, is_concurrent boolean, role oid) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	t record;
+BEGIN
+	FOR t IN SELECT relation, join_opt._acting_role(relation, role, relowner) AS acting
+		FROM join_opt.managed_tables JOIN pg_class ON oid = relation WHERE relation = ANY (tables) ORDER BY relation
+	LOOP
+		PERFORM join_opt._require_access(t.acting, array_agg(shard)) FROM join_opt._routes(t.relation);
+		PERFORM join_opt._open(server, t.acting) FROM join_opt._routes(t.relation) WHERE index <> 0;
+		PERFORM join_opt._outside_transaction(t.acting, array_agg(server),
+			array_agg(concat_ws(' ', 'REINDEX', kind, CASE WHEN is_concurrent THEN 'CONCURRENTLY' END, target)))
+		FROM join_opt._managed_shards(), LATERAL (
+			SELECT 'TABLE', remote WHERE index = 0
+			UNION ALL
+			SELECT 'INDEX', format('%I.%I', (parse_ident(remote))[1], unnest(join_opt._on_server(server,
+				$sql$SELECT array_agg(i ->> 'name') FROM $sql$ || join_opt._matching_indexes(remote, head, tail))::text[]))
+			FROM pg_index JOIN pg_class ON oid = indexrelid, join_opt._indexes_in(join_opt._indexes_of(indrelid))
+			WHERE indexrelid = index AND name = relname) targets(kind, target)
+		WHERE relation = t.relation;
+	END LOOP;
+END $$;
+
+-- Runs an action of ALTER TABLE from src/managed/storage.c on each shard.  A change of logging rewrites them.
+CREATE OR REPLACE FUNCTION _alter_storage(sharded regclass, action text, role oid) RETURNS void
+BEGIN ATOMIC
+	SELECT _run(_acting_role(sharded, role, relowner), array_agg(shard), array_agg(_owning(sharded)
+		|| (SELECT string_agg(_altering(remote, ARRAY[action]), '') FROM unnest(remotes) remote)))
+	FROM _routes(sharded), pg_class WHERE oid = sharded GROUP BY relowner;
+	UPDATE managed_tables SET is_rewritten = true WHERE relation = sharded AND action LIKE '%LOGGED';
+END;
 
 -- The sharded tables that a TRUNCATE must empty too, by their foreign keys.
 CREATE OR REPLACE FUNCTION _also_truncated(tables oid[], cascades boolean) RETURNS SETOF oid

@@ -124,6 +124,11 @@ BEGIN
 
 	PERFORM join_opt._guard_masters(is_restoring)
 	WHERE changed <> '{}' OR tags && '{CREATE TRIGGER, CREATE SUBSCRIPTION, ALTER SUBSCRIPTION}';
+	PERFORM join_opt._raise('0A000', format('cannot publish sharded table %s', member),
+		'Logical replication needs local rows. Publish the shards on the workers.')
+	FROM pg_event_trigger_ddl_commands(), pg_publication_rel p, join_opt._downwards(prrelid) member
+	WHERE ((p.tableoid, p.oid) = (classid, objid) OR command_tag = 'CREATE PUBLICATION' AND prpubid = objid)
+		AND join_opt._is_sharded(member);
 	PERFORM join_opt._adopt_partition(inhrelid, inhparent, role)
 	FROM pg_inherits JOIN join_opt.sharded_parents ON relation = inhparent WHERE ARRAY[inhrelid, inhparent] && changed;
 END $$;
@@ -136,7 +141,8 @@ DECLARE
 	tags constant text := $tags$ 'ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER INDEX', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW',
 		'ALTER TYPE', 'ALTER DOMAIN', 'ALTER SCHEMA', 'ALTER FUNCTION', 'ALTER ROUTINE', 'CREATE FUNCTION', 'CREATE INDEX',
 		'DROP INDEX', 'CREATE TABLE', 'DROP TABLE', 'CREATE FOREIGN TABLE', 'CREATE TRIGGER', 'GRANT', 'REVOKE',
-		'CREATE SCHEMA', 'CREATE SUBSCRIPTION', 'ALTER SUBSCRIPTION' $tags$;
+		'CREATE SCHEMA', 'CREATE SUBSCRIPTION', 'ALTER SUBSCRIPTION', 'CREATE PUBLICATION', 'ALTER PUBLICATION',
+		'ALTER EXTENSION', 'ALTER COLLATION', 'CREATE USER MAPPING', 'DROP OWNED' $tags$;
 BEGIN
 	EXECUTE format('
 		CREATE EVENT TRIGGER join_opt_guard_start ON ddl_command_start WHEN TAG IN (%1$s) EXECUTE FUNCTION _guard();

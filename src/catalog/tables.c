@@ -18,8 +18,10 @@
 #define HANDLE_COLUMN 2
 #define IS_REWRITTEN_COLUMN 5
 
-/* Returns a column of OIDs, for the rows in which a boolean column is true, if one is
- * given. */
+/*
+ * Returns a column of OIDs, for the rows in which a boolean column is true, if one is
+ * given.
+ */
 static List *
 read_oids(const char *name, int column, int condition, Snapshot snapshot)
 {
@@ -62,6 +64,13 @@ List *
 catalog_sharded_parents(void)
 {
 	return read_oids("sharded_parents", RELATION_COLUMN, 0, NULL);
+}
+
+bool
+catalog_is_sharded(Oid table)
+{
+	return get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE &&
+		   list_member_oid(catalog_managed_tables(), table);
 }
 
 bool

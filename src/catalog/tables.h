@@ -1,7 +1,7 @@
 /*
  * tables.h
  *	  Which tables are managed: those that are sharded or replicated by join_opt, and
- *whose rows, definition and privileges it therefore answers for.
+ *	  whose rows, definition and privileges it therefore answers for.
  */
 #ifndef JOIN_OPT_CATALOG_TABLES_H
 #define JOIN_OPT_CATALOG_TABLES_H
@@ -20,6 +20,9 @@ extern List *catalog_managed_tables_in(Snapshot snapshot);
 
 /* The tables that are partitioned by range or list, and sharded beneath that. */
 extern List *catalog_sharded_parents(void);
+
+/* Is it a managed table whose partitions are shards? */
+extern bool catalog_is_sharded(Oid table);
 
 /* Is it a managed table whose shards have ever been rewritten or moved? */
 extern bool catalog_is_rewritten(Oid table);

@@ -12,12 +12,14 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "catalog/tables.h"
 #include "managed/changes.h"
 #include "managed/concurrently.h"
 #include "managed/foreign_keys.h"
 #include "managed/guard.h"
 #include "managed/new_values.h"
 #include "managed/reach.h"
+#include "managed/storage.h"
 
 typedef struct Change
 {
@@ -25,7 +27,7 @@ typedef struct Change
 	Reach reach;
 	char *state; /* from _begin_change() */
 	NewValues *values;
-	List *key_queries;
+	List *queries; /* for the actions that were taken out of the command */
 	MemoryContextCallback removal;
 } Change;
 
@@ -64,7 +66,12 @@ prepare_alter_table(Change *change, AlterTableStmt *statement, List *managed)
 		return;
 	if (get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE &&
 		list_member_oid(managed, table))
-		change->key_queries = foreign_keys_take(statement, table);
+		change->queries = foreign_keys_take(statement, table);
+	if (statement->objtype == OBJECT_TABLE && catalog_is_sharded(table))
+	{
+		statement->relation->inh = true;
+		change->queries = list_concat(change->queries, storage_take(statement, table));
+	}
 	change->values = new_values_begin(statement, table);
 }
 
@@ -120,7 +127,7 @@ changes_finish(Node *command)
 	if (concurrently_ends_rehearsal(command, state))
 		return;
 
-	foreach (cell, change->key_queries)
+	foreach (cell, change->queries)
 		(void) guard_query_all(lfirst(cell));
 	values = change->values != NULL ? new_values_finish(change->values) : "{}";
 	(void) guard_query(

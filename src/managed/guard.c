@@ -70,6 +70,18 @@ check_table_command(const AlterTableStmt *statement, const AlterTableCmd *comman
 				errdetail("The table would lose that shard's rows."),
 				errhint("Use join_opt.redistribute_table() to move the rows."));
 
+	/* PostgreSQL refuses this too, but speaks of partitions. */
+	if ((command->subtype == AT_AlterColumnType || command->subtype == AT_DropColumn) &&
+		guard_query("SELECT 1 WHERE join_opt._shard_key(%u) = %s",
+					RangeVarGetRelid(statement->relation, NoLock, false),
+					quote_literal_cstr(command->name)) != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("cannot %s column \"%s\" because table \"%s\" is sharded by it",
+					   command->subtype == AT_DropColumn ? "drop" : "alter",
+					   command->name, statement->relation->relname),
+				errhint("Run join_opt.undistribute_table() first, or choose another "
+						"column with join_opt.redistribute_table()."));
+
 	/* At the end there would be no telling which default the old rows were given. */
 	if (command->subtype == AT_AddColumn &&
 		has_command(statement, AT_ColumnDefault,
@@ -94,13 +106,15 @@ check_shard_command(const AlterTableStmt *statement, const AlterTableCmd *comman
 				errmsg("cannot add a constraint to shard \"%s\" alone",
 					   statement->relation->relname),
 				errhint("Add it to the shard's table."));
-	if (command->subtype != AT_GenericOptions)
+	if (command->subtype != AT_GenericOptions &&
+		(command->subtype != AT_AlterColumnGenericOptions || is_restoring()))
 		return;
 	foreach (cell, castNode(List, command->def))
 	{
 		char *option = lfirst_node(DefElem, cell)->defname;
 
-		if (strcmp(option, "schema_name") == 0 || strcmp(option, "table_name") == 0)
+		if (strcmp(option, "schema_name") == 0 || strcmp(option, "table_name") == 0 ||
+			strcmp(option, "column_name") == 0)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot change the %s of shard \"%s\"", option,
 						   statement->relation->relname),

@@ -19,6 +19,7 @@
 
 #include "base/compat.h"
 #include "managed/reach.h"
+#include "managed/unpartitioned.h"
 
 /* A managed table may be a partition of the one that the command names. */
 static List *
@@ -191,10 +192,21 @@ reach_grant(Reach *reach, const GrantStmt *statement, List *managed)
 			note(reach, lfirst_oid(cell), AccessShareLock, managed);
 }
 
+/* These decide which users of the workers need which privileges, on any table. */
+static void
+reach_roles(Reach *reach, List *managed)
+{
+	ListCell *cell;
+
+	foreach (cell, managed)
+		note(reach, lfirst_oid(cell), AccessShareLock, managed);
+}
+
 static void
 reach_index(Reach *reach, IndexStmt *statement, List *managed)
 {
 	note_named(reach, statement->relation, ShareRowExclusiveLock, managed);
+	unpartitioned_ignore_only(statement->relation);
 
 	/*
 	 * PostgreSQL allows a key over foreign partitions under ONLY, which keeps no reader
@@ -229,6 +241,7 @@ reach_of(Node *command, List *managed)
 			reach.may_change_objects = true;
 			break;
 		case T_RenameStmt:
+			unpartitioned_ignore_only(((RenameStmt *) command)->relation);
 			note_named(&reach, ((RenameStmt *) command)->relation, AccessExclusiveLock,
 					   managed);
 			reach.may_change_objects = true;
@@ -246,6 +259,21 @@ reach_of(Node *command, List *managed)
 			break;
 		case T_GrantStmt:
 			reach_grant(&reach, (GrantStmt *) command, managed);
+			break;
+		case T_CreateUserMappingStmt:
+			/* A superuser lends a mapped user no privileges, and may be setting up. */
+			if (((CreateUserMappingStmt *) command)->user->roletype == ROLESPEC_PUBLIC ||
+				!superuser_arg(
+					get_rolespec_oid(((CreateUserMappingStmt *) command)->user, false)))
+				reach_roles(&reach, managed);
+			break;
+		case T_GrantRoleStmt:
+		case T_DropOwnedStmt:
+			reach_roles(&reach, managed);
+			break;
+		case T_ReassignOwnedStmt:
+			reach_roles(&reach, managed);
+			reach.may_change_objects = true;
 			break;
 		case T_CreateTrigStmt:
 			reach_trigger(&reach, (CreateTrigStmt *) command, managed);

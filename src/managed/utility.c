@@ -1,14 +1,16 @@
 /*
  * utility.c
- *	  Carries VACUUM, ANALYZE and SET CONSTRAINTS to the shards, and has TRUNCATE heed our
- *	  foreign keys.
+ *	  Carries VACUUM, ANALYZE, REINDEX, SET CONSTRAINTS and changes of roles to the
+ *	  shards, and has TRUNCATE heed our foreign keys.
  *
  * Each command is adjusted, run by PostgreSQL, and followed by a query of ours.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "access/xlog.h"
+#include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
@@ -25,8 +27,10 @@
 #include "base/compat.h"
 #include "catalog/tables.h"
 #include "deparse/builtin.h"
+#include "managed/changes.h"
 #include "managed/foreign_keys.h"
 #include "managed/guard.h"
+#include "managed/unpartitioned.h"
 #include "managed/utility.h"
 
 /* These concern the coordinator's own run. */
@@ -110,13 +114,67 @@ prepare_vacuum(VacuumStmt *statement, List *managed)
 }
 
 static char *
+prepare_reindex(const ReindexStmt *statement, List *managed, bool is_top_level)
+{
+	Oid named = statement->relation != NULL
+					? RangeVarGetRelid(statement->relation, NoLock, false)
+					: InvalidOid;
+	Oid index = statement->kind == REINDEX_OBJECT_INDEX ? named : InvalidOid;
+	Oid table = OidIsValid(index) ? IndexGetRelation(index, true) : named;
+	List *reached = OidIsValid(table) ? find_all_inheritors(table, NoLock, NULL) : NIL;
+	List *tables = NIL;
+	bool is_concurrent = false;
+	ListCell *cell;
+
+	foreach (cell, managed)
+	{
+		Oid candidate = lfirst_oid(cell);
+		bool is_reached = statement->kind == REINDEX_OBJECT_SCHEMA
+							  ? get_rel_namespace(candidate) ==
+									get_namespace_oid(statement->name, false)
+							  : statement->kind == REINDEX_OBJECT_DATABASE ||
+									list_member_oid(reached, candidate);
+
+		if (is_reached && may_maintain(candidate))
+			tables = lappend_oid(tables, candidate);
+	}
+	if (tables == NIL)
+		return NULL;
+
+	/* The workers' rebuilds would wait for the locks that our transaction has there. */
+	PreventInTransactionBlock(is_top_level, "REINDEX of a managed table");
+	foreach (cell, statement->params)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "concurrently") == 0)
+			is_concurrent = defGetBoolean(lfirst(cell));
+	return psprintf("SELECT join_opt._reindex(%s, %u, %s, %u)", sql_of_oids(tables),
+					index, sql_of_bool(is_concurrent), GetUserId());
+}
+
+/* PostgreSQL would pass over the shards without a word. */
+static void
+check_cluster_command(const ClusterStmt *statement)
+{
+	Oid table = statement->relation != NULL
+					? RangeVarGetRelid(statement->relation, NoLock, false)
+					: InvalidOid;
+
+	if (catalog_is_sharded(table) || list_member_oid(catalog_sharded_parents(), table))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot cluster sharded table \"%s\"", get_rel_name(table)),
+				errhint("Run the command on each worker, for its shards."));
+}
+
+static char *
 prepare_truncate(TruncateStmt *statement)
 {
 	List *tables = NIL;
 	ListCell *cell;
 
 	foreach (cell, statement->relations)
+	{
+		unpartitioned_ignore_only(lfirst(cell));
 		tables = lappend_oid(tables, RangeVarGetRelid(lfirst(cell), NoLock, false));
+	}
 	foreach (cell, guard_query_all(psprintf(
 					   "SELECT join_opt._also_truncated(%s, %s)", sql_of_oids(tables),
 					   sql_of_bool(statement->behavior == DROP_CASCADE))))
@@ -184,6 +242,45 @@ with_snapshot(const char *sql)
 	PopActiveSnapshot();
 }
 
+/* Roles belong to no database, so their commands fire no event trigger. */
+static bool
+changes_roles(const Node *command)
+{
+	return IsA(command, GrantRoleStmt) || IsA(command, ReassignOwnedStmt);
+}
+
+static bool
+may_concern_shards(const Node *command)
+{
+	return IsA(command, VacuumStmt) || IsA(command, ReindexStmt) ||
+		   IsA(command, ClusterStmt) || IsA(command, TruncateStmt) ||
+		   IsA(command, ConstraintsSetStmt) || changes_roles(command);
+}
+
+/* Adjusts the command, and returns the query that is to follow it, or NULL. */
+static char *
+prepare(Node *command, List *managed, bool is_top_level, bool *is_needed)
+{
+	switch (nodeTag(command))
+	{
+		case T_VacuumStmt:
+			return prepare_vacuum((VacuumStmt *) command, managed);
+		case T_ReindexStmt:
+			return prepare_reindex((ReindexStmt *) command, managed, is_top_level);
+		case T_ClusterStmt:
+			check_cluster_command((ClusterStmt *) command);
+			return NULL;
+		case T_TruncateStmt:
+			return prepare_truncate((TruncateStmt *) command);
+		case T_ConstraintsSetStmt:
+			return prepare_constraints((ConstraintsSetStmt *) command, is_needed);
+		default:
+			Assert(changes_roles(command));
+			changes_begin(command, managed);
+			return NULL;
+	}
+}
+
 static void
 on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 		   ProcessUtilityContext context, ParamListInfo parameters,
@@ -191,9 +288,8 @@ on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 		   QueryCompletion *completion)
 {
 	Node *command = statement->utilityStmt;
-	bool is_ours = (IsA(command, VacuumStmt) || IsA(command, TruncateStmt) ||
-					IsA(command, ConstraintsSetStmt)) &&
-				   !guard_is_off() && !RecoveryInProgress();
+	bool is_ours =
+		may_concern_shards(command) && !guard_is_off() && !RecoveryInProgress();
 	List *managed = is_ours ? catalog_managed_tables() : NIL;
 	bool was_truncating = is_truncating;
 	bool is_needed = true;
@@ -204,10 +300,12 @@ on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 		statement = copyObject(statement);
 		command = statement->utilityStmt;
 		afterwards =
-			IsA(command, VacuumStmt) ? prepare_vacuum((VacuumStmt *) command, managed)
-			: IsA(command, TruncateStmt)
-				? prepare_truncate((TruncateStmt *) command)
-				: prepare_constraints((ConstraintsSetStmt *) command, &is_needed);
+			prepare(command, managed, context == PROCESS_UTILITY_TOPLEVEL, &is_needed);
+	}
+	else if (unpartitioned_is_copied(command))
+	{
+		statement = copyObject(statement);
+		unpartitioned_copy_query((CopyStmt *) statement->utilityStmt);
 	}
 	is_truncating = managed != NIL && IsA(command, TruncateStmt);
 	PG_TRY();
@@ -224,6 +322,11 @@ on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 	PG_END_TRY();
 	if (afterwards != NULL)
 		with_snapshot(afterwards);
+	else if (managed != NIL && changes_roles(command))
+	{
+		CommandCounterIncrement();
+		changes_finish(command);
+	}
 }
 
 void

@@ -21,6 +21,7 @@ _REFUSED = "DDL that was refused, and changed nothing"
 # What a sharded or replicated table cannot have, by the manual.
 _REFUSAL = re.compile(
     "must include all partitioning columns|because it is part of the partition key"
+    "|is sharded by it"
     "|cannot have foreign key|only a sharded table can have a foreign key"
     "|it needs a primary key|and change its default in one command"
     "|cannot compute the new values|cannot rename foreign key"

@@ -1,0 +1,173 @@
+"""The rarer commands of a table's life are carried out on its shards, or refused."""
+
+import io
+
+import pytest
+from mirror import Mirror
+from pairs import fails
+from remedies import faults
+from test_managed_tables import log_in, make_role
+
+SCHEMA = """
+    CREATE TABLE t (id int PRIMARY KEY, v text,
+        size int GENERATED ALWAYS AS (length(v)) STORED);
+    ALTER TABLE t ALTER v SET STORAGE MAIN; CREATE INDEX by_v ON t (v);
+    INSERT INTO t SELECT i, 'v' || i FROM generate_series(1, 30) i;
+    CREATE VIEW own_rows AS SELECT * FROM ONLY t"""
+
+
+@pytest.fixture
+def pair(make_database):
+    pair = Mirror.of(make_database, SCHEMA)
+    pair.call("distribute_table('t', 'id', 3)")
+    return pair
+
+
+def copied(session, statement):
+    text = io.StringIO()
+    session.connection.cursor().copy_expert(statement, text)
+    return sorted(text.getvalue().splitlines())
+
+
+def test_it_does_not_seem_to_have_partitions(pair):
+    for statement in "COPY t TO STDOUT", "COPY t (v) TO STDOUT CSV HEADER":
+        assert copied(pair.session, statement) == copied(pair.plain, statement)
+    pair.run(
+        "UPDATE ONLY t SET v = 'x' WHERE id IN (SELECT id + 20 FROM ONLY t)",
+        "DELETE FROM ONLY t WHERE id < 4 RETURNING *",
+        "ALTER TABLE ONLY t ADD n int DEFAULT 1, ADD CONSTRAINT c CHECK (id > 0)",
+        "ALTER TABLE ONLY t ALTER v SET NOT NULL, DROP CONSTRAINT c",
+        "ALTER TABLE ONLY t RENAME n TO m",
+        "CREATE INDEX ON ONLY t (m)",
+    )
+    pair.assert_alike("t", "own_rows")
+    pair.run("TRUNCATE ONLY t", "TABLE t")
+
+    pair.run("CREATE SCHEMA s; ALTER TABLE t SET SCHEMA s")
+    pair.run("DROP VIEW own_rows; DROP SCHEMA public", "INSERT INTO s.t VALUES (1, '')")
+    pair.assert_alike("s.t")
+
+
+def test_storage(pair):
+    query = """SELECT relpersistence, reloptions, attstorage, attcompression,
+            coalesce(attstattarget, -1)
+        FROM pg_class JOIN pg_attribute ON attrelid = oid
+        WHERE relname = %s AND attname = 'v' """
+
+    def assert_stored_alike(worker):
+        stored = pair.db.workers[worker].execute(query, ["t_shard_0"])
+        assert stored == pair.plain.execute(query, ["t"])
+
+    assert_stored_alike(0)
+    for actions in (
+        "SET (fillfactor = 50, autovacuum_enabled, toast.autovacuum_enabled = off)",
+        "SET UNLOGGED, ALTER v SET COMPRESSION pglz, ALTER v SET STATISTICS 7",
+        "ALTER v SET STORAGE EXTENDED, RESET (fillfactor)",
+        "SET LOGGED",
+    ):
+        pair.run(f"ALTER TABLE t {actions}")
+        assert_stored_alike(0)
+    pair.fail("22023", "ALTER TABLE t SET (fillfactor = 'it''s')")
+    [(_, _, _, target, _)] = pair.call("remove_worker('w1')")
+    assert_stored_alike(int(target[1]) - 1)
+    pair.assert_alike("t")
+
+
+def test_reindex(pair):
+    def files():
+        return pair.db.workers[1].execute(
+            """SELECT pg_relation_filenode('t_shard_1_pkey'),
+                pg_relation_filenode('t_shard_1_v_idx')"""
+        )[0]
+
+    for command, rebuilt in {
+        "TABLE t": [True, True],
+        "INDEX by_v": [False, True],
+        "INDEX CONCURRENTLY t_pkey": [True, False],
+        "SCHEMA public": [True, True],
+    }.items():
+        before = files()
+        pair.run(f"REINDEX {command}")
+        assert [old != new for old, new in zip(before, files())] == rebuilt, command
+    pair.assert_alike("t")
+
+
+def test_refusals_have_hints(pair):
+    for state, statement in [
+        ("42P16", "ALTER TABLE t ALTER id TYPE bigint"),
+        ("42P16", "ALTER TABLE t DROP id"),
+        ("0A000", "CLUSTER t USING by_v"),
+        ("0A000", "ALTER TABLE t SET TABLESPACE pg_default"),
+        ("0A000", "CREATE PUBLICATION p FOR TABLE t"),
+        ("0A000", "ALTER TABLE t_shard_0 ALTER id OPTIONS (column_name 'size')"),
+    ]:
+        with fails(state) as caught:
+            pair.session.execute(statement)
+        assert caught.value.diag.message_hint, statement
+    pair.assert_alike("t")
+
+
+def test_an_index_that_a_worker_prints_differently(pair):
+    pair.run(
+        "CREATE DOMAIN d AS int; ALTER TABLE t ADD n d",
+        "CREATE UNIQUE INDEX u ON t (id) WHERE n NOT IN ((1 + 1)::d, (1 + 2)::d)",
+    )
+    pair.assert_alike("t")
+    pair.run("DROP INDEX u")
+    pair.assert_alike("t")
+
+
+@pytest.mark.icu
+def test_collations_and_extensions(pair):
+    pair.run(
+        """CREATE EXTENSION citext; CREATE SCHEMA s;
+        CREATE COLLATION plain (locale = 'C'); CREATE COLLATION caseless
+            (provider = icu, locale = 'und-u-ks-level2', deterministic = false)""",
+        """ALTER TABLE t ADD a text COLLATE caseless DEFAULT 'a', ADD b citext,
+            ADD c text COLLATE plain""",
+        "ALTER COLLATION caseless RENAME TO blind",
+        "ALTER EXTENSION citext SET SCHEMA s",
+        "ALTER TABLE t ADD d s.citext, ADD e text COLLATE blind",
+        "SELECT count(*) FROM t WHERE a = 'A'",
+    )
+    pair.assert_alike("t")
+
+    # What join_opt does not make on the workers is an obstacle.
+    configuration = "CREATE TEXT SEARCH CONFIGURATION mine (COPY = simple)"
+    pair.session.execute(
+        f"""{configuration}; CREATE TABLE u (id int, v text);
+        CREATE INDEX ON u USING gin (to_tsvector('mine', v))"""
+    )
+    for worker in pair.db.workers[1:]:
+        worker.execute(configuration)
+    [(obstacle, _)] = pair.call("check_table('u', 'id')")
+    assert obstacle == 'server "w1" lacks text search configuration public.mine'
+
+
+def test_the_workers_follow_changes_of_roles(pair):
+    db, session = pair.db, pair.session
+    team, clerk = f"{db.name}_team", f"{db.name}_clerk"
+    db.everywhere(f"CREATE ROLE {team}; CREATE ROLE {clerk} LOGIN PASSWORD 'p'")
+    session.execute(f"GRANT SELECT ON t TO {team}, {clerk}")
+    for server in "w1", "w2", "w3":
+        session.execute(
+            f"""CREATE USER MAPPING FOR {clerk} SERVER {server}
+            OPTIONS (user '{clerk}', password 'p')"""
+        )
+    assert log_in(db, clerk).value("SELECT count(*) FROM t") == 30
+
+    owner, heir = make_role(db, "owner"), make_role(db, "heir")
+    may_read = "SELECT has_table_privilege(%s, 't_shard_0', 'SELECT')"
+    for command, role, reads in [
+        (f"REVOKE ALL ON t FROM {clerk}", clerk, False),
+        (f"GRANT {team} TO {clerk}", clerk, True),
+        (f"REVOKE {team} FROM {clerk}", clerk, False),
+        (f"GRANT SELECT ON t TO {clerk}", clerk, True),
+        (f"DROP OWNED BY {clerk}", clerk, False),
+        (f"ALTER TABLE t OWNER TO {owner}", owner, True),
+        (f"REASSIGN OWNED BY {owner} TO {heir}", owner, False),
+    ]:
+        session.execute(command)
+        assert db.workers[0].value(may_read, [role]) == reads, command
+    log_in(db, heir).execute("ALTER TABLE t ADD n int")
+    assert faults(db) == []
