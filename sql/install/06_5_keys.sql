@@ -95,6 +95,9 @@ BEGIN
 		DELETE FROM join_opt.managed_foreign_keys WHERE name = wanted AND relation IN (SELECT join_opt._downwards(owner));
 	ELSE
 		UPDATE join_opt.managed_foreign_keys SET is_validated = true WHERE (relation, name) = (owner, wanted);
+		IF NOT FOUND THEN
+			PERFORM join_opt._raise('42704', format('constraint "%s" of relation %s does not exist', wanted, owner), NULL);
+		END IF;
 	END IF;
 END $$;
 

@@ -102,17 +102,40 @@ action_sql(Oid table, const AlterTableCmd *command)
 					command->subtype == AT_DropConstraint ? "DROP" : "VALIDATE");
 }
 
+/*
+ * Does the action drop a key that an earlier one has dropped, by its name or with its
+ * column?  It is then left to PostgreSQL, which knows no such constraint.
+ */
+static bool
+drops_again(Oid table, const AlterTableCmd *command, List *keys, List *columns)
+{
+	return command->subtype == AT_DropConstraint &&
+		   guard_query("SELECT 1 FROM join_opt.managed_foreign_keys WHERE relation = %u "
+					   "AND name = %s AND (name = ANY (%s) OR columns && %s)",
+					   table, quote_literal_cstr(command->name), sql_of_names(keys),
+					   sql_of_names(columns)) != NULL;
+}
+
 List *
 foreign_keys_take(AlterTableStmt *statement, Oid sharded)
 {
 	List *queries = NIL;
+	List *dropped_keys = NIL;
+	List *dropped_columns = NIL;
 	ListCell *cell;
 
 	foreach (cell, statement->cmds)
 	{
 		AlterTableCmd *command = lfirst(cell);
 		ColumnDef *column = (ColumnDef *) command->def;
-		char *sql = action_sql(sharded, command);
+		char *sql = drops_again(sharded, command, dropped_keys, dropped_columns)
+						? NULL
+						: action_sql(sharded, command);
+
+		if (command->subtype == AT_DropConstraint)
+			dropped_keys = lappend(dropped_keys, makeString(command->name));
+		else if (command->subtype == AT_DropColumn)
+			dropped_columns = lappend(dropped_columns, makeString(command->name));
 
 		/* PostgreSQL drops first, whatever the order of the actions. */
 		if (sql != NULL)

@@ -76,6 +76,12 @@ def test_they_are_added_and_dropped(shop):
         "ALTER TABLE orders VALIDATE CONSTRAINT k",
         "INSERT INTO orders VALUES (99)",
     )
+    shop.fail(
+        "42704",
+        "ALTER TABLE orders DROP CONSTRAINT k, DROP CONSTRAINT k",
+        "ALTER TABLE orders VALIDATE CONSTRAINT k, DROP CONSTRAINT k",
+        "ALTER TABLE orders DROP shop, DROP CONSTRAINT orders_shop_fkey",
+    )
     shop.fail("2BP01", "DROP TABLE shop", "ALTER TABLE shop DROP id")
     shop.run(
         "ALTER TABLE orders DROP CONSTRAINT k",
@@ -95,7 +101,7 @@ def test_they_are_added_and_dropped(shop):
         "23503", "UPDATE orders SET other = 35", "INSERT INTO lines VALUES (1, 2, 99)"
     )
     shop.run(
-        "ALTER TABLE orders DROP other",
+        "ALTER TABLE orders DROP CONSTRAINT o, DROP other",
         "DELETE FROM shop WHERE code IN (33, 5)",
         "ALTER TABLE lines DETACH PARTITION firsts",
         "ALTER TABLE firsts DROP CONSTRAINT lines_order_id_fkey",
