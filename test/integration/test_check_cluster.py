@@ -18,7 +18,7 @@ def sharded(db):
     db.coordinator.execute(
         """CREATE TABLE t AS
             SELECT generate_series(1, 90) AS id, 1.5::numeric(4,1) AS v;
-        SELECT join_opt.distribute_table('t', 'id')"""
+        SELECT join_opt.distribute_table('t', 'id', 3)"""
     )
     return db
 

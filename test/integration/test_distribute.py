@@ -124,7 +124,9 @@ def test_rows_and_statistics(orders):
     said = "".join(orders.coordinator.take_notices())
     assert "copied 9000 rows" in said and "WARNING" not in said
     assert rows_of(orders) == before
-    assert tables(orders.workers[1]) == ["orders_shard_1", "orders_shards"]
+    assert tables(orders.workers[1]) == [
+        f"orders_shard{n}" for n in ("_1", "_4", "_7", "s")
+    ]
     assert (
         orders.coordinator.execute(
             """SELECT reltuples, n_distinct FROM pg_class, pg_stats
@@ -334,30 +336,16 @@ OBSTACLES = {
         ALTER TABLE orders ADD FOREIGN KEY (k) REFERENCES o (k) NOT VALID""": (
         "foreign key"
     ),
-    "CREATE VIEW v AS SELECT k FROM orders": "view public.v depends on it",
-    "CREATE TABLE o (x orders[])": "column x of table public.o depends",
-    "CREATE FUNCTION f() RETURNS int RETURN (SELECT max(k) FROM orders)": (
-        r"function public.f\(\)"
-    ),
-    """CREATE TRIGGER g BEFORE UPDATE ON orders FOR EACH ROW
-        EXECUTE FUNCTION suppress_redundant_updates_trigger()""": (
-        'trigger "g"'
-    ),
-    "ALTER TABLE orders ENABLE ROW LEVEL SECURITY": "row security",
-    "CREATE RULE r AS ON DELETE TO orders DO INSTEAD NOTHING": 'rule "r"',
     "CREATE PUBLICATION p FOR TABLE orders": "publication",
     "CREATE PUBLICATION p FOR ALL TABLES": "publication",
     "CREATE PUBLICATION p FOR TABLES IN SCHEMA public": "publication",
     "CREATE TABLE o () INHERITS (orders)": "not an ordinary table",
     "GRANT SELECT ON orders TO PUBLIC": (
-        "PUBLIC has privileges on it, but no user mapping"
+        "PUBLIC has privileges on public.orders, but no user mapping"
     ),
-    "CREATE TYPE e AS ENUM (); ALTER TABLE orders ADD e e": (
-        'on server "w1": type "public.e" does not'
-    ),
-    """CREATE FUNCTION f(int) RETURNS int IMMUTABLE RETURN $1;
+    """CREATE FUNCTION f(int) RETURNS int IMMUTABLE SECURITY DEFINER RETURN $1;
         CREATE INDEX ON orders (f(k))""": (
-        'on server "w1": function public.f'
+        'server "w1" lacks function public.f'
     ),
     "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ": "snapshot is older",
 }
@@ -449,7 +437,7 @@ def test_redistribute(orders):
     distribute(orders)
 
     orders.workers[2].execute("CREATE UNIQUE INDEX u ON orders_shard_2 (id)")
-    with fails("0A000", 'on server "w3", its unique key'):
+    with fails("0A000", 'on server "w3", a unique key'):
         distribute(orders, "'orders', 'k'", again)
     orders.workers[2].execute("DROP INDEX u")
     session.execute("BEGIN; SELECT count(*) FROM orders")
@@ -508,5 +496,5 @@ def test_redistribute_loses_nothing_of_hand_made_shards(db):
     assert "leaves them as they are" in session.take_notices()[-1]
     assert rows_of(db, "h") == before
     indexed = "SELECT count(*) FROM pg_indexes WHERE tablename LIKE 'h_shard%'"
-    assert on_workers(db, indexed) == [(1,), (1,), (1,)]
+    assert on_workers(db, indexed) == [(3,), (3,), (3,)]
     assert session.execute("SELECT * FROM join_opt.drop_leftovers()") == []

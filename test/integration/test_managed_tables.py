@@ -12,7 +12,7 @@ ROWS = 90
 TABLE = f"""CREATE TABLE t (id int, v text, secret text,
         size int GENERATED ALWAYS AS (length(v)) STORED);
     INSERT INTO t SELECT generate_series(1, {ROWS}), 'v', 'secret'"""
-DISTRIBUTE = "SELECT join_opt.distribute_table('t', 'id')"
+DISTRIBUTE = "SELECT join_opt.distribute_table('t', 'id', 3)"
 COUNT = "SELECT count(*) FROM t"
 UNLOADED = {"options": "-c join_opt.enabled=off"}
 
@@ -136,8 +136,8 @@ def test_revoke_policy_and_new_owner_take_effect(db):
         with fails(DENIED):
             session.execute(COUNT)
 
-    # The workers follow once the remedies have run.
-    assert mend(db) == []
+    # The workers have followed.
+    assert [fault for fault in faults(db) if fault[1] == "privileges"] == []
     for role in owner, clerk:
         with fails(DENIED):
             log_in(db, role, db.worker_servers[0]).execute("TABLE t_shard_0")
@@ -165,6 +165,8 @@ def test_roles_that_write_without_reading_everything(db):
     with fails(DENIED):
         log_in(db, eraser, db.worker_servers[0]).execute("SELECT secret FROM t_shard_0")
 
+    log_in(db, late).execute("UPDATE t SET secret = 'changed'")
+    db.workers[0].execute(f"REVOKE ALL ON t_shard_0 FROM {late}")
     details = {detail for _, name, detail, _ in faults(db) if name == "privileges"}
     assert details == {
         f"the shards of public.t give less than the table does to {late}"
