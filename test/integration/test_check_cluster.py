@@ -30,7 +30,7 @@ def test_healthy_cluster(sharded):
     )
     assert rows == [
         ("(coordinator)", 3, True, 0),
-        *((f"w{n}", 13, True, 0) for n in (1, 2, 3)),
+        *((f"w{n}", 18, True, 0) for n in (1, 2, 3)),
     ]
 
 

@@ -392,8 +392,8 @@ def test_bad_arguments(orders):
         "'orders', 'id', servers => '{w9}'": "42704",
         "'orders', 'id', servers => '{}'": "55000",
         "'orders', 'id', servers => '{w1, here}'": "22023",
-        "'odd', 'e'": "0A000",
-        "'odd', 'g'": "0A000",
+        "'odd', 'e', servers => '{w1}'": "0A000",
+        "'odd', 'g', servers => '{w1}'": "0A000",
         "'odd', 'p', servers => '{w1}'": "42704",
         "'odd', 't', colocate_with => 'small'": "42804",
     }.items():

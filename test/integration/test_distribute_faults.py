@@ -24,7 +24,8 @@ GATE = """
         AS 'SELECT true FROM pg_advisory_xact_lock_shared(1)';
     CREATE FUNCTION gate_row() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN PERFORM public.gate(); RETURN NULL; END';
-    CREATE DOMAIN gated AS int"""
+    CREATE FUNCTION let_in() RETURNS boolean LANGUAGE sql AS 'SELECT true';
+    CREATE DOMAIN gated AS int CHECK (let_in())"""
 ON_DDL = """CREATE FUNCTION on_ddl() RETURNS event_trigger LANGUAGE plpgsql
         AS $$ BEGIN {}; END $$;
     CREATE EVENT TRIGGER on_ddl ON ddl_command_end WHEN TAG IN ('{}')
@@ -38,7 +39,7 @@ STEPS = {
         ON_DDL.format("PERFORM public.gate()", "CREATE FOREIGN TABLE"),
     ),
     "create there": (True, ON_DDL.format("PERFORM public.gate()", "CREATE TABLE")),
-    "copy": (True, "ALTER DOMAIN gated ADD CHECK (gate())"),
+    "copy": (True, "CREATE OR REPLACE FUNCTION let_in() RETURNS boolean RETURN gate()"),
     "index": (
         True,
         ON_DDL.format("PERFORM public.gate() FROM public.t_shards", "CREATE INDEX"),

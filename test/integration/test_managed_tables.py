@@ -104,9 +104,9 @@ def test_revoke_policy_and_new_owner_take_effect(db):
     owner, heir, clerk = (make_role(db, name) for name in ("owner", "heir", "clerk"))
     db.coordinator.execute(
         f"""ALTER TABLE t OWNER TO {owner}; GRANT SELECT, DELETE ON t TO {clerk};
-        ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {clerk}; {DISTRIBUTE};
-        GRANT {heir} TO {owner}; GRANT CREATE ON SCHEMA public TO {heir}"""
+        ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {clerk}; {DISTRIBUTE}"""
     )
+    db.everywhere(f"GRANT {heir} TO {owner}; GRANT CREATE ON SCHEMA public TO {heir}")
     as_owner, as_clerk = log_in(db, owner), log_in(db, clerk)
     assert as_clerk.value(COUNT) == ROWS
     assert_shards_closed(as_clerk)
@@ -130,7 +130,7 @@ def test_revoke_policy_and_new_owner_take_effect(db):
     )
     assert as_clerk.value(COUNT) == 2
     as_owner.execute(f"REVOKE ALL ON t FROM {clerk}; ALTER TABLE t OWNER TO {heir}")
-    db.coordinator.execute(f"REVOKE {heir} FROM {owner}")
+    db.everywhere(f"REVOKE {heir} FROM {owner}")
     for session in as_owner, as_clerk:
         assert_shards_closed(session)
         with fails(DENIED):

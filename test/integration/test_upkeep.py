@@ -44,8 +44,10 @@ def test_it_does_not_seem_to_have_partitions(pair):
     pair.run("TRUNCATE ONLY t", "TABLE t")
 
     pair.run("CREATE SCHEMA s; ALTER TABLE t SET SCHEMA s")
-    pair.run("DROP VIEW own_rows; DROP SCHEMA public", "INSERT INTO s.t VALUES (1, '')")
-    pair.assert_alike("s.t")
+    assert pair.session.value("SELECT to_regclass('s.t_shard_0')")
+    pair.run("ALTER TABLE s.t SET SCHEMA public; DROP SCHEMA s")
+    pair.run("INSERT INTO t VALUES (1, '')")
+    pair.assert_alike("t")
 
 
 def test_storage(pair):
