@@ -195,8 +195,7 @@ def test_two_at_once(db, pool):
     wait_until(lambda: db.coordinator.execute(WAITING))
     held.release()
     held.running.result()
-    with fails("40001", "another session"):
-        second.result()
+    assert second.result() == [(0,)]
     assert db.coordinator.execute(TOTAL) == ALL_ROWS
 
 
