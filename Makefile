@@ -39,7 +39,7 @@ $(FRESH_SQL): $(call scripts,fresh/before) $(call scripts,install/) $(call scrip
 $(UPDATE_SQL): $(call scripts,update/before) $(call scripts,install/) $(call scripts,update/after)
 	cat $^ >$@
 
-src/batch/vector.o src/batch/function/numerics.o: override CFLAGS += $(CFLAGS_VECTORIZE)
+src/batch/cache/image.o src/batch/vector.o src/batch/function/numerics.o: override CFLAGS += $(CFLAGS_VECTORIZE)
 
 # Absolute, or VPATH would find the source directories and create none.
 OBJ_DIRS = $(sort $(abspath $(dir $(OBJS))))

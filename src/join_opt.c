@@ -12,6 +12,7 @@
 #include "admin/drop.h"
 #include "base/counters.h"
 #include "base/settings.h"
+#include "batch/cache/cache.h"
 #include "batch/rewrite.h"
 #include "catalog/replicas.h"
 #include "commit/hooks.h"
@@ -42,6 +43,7 @@ _PG_init(void)
 	statistics_init();
 	executor_init();
 	batch_init();
+	cache_init();
 	exchange_scan_init();
 	stage_planner_init();
 	pin_init();

@@ -28,6 +28,8 @@ Settings join_opt_settings = {
 	.runtime_filters = true,
 	.dynamic_pruning = true,
 	.batch_execution = true,
+	.column_cache = true,
+	.column_cache_size = 2 * 1024 * 1024,
 	.atomic_commit = true,
 };
 
@@ -126,6 +128,23 @@ define_connection_settings(Settings *s)
 		s->max_data_connections, -1, INT_MAX, PGC_SIGHUP, 0, NULL, NULL, NULL);
 }
 
+static void
+define_cache_settings(Settings *s)
+{
+	DefineCustomBoolVariable(
+		"join_opt.column_cache", "Uses and fills the workers' cache of columns.", NULL,
+		&s->column_cache, s->column_cache, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomIntVariable("join_opt.column_cache_size",
+							"Limit on the column cache of this server, of all sessions.",
+							"0 turns it off.", &s->column_cache_size,
+							s->column_cache_size, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_KB,
+							NULL, NULL, NULL);
+	DefineCustomBoolVariable("join_opt.eager_cache",
+							 "Caches even the smallest table, at its first scan.",
+							 "This is for testing.", &s->eager_cache, false, PGC_SUSET,
+							 GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+}
+
 void
 settings_init(void)
 {
@@ -177,6 +196,7 @@ settings_init(void)
 		NULL, &s->atomic_commit, s->atomic_commit, PGC_USERSET, 0, NULL, NULL, NULL);
 	define_run_time_settings(s);
 	define_connection_settings(s);
+	define_cache_settings(s);
 	MarkGUCPrefixReserved("join_opt");
 }
 

@@ -53,6 +53,9 @@ typedef struct Settings
 	bool runtime_filters;
 	bool dynamic_pruning;
 	bool batch_execution;
+	bool column_cache;
+	int column_cache_size; /* kB */
+	bool eager_cache;
 	bool log_decisions;
 	bool atomic_commit;
 } Settings;

@@ -5,9 +5,14 @@
 #ifndef JOIN_OPT_BATCH_COMPAT_H
 #define JOIN_OPT_BATCH_COMPAT_H
 
+#include "access/heapam.h"
 #include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/acl.h"
 #include "utils/pg_locale.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 /* 16 moved the varlena macros out of postgres.h. */
 #if PG_VERSION_NUM >= 160000
@@ -47,6 +52,47 @@ batch_collation_is_c(Oid collation)
 	return pg_newlocale_from_collation(collation)->collate_is_c;
 #else
 	return lc_collate_is_c(collation);
+#endif
+}
+
+/* 16 renamed the counters of a table's statistics, and its file's identity. */
+#if PG_VERSION_NUM >= 160000
+#define BATCH_TUPLES_RETURNED(relation) ((relation)->pgstat_info->counts.tuples_returned)
+#define BATCH_FIRST_FILE_SUBID(relation) ((relation)->rd_firstRelfilelocatorSubid)
+#else
+#define BATCH_TUPLES_RETURNED(relation)                                                  \
+	((relation)->pgstat_info->t_counts.t_tuples_returned)
+#define BATCH_FIRST_FILE_SUBID(relation) ((relation)->rd_firstRelfilenodeSubid)
+#endif
+
+/* 17 removed old_snapshot_threshold, under which a snapshot may outlive its rows. */
+static inline bool
+batch_snapshots_expire(void)
+{
+#if PG_VERSION_NUM >= 170000
+	return false;
+#else
+	return OldSnapshotThresholdActive();
+#endif
+}
+
+/* Makes a heap scan list the visible tuples of a page.  From 17 on, we must pin it. */
+static inline void
+batch_heap_read_page(TableScanDesc scan, BlockNumber page)
+{
+#if PG_VERSION_NUM >= 170000
+	HeapScanDesc heap = (HeapScanDesc) scan;
+
+	if (BufferIsValid(heap->rs_cbuf))
+		ReleaseBuffer(heap->rs_cbuf);
+	heap->rs_cbuf = InvalidBuffer;
+	CHECK_FOR_INTERRUPTS();
+	heap->rs_cbuf = ReadBufferExtended(scan->rs_rd, MAIN_FORKNUM, page, RBM_NORMAL,
+									   heap->rs_strategy);
+	heap->rs_cblock = page;
+	heap_prepare_pagescan(scan);
+#else
+	heapgetpage(scan, page);
 #endif
 }
 

@@ -31,6 +31,9 @@ extern BatchFilter *batch_filter_create(List *quals, ScanState *node);
 /* The rows that pass, in order, valid until the next call. */
 extern BatchRows batch_filter_apply(BatchFilter *filter, const Batch *batch);
 
+/* The same for some rows of a batch, which may be none. */
+extern BatchRows batch_filter_narrow(BatchFilter *filter, BatchRows rows);
+
 /* Adds the columns that an expression reads, counted from zero. */
 extern Bitmapset *batch_expr_columns(Node *expr, Bitmapset *columns);
 

@@ -86,8 +86,13 @@ narrow_rows(BatchExpr *condition, BatchRows *rows, uint16 *kept)
 BatchRows
 batch_filter_apply(BatchFilter *filter, const Batch *batch)
 {
+	return batch_filter_narrow(filter, batch_all_rows(batch));
+}
+
+BatchRows
+batch_filter_narrow(BatchFilter *filter, BatchRows rows)
+{
 	MemoryContext caller = MemoryContextSwitchTo(filter->scratch);
-	BatchRows rows = batch_all_rows(batch);
 	ListCell *cell;
 
 	foreach (cell, filter->steps)

@@ -182,6 +182,7 @@ batch_node_share_usage(CustomScanState *node, ParallelContext *context, void *sh
 {
 	pg_atomic_init_u64(&((SharedUsage *) shared)->peak_bytes, 0);
 	pg_atomic_init_u64(&((SharedUsage *) shared)->spilled_bytes, 0);
+	pg_atomic_init_u64(&((SharedUsage *) shared)->cached_rows, 0);
 	batch_node_attach_usage(node, context->toc, shared);
 }
 
@@ -207,5 +208,7 @@ batch_node_pool_usage(CustomScanState *node)
 		(int64) pg_atomic_add_fetch_u64(&shared->peak_bytes, own->peak_bytes);
 	own->spilled_bytes =
 		(int64) pg_atomic_add_fetch_u64(&shared->spilled_bytes, own->spilled_bytes);
+	own->cached_rows =
+		(int64) pg_atomic_add_fetch_u64(&shared->cached_rows, own->cached_rows);
 	((BatchNode *) node)->shared_usage = NULL;
 }

@@ -18,13 +18,15 @@ typedef struct BatchUsage
 {
 	int64 peak_bytes; /* of its hash table */
 	int64 spilled_bytes;
+	int64 cached_rows;
 } BatchUsage;
 
-/* The start of the shared state of a node that has a hash table. */
+/* The start of the shared state of a node that reports its usage. */
 typedef struct SharedUsage
 {
 	pg_atomic_uint64 peak_bytes;
 	pg_atomic_uint64 spilled_bytes;
+	pg_atomic_uint64 cached_rows;
 } SharedUsage;
 
 /* The start of a batch node's state.  Its ExecCustomScan is batch_node_exec. */

@@ -11,6 +11,7 @@ typedef struct BatchRewrite
 {
 	PlannedStmt *stmt;
 	int next_node_id;
+	bool uses_cache;
 } BatchRewrite;
 
 extern const CustomScanMethods batch_scan_methods;

@@ -251,9 +251,9 @@ mark_parallel_tables(Plan *plan, bool in_every_process)
 }
 
 void
-batch_rewrite_plan(PlannedStmt *stmt)
+batch_rewrite_plan(PlannedStmt *stmt, bool uses_cache)
 {
-	BatchRewrite rewrite = {stmt, 0};
+	BatchRewrite rewrite = {.stmt = stmt, .uses_cache = uses_cache};
 	ListCell *cell;
 
 	/* Batch nodes cannot recheck a row that was updated concurrently. */

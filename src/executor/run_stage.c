@@ -167,6 +167,7 @@ take_report(const Stage *stage, int worker, const StageReport *report)
 	ListCell *cell;
 
 	usage->peak_bytes = Max(usage->peak_bytes, report->peak_bytes);
+	usage->cached_rows += report->cached_rows;
 	usage->spilled_bytes += report->spilled_bytes;
 	stage->run->may_not_repeat |= report->may_not_repeat;
 	foreach (cell, stage->members)
@@ -221,6 +222,7 @@ start_stage(Run *run, StageJob *job)
 		.groups_may_repeat = top->kind == STEP_SELECT && top->as.select.is_partial,
 		.join_method = join_opt_settings.join_method,
 		.batch_execution = join_opt_settings.batch_execution,
+		.column_cache = join_opt_settings.column_cache,
 		.report_joins = run->state->css.ss.ps.instrument != NULL};
 	foreach (cell, stage->members)
 	{

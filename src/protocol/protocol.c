@@ -161,6 +161,7 @@ stage_request_wire(Wire *wire, StageRequest *stage)
 	wire_bool(wire, &stage->groups_may_repeat);
 	wire_enum(wire, &stage->join_method, METHOD_NESTED_LOOP);
 	wire_bool(wire, &stage->batch_execution);
+	wire_bool(wire, &stage->column_cache);
 	wire_bool(wire, &stage->report_joins);
 }
 
@@ -295,6 +296,7 @@ reply_wire(Wire *wire, void *object)
 			wire_size(wire, &reply->stage.filter_size);
 			wire_list(wire, &reply->stage.joins, sizeof(JoinReport), join_wire);
 			wire_size(wire, &reply->stage.rows_written);
+			wire_size(wire, &reply->stage.cached_rows);
 			wire_size(wire, &reply->stage.spilled_bytes);
 			wire_size(wire, &reply->stage.peak_bytes);
 			break;

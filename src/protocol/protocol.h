@@ -178,6 +178,7 @@ typedef struct StageRequest
 	bool groups_may_repeat; /* it ends in a partial aggregate */
 	JoinMethod join_method;
 	bool batch_execution;
+	bool column_cache;
 	bool report_joins;
 
 	/* These are never sent, but set for a stage that the coordinator runs itself. */
@@ -207,6 +208,7 @@ typedef struct StageReport
 	int64 filter_size;
 	List *joins; /* lower ones first */
 	int64 rows_written;
+	int64 cached_rows;
 	int64 spilled_bytes;
 	int64 peak_bytes; /* of its hash tables together */
 } StageReport;

@@ -96,6 +96,7 @@ walk_plan(PlanState *state, void *context)
 		((CustomScanState *) state)->methods->ExecCustomScan == batch_node_exec)
 	{
 		walk->report->spilled_bytes += ((BatchNode *) state)->usage.spilled_bytes;
+		walk->report->cached_rows += ((BatchNode *) state)->usage.cached_rows;
 		walk->report->peak_bytes += ((BatchNode *) state)->usage.peak_bytes;
 	}
 

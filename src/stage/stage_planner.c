@@ -84,6 +84,9 @@ set_stage_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry
 		next_rel_pathlist_hook(root, rel, rti, rte);
 	if (planned_stage != NULL)
 		stage_joins_sort_late(root);
+	if (planned_stage != NULL && planned_stage->batch_execution &&
+		!planned_stage->is_change && !IS_DUMMY_REL(rel))
+		batch_price_scans(root, rel, rte, planned_stage->column_cache);
 	if (input != NULL && !IS_DUMMY_REL(rel))
 		exchange_scan_set_paths(root, rel, input);
 }
@@ -337,7 +340,7 @@ stage_plan_query(const StageRequest *stage, Query *query, ParamListInfo paramete
 	if (OidIsValid(stage->reader))
 		compat_waive_privileges(plan);
 	if (stage->batch_execution)
-		batch_rewrite_plan(plan);
+		batch_rewrite_plan(plan, stage->column_cache);
 	if (stage->groups_may_repeat)
 		batch_group_allow_repeats(plan->planTree);
 	AtEOXact_GUC(true, settings);

@@ -53,6 +53,8 @@ join_step(BatchJoin *join)
 			else
 			{
 				batch_join_first_table(join);
+				if (join->resident)
+					batch_join_fill_sieves(join);
 				join->phase = join->spilled ? PHASE_NEXT_TABLE : phase_after_build(join);
 			}
 			break;
@@ -152,6 +154,8 @@ join_begin(CustomScanState *node, EState *estate, int eflags)
 	join->buffers = batch_create(ncolumns);
 	join->result = batch_create_view(ncolumns);
 	batch_node_begin(&join->node, join_produce);
+	batch_join_offer_sieves(join, list_nth(private, JOIN_PRIVATE_OPERATORS),
+							list_nth(private, JOIN_PRIVATE_COLLATIONS));
 }
 
 static void
@@ -187,6 +191,7 @@ join_rescan(CustomScanState *node)
 	}
 
 	batch_join_close_files(join);
+	batch_join_clear_sieves(join);
 	batch_table_reset(table);
 	batch_source_rescan(join->inputs[BATCH_BUILD].source);
 	join->resident = false;

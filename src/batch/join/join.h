@@ -63,6 +63,8 @@ typedef struct BatchJoin
 	dsa_area *area; /* if the processes of a parallel plan share the table */
 	JoinInput inputs[BATCH_SIDES];
 
+	List *sieves; /* that scans on the probe side have taken */
+
 	/* Probing */
 	BatchPairs candidates; /* for each probe row, the next row of its chain */
 	int depth;			   /* how far to follow the chains in the next round */
@@ -93,6 +95,11 @@ extern bool batch_join_next_table(BatchJoin *join);
 extern void batch_join_load_matched(BatchJoin *join);
 extern void batch_join_save_matched(BatchJoin *join);
 extern void batch_join_close_files(BatchJoin *join);
+
+/* join_sieve.c */
+extern void batch_join_offer_sieves(BatchJoin *join, List *operators, List *collations);
+extern void batch_join_fill_sieves(BatchJoin *join);
+extern void batch_join_clear_sieves(BatchJoin *join);
 
 /* join_shared.c */
 extern Size batch_join_estimate_shared(CustomScanState *node, ParallelContext *context);

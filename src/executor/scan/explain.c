@@ -262,17 +262,19 @@ explain_usage(JoinOptState *state, ExplainState *es)
 
 		if (es->format == EXPLAIN_FORMAT_TEXT)
 		{
-			ExplainPropertyText(psprintf("Server %s", worker_name(lfirst(cell))),
-								psprintf("Peak Memory Bytes: " INT64_FORMAT
-										 "  Spilled Bytes: " INT64_FORMAT,
-										 usage.peak_bytes, usage.spilled_bytes),
-								es);
+			ExplainPropertyText(
+				psprintf("Server %s", worker_name(lfirst(cell))),
+				psprintf("Peak Memory Bytes: " INT64_FORMAT
+						 "  Spilled Bytes: " INT64_FORMAT "  Cached Rows: " INT64_FORMAT,
+						 usage.peak_bytes, usage.spilled_bytes, usage.cached_rows),
+				es);
 			continue;
 		}
 		ExplainOpenGroup("Server-Used", NULL, true, es);
 		ExplainPropertyText("Server", worker_name(lfirst(cell)), es);
 		ExplainPropertyInteger("Peak Memory Bytes", NULL, usage.peak_bytes, es);
 		ExplainPropertyInteger("Spilled Bytes", NULL, usage.spilled_bytes, es);
+		ExplainPropertyInteger("Cached Rows", NULL, usage.cached_rows, es);
 		ExplainCloseGroup("Server-Used", NULL, true, es);
 	}
 	ExplainCloseGroup("Servers-Used", "Server Usage", false, es);

@@ -11,7 +11,7 @@
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
 
-#include "batch/scan/deform.h"
+#include "batch/deform.h"
 #include "batch/value.h"
 
 typedef struct Attribute
