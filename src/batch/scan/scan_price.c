@@ -92,9 +92,6 @@ reprice(RelOptInfo *rel, List **paths, double factor, void (*add)(RelOptInfo *, 
 	{
 		Path *path = lfirst(cell);
 
-		/* A bitmap scan may be built on an index path, which must keep its price. */
-		if (IsA(path, IndexPath))
-			path = memcpy(palloc(sizeof(IndexPath)), path, sizeof(IndexPath));
 		if (uses_index(path))
 		{
 			path->startup_cost *= factor;
