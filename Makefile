@@ -3,7 +3,7 @@ TOP := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 PG_CONFIG ?= pg_config
 
 # These build and run in a temporary directory: see docs/testing.md.
-COMMANDS = bench cluster coverage demo demo-psql differential fuzz lint sqlsmith stress test transfers valgrind
+COMMANDS = bench chart cluster coverage demo demo-psql differential fuzz lint sqlsmith stress test transfers valgrind
 
 EXTENSION = join_opt
 RELEASE = 0.2.0

@@ -1,4 +1,4 @@
-"""Runs the same queries on one node, stock postgres_fdw, join_opt and Citus."""
+"""Runs the same queries on one node, postgres_fdw, join_opt, DuckDB and Citus."""
 
 import argparse
 import sys
@@ -6,15 +6,17 @@ from pathlib import Path
 
 from harness import private_installation, scratch_directory
 
-from . import everyday, report, systems
+from . import everyday, report, reports, saved, systems
+from .duckdb_python import NoDuckDB
 from .measure import RUNS
-from .run import STAR_NAMES, STUDIES, TPCH_FILTERS, TPCH_LAYOUTS, WRITE_NAMES, Run
+from .run import STAR_NAMES, STUDIES, TPCH_FILTERS, TPCH_STUDIES, WRITE_NAMES, Run
 from .systems import JOIN_OPT
-from .tpch import QUERIES, NoGenerator
+from .tpch import QUERIES
 from .verdict import print_targets
 
 GROUPS = {
     "star": STAR_NAMES,
+    "reports": reports.NAMES,
     "tpch": QUERIES,
     "everyday": list(everyday.QUERIES),
     "writes": WRITE_NAMES,
@@ -29,9 +31,9 @@ def _parse_arguments() -> argparse.Namespace:
         "workloads",
         nargs="*",
         help=", ".join(
-            [*GROUPS, *STAR_NAMES, *everyday.QUERIES, *WRITE_NAMES, *STUDIES]
+            [*GROUPS, *(name for names in GROUPS.values() for name in names)]
         )
-        + ", q1 to q22 (default: all)",
+        + " (default: all)",
     )
     add("--scale", type=float, default=1, help="1 is 10M orders, and TPC-H scale 1")
     add(
@@ -39,7 +41,7 @@ def _parse_arguments() -> argparse.Namespace:
         type=lambda text: text.split(","),
         help=f"comma-separated, from: {', '.join(systems.NAMES)}",
     )
-    add("--runs", type=int, default=RUNS, help="timed runs after the first")
+    add("--runs", type=int, default=RUNS, help="warm runs, which follow two others")
     add("--citus", metavar="PG_CONFIG", help="of an installation that has Citus")
     add("--data", type=Path, metavar="DIR", help="keep the loaded data for next time")
     add(
@@ -48,15 +50,18 @@ def _parse_arguments() -> argparse.Namespace:
         default=30,
         help="seconds for a TPC-H or everyday query, or a write",
     )
-    add("--duckdb-python", type=Path, help="an interpreter with DuckDB 1.1.3")
+    add("--duckdb-python", type=Path, help="an interpreter with DuckDB")
+    add("--save", type=Path, metavar="FILE", help="write the times, for make chart")
     add("--conf", action="append", default=[], help="a line for every postgresql.conf")
     arguments = parser.parse_args()
 
     citus = [systems.CITUS, systems.CITUS_TUNED]
-    default = [systems.ONE_NODE, systems.STOCK, JOIN_OPT]
+    default = [systems.ONE_NODE, systems.STOCK, systems.DUCKDB]
+    default += [JOIN_OPT, systems.CACHE_OFF]
     chosen = arguments.systems or default + (citus if arguments.citus else [])
     everything = [
         "star",
+        "reports",
         "tpch",
         "everyday",
         "writes",
@@ -77,7 +82,6 @@ def _parse_arguments() -> argparse.Namespace:
         parser.error("--runs must be at least 1")
     if arguments.scale < 0.001:
         parser.error("the smallest scale is 0.001")
-    # In this order the first answer, which the others must match, is never ours.
     arguments.systems = [name for name in systems.NAMES if name in chosen]
     arguments.workloads = workloads
     return arguments
@@ -96,8 +100,8 @@ def main() -> int:
         run.star()
         try:
             run.tpch()
-        except NoGenerator as reason:
-            if arguments.workloads <= {*QUERIES, TPCH_FILTERS, TPCH_LAYOUTS}:
+        except NoDuckDB as reason:
+            if arguments.workloads <= {*QUERIES, *TPCH_STUDIES}:
                 sys.exit(f"Cannot run TPC-H: {reason}")
             print(f"Leaving out TPC-H: {reason}")
         run.everyday()
@@ -113,6 +117,8 @@ def main() -> int:
 
     faults = run.faults()
     print("", *faults, sep="\n")
+    if arguments.save:
+        saved.save(run.by_suite, arguments.scale, arguments.save)
     return 1 if faults else 0
 
 

@@ -7,7 +7,7 @@ from tabulate import tabulate
 from . import plans
 from .measure import Result
 from .meters import Usage
-from .systems import JOIN_OPT, ONE_NODE, STOCK
+from .systems import DUCKDB, JOIN_OPT, ONE_NODE, STOCK
 
 # By workload, then by system.
 Results = dict[str, dict[str, Result]]
@@ -38,22 +38,26 @@ def _usage_cells(system: str, results: dict[str, Result]) -> list[str]:
     if usage is None:
         return [results[system].unfinished.split(":")[0]]
     baselines = [usage_of(results, name) for name in (ONE_NODE, STOCK)]
-    moved = [
+    early = results[system].first, results[system].second
+    cells = [
+        *(figure(run.seconds) if run else "" for run in (*early, usage)),
+        *(f"{figure(b.seconds / usage.seconds)}x" if b else "" for b in baselines),
+        figure(usage.coordinator_cpu),
+    ]
+    if system in (ONE_NODE, DUCKDB):
+        return cells
+    return [
+        *cells,
+        figure(usage.worker_cpu),
         megabytes(usage.network_bytes),
         f"{usage.coordinator_bytes / usage.network_bytes:.1%}",
-    ]
-    return [
-        figure(usage.seconds),
-        *(f"{figure(b.seconds / usage.seconds)}x" if b else "" for b in baselines),
-        *(["", ""] if system == ONE_NODE else moved),
-        figure(usage.coordinator_cpu),
-        "" if system == ONE_NODE else figure(usage.worker_cpu),
     ]
 
 
 def print_usage(title: str, results: Results) -> None:
-    header = ["Workload", "System", "Seconds", "Speed vs one node", "vs stock"]
-    header += ["MB moved", "Via coordinator", "CPU s: coordinator", "workers"]
+    header = ["Workload", "System", "Seconds: first", "second", "warm"]
+    header += ["Speed vs one node", "vs stock", "CPU s: coordinator", "workers"]
+    header += ["MB moved", "Via coordinator"]
     rows = [
         [workload, system, *_usage_cells(system, by_system)]
         for workload, by_system in results.items()

@@ -11,6 +11,7 @@ from harness import Installation
 from . import (
     adoption,
     cliffs,
+    column_cache,
     connections,
     estimates,
     everyday,
@@ -18,6 +19,7 @@ from . import (
     latency,
     lookup,
     report,
+    reports,
     scaling,
     skew,
     slow_link,
@@ -26,12 +28,14 @@ from . import (
     tpch_layouts,
     tpch_targets,
 )
+from .duckdb_peer import DuckDB, running_duckdb
+from .duckdb_python import NoDuckDB
 from .measure import Result, first_difference, measure
 from .memory import exchange_peaks
-from .star import star_suite
+from .star import report_suite, star_suite
 from .suite import Suite, Workload
-from .systems import JOIN_OPT, System, Testbed
-from .targets import star_verdicts
+from .systems import CACHE_OFF, DUCKDB, JOIN_OPT, System, Testbed
+from .targets import report_verdicts, star_verdicts
 from .tpch import QUERIES, tpch_suite
 from .verdict import Verdict
 from .write_suite import all_writes, write_suite
@@ -64,28 +68,45 @@ CLUSTER_STUDIES = {
     "plain-workers": adoption.plain_workers,
     "cliffs": cliffs.verdicts,
 }
-STUDIES = [*STAR_STUDIES, TPCH_FILTERS, TPCH_LAYOUTS, *CLUSTER_STUDIES]
+CACHE_STUDIES = {
+    "cache-small": column_cache.too_small,
+    "cache-updates": column_cache.after_updates,
+    "cache-growth": column_cache.growth,
+}
+TPCH_STUDIES = [TPCH_FILTERS, TPCH_LAYOUTS, *CACHE_STUDIES]
+STUDIES = [*STAR_STUDIES, *TPCH_STUDIES, *CLUSTER_STUDIES]
+
+# By name.
+Running = dict[str, System | DuckDB]
 
 
 def _compare(
-    workload: Workload, running: list[System], limit: float, runs: int
+    workload: Workload, running: Running, limit: float, runs: int
 ) -> dict[str, Result]:
     results = {}
-    expected = workload.answer
-    for system in running:
-        print(f"{workload.name:18} {system.name:16} ", end="")
-        result = results[system.name] = measure(system, workload, limit, runs)
+    expected, source = workload.answer, None
+    for name, system in running.items():
+        print(f"{workload.name:18} {name:16} ", end="")
+        if isinstance(system, DuckDB):
+            result = results[name] = system.measure(workload, runs)
+        else:
+            result = results[name] = measure(system, workload, limit, runs)
         note = ""
         if result.rows is not None and expected is None:
-            expected, note = result.rows, "the answer to match"
+            expected, source, note = result.rows, name, "the answer to match"
         elif result.rows is not None and expected is not None:
-            if difference := first_difference(result.rows, expected):
+            slack = workload.duckdb_slack if DUCKDB in (name, source) else 0
+            difference = first_difference(
+                result.rows, expected, workload.ordered, slack
+            )
+            if difference:
                 result.faults.append(f"wrong answer: {difference}")
             if workload.answer is not None:
                 result.matches_published = difference is None
             note = "same answer" if workload.answer is None else "the published answer"
         time = f"{report.figure(result.usage.seconds)} s" if result.usage else ""
         print(f"{time or result.unfinished:12} {'; '.join(result.faults) or note}")
+        result.rows = None  # there may be millions
     return results
 
 
@@ -107,7 +128,20 @@ class Run:
             conf = self.arguments.conf
             yield Testbed(suite, self.installation, self.data, cleanup, citus, conf)
 
-    def _compare_all(self, suite: Suite, running: list[System]) -> report.Results:
+    def _start_systems(self, bed: Testbed) -> Running:
+        running: Running = {}
+        for name in self.arguments.systems:
+            if name != DUCKDB:
+                running[name] = bed.system(name)
+                continue
+            try:
+                peer = running_duckdb(bed, self.arguments.duckdb_python)
+                running[name] = bed.cleanup.enter_context(peer)
+            except NoDuckDB as reason:
+                print(f"Leaving out {DUCKDB}: {reason}")
+        return running
+
+    def _compare_all(self, suite: Suite, running: Running) -> report.Results:
         self.by_suite[suite.name] = {
             w.name: _compare(w, running, suite.time_limit, self.arguments.runs)
             for w in suite.workloads
@@ -120,33 +154,45 @@ class Run:
         return tpch_suite(scale, limit, self.data, python)
 
     def star(self) -> None:
-        if not self._wants(*STAR_NAMES, *STAR_STUDIES):
+        if not self._wants(*STAR_NAMES, *reports.NAMES, *STAR_STUDIES):
             return
-        scale, compared = self.arguments.scale, self._wants(*STAR_NAMES)
+        scale, compared = self.arguments.scale, self._wants(*STAR_NAMES, *reports.NAMES)
         with self._testbed(star_suite(scale)) as bed:
-            names = self.arguments.systems if compared else [JOIN_OPT]
-            running = {name: bed.system(name) for name in names}
-            if compared:
-                results = self._compare_all(bed.suite, list(running.values()))
+            running = self._start_systems(bed) if compared else {}
+            if self._wants(*STAR_NAMES):
+                results = self._compare_all(bed.suite, running)
                 peaks = None
                 if self._wants(MEMORY) and JOIN_OPT in running:
                     print("Sampling the exchange's memory")
-                    peaks = exchange_peaks(running[JOIN_OPT], scale)
+                    peaks = exchange_peaks(bed.system(JOIN_OPT), scale)
                 self.verdicts += star_verdicts(results, peaks)
+            if self._wants(*reports.NAMES):
+                results = self._compare_all(report_suite(scale), running)
+                self.verdicts += report_verdicts(results)
+                self.verdicts.append(column_cache.first_runs("reports", results))
             for name, study in STAR_STUDIES.items():
                 if self._wants(name):
                     self.verdicts += study(
-                        running[JOIN_OPT], scale, self.arguments.runs
+                        bed.system(JOIN_OPT), scale, self.arguments.runs
                     )
 
     def tpch(self) -> None:
         if self._wants(*QUERIES):
             with self._testbed(self._tpch_suite(self.arguments.scale)) as bed:
-                running = {name: bed.system(name) for name in self.arguments.systems}
+                running = self._start_systems(bed)
                 if self._wants(TPCH_FILTERS):
-                    running[systems.UNFILTERED] = systems.unfiltered(running[JOIN_OPT])
-                results = self._compare_all(bed.suite, list(running.values()))
+                    running[systems.UNFILTERED] = systems.unfiltered(
+                        bed.system(JOIN_OPT)
+                    )
+                results = self._compare_all(bed.suite, running)
             self.verdicts += tpch_targets.verdicts(results)
+            self.verdicts.append(column_cache.first_runs("TPC-H", results))
+        lab = column_cache.Lab(
+            self._tpch_suite, self._testbed, self.arguments.scale, self.arguments.runs
+        )
+        for name, study in CACHE_STUDIES.items():
+            if self._wants(name):
+                self.verdicts.append(study(lab))
         if self._wants(TPCH_LAYOUTS):
             natural = self._tpch_suite(tpch_layouts.SCALE)
             self.verdicts += tpch_layouts.verdicts(natural, self._testbed)
@@ -155,14 +201,13 @@ class Run:
         if not self._wants(*everyday.QUERIES):
             return
         suite = everyday.everyday_suite(self.arguments.scale)
-        citus = (systems.CITUS, systems.CITUS_TUNED)
+        unable = (systems.CITUS, systems.CITUS_TUNED, DUCKDB)
         with self._testbed(replace(suite, time_limit=self.arguments.time_limit)) as bed:
-            names = [name for name in self.arguments.systems if name not in citus]
-            running = {name: bed.system(name) for name in names}
-            results = self._compare_all(bed.suite, list(running.values()))
+            names = [name for name in self.arguments.systems if name not in unable]
+            results = self._compare_all(bed.suite, {n: bed.system(n) for n in names})
             self.verdicts += everyday.verdicts(results)
-            if JOIN_OPT in running:
-                self.verdicts.append(everyday.policy_verdict(running[JOIN_OPT]))
+            if JOIN_OPT in names:
+                self.verdicts.append(everyday.policy_verdict(bed.system(JOIN_OPT)))
 
     def writes(self) -> None:
         if not self._wants(*WRITE_NAMES):
@@ -173,7 +218,7 @@ class Run:
         names = dict.fromkeys(
             systems.CITUS if name == systems.CITUS_TUNED else name
             for name in self.arguments.systems
-            if chosen or name == JOIN_OPT
+            if name == JOIN_OPT or (chosen and name not in (DUCKDB, CACHE_OFF))
         )
         with self._testbed(write_suite(scale)) as bed:
             running = {name: bed.system(name) for name in names}

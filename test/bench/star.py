@@ -1,5 +1,6 @@
 """A star schema, and one workload for each way of joining it."""
 
+from . import reports
 from .suite import Movement, Suite, Table, Workload
 
 _DEFAULT_BROADCAST_THRESHOLD_KB = 10 * 1024
@@ -80,6 +81,10 @@ def _workloads(scale: float) -> list[Workload]:
         "SELECT count(*), sum(amount), sum(paid)"
         " FROM orders {} payments USING (order_id)"
     )
+    many_rows = (
+        "SELECT order_id, amount, user_name FROM orders JOIN dim USING (user_id)"
+        " WHERE user_level <= 25"
+    )
     tiny = "SELECT count(*), sum(a.id + b.id) FROM tiny_a a JOIN tiny_b b USING (k)"
     return [
         Workload("scan", _TOTAL, Movement(()), auto),
@@ -95,6 +100,7 @@ def _workloads(scale: float) -> list[Workload]:
             both_sides,
             FORCED_SHUFFLE,
         ),
+        Workload("many-rows", many_rows, settings=auto, ordered=False),
         Workload("tiny", tiny, repetitions=50),
         Workload("tiny-shuffle", tiny, both_sides, FORCED_SHUFFLE, repetitions=50),
     ]
@@ -102,3 +108,8 @@ def _workloads(scale: float) -> list[Workload]:
 
 def star_suite(scale: float) -> Suite:
     return Suite("star", scale, _tables(scale), _workloads(scale))
+
+
+def report_suite(scale: float) -> Suite:
+    """Other queries of the same tables."""
+    return Suite("reports", scale, _tables(scale), reports.WORKLOADS)

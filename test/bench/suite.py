@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from harness import Layout
 from harness.database import Source
@@ -58,6 +59,8 @@ class Workload:
     settings: Mapping[str, str] = field(default_factory=dict)  # join_opt's only
     answer: list[Row] | None = None  # a published one
     repetitions: int = 1  # in each timed run, for a query too quick to time alone
+    ordered: bool = True  # if not, its rows may come in any order
+    duckdb_slack: Decimal | int = 0  # by which DuckDB's numbers may differ
 
 
 @dataclass(frozen=True)
@@ -71,3 +74,4 @@ class Suite:
     prelude: str = ""  # SQL for every server, ahead of the tables
     conf: Sequence[str] = ()
     edition: str = ""  # kept data of another edition is loaded again
+    disposable: bool = False  # it runs on a copy of the shards, which it may change

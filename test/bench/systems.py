@@ -23,11 +23,23 @@ from .suite import SHARDS, WORKERS, Suite, Table
 ONE_NODE = "one-node"
 STOCK = "postgres_fdw"
 REMOTE_ESTIMATE = "remote-estimate"
+DUCKDB = "duckdb"
 JOIN_OPT = "join_opt"
+CACHE_OFF = "cache-off"
 UNFILTERED = "no-filters"
 CITUS = "citus"
 CITUS_TUNED = "citus-tuned"
-NAMES = (ONE_NODE, STOCK, REMOTE_ESTIMATE, JOIN_OPT, CITUS, CITUS_TUNED)
+# In this order the first answer, which the others must match, is another system's.
+NAMES = (
+    ONE_NODE,
+    STOCK,
+    REMOTE_ESTIMATE,
+    DUCKDB,
+    JOIN_OPT,
+    CACHE_OFF,
+    CITUS,
+    CITUS_TUNED,
+)
 
 # Every table fits in shared_buffers on every system, and nothing runs unasked.
 _CONF = (
@@ -42,6 +54,11 @@ _WORKER_CONF = ("max_parallel_workers_per_gather = 0",)
 
 # postgres_fdw as its users tune it; its defaults would flatter join_opt.
 FDW_OPTIONS = {"fetch_size": "10000", "async_capable": "true", "batch_size": "1000"}
+_STOCK_SETTINGS = {
+    "join_opt.enabled": "off",
+    "enable_partitionwise_join": "on",
+    "enable_partitionwise_aggregate": "on",
+}
 
 NO_FILTERS = {"join_opt.runtime_filters": "off", "join_opt.dynamic_pruning": "off"}
 
@@ -77,6 +94,15 @@ class System:
 
 def unfiltered(system: System) -> System:
     return replace(system, name=UNFILTERED, settings={**system.settings, **NO_FILTERS})
+
+
+def uncached(system: System) -> System:
+    settings = {**system.settings, "join_opt.column_cache": "off"}
+    return replace(system, name=CACHE_OFF, settings=settings)
+
+
+def empty_the_cache(database: Database) -> None:
+    database.everywhere("SELECT join_opt.clear_column_cache()")
 
 
 def _set_server_options(database: Database, options: Settings) -> None:
@@ -160,32 +186,40 @@ class Testbed:
             load = partial(_load_citus, tuned=name == CITUS_TUNED)
             database = self._loaded(self._citus_cluster, name, load, citus.add_nodes)
             return System(name, database, citus.SETTINGS, citus.TUNINGS)
+        if name == CACHE_OFF:
+            return uncached(self.system(JOIN_OPT))
 
         options = FDW_OPTIONS | {"use_remote_estimate": str(name == REMOTE_ESTIMATE)}
-        settings = {"join_opt.enabled": "on" if name == JOIN_OPT else "off"}
+        settings = {"join_opt.enabled": "on"} if name == JOIN_OPT else _STOCK_SETTINGS
         if self.suite.managed:
             return System(name, self._managed, settings, fdw_options=options)
-        if name == JOIN_OPT:
-            # Kept data may hold the SQL objects of an older build.
-            self._shards.everywhere("DROP EXTENSION IF EXISTS join_opt CASCADE")
-            _install_join_opt(self._shards)
-        return System(name, self._shards, settings, fdw_options=options)
+        database = self._shards_with_join_opt if name == JOIN_OPT else self._shards
+        return System(name, database, settings, fdw_options=options)
+
+    @cached_property
+    def shard_cluster(self) -> Cluster:
+        return self._start("shards", self.installation, WORKERS)
+
+    @cached_property
+    def _shards_with_join_opt(self) -> Database:
+        # Kept data may hold the SQL objects of an older build.
+        self._shards.everywhere("DROP EXTENSION IF EXISTS join_opt CASCADE")
+        _install_join_opt(self._shards)
+        return self._shards
 
     @cached_property
     def _managed(self) -> Database:
         # The extension cannot be replaced under its tables, so other SQL reloads them.
         mark = f"{_LOADED} with {_sql_digest(self.installation)}"
-        cluster = self._start("shards", self.installation, WORKERS)
         database = self._loaded(
-            cluster, "managed", _load_managed, _install_join_opt, mark
+            self.shard_cluster, "managed", _load_managed, _install_join_opt, mark
         )
         database.connect_workers()  # their ports may have changed
         return database
 
     @cached_property
     def _shards(self) -> Database:
-        cluster = self._start("shards", self.installation, WORKERS)
-        return self._loaded(cluster, "shards", _load_sharded)
+        return self._loaded(self.shard_cluster, "shards", _load_sharded)
 
     @cached_property
     def _citus_cluster(self) -> Cluster:
@@ -236,10 +270,28 @@ class Testbed:
                 print(f"Loading {table.name} ({layout})")
                 load(database, table)
             database.coordinator.execute(f"COMMENT ON DATABASE \"{name}\" IS '{mark}'")
+        if self.suite.disposable:
+            database = _copy(cluster, database)
+            self.cleanup.callback(cluster.drop_database, database.name)
         self.cleanup.callback(database.close)
         for session in (database.coordinator, *database.workers):
             _prewarm(session)
         return database
+
+
+def _copy(cluster: Cluster, original: Database) -> Database:
+    name = f"{original.name} copy"
+    original.close()
+    cluster.drop_database(name)
+    for server in cluster.servers:
+        with server.connect() as session:
+            session.execute(
+                f"CREATE DATABASE {session.quote(name)}"
+                f" TEMPLATE {session.quote(original.name)} STRATEGY file_copy"
+            )
+    copy = cluster.open_database(name)
+    _set_server_options(copy, {"dbname": name})
+    return copy
 
 
 def _is_marked(cluster: Cluster, name: str, mark: str) -> bool:

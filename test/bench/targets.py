@@ -1,12 +1,14 @@
 """The star workloads' targets, judged against one run's results."""
 
+import statistics
 from collections.abc import Iterator
 
 from harness import find_all
 
+from . import reports
 from .memory import Peak, memory_verdict
 from .report import Results, figure, usage_of
-from .systems import CITUS, CITUS_TUNED, JOIN_OPT, ONE_NODE, STOCK
+from .systems import CITUS, CITUS_TUNED, DUCKDB, JOIN_OPT, ONE_NODE, STOCK
 from .verdict import Verdict, judge
 
 # Workload, baseline, and the most time join_opt may take as a share of the baseline's.
@@ -25,6 +27,7 @@ _TIME_LIMITS = (
 )
 _COORDINATOR_CPU_SHARE = 0.10
 _COORDINATOR_BYTE_SHARE = 0.05
+_REPORTS_MEAN_LIMIT, _REPORTS_EACH_LIMIT = 1.5, 4
 
 
 def _judge(
@@ -74,3 +77,30 @@ def _coordinator_verdicts(results: Results) -> Iterator[Verdict]:
 def star_verdicts(results: Results, peaks: tuple[Peak, Peak] | None) -> list[Verdict]:
     verdicts = [*_time_verdicts(results), *_coordinator_verdicts(results)]
     return [*verdicts, memory_verdict("exchange memory", peaks)]
+
+
+def report_verdicts(results: Results) -> list[Verdict]:
+    mean = (
+        f"reports: a geometric mean of at most {_REPORTS_MEAN_LIMIT}x {DUCKDB}'s time"
+    )
+    each = f"reports: no query above {_REPORTS_EACH_LIMIT}x {DUCKDB}'s time"
+    ratios = {
+        name: ours.seconds / theirs.seconds
+        for name, by_system in results.items()
+        if (ours := usage_of(by_system, JOIN_OPT))
+        and (theirs := usage_of(by_system, DUCKDB))
+    }
+    if len(ratios) < len(reports.NAMES):
+        return [Verdict(mean), Verdict(each)]
+    basis = [by_system[JOIN_OPT] for by_system in results.values()]
+    ratio = statistics.geometric_mean(ratios.values())
+    worst = max(ratios, key=ratios.__getitem__)
+    return [
+        judge(mean, f"{figure(ratio)}x", ratio <= _REPORTS_MEAN_LIMIT, basis),
+        judge(
+            each,
+            f"{figure(ratios[worst])}x in {worst}",
+            ratios[worst] <= _REPORTS_EACH_LIMIT,
+            basis,
+        ),
+    ]

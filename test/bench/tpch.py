@@ -1,16 +1,16 @@
 """TPC-H in its natural layout, from DuckDB's generator."""
 
 import json
-import shutil
 from pathlib import Path
 
 from harness.lifetime import run_quietly
 from harness.session import Row
 
+from .duckdb_python import install_duckdb
 from .suite import Suite, Table, Workload
 
 # Later builds lack the generator.
-DUCKDB_PACKAGE = "python-duckdb=1.1.3"
+_GENERATOR_VERSION = "1.1.3"
 
 QUERIES = [f"q{number}" for number in range(1, 23)]
 
@@ -18,24 +18,6 @@ _COMPOSITE_KEYS = {
     "lineitem": "l_orderkey, l_linenumber",
     "partsupp": "ps_partkey, ps_suppkey",
 }
-
-
-class NoGenerator(Exception):
-    """There is no DuckDB, and no way to install it."""
-
-
-def _install_duckdb(prefix: Path) -> Path:
-    python = prefix / "bin" / "python"
-    if not python.exists():
-        if not shutil.which("micromamba"):
-            raise NoGenerator(
-                f"its generator is conda-forge's {DUCKDB_PACKAGE}: put micromamba"
-                " on PATH, or name an interpreter that has it with --duckdb-python"
-            )
-        print(f"Installing {DUCKDB_PACKAGE}")
-        command = ["micromamba", "create", "--yes", "--prefix", str(prefix)]
-        run_quietly([*command, "--channel", "conda-forge", DUCKDB_PACKAGE])
-    return python
 
 
 def _parse_answer(text: str | None) -> list[Row] | None:
@@ -52,7 +34,7 @@ def tpch_suite(
 ) -> Suite:
     directory = data / f"tpch-{scale:g}"
     if not (directory / "manifest.json").exists():
-        python = duckdb_python or _install_duckdb(data / "duckdb")
+        python = duckdb_python or install_duckdb(_GENERATOR_VERSION, data)
         print(f"Generating TPC-H at scale {scale:g}")
         directory.mkdir(exist_ok=True)
         exporter = Path(__file__).with_name("tpch_export.py")

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from . import plans
 from .measure import Result
 from .report import Results, figure, megabytes
-from .systems import CITUS, JOIN_OPT, ONE_NODE, STOCK, UNFILTERED
+from .systems import CITUS, DUCKDB, JOIN_OPT, ONE_NODE, STOCK, UNFILTERED
 from .tpch import QUERIES
 from .verdict import Verdict, judge
 
 _TOTAL_LIMIT = 0.67
+_DUCKDB_LIMIT = 1.3
 _CITUS_GAIN = 3
 _PLANNING_MS = 20
 _FEWER_BYTES = 3
@@ -132,6 +133,8 @@ def verdicts(results: Results) -> Iterator[Verdict]:
     yield _placement(ours)
     target = f"TPC-H: at most {_TOTAL_LIMIT}x the total time of {ONE_NODE}"
     yield _total_time(target, ours, _column(results, ONE_NODE), _TOTAL_LIMIT)
+    target = f"TPC-H: at most {_DUCKDB_LIMIT}x the total time of {DUCKDB}"
+    yield _total_time(target, ours, _column(results, DUCKDB), _DUCKDB_LIMIT)
     yield _against_citus(ours, _column(results, CITUS))
     yield _against_stock(ours, _column(results, STOCK))
     yield _planning(ours)

@@ -13,23 +13,18 @@ from psycopg2.errors import QueryCanceled
 
 from harness import Session, explain
 
-from .measure import CITUS_REFUSALS, ONE_RUN_ABOVE_SECONDS, Result, median_run
+from .measure import ONE_RUN_ABOVE_SECONDS, Result, median_run, record_error
 from .memory import Peak, new_session_peak
 from .meters import Usage, meter
 from .plans import writes_on_workers
 from .report import figure
-from .systems import CITUS, JOIN_OPT, REMOTE_ESTIMATE, STOCK, System
+from .systems import JOIN_OPT, REMOTE_ESTIMATE, STOCK, System
 from .write_suite import Write
 
 _STOCK_REFUSALS = (
     errorcodes.FEATURE_NOT_SUPPORTED,
     errorcodes.INVALID_COLUMN_REFERENCE,  # it knows of no index for ON CONFLICT
 )
-_REFUSALS = {
-    STOCK: _STOCK_REFUSALS,
-    REMOTE_ESTIMATE: _STOCK_REFUSALS,
-    CITUS: CITUS_REFUSALS,
-}
 
 _DIGEST = (
     "SELECT count(*), sum(hashtextextended(t::text, 0)), sum(pg_column_size(t.*))"
@@ -102,6 +97,7 @@ class _Lane:
         """The first run, which also opens the connections and fills the caches."""
         self.result.usage, count = self._metered()
         [(rows, hashes, size)] = self.session.execute(_DIGEST.format(self.write.table))
+        self.result.first = self.result.usage
         self.result.rows = [(count, rows, hashes)]
         self.result.table_bytes = int(size or 0)
 
@@ -129,11 +125,11 @@ class _Lane:
             result.usage, result.unfinished = None, f"over {self.time_limit:g} s"
         except psycopg2.Error as error:
             result.usage = None
-            if error.pgcode in _REFUSALS.get(self.system.name, ()):
+            is_stock = self.system.name in (STOCK, REMOTE_ESTIMATE)
+            if is_stock and error.pgcode in _STOCK_REFUSALS:
                 result.unfinished = f"refused: {error.diag.message_primary}"
             else:
-                result.unfinished = "failed"
-                result.faults.append(" ".join(str(error).split()))
+                record_error(self.system, error, result)
 
 
 def _compare_tables(write: Write, results: dict[str, Written]) -> None:

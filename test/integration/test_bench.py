@@ -2,10 +2,12 @@
 
 import subprocess
 from dataclasses import replace
+from decimal import Decimal
 
 import pytest
 
-from bench import slow_link, tpch_targets
+from bench import reports, saved, slow_link, tpch_targets
+from bench.column_cache import first_runs
 from bench.estimates import distort, forget
 from bench.measure import Result, first_difference, measure
 from bench.meters import Usage, meter
@@ -13,8 +15,17 @@ from bench.plans import coordinator_joins
 from bench.race import Variant, race
 from bench.run import CLUSTER_STUDIES, STAR_STUDIES
 from bench.suite import Movement, Workload
-from bench.systems import CITUS, JOIN_OPT, ONE_NODE, STOCK, UNFILTERED, System
-from bench.targets import star_verdicts
+from bench.systems import (
+    CACHE_OFF,
+    CITUS,
+    DUCKDB,
+    JOIN_OPT,
+    ONE_NODE,
+    STOCK,
+    UNFILTERED,
+    System,
+)
+from bench.targets import report_verdicts, star_verdicts
 from bench.tpch import QUERIES
 from bench.verdict import print_targets
 from bench.write_suite import Write, all_writes
@@ -42,10 +53,92 @@ def sharded(db):
         ([("a",)], [("b",)], False),
         ([("1",)], [("1",), ("1",)], False),
         ([("1", "2")], [("1",)], False),
+        ([("2024-03-01 00:00:00",)], [("2024-03-01 00:00:00+00",)], True),
+        ([("2024-03-01 00:00:00",)], [("2024-03-01 00:00:00+01",)], False),
+        ([("1",), ("2",)], [("2",), ("1",)], False),
     ],
 )
 def test_answers_are_compared(actual, expected, same):
     assert (first_difference(actual, expected) is None) == same
+
+
+@pytest.mark.parametrize(
+    "actual, slack, same",
+    [
+        ([("b", "2.505"), ("a", "1")], 0, True),
+        ([("b", "2.5050"), ("a", "1.0")], 0, True),
+        ([("b", "1"), ("a", "2.505")], 0, False),
+        ([("b", "2.50"), ("a", "1")], 0, False),
+        ([("b", "2.50"), ("a", "1")], Decimal("0.005"), True),
+        ([("b", "2.49"), ("a", "1")], Decimal("0.005"), False),
+    ],
+)
+def test_unordered_answers_are_compared(actual, slack, same):
+    expected = [("a", "1"), ("b", "2.505")]
+    assert (first_difference(actual, expected, False, slack) is None) == same
+
+
+def test_every_run_is_checked_and_a_faulty_time_is_not_saved(db, tmp_path):
+    db.coordinator.execute("CREATE SEQUENCE s")
+    system = System(ONE_NODE, db)
+    steady, drifting = (
+        measure(system, Workload("w", query), 0, runs=1)
+        for query in ("SELECT 1", "SELECT nextval('s') < 3")
+    )
+    assert drifting.faults == ["two runs differ: got ('f',), expected ('t',)"]
+
+    saved.save({"s": {"w": {"a": steady, "b": drifting}}}, 1, tmp_path / "times")
+    assert saved.load(tmp_path / "times")["s, scale 1"]["w"] == {
+        "a": saved.Times(
+            steady.first.seconds, steady.second.seconds, steady.usage.seconds
+        ),
+        "b": saved.Times(note="failed"),
+    }
+
+
+@pytest.mark.parametrize(
+    "name, code, unfinished, faults",
+    [
+        (CITUS, "0A000", "refused: no", 0),
+        (CITUS, "XX000", "error: no", 0),
+        (ONE_NODE, "0A000", "failed", 1),
+    ],
+)
+def test_an_error_is_not_a_refusal(db, name, code, unfinished, faults):
+    query = f"DO $$ BEGIN RAISE 'no' USING ERRCODE = '{code}'; END $$"
+    result = measure(System(name, db), Workload("w", query), 0)
+    assert (result.unfinished, len(result.faults)) == (unfinished, faults)
+
+
+def taking(seconds):
+    return Usage(seconds, 1, 1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    "most, last, met",
+    [
+        (1.3, 3.9, [True, True]),
+        (1.3, 4.1, [True, False]),
+        (1.6, 1.6, [False, True]),
+        (1.3, None, [None, None]),
+    ],
+)
+def test_reports_are_judged_against_duckdb(most, last, met):
+    results = {
+        name: {DUCKDB: Result(taking(1)), JOIN_OPT: Result(taking(most))}
+        for name in reports.NAMES
+    }
+    results[reports.NAMES[-1]][JOIN_OPT] = Result(last and taking(last))
+    assert [verdict.met for verdict in report_verdicts(results)] == met
+
+
+@pytest.mark.parametrize("first, met", [(2.3, True), (2.5, False), (None, None)])
+def test_first_runs_are_judged_against_those_without_the_cache(first, met):
+    by_system = {
+        JOIN_OPT: Result(taking(1), first=first and taking(first), second=taking(3)),
+        CACHE_OFF: Result(taking(1), first=taking(2), second=taking(1)),
+    }
+    assert first_runs("s", {"w": by_system}).met is met
 
 
 def test_the_wrong_strategy_is_a_fault(sharded):
@@ -94,8 +187,9 @@ def test_targets_are_judged(capsys, seconds, faults, verdict):
 
 @pytest.mark.slow
 def test_workloads_agree_and_take_their_strategies():
-    command = [REPOSITORY / "test/run", "bench", "star", "everyday", "--scale=0.01"]
-    command += ["--conf=shared_buffers=64MB"]
+    command = [REPOSITORY / "test/run", "bench", "star", "reports", "everyday"]
+    command += ["--scale=0.01", "--runs=1", "--conf=shared_buffers=64MB"]
+    command += [f"--systems={ONE_NODE},{STOCK},{JOIN_OPT}"]
     run = subprocess.run(
         command, stdout=subprocess.PIPE, text=True, env=with_assertions()
     )
@@ -110,6 +204,7 @@ def tpch_verdict(words, **q1):
     ours = Result(Usage(1, 1, 1, 1, 1), planning_ms=1, matches_published=True)
     theirs = Result(Usage(2, 4, 1, 1, 1))
     systems = {JOIN_OPT: ours, ONE_NODE: theirs, STOCK: theirs, UNFILTERED: theirs}
+    systems[DUCKDB] = Result(Usage(0.8, 0, 0, 1, 0))
     results = {query: dict(systems) for query in QUERIES}
     for system, changes in q1.items():
         results["q1"][system] = replace(systems[system], **changes)
@@ -127,9 +222,11 @@ def tpch_verdict(words, **q1):
         ("no query is slower", {STOCK: {"usage": None}}, True),
         ("no query is slower", {STOCK: {"usage": Usage(0.9, 1, 1, 1, 1)}}, False),
         ("no query is slower", {JOIN_OPT: {"usage": None}}, False),
-        ("total time", {}, True),
-        ("total time", {JOIN_OPT: {"usage": None}}, False),
-        ("total time", {ONE_NODE: {"usage": None}}, None),
+        ("time of one-node", {}, True),
+        ("time of one-node", {JOIN_OPT: {"usage": None}}, False),
+        ("time of one-node", {ONE_NODE: {"usage": None}}, None),
+        ("time of duckdb", {}, True),
+        ("time of duckdb", {JOIN_OPT: {"usage": Usage(2, 1, 1, 1, 1)}}, False),
         ("fewer bytes", {}, True),
         ("fewer bytes", {JOIN_OPT: {"usage": Usage(1, 9, 1, 1, 1)}}, False),
     ],
