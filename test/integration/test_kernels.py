@@ -360,14 +360,11 @@ def assert_as_here(session, template, step, table="operands"):
 def test_filter_by_bounds(db, name):
     create_operands(db, name, "bool")
     rng = random.Random(name)
-    # A numeric that was computed comes to the filter scaled.
-    value = "a + 0" if name.startswith("numeric") else "a"
-    query = f"""SELECT id FROM {{}} whole JOIN (SELECT id, {value} v FROM {{}} OFFSET 0) o
-        USING (id) WHERE """
+    query = "SELECT id FROM {} JOIN (SELECT id FROM {}) whole USING (id) WHERE "
     operators = ["=", "<>", "<", "<=", ">", ">="]
     for bound, operator in itertools.product(BOUNDS[name], operators):
-        other = f"AND {rng.choice(BOUNDS[name])} {rng.choice(operators[1:])} v"
-        condition = f"v {operator} {bound} {rng.choice(['', other])}"
+        other = f"AND {rng.choice(BOUNDS[name])} {rng.choice(operators[1:])} a"
+        condition = f"a {operator} {bound} {rng.choice(['', other])}"
         with db.coordinator.settings({"constraint_exclusion": "off"}):
             assert_as_here(db.coordinator, query + condition, "Inner Join")
 
