@@ -63,15 +63,16 @@ evaluate_extreme(BatchExpr *expr, BatchRows *rows)
 	BatchColumn *result = &expr->result;
 	ListCell *cell;
 
-	for_each_from(cell, expr->operands, 1)
+	for_each_from (cell, expr->operands, 1)
 	{
 		const BatchColumn *next = batch_expr_eval(lfirst(cell), rows);
 		const Datum *beats = compare(expr, next, best, rows);
 
 		for (int i = 0; i < rows->count; i++)
 		{
-			result->values[i] = best->isnull[i] | DatumGetBool(beats[i]) ? next->values[i]
-																		 : best->values[i];
+			bool takes_next = best->isnull[i] | DatumGetBool(beats[i]);
+
+			result->values[i] = takes_next ? next->values[i] : best->values[i];
 			result->isnull[i] = best->isnull[i] & next->isnull[i];
 		}
 		result->has_nulls = best->has_nulls && next->has_nulls;
@@ -87,8 +88,8 @@ extreme_comparison(const MinMaxExpr *extreme)
 	TypeCacheEntry *type =
 		lookup_type_cache(extreme->minmaxtype, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 	Oid beats = extreme->op == IS_GREATEST ? type->gt_opr : type->lt_opr;
-	Expr *operand = (Expr *) makeVar(INDEX_VAR, 1, extreme->minmaxtype, -1,
-									 extreme->inputcollid, 0);
+	Expr *operand =
+		(Expr *) makeVar(INDEX_VAR, 1, extreme->minmaxtype, -1, extreme->inputcollid, 0);
 	OpExpr *call = (OpExpr *) make_opclause(beats, BOOLOID, false, operand, operand,
 											InvalidOid, extreme->inputcollid);
 

@@ -169,7 +169,7 @@ start_result(BatchKernel *kernel, int count)
 static bool
 apply_whole(BatchKernel *kernel, int count)
 {
-	const BatchColumn *sides[2];
+	const BatchColumn *sides[2] = {NULL, NULL};
 	int nsides = Min(kernel->call->nargs, 2);
 
 	for (int i = 0; i < nsides; i++)
@@ -180,7 +180,7 @@ apply_whole(BatchKernel *kernel, int count)
 		if (sides[i] == NULL)
 			return false;
 	}
-	if (!kernel->entry->whole(kernel, sides[0], sides[nsides - 1], count))
+	if (!kernel->entry->whole(kernel, sides[0], sides[nsides > 1], count))
 		return false;
 	batch_column_zero_nulls(&kernel->result, count);
 	return true;

@@ -110,7 +110,8 @@ split_pattern(BatchBytes source)
 	{
 		if (source.data[i] == '%')
 			pattern->pieces[pattern->npieces++] = (BatchBytes){plain, 0};
-		else if (source.data[i] == '_' || (source.data[i] == '\\' && ++i == source.length))
+		else if (source.data[i] == '_' ||
+				 (source.data[i] == '\\' && ++i == source.length))
 			return NULL;
 		else
 		{
@@ -182,7 +183,7 @@ match_pattern(Operation *operation, Datum left, Datum right, Datum *result)
 static pg_attribute_always_inline bool
 match_folded(Operation *operation, Datum left, Datum right, Datum *result)
 {
-	char folded[8 * LONG_TEXT];
+	static char folded[8 * LONG_TEXT];
 	BatchBytes text;
 
 	if (!kernel_read_text(left, &text) || text.length > sizeof(folded) ||
