@@ -77,15 +77,14 @@ RETURN CASE WHEN referenced_key IS NULL THEN NULL
 	WHEN EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = (fk).referenced AND partstrat <> 'h')
 	THEN format('%s is partitioned by range or list', (fk).referenced) END;
 
--- Why the workers could not carry out a key's actions, with the key less those actions.
-CREATE OR REPLACE FUNCTION _action_problem(fk managed_foreign_keys, key name, OUT problem text,
-	OUT harmless managed_foreign_keys)
+-- Why the workers could not carry out a key's actions, and the action of ALTER TABLE that adds it without those.
+CREATE OR REPLACE FUNCTION _action_problem(fk managed_foreign_keys, key name, OUT problem text, OUT adding text)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	action record;
 	found_problem text;
+	harmless join_opt.managed_foreign_keys := fk;
 BEGIN
-	harmless := fk;
 	FOR action IN SELECT * FROM (VALUES ('UPDATE', fk.on_update, fk.columns),
 		('DELETE', fk.on_delete, coalesce(nullif(fk.delete_sets, '{}'), fk.columns))) a(event, kind, sets)
 		WHERE kind IN ('c', 'n', 'd')
@@ -107,5 +106,6 @@ BEGIN
 			harmless.delete_sets := '{}';
 		END IF;
 	END LOOP;
+	adding := join_opt._adding_key(harmless, fk.referenced::text);
 END $$;
 

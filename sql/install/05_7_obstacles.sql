@@ -212,7 +212,7 @@ BEGIN
 		action := join_opt._action_problem(fk, tie.key);
 		IF action.problem IS NOT NULL THEN
 			RETURN NEXT (format('%s, and on a worker %s', tie.subject, action.problem), format('%s ALTER TABLE %s %s;',
-				dropping, fk.relation, join_opt._adding_key(action.harmless, fk.referenced::text)), '0A000'::text);
+				dropping, fk.relation, action.adding), '0A000'::text);
 		END IF;
 	END LOOP;
 END $$;

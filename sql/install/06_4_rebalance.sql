@@ -54,12 +54,15 @@ END;
 CREATE OR REPLACE FUNCTION _copy_shard(managed regclass, old_shard regclass, scratch regclass, target text) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-	s constant record := (SELECT m FROM join_opt._managed_shards() m WHERE shard = old_shard);
+	s record;
 	role constant oid := current_user::regrole;
-	storage constant text[] := join_opt._ask(s.server, (role, old_shard), join_opt._storage_query(s.remote))::text[];
-	indexes constant jsonb := join_opt._ask(s.server, (role, old_shard), join_opt._index_query(s.remote))::jsonb;
+	storage text[];
+	indexes jsonb;
 	copied bigint;
 BEGIN
+	SELECT * INTO STRICT s FROM join_opt._managed_shards() WHERE shard = old_shard;
+	storage := join_opt._ask(s.server, (role, old_shard), join_opt._storage_query(s.remote))::text[];
+	indexes := join_opt._ask(s.server, (role, old_shard), join_opt._index_query(s.remote))::jsonb;
 	PERFORM join_opt._provide(managed, target, (role, scratch));
 	PERFORM join_opt._run(role, ARRAY[scratch], ARRAY[format('IF to_regclass(%L) IS NULL THEN %s END IF; ', s.remote_table,
 			join_opt._providing_schema(quote_ident((parse_ident(s.remote_table))[1]))

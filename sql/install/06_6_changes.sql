@@ -104,7 +104,7 @@ BEGIN
 			JOIN pg_attribute ON (attrelid, attname) = (managed, key), join_opt._routes(managed)
 	LOOP
 		rows := join_opt._ask(c.server, (role, c.shard),
-			(SELECT 'SELECT ' || string_agg(format('(SELECT count(*) FROM %s)', remote), ' + ') FROM unnest(c.remotes) remote));
+			(SELECT 'SELECT ' || string_agg(format('(SELECT count(*) FROM %s)', remote), ' + ') FROM unnest(c.remotes) remote))::bigint;
 		SELECT coalesce(min(number), 0), coalesce(max(number), 0) INTO low, high
 		FROM (SELECT nextval(c.seqrelid) FROM (SELECT generate_series(1, rows)) draws) numbers(number);
 		IF rows > 0 AND high - low <> (rows - 1) * abs(c.seqincrement::numeric) THEN

@@ -217,7 +217,8 @@ join_opt_as_owner(PG_FUNCTION_ARGS)
 {
 	HeapTuple class;
 	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 2);
-	char *result;
+	char *value;
+	Datum result = 0;
 	int settings;
 	Oid user;
 	int context;
@@ -243,11 +244,10 @@ join_opt_as_owner(PG_FUNCTION_ARGS)
 	AtEOXact_GUC(false, settings);
 	SetUserIdAndSecContext(user, context);
 
-	result = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
-	if (result != NULL)
-		result = strcpy(SPI_palloc(strlen(result) + 1), result);
+	value = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
+	fcinfo->isnull = value == NULL;
+	if (value != NULL)
+		result = SPI_datumTransfer(CStringGetTextDatum(value), false, -1);
 	SPI_finish();
-	if (result == NULL)
-		PG_RETURN_NULL();
-	PG_RETURN_TEXT_P(cstring_to_text(result));
+	return result;
 }

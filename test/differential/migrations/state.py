@@ -84,7 +84,7 @@ def read_state(plain: Session) -> State:
                 WHERE indrelid = c.oid ORDER BY 1),
             (SELECT inhparent::regclass::text FROM pg_inherits WHERE inhrelid = c.oid),
             relkind = 'p'
-        FROM pg_class c WHERE oid IN ({_TABLES}) ORDER BY oid"""
+        FROM pg_class c WHERE oid IN ({_TABLES}) ORDER BY c.oid"""
     )
     [types] = plain.execute(
         """SELECT e.oid::regtype::text,
