@@ -166,16 +166,18 @@ append_codes(const Radix *radix, const SortKey *key, const SortCodes *codes, int
 	bool has_nulls = codes->has_nulls;
 	bool nulls_first = key->support.ssup_nulls_first;
 
-	Assert(taken > 0 || width == 0);
+	Assert((taken > 0 || width == 0) && added < WORD_BITS);
 	for (int64 i = 0, count = codes->count; i < count; i++)
 	{
 		uint64 row = words[i] & row_mask;
 		bool isnull = has_nulls && store_value(radix->store, row, key->column).isnull;
 		uint64 code = isnull ? 0 : ((values[i] ^ flip) - base) >> (width - taken);
 
+		/* NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult): as asserted */
 		if (has_nulls)
 			code |= (uint64) (isnull != nulls_first) << taken;
 		words[i] = (words[i] & kept) << added | code << row_bits | row;
+		/* NOLINTEND(clang-analyzer-core.UndefinedBinaryOperatorResult) */
 	}
 	*bits += added;
 	return taken == width && codes->is_exact;

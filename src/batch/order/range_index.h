@@ -42,7 +42,7 @@ typedef struct RangeSearch
 	int64 end;
 } RangeSearch;
 
-extern void range_index_add_bound(RangeIndex *index, const OpExpr *bound, Oid ordering);
+extern void range_index_add_bound(RangeIndex *index, const OpExpr *source, Oid ordering);
 extern void range_index_reset(RangeIndex *index);
 
 /* Call this once the first bound's store has a key for each row. */
