@@ -35,6 +35,7 @@
 #include "planner/search/table.h"
 #include "planner/stock/stock_paths.h"
 #include "planner/write/write_path.h"
+#include "planner/estimates/join_rows.h"
 #include "planner/estimates/supply.h"
 #include "remote/handshake.h"
 #include "stage/stage_planner.h"
@@ -139,6 +140,9 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 	adjust_foreign_join(root, rel);
 	if (rel->reloptkind != RELOPT_JOINREL)
 		return;
+	if (!candidates_of(rel)->is_estimated)
+		join_rows_correct(&request);
+	candidates_of(rel)->is_estimated = true;
 	join_add_candidates(&request);
 
 	/*

@@ -13,6 +13,7 @@ typedef struct RelCandidates
 	RelOptInfo *rel;
 	bool is_remote;			  /* it reads a postgres_fdw table */
 	bool is_shard;			  /* it is a foreign table on a worker */
+	bool is_estimated;		  /* of a join: hooks.c has corrected its rows */
 	bool is_adjusted;		  /* of a join: hooks.c has seen to postgres_fdw's paths */
 	List *candidates;		  /* the best first; none has a residual */
 	Cost ceiling;			  /* the cost of the best candidate plus a shuffle of it */
