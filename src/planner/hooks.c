@@ -132,6 +132,8 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 
 	if (next_join_hook)
 		next_join_hook(root, rel, outer, inner, type, extra);
+	if (stage_planner_is_at_work() && rel->reloptkind == RELOPT_JOINREL)
+		join_rows_correct(&request);
 	stage_planner_on_join(root, rel, outer, inner, type, extra);
 	if (!join_opt_settings.enabled || !candidates_any_remote(root, rel->relids))
 		return;

@@ -305,6 +305,12 @@ analyze_own_stage(const StageRequest *stage, ParamListInfo parameters)
 }
 
 bool
+stage_planner_is_at_work(void)
+{
+	return planned_stage != NULL;
+}
+
+bool
 stage_planner_stands_in(void)
 {
 	return planned_stage != NULL && OidIsValid(planned_stage->reader);

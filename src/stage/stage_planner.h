@@ -30,5 +30,6 @@ extern int stage_alias_step(const char *alias, char letter);
 
 /* Is a stage being planned that the coordinator will run in a worker's stead? */
 extern bool stage_planner_stands_in(void);
+extern bool stage_planner_is_at_work(void);
 
 #endif

@@ -178,10 +178,12 @@ join_rescan(CustomScanState *node)
 	batch_node_rescan(&join->node);
 	batch_source_rescan(join->inputs[BATCH_PROBE].source);
 
-	/* If the table holds the whole build side, and that is unchanged, we keep it. */
-	if (join->resident && innerPlanState(node)->chgParam == NULL)
+	/* We keep a table that has the whole build side, unchanged and still in its chains.
+	 */
+	if (join->resident && innerPlanState(node)->chgParam == NULL &&
+		!(join->rules & MATCH_BUILD_ONCE))
 	{
-		if (join->rules & (EMIT_LONE_BUILD | MATCH_BUILD_ONCE))
+		if (join->rules & EMIT_LONE_BUILD)
 		{
 			for (BatchRowId id = 1; id <= table->nrows; id++)
 				batch_table_row(table, id)->flags[0] &= ~BATCH_ROW_MATCHED;

@@ -6,6 +6,7 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 
 #include "batch/compat.h"
 #include "batch/join/join.h"
@@ -15,7 +16,11 @@
 typedef struct JoinColumns
 {
 	List *exprs[BATCH_SIDES];
+	BatchSide outer; /* the side that the plan's outer child is */
 } JoinColumns;
+
+/* The outer side is hashed if the inner has so many times its rows. */
+#define SWAP_RATIO 2
 
 /* Returns 0 for a join type that is not covered. */
 static int
@@ -66,6 +71,57 @@ join_is_covered(HashJoin *join)
 			return false;
 	}
 	return true;
+}
+
+static bool
+are_columns(List *keys)
+{
+	ListCell *cell;
+
+	foreach (cell, keys)
+	{
+		Expr *key = lfirst(cell);
+
+		if (!IsA(IsA(key, RelabelType) ? ((RelabelType *) key)->arg : key, Var))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Before version 18 the planner hashes the inner side of a semi join however large it is,
+ * and before 16 that of an anti join.  We hash the outer side instead, and mark its rows.
+ * A join that is run again for other parameters keeps its table, so it stays as it is.
+ * Keys that are computed stay as planned, since they might fail where they were not
+ * needed.
+ */
+static bool
+hashes_outer_side(const HashJoin *join)
+{
+	const Plan *hash = innerPlan(join);
+
+	return (join->join.jointype == JOIN_SEMI || join->join.jointype == JOIN_ANTI) &&
+		   outerPlan(join)->plan_rows * SWAP_RATIO < hash->plan_rows &&
+		   bms_is_empty(join->join.plan.extParam) && are_columns(join->hashkeys) &&
+		   are_columns(((const Hash *) hash)->hashkeys);
+}
+
+/* Returns NIL if an operator cannot take its operands the other way round. */
+static List *
+commutators(List *operators)
+{
+	List *commuted = NIL;
+	ListCell *cell;
+
+	foreach (cell, operators)
+	{
+		Oid commutator = get_commutator(lfirst_oid(cell));
+
+		if (!OidIsValid(commutator) || !batch_keys_support(commutator))
+			return NIL;
+		commuted = lappend_oid(commuted, commutator);
+	}
+	return commuted;
 }
 
 static Expr *
@@ -119,7 +175,7 @@ map_columns(Node *node, void *context)
 	if (IsA(node, Var))
 	{
 		Var *var = (Var *) node;
-		BatchSide side = var->varno == OUTER_VAR ? BATCH_PROBE : BATCH_BUILD;
+		BatchSide side = var->varno == OUTER_VAR ? columns->outer : 1 - columns->outer;
 		int column =
 			batch_plan_find_expr(&columns->exprs[side], batch_plan_child_column(var));
 
@@ -136,16 +192,25 @@ batch_plan_join(BatchRewrite *rewrite, HashJoin *join)
 	Plan *original = &join->join.plan;
 	Hash *hash = castNode(Hash, innerPlan(original));
 	List *exprs = list_make3(original->targetlist, original->qual, join->join.joinqual);
-	JoinColumns columns;
+	List *operators = hashes_outer_side(join) ? commutators(join->hashoperators) : NIL;
+	JoinColumns columns = {.outer = operators != NIL ? BATCH_BUILD : BATCH_PROBE};
+	BatchSide inner = 1 - columns.outer;
+	int rules = join_rules(&join->join);
+	Plan *inputs[BATCH_SIDES];
 	CustomScan *node;
 	Plan *plan;
 
 	if (!join_is_covered(join))
 		return original;
+	if (operators == NIL)
+		operators = join->hashoperators;
+	else
+		rules =
+			MATCH_BUILD_ONCE | (rules & EMIT_MATCHES ? EMIT_MATCHES : EMIT_LONE_BUILD);
 
 	/* Build columns can be numbered only after a pass has found all probe columns. */
-	columns.exprs[BATCH_PROBE] = key_exprs(join->hashkeys);
-	columns.exprs[BATCH_BUILD] = key_exprs(hash->hashkeys);
+	columns.exprs[columns.outer] = key_exprs(join->hashkeys);
+	columns.exprs[inner] = key_exprs(hash->hashkeys);
 	map_columns((Node *) exprs, &columns);
 	exprs = (List *) map_columns((Node *) exprs, &columns);
 
@@ -154,13 +219,15 @@ batch_plan_join(BatchRewrite *rewrite, HashJoin *join)
 	plan->targetlist = linitial(exprs);
 	plan->qual = lsecond(exprs);
 	node->custom_exprs = lthird(exprs);
-	node->custom_private = list_make3(makeInteger(join_rules(&join->join)),
-									  join->hashoperators, join->hashcollations);
+	node->custom_private =
+		list_make3(makeInteger(rules), operators, join->hashcollations);
 
-	outerPlan(plan) = batch_plan_input(rewrite, original, outerPlan(original),
-									   columns.exprs[BATCH_PROBE]);
-	innerPlan(plan) = batch_plan_input(rewrite, &hash->plan, outerPlan(hash),
-									   columns.exprs[BATCH_BUILD]);
+	inputs[columns.outer] = batch_plan_input(rewrite, original, outerPlan(original),
+											 columns.exprs[columns.outer]);
+	inputs[inner] =
+		batch_plan_input(rewrite, &hash->plan, outerPlan(hash), columns.exprs[inner]);
+	outerPlan(plan) = inputs[BATCH_PROBE];
+	innerPlan(plan) = inputs[BATCH_BUILD];
 	batch_plan_add_columns(node, outerPlan(plan), OUTER_VAR);
 	batch_plan_add_columns(node, innerPlan(plan), INNER_VAR);
 	return plan;

@@ -76,6 +76,41 @@ take_candidates(BatchJoin *join)
 	join->depth = Min(join->depth * 2, BATCH_ROWS);
 }
 
+static inline bool
+is_matched(const BatchTable *table, BatchRowId row)
+{
+	return (batch_table_row(table, row)->flags[0] & BATCH_ROW_MATCHED) != 0;
+}
+
+/*
+ * The same where a build row needs only one match.  Rows that have it are taken out of
+ * their chain, and chains are walked one after another.  Otherwise many probe rows with
+ * one key would each visit all of its build rows.
+ */
+static void
+take_unmatched_candidates(BatchJoin *join)
+{
+	const BatchTable *table = join->table;
+	BatchPairs *candidates = &join->candidates;
+	BatchPairs *pairs = &join->pairs;
+
+	Assert(table->area == NULL);
+	pairs->count = 0;
+	while (candidates->count > 0 && pairs->count < BATCH_ROWS)
+	{
+		int last = candidates->count - 1;
+		BatchRowId id = candidates->rows[last];
+		BatchTableRow *row = batch_table_row(table, id);
+
+		if (!is_matched(table, id))
+			batch_pairs_add(pairs, candidates->positions[last], id);
+		while (row->next != 0 && is_matched(table, row->next))
+			row->next = batch_table_row(table, row->next)->next;
+		candidates->rows[last] = row->next;
+		candidates->count -= row->next == 0;
+	}
+}
+
 /* Makes those columns for join->pairs, with NULLs for the side that is absent, if any. */
 static Batch *
 make_result(BatchJoin *join, const Bitmapset *columns, BatchSide absent)
@@ -174,17 +209,17 @@ keep_unmatched_build(BatchJoin *join)
 	bool keep[BATCH_ROWS];
 
 	for (int i = 0; i < pairs->count; i++)
-		keep[i] =
-			!(batch_table_row(join->table, pairs->rows[i])->flags[0] & BATCH_ROW_MATCHED);
+		keep[i] = !is_matched(join->table, pairs->rows[i]);
 	batch_pairs_keep(pairs, keep);
 }
 
 Batch *
 batch_join_match(BatchJoin *join)
 {
-	take_candidates(join);
 	if (join->rules & MATCH_BUILD_ONCE)
-		keep_unmatched_build(join);
+		take_unmatched_candidates(join);
+	else
+		take_candidates(join);
 	if (join->table->heads == NULL)
 		batch_keys_match(join->keys, join->inputs[BATCH_PROBE].batch, join->table,
 						 &join->pairs);

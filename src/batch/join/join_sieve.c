@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
+#include "batch/group/groups.h"
 #include "batch/join/join.h"
 #include "batch/plan.h"
 #include "batch/rewrite.h"
@@ -57,6 +58,13 @@ offer(PlanState *node, int column, const BatchSieve *sieve)
 	source = ((Var *) expr)->varattno - 1;
 	if (((CustomScan *) node->plan)->methods == &batch_project_methods)
 		return offer(outerPlanState(node), source, sieve);
+
+	/* A group's key is the same column of its input, and rows with other keys are no part
+	 * of it. */
+	if (((CustomScan *) node->plan)->methods == &batch_group_methods)
+		return source < list_length(list_nth(((CustomScan *) node->plan)->custom_private,
+											 GROUPS_OPERATORS)) &&
+			   offer(outerPlanState(node), source, sieve);
 	if (batch_is_join(node))
 	{
 		const BatchJoin *join = (BatchJoin *) node;

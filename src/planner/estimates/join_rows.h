@@ -7,7 +7,8 @@
 
 #include "planner/core/join_request.h"
 
-/* For the first pair of sides that the join is made from, as PostgreSQL's estimate is. */
+/* It never lowers the estimate, and calling it again for the same sides changes nothing.
+ */
 extern void join_rows_correct(const JoinRequest *request);
 
 #endif
