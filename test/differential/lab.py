@@ -17,6 +17,7 @@ from .ddl import COORDINATOR_DEFINITIONS, OPAQUE_EQUALITIES, create_database, sc
 from .dice import Dice
 from .schema import MAX_WORKERS, Schema
 from .settings import draw_worker_settings, join_opt_choices
+from .stirring import EAGER, stir, stirs_before
 
 SERVER_OPTIONS = ServerOptions(
     conf=[
@@ -27,6 +28,8 @@ SERVER_OPTIONS = ServerOptions(
         "full_page_writes = off",
         "log_min_error_statement = panic",
         "TimeZone = UTC",
+        "synchronous_commit = on",  # or a vacuum finds new pages not yet all-visible
+        *(f"{name} = {value}" for name, value in EAGER.items()),
     ]
 )
 
@@ -51,6 +54,7 @@ class Workers:
     settings: Mapping[str, str] = field(default_factory=dict)
     linked: bool = False  # otherwise the coordinator relays their rows
     plain: int = 0  # so many of the first lack the extension
+    stirs: int = 0  # so many steps of stirring.py have run on the tables
 
 
 def draw_workers(seed: int, number: int) -> Workers:
@@ -58,7 +62,9 @@ def draw_workers(seed: int, number: int) -> Workers:
     links_at = Dice(f"{seed} connect").choice([0, 0, _SESSION, _SESSION])
     plain = Dice(f"{seed} plain").choice([0] * 14 + [1, MAX_WORKERS])
     session = Dice(f"{seed} workers {number // _SESSION}")
-    return Workers(draw_worker_settings(session), number >= links_at, plain)
+    return Workers(
+        draw_worker_settings(session), number >= links_at, plain, stirs_before(number)
+    )
 
 
 class Lab:
@@ -70,6 +76,7 @@ class Lab:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._schema: Schema | None = None
+        self._stirs = 0
         self._loads: Counter[str] = Counter()  # by the name of the database
         self._log_sizes = {server: 0 for server in cluster.servers}
         # A database's collation is fixed, so the schemas with other ones get a second.
@@ -117,10 +124,15 @@ class Lab:
 
     def prepare(self, schema: Schema, workers: Workers) -> None:
         """Make this the loaded schema, with the workers in this state."""
-        if schema is not self._schema:
+        if schema is not self._schema or workers.stirs < self._stirs:
             self._schema = None
             self._load(schema, workers)
             self._schema = schema
+            self._stirs = 0
+        while self._stirs < workers.stirs:
+            for worker in self._database.workers:
+                stir(worker, self._stirs)
+            self._stirs += 1
         if workers != self._workers[self._database.name]:
             self._change_workers(workers)
         if self.subject.connection.closed:

@@ -6,6 +6,7 @@ from .datatypes import DEFINITIONS
 from .ddl import COORDINATOR_DEFINITIONS, create_database, scripts_of
 from .lab import SERVER_SETUP, analyze_statement, database_settings
 from .results import set_statements, statements_of
+from .stirring import EAGER, stirring_query
 from .trial import Setup, Trial
 
 _DATABASE = "join_opt_case"
@@ -53,7 +54,10 @@ def setup_lines(trial: Setup, comment: str) -> list[str]:
     for name in names.values():
         database = f"{_DATABASE}_{name}"
         lines += [f"\\connect {database}", f"{analyze_statement('spread')};"]
-        lines += ended(database_settings(database, trial.workers.settings))
+        lines += [
+            f"{stirring_query(step)} \\gexec" for step in range(trial.workers.stirs)
+        ]
+        lines += ended(database_settings(database, {**trial.workers.settings, **EAGER}))
 
     lines += [f"\\connect {_DATABASE}", "LOAD 'join_opt';", "SET TimeZone = UTC;"]
     lines += ["SELECT FROM join_opt.connect_workers();"] * trial.workers.linked

@@ -114,6 +114,15 @@ def test_spilling_joins(data, kind, extra, tables):
     assert check(data, query) > 0
 
 
+@pytest.mark.parametrize("kind", ["EXISTS", "NOT EXISTS"])
+@pytest.mark.parametrize("extra", ["true", "l.id > r.id + 1000"])
+@pytest.mark.parametrize("tables", ["hot hot", "a hot", "hot a"])
+def test_small_outer_side_of_a_semi_join(data, kind, extra, tables):
+    outer, inner = tables.split()
+    small = f"(SELECT * FROM {outer} WHERE id % 97 < 9)"
+    check(data, JOINS[kind].format(small, inner, f"l.i4 = r.i8 AND {extra}"))
+
+
 @pytest.mark.parametrize("kind", JOINS)
 @pytest.mark.parametrize("tables", ["a empty", "empty a"])
 def test_empty_side(data, kind, tables):

@@ -97,6 +97,15 @@ def faulty(installation):
 
 
 @pytest.mark.icu
+def test_the_workers_read_from_their_cache(faulty):
+    cluster, lab = faulty
+    for trial in islice(trials_of(1, lab, 90), 20):
+        run_trial(lab, trial)
+    cache = "data/base/pgsql_tmp/pgsql_tmp_columns/*/*.*"
+    assert any(file for w in cluster.workers for file in w.directory.glob(cache))
+
+
+@pytest.mark.icu
 def test_a_seed_repeats(faulty):
     _, lab = faulty
 

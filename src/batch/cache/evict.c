@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 
@@ -57,11 +58,14 @@ compare_victims(const ListCell *a, const ListCell *b)
 }
 
 static List *
-find_victims(TimestampTz unused_since)
+find_victims(Ledger *ledger, TimestampTz unused_since)
 {
 	List *victims = NIL;
 	ListCell *cell;
 
+	/* A full cache is asked for room by the scan of every shard, and seldom has any. */
+	if (unused_since <= ledger->oldest_use)
+		return NIL;
 	foreach (cell, store_tables())
 	{
 		StoreTable table = *(StoreTable *) lfirst(cell);
@@ -80,6 +84,8 @@ find_victims(TimestampTz unused_since)
 		pfree(use);
 	}
 	list_sort(victims, compare_victims);
+	ledger->oldest_use = victims ? ((Victim *) linitial(victims))->last
+								 : Min(unused_since, GetCurrentStatementStartTimestamp());
 	return victims;
 }
 
@@ -111,7 +117,7 @@ store_make_room(Ledger *ledger, int64 bytes, TimestampTz unused_since)
 		return allowed >= 0;
 	if (is_due(&ledger->counted))
 		recount(ledger);
-	foreach (cell, find_victims(unused_since))
+	foreach (cell, find_victims(ledger, unused_since))
 	{
 		if (ledger->bytes > allowed)
 			evict(ledger, lfirst(cell));

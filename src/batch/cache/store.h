@@ -51,6 +51,7 @@ typedef struct TableUse
 typedef struct Ledger
 {
 	int64 bytes;
+	TimestampTz oldest_use; /* no column was last asked for before this */
 	TimestampTz swept;
 	TimestampTz counted;
 } Ledger;

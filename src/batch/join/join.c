@@ -14,6 +14,8 @@
 #include "batch/plan.h"
 #include "batch/rewrite.h"
 
+#define FEW_ROWS 4096
+
 /*
  * Whether the probe side turns out to be empty, which saves building.  This looks only if
  * the probe side will be read anyway, or if its first batch is the cheaper to get.
@@ -34,8 +36,10 @@ probe_side_is_empty(BatchJoin *join)
 }
 
 static JoinPhase
-phase_after_build(const BatchJoin *join)
+phase_after_build(BatchJoin *join)
 {
+	/* The few values of a small table come again and again, and stay where they are. */
+	join->dictionary = join->table->nrows <= FEW_ROWS ? batch_new_dictionary() : 0;
 	if (join->table->nrows == 0 && !(join->rules & EMIT_LONE_PROBE))
 		return PHASE_NEXT_TABLE;
 	return PHASE_NEXT_PROBE;

@@ -63,7 +63,8 @@ typedef struct BatchJoin
 	dsa_area *area; /* if the processes of a parallel plan share the table */
 	JoinInput inputs[BATCH_SIDES];
 
-	List *sieves; /* that scans on the probe side have taken */
+	uint64 dictionary; /* for the values of a small table, or 0 */
+	List *sieves;	   /* that scans on the probe side have taken */
 
 	/* Probing */
 	BatchPairs candidates; /* for each probe row, the next row of its chain */

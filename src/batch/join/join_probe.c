@@ -135,7 +135,13 @@ make_result(BatchJoin *join, const Bitmapset *columns, BatchSide absent)
 		else if (side == BATCH_PROBE)
 			column = batch_gather(&rows, i, buffer);
 		else
-			batch_table_fetch(join->table, pairs, i - probe->layout.ncolumns, buffer);
+		{
+			int own = i - probe->layout.ncolumns;
+
+			batch_table_fetch(join->table, pairs, own, buffer);
+			buffer->dictionary =
+				join->table->layout.types[own].by_value ? 0 : join->dictionary;
+		}
 		join->result->columns[i] = *column;
 	}
 	join->result->nrows = pairs->count;

@@ -126,6 +126,9 @@ fill_sieve(BatchJoin *join, JoinSieve *own)
 	BatchRowId cursor = 0;
 	uint64 nbits;
 
+	/* It takes at most an eighth as much memory as the table may. */
+	uint64 most_bits = pg_prevpower2_64(Min(join->table->limit, MAX_BITS));
+
 	sieve->least = PG_INT64_MAX;
 	for (int count; (count = read_keys(join, own, &cursor, keys)) > 0;)
 	{
@@ -139,9 +142,9 @@ fill_sieve(BatchJoin *join, JoinSieve *own)
 
 	nbits = sieve->span + 2;
 	sieve->shift = 0;
-	if (sieve->span >= Min(Max(nkeys * EXACT_BITS_PER_KEY, EXACT_BITS_ALWAYS), MAX_BITS))
+	if (sieve->span >= Min(Max(nkeys * EXACT_BITS_PER_KEY, EXACT_BITS_ALWAYS), most_bits))
 	{
-		nbits = Min(pg_nextpower2_64(Max(nkeys, 1024) * HASHED_BITS_PER_KEY), MAX_BITS);
+		nbits = Min(pg_nextpower2_64(Max(nkeys, 1024) * HASHED_BITS_PER_KEY), most_bits);
 		sieve->shift = 64 - pg_leftmost_one_pos64(nbits);
 	}
 	sieve->bits = palloc0((nbits / 64 + 1) * sizeof(uint64));
