@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 
 #include "batch/group/aggregate.h"
+#include "batch/group/group.h"
 #include "batch/group/groups.h"
 #include "batch/plan.h"
 
@@ -35,6 +36,7 @@ typedef struct BatchGroup
 	List *aggregates;
 	MemoryContext states; /* what the aggregates' states point to */
 	bool is_filled;		  /* the table is ready to be returned */
+	bool is_sifted;		  /* its input lacks the keys that a join above has no use for */
 
 	bool is_partial;
 	bool saves_little;
@@ -258,12 +260,18 @@ group_rescan(CustomScanState *node)
 	group->cursor = 0;
 
 	/* If the table holds all groups and the input is unchanged, we can read it again. */
-	if (group->is_filled && !group->is_partial && !groups_spilled(&group->groups) &&
-		outerPlanState(node)->chgParam == NULL)
+	if (group->is_filled && !group->is_partial && !group->is_sifted &&
+		!groups_spilled(&group->groups) && outerPlanState(node)->chgParam == NULL)
 		return;
 	group->is_filled = false;
 	groups_discard(&group->groups);
 	batch_source_rescan(group->groups.source);
+}
+
+void
+batch_group_note_sieve(PlanState *node)
+{
+	((BatchGroup *) node)->is_sifted = true;
 }
 
 static const CustomExecMethods group_exec_methods = {

@@ -39,6 +39,9 @@ extern bool batch_group_is_covered(const Agg *agg);
 /* Whether PostgreSQL's node could need sorted input for this Agg, even if it hashes. */
 extern bool batch_group_is_needed(const Agg *agg);
 
+/* Tells a batch aggregation that its input may differ when it is scanned again. */
+extern void batch_group_note_sieve(PlanState *node);
+
 /* Lets a batch aggregation at the top of a plan return a group in several parts. */
 extern void batch_group_allow_repeats(Plan *top);
 

@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
+#include "batch/group/group.h"
 #include "batch/group/groups.h"
 #include "batch/join/join.h"
 #include "batch/plan.h"
@@ -62,9 +63,15 @@ offer(PlanState *node, int column, const BatchSieve *sieve)
 	/* A group's key is the same column of its input, and rows with other keys are no part
 	 * of it. */
 	if (((CustomScan *) node->plan)->methods == &batch_group_methods)
-		return source < list_length(list_nth(((CustomScan *) node->plan)->custom_private,
-											 GROUPS_OPERATORS)) &&
-			   offer(outerPlanState(node), source, sieve);
+	{
+		List *keys =
+			list_nth(((CustomScan *) node->plan)->custom_private, GROUPS_OPERATORS);
+
+		if (source >= list_length(keys) || !offer(outerPlanState(node), source, sieve))
+			return false;
+		batch_group_note_sieve(node);
+		return true;
+	}
 	if (batch_is_join(node))
 	{
 		const BatchJoin *join = (BatchJoin *) node;
