@@ -29,6 +29,7 @@ typedef enum KeyKind
 typedef struct Key
 {
 	KeyKind kind;
+	bool identical_is_equal; /* not known for an operator that may take two types */
 	int lengths[BATCH_SIDES];
 	Oid collation;
 	FmgrInfo hash[BATCH_SIDES];
@@ -110,6 +111,8 @@ batch_keys_create(List *operators, List *collations, BatchLayout probe, BatchLay
 
 		key->collation = list_nth_oid(collations, i);
 		key->kind = choose_kind(get_opcode(opno), key->collation);
+		key->identical_is_equal =
+			key->kind != KEY_FUNCTION || get_opcode(opno) == F_NUMERIC_EQ;
 		key->lengths[BATCH_PROBE] = probe.types[i].length;
 		key->lengths[BATCH_BUILD] = build.types[i].length;
 		if (key->kind != KEY_FUNCTION)
@@ -272,6 +275,49 @@ all_words_identical(const Datum *values, const BatchTable *table, int column,
 	return difference == 0;
 }
 
+/* Whether two varlenas have the same short header and the same bytes. */
+static inline bool
+short_values_identical(const char *a, const char *b)
+{
+	Size size = VARSIZE_1B(a);
+	uint64 words[4];
+
+	if (!VARATT_IS_1B(a) || VARATT_IS_1B_E(a) || a[0] != b[0])
+		return false;
+	if (size < sizeof(uint64) || size > 2 * sizeof(uint64))
+		return memcmp(a, b, size) == 0;
+
+	/* The first and the last word cover it all, and spare the call. */
+	memcpy(&words[0], a, sizeof(uint64));
+	memcpy(&words[1], b, sizeof(uint64));
+	memcpy(&words[2], a + size - sizeof(uint64), sizeof(uint64));
+	memcpy(&words[3], b + size - sizeof(uint64), sizeof(uint64));
+	return ((words[0] ^ words[1]) | (words[2] ^ words[3])) == 0;
+}
+
+/*
+ * Compares a varlena key that is never NULL, and returns whether all pairs agree.  Most
+ * are identical, which spares trimming them or calling their operator.
+ */
+static bool
+compare_varlenas(Key *key, const Datum *probes, const Datum *stored,
+				 const BatchPairs *pairs, bool *equal)
+{
+	bool all_equal = true;
+
+	for (int i = 0; i < pairs->count; i++)
+	{
+		Datum probe = probes[pairs->positions[i]];
+
+		equal[i] = (key->identical_is_equal &&
+					short_values_identical(DatumGetPointer(probe),
+										   DatumGetPointer(stored[i]))) ||
+				   values_equal(key, probe, stored[i]);
+		all_equal &= equal[i];
+	}
+	return all_equal;
+}
+
 void
 batch_keys_match(BatchKeys *keys, const Batch *batch, const BatchTable *table,
 				 BatchPairs *pairs)
@@ -289,6 +335,16 @@ batch_keys_match(BatchKeys *keys, const Batch *batch, const BatchTable *table,
 		if (key->kind == KEY_WORD && !column->has_nulls && !table->has_nulls[k] &&
 			all_words_identical(column->values, table, k, pairs))
 			continue;
+		if (key->lengths[BATCH_PROBE] == -1 && !column->has_nulls && !table->has_nulls[k])
+		{
+			Datum stored[BATCH_ROWS];
+
+			/* Fetching the stored values first lets their cache misses overlap. */
+			batch_table_fetch(table, pairs, k, &(BatchColumn){stored, equal});
+			if (!compare_varlenas(key, column->values, stored, pairs, equal))
+				batch_pairs_keep(pairs, equal);
+			continue;
+		}
 
 		for (int i = 0; i < count; i++)
 		{
