@@ -165,7 +165,10 @@ def test_grouping_sets(twins):
                 *aggregates(rng, 2, distinct),
             ]
             grouping = f"shard, {form.format(*keys)}"
-            check(twins, select(keys, columns, grouping), "BatchExpand")
+            plans = check(twins, select(keys, columns, grouping))
+            # With little memory, PostgreSQL may roll up a first phase's sorted groups.
+            may_stay = not distinct and twins.mode != "ample"
+            assert "(BatchExpand)" in plans or may_stay and "GroupAggregate" in plans
 
 
 def test_sets_of_keys_with_type_modifiers(tables):
@@ -226,6 +229,27 @@ def test_errors(twins):
         for session in twins.oracle, twins.session:
             with fails("22003", "overflow"):
                 session.execute(select(["shard"], [column]))
+
+
+def test_rescans(twins):
+    """A shard that is a view has the worker group once for each outer row."""
+    twins.db.create_sharded(twins.mode, "id int, n bigint", by_hash("id", 1))
+    twins.db.workers[0].execute(
+        f"""DROP TABLE {twins.mode}_0;
+        CREATE VIEW {twins.mode}_0 AS
+        SELECT g AS id, n FROM generate_series(1, 3) g, LATERAL (
+            SELECT count(DISTINCT rising / g) + sum(g * id) FROM t_0
+            GROUP BY ROLLUP (few)
+            UNION ALL SELECT sum(g * id) FROM t_0 WHERE id < 9 GROUP BY word) s (n)"""
+    )
+    query = f"SELECT id, n, day FROM {twins.mode} v FULL JOIN t USING (id)"
+    with twins.settings(enabled="off"):
+        expected = fetch_answer(twins.session, query)
+    server = twins.db.worker_servers[0]
+    start = len(server.log())
+    with twins.settings(strategy="shuffle"):
+        assert fetch_answer(twins.session, query).difference(expected) is None
+    assert re.search(r"\(BatchDistinct\).* loops=3\)", server.log()[start:])
 
 
 def test_memory_is_bounded(tables):
