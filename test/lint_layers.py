@@ -17,6 +17,7 @@ LAYERS = (
     "batch/cache",
     "batch/scan",
     "batch/join",
+    "batch/rewrite",
     "exchange",
     "protocol",
     "remote",

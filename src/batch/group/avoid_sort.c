@@ -4,8 +4,8 @@
  *
  * PostgreSQL sorts for DISTINCT aggregates because it has no other way, and elsewhere by
  * the costs of its own nodes.  In batches hashing is faster.  A finished plan does not
- *say whether a node above relies on the order, so the groups are sorted in place of the
- *rows.
+ * say whether a node above relies on the order, so the groups are sorted in place of
+ * the rows.
  */
 #include "postgres.h"
 
