@@ -137,10 +137,10 @@ fold_by_call(BatchAggregate *aggregate, ValueState *state, const ValueState *inp
 	batch_release_scratch();
 }
 
-/* The template of the loops.  With one_state, groups is not read. */
+/* The template of the loops.  With is_one_group, all rows go to groups[0]. */
 static pg_attribute_always_inline void
 fold_rows(BatchAggregate *aggregate, const BatchRows *rows, char *const *groups,
-		  ValueState *one_state, Operation operation)
+		  bool is_one_group, Operation operation)
 {
 	const BatchColumn column = *aggregate_input(aggregate, rows);
 	const uint16 *positions = rows->positions;
@@ -152,8 +152,7 @@ fold_rows(BatchAggregate *aggregate, const BatchRows *rows, char *const *groups,
 	for (int i = 0; i < count; i++)
 	{
 		int position = positions[i];
-		ValueState *state =
-			one_state ? one_state : (ValueState *) (groups[position] + offset);
+		ValueState *state = (ValueState *) (groups[is_one_group ? 0 : position] + offset);
 		Datum value = column.values[position];
 		int64 word = batch_value_word(value, length);
 
@@ -177,13 +176,13 @@ update_fold(BatchAggregate *aggregate, const BatchRows *rows, char *const *group
 	Operation operation = operation_of(aggregate, aggregate_input(aggregate, rows));
 
 	if (operation == FOLD_MIN)
-		fold_rows(aggregate, rows, groups, NULL, FOLD_MIN);
+		fold_rows(aggregate, rows, groups, false, FOLD_MIN);
 	else if (operation == FOLD_MAX)
-		fold_rows(aggregate, rows, groups, NULL, FOLD_MAX);
+		fold_rows(aggregate, rows, groups, false, FOLD_MAX);
 	else if (operation == FOLD_FLOAT_SUM)
-		fold_rows(aggregate, rows, groups, NULL, FOLD_FLOAT_SUM);
+		fold_rows(aggregate, rows, groups, false, FOLD_FLOAT_SUM);
 	else
-		fold_rows(aggregate, rows, groups, NULL, operation);
+		fold_rows(aggregate, rows, groups, false, operation);
 }
 
 /* Finds the least or greatest of the rows in a register, and folds only that one. */
@@ -194,6 +193,7 @@ update_one_fold(BatchAggregate *aggregate, const BatchRows *rows, void *state)
 	Operation operation = operation_of(aggregate, column);
 	int length = aggregate->type.by_value ? aggregate->type.length : (int) sizeof(Datum);
 	BatchRows folded = *rows;
+	char *group = (char *) state - aggregate->offset;
 	uint16 best = 0;
 
 	if ((operation == FOLD_MIN || operation == FOLD_MAX) && !column->has_nulls &&
@@ -213,7 +213,7 @@ update_one_fold(BatchAggregate *aggregate, const BatchRows *rows, void *state)
 		}
 		folded = (BatchRows){rows->batch, &best, 1};
 	}
-	fold_rows(aggregate, &folded, NULL, state, operation);
+	fold_rows(aggregate, &folded, &group, true, operation);
 	return true;
 }
 

@@ -144,7 +144,7 @@ void
 groups_assign_hashed(Groups *groups, const BatchRows *rows)
 {
 	BatchRows rest = *rows;
-	uint16 positions[BATCH_ROWS];
+	uint16 positions[BATCH_ROWS] = {0};
 	int nhomeless = 0;
 
 	if (rows->count == 0)
@@ -177,7 +177,8 @@ groups_assign_hashed(Groups *groups, const BatchRows *rows)
 	}
 	if (nhomeless > 0)
 		batch_spill_partition(groups->spill, &groups->partitions,
-&(BatchRows){rows->batch, positions, nhomeless}, groups->hashes);
+							  &(BatchRows){rows->batch, positions, nhomeless},
+							  groups->hashes);
 }
 
 static void
@@ -233,7 +234,8 @@ static void
 grow_box(Groups *groups)
 {
 	BatchTable *table = groups->table;
-	double spare_bytes = (double) table->limit / 2 - (double) (table->used + groups->held);
+	double spare_bytes =
+		(double) table->limit / 2 - (double) (table->used + groups->held);
 	double most_places = Max((double) table->nrows * PLACES_PER_GROUP, CACHED_PLACES);
 	BatchRowId cursor = 0;
 	const Batch *keys;
