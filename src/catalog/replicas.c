@@ -1,13 +1,13 @@
 /*
  * replicas.c
  *	  Reads the table join_opt.replicas, and notices when a replica may differ from its
- *table.
+ *	  table.
  *
  * A transaction has one snapshot on each worker, taken at another moment than its
- *snapshots here.  The two agree unless a write to the table commits in between.  So each
- *writer invalidates the table, which reaches the other sessions once the workers have
- *committed too. A transaction that hears of it after its first snapshot reads the table
- *itself from then on.
+ * snapshots here.  The two agree unless a write to the table commits in between.  So
+ * each writer invalidates the table, which reaches the other sessions once the workers
+ * have committed too. A transaction that hears of it after its first snapshot reads the
+ * table itself from then on.
  *
  * The writer's own replicas lag only until its statement ends.
  */

@@ -5,8 +5,8 @@
  * A plan relies on what its workers were: their version, their collation, whether they
  * had the extension, and knew the session's time zone.  A cached plan can outlive that,
  * and nothing on the coordinator says so.  We learn of it when we open the workers'
- * transactions, and by then PostgreSQL has chosen the plan.  It has no hook through which
- *a cached plan could be turned down.
+ * transactions, and by then PostgreSQL has chosen the plan.  It has no hook through
+ * which a cached plan could be turned down.
  *
  * So a plan carries a copy of its query.  Before the executor starts, the workers are
  * confirmed, and a plan that is out of date is exchanged for a new one.  Nothing has run

@@ -4,7 +4,7 @@
  *
  * A column may push out only those that nobody has asked for since it was itself last
  * asked for.  So reports that go round more data than fits keep a steady part of it,
- *where always evicting the oldest would have them rebuild everything and never hit.
+ * where always evicting the oldest would have them rebuild everything and never hit.
  */
 #include "postgres.h"
 

@@ -1,7 +1,7 @@
 /*
  * fill.c
  *	  Reads a segment's all-visible pages from the heap, and makes images of their
- *columns.
+ *	  columns.
  */
 #include "postgres.h"
 

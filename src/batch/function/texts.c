@@ -1,7 +1,7 @@
 /*
  * texts.c
  *	  Kernels that compare, measure, cut and join strings, and make them of jsonb or
- *integers.
+ *	  integers.
  */
 #include "postgres.h"
 

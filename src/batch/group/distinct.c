@@ -4,9 +4,9 @@
  *
  * Its keys are those of a grouping and the argument of a DISTINCT aggregate, which then
  * takes only the marked rows.  They are the first columns of the input.  The scan tuple
- * is the input followed by the mark, and custom_private has the items of groups.h.  Every
- * row comes out once, but a row that had to be spilled comes late.  If the plan has a
- *qual, that is the mark itself.
+ * is the input followed by the mark, and custom_private has the items of groups.h.
+ * Every row comes out once, but a row that had to be spilled comes late.  If the plan
+ * has a qual, that is the mark itself.
  *
  * Combinations of integers need no more than a bit each, if they lie close together.  So
  * from time to time all that are in the table move to a bitmap, which covers a box of key

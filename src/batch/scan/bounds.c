@@ -3,8 +3,8 @@
  *	  Turns the comparison of a column with a constant into a range of cached codes.
  *
  * Where greater codes stand for greater values, the range's ends can be found by
- *bisection with the operator family's own comparison.  So nothing here knows how a date
- *compares with a timestamp, or a numeric with one of another scale.
+ * bisection with the operator family's own comparison.  So nothing here knows how a date
+ * compares with a timestamp, or a numeric with one of another scale.
  */
 #include "postgres.h"
 

@@ -3,9 +3,10 @@
  *	  Returns the rows that a batch scan gets from the heap.
  *
  * The heap's own scan still decides what is visible and takes predicate locks.  It does
- *so a page at a time, so after it has returned a page's first tuple, this takes the
- *others from its list and moves it on to the last.  Pages are copied, which lets a batch
- *point into many while only one is pinned, and brings them into the processor's cache.
+ * so a page at a time, so after it has returned a page's first tuple, this takes the
+ * others from its list and moves it on to the last.  Pages are copied, which lets a
+ * batch point into many while only one is pinned, and brings them into the processor's
+ * cache.
  */
 #include "postgres.h"
 

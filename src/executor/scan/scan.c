@@ -4,13 +4,13 @@
  *
  * When it is first asked for a row, the scan runs all stages; first_rows.c may run them
  * again for more.  Between two rows no statement of ours is in progress on any
- *connection, so cursors, savepoints and other scans can use them freely.  A rescan reads
- *the result again, unless a parameter has changed.
+ * connection, so cursors, savepoints and other scans can use them freely.  A rescan
+ * reads the result again, unless a parameter has changed.
  *
- * The workers may still hold spools after that: small ones that wait for the commit
- * (see release.c), a large result that is fetched as it is read, and the result of a
- * shared plan.  That is the plan of a materialized CTE, whose rows other scans read on
- *the workers until this one ends.
+ * The workers may still hold spools after that: small ones that wait for the commit (see
+ * release.c), a large result that is fetched as it is read, and the result of a shared
+ * plan.  That is the plan of a materialized CTE, whose rows other scans read on the
+ * workers until this one ends.
  *
  * The scan also stands for a write, whose result is the rows that it returns.
  */

@@ -3,8 +3,8 @@
  *	  Turns the subqueries that PostgreSQL would run row by row into joins.
  *
  * groups.c computes such a subquery for all keys at once.  At most one of its rows
- *matches an outer row, so a LEFT JOIN keeps each row exactly once; a row that matches
- *none gets what the subquery gives for no rows.
+ * matches an outer row, so a LEFT JOIN keeps each row exactly once; a row that matches
+ * none gets what the subquery gives for no rows.
  */
 #include "postgres.h"
 

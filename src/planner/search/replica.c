@@ -3,8 +3,8 @@
  *	  Reads a replica in place of broadcasting its table.
  *
  * The replica is read through the connection of the join's other side.  That must be the
- *one of the role that may read the table, and through which the transaction's writes
- *went.
+ * one of the role that may read the table, and through which the transaction's writes
+ * went.
  */
 #include "postgres.h"
 

@@ -3,8 +3,9 @@
  *	  Leaves an INSERT's serial numbers and random UUIDs to a stage of their own.
  *
  * A sequence is on the coordinator, and no stage of a SELECT may be volatile, as it may
- *be run twice.  So the source is computed without those values.  Once it is known how
- *many rows each worker has, one more stage fills them in, and only then finds the shards.
+ * be run twice.  So the source is computed without those values.  Once it is known how
+ * many rows each worker has, one more stage fills them in, and only then finds the
+ * shards.
  */
 #include "postgres.h"
 
