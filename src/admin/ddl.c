@@ -9,6 +9,7 @@
 #include "utils/guc.h"
 
 #include "admin/ddl.h"
+#include "base/formatting.h"
 #include "exchange/column.h"
 
 List *
@@ -40,18 +41,8 @@ void
 admin_execute(const char *format, ...)
 {
 	StringInfoData sql;
-	int needed = 0;
 
-	initStringInfo(&sql);
-	do
-	{
-		va_list arguments;
-
-		enlargeStringInfo(&sql, needed);
-		va_start(arguments, format);
-		needed = appendStringInfoVA(&sql, format, arguments);
-		va_end(arguments);
-	} while (needed > 0);
+	FORMAT_ARGUMENTS(&sql, format);
 	(void) admin_query(sql.data);
 }
 

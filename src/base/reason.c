@@ -6,6 +6,7 @@
 
 #include "lib/stringinfo.h"
 
+#include "base/formatting.h"
 #include "base/reason.h"
 
 Reason *
@@ -13,18 +14,8 @@ reason_make(ReasonKind kind, const char *format, ...)
 {
 	Reason *reason = palloc(sizeof(Reason));
 	StringInfoData detail;
-	int missing = 0;
 
-	initStringInfo(&detail);
-	do
-	{
-		va_list arguments;
-
-		enlargeStringInfo(&detail, missing);
-		va_start(arguments, format);
-		missing = appendStringInfoVA(&detail, format, arguments);
-		va_end(arguments);
-	} while (missing > 0);
+	FORMAT_ARGUMENTS(&detail, format);
 
 	/* A large join search makes thousands of reasons, so the spare room is given back. */
 	*reason = (Reason){kind, pstrdup(detail.data)};

@@ -21,6 +21,7 @@
 #include "utils/snapmgr.h"
 
 #include "admin/ddl.h"
+#include "base/formatting.h"
 #include "catalog/tables.h"
 #include "managed/changes.h"
 #include "managed/guard.h"
@@ -191,18 +192,8 @@ guard_query(const char *format, ...)
 {
 	StringInfoData sql;
 	List *values;
-	int needed = 0;
 
-	initStringInfo(&sql);
-	do
-	{
-		va_list arguments;
-
-		enlargeStringInfo(&sql, needed);
-		va_start(arguments, format);
-		needed = appendStringInfoVA(&sql, format, arguments);
-		va_end(arguments);
-	} while (needed > 0);
+	FORMAT_ARGUMENTS(&sql, format);
 	values = guard_query_all(sql.data);
 	return values != NIL ? linitial(values) : NULL;
 }
