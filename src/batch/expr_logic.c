@@ -287,7 +287,8 @@ spell_out_list(ScalarArrayOpExpr *among)
 	return comparisons;
 }
 
-/* Puts the column of a "CASE column WHEN" into a comparison; NULL if that is not plain. */
+/* Puts the column of a "CASE column WHEN" into a comparison; NULL if that is not plain.
+ */
 static Expr *
 spell_out_when(Expr *column, Expr *condition)
 {

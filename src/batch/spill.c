@@ -260,7 +260,8 @@ batch_spill_read(BatchSpill *spill)
 		batch->columns[i].scale = spill->next_scales[i];
 	}
 
-	while (spill->next_run.nrows > 0 && bytes < BATCH_BYTES && next_run_suits(spill, batch))
+	while (spill->next_run.nrows > 0 && bytes < BATCH_BYTES &&
+		   next_run_suits(spill, batch))
 	{
 		bytes += spill->next_run.size;
 		read_run(spill);

@@ -110,7 +110,8 @@ shift_moment(Operation *operation, Datum left, Datum right, Datum *result)
 	day = start + (int128) sign * span->day * USECS_PER_DAY;
 	end = day + (int128) sign * span->time;
 	*result = TimestampGetDatum((Timestamp) end);
-	return IS_VALID_TIMESTAMP(start) && IS_VALID_TIMESTAMP(day) && IS_VALID_TIMESTAMP(end);
+	return IS_VALID_TIMESTAMP(start) && IS_VALID_TIMESTAMP(day) &&
+		   IS_VALID_TIMESTAMP(end);
 }
 
 /* Looks the unit up as PostgreSQL's functions do, and keeps its DTK_ number. */

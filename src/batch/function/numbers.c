@@ -79,7 +79,8 @@ static pg_attribute_always_inline bool
 convert_integer(Operation *operation, Datum left, Datum right, Datum *result)
 {
 	int128 a = batch_value_word(left, operation->left_length);
-	bool flips = operation->variant == NEGATE || (operation->variant == ABSOLUTE && a < 0);
+	bool flips =
+		operation->variant == NEGATE || (operation->variant == ABSOLUTE && a < 0);
 
 	return return_integer(operation, flips ? -a : a, result);
 }

@@ -288,7 +288,8 @@ compute_numerics(Operation *operation, Datum left, Datum right, Datum *result)
 	if (!batch_decimal_read(left, &a) || !batch_decimal_read(right, &b))
 		return false;
 	if (operation->variant == MULTIPLY)
-		a = (Decimal){(int128) (int64) a.mantissa * (int64) b.mantissa, a.scale + b.scale};
+		a = (Decimal){(int128) (int64) a.mantissa * (int64) b.mantissa,
+					  a.scale + b.scale};
 	else
 	{
 		/* Either stays below 2^123, so their sum cannot overflow. */

@@ -127,7 +127,8 @@ read_members(ValueSet *set, ArrayType *array)
 		else if (holds_strings(set))
 			set->members[set->nmembers++] = string_member(set, item.value);
 		else
-			set->members[set->nmembers++] = (Member){batch_value_word(item.value, length)};
+			set->members[set->nmembers++] =
+				(Member){batch_value_word(item.value, length)};
 	}
 }
 
@@ -203,7 +204,8 @@ find_integers(const ValueSet *shared, const Datum *values, Datum *found, int cou
 		found[i] = set.bitmap[bit / BITS_PER_BYTE] >> bit % BITS_PER_BYTE & 1;
 	}
 	for (int i = 0; set.bitmap == NULL && i < count; i++)
-		found[i] = *find_slot(&set, (Member){batch_value_word(values[i], set.length)}) != 0;
+		found[i] =
+			*find_slot(&set, (Member){batch_value_word(values[i], set.length)}) != 0;
 }
 
 static bool

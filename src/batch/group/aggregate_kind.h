@@ -64,7 +64,8 @@ extern const AggregateKind aggregate_native;
 
 /* Calls one of PostgreSQL's functions, which makes any new state in that context. */
 extern NullableDatum aggregate_call(BatchAggregate *aggregate, FmgrInfo *function,
-									const NullableDatum *arguments, MemoryContext context);
+									const NullableDatum *arguments,
+									MemoryContext context);
 
 static inline const BatchColumn *
 aggregate_input(const BatchAggregate *aggregate, const BatchRows *rows)

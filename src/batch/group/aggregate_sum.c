@@ -5,7 +5,8 @@
  * A sum of bigints or numerics starts as a scaled 64-bit integer, and moves to a wide
  * state when it overflows or meets another scale.  That has 128 bits.  What they cannot
  * hold goes to a state of PostgreSQL's own aggregate, and the two are put together at the
- * end.  The same route gives a partial aggregate the state that its Finalize node expects.
+ * end.  The same route gives a partial aggregate the state that its Finalize node
+ *expects.
  *
  * The loops rely on a NULL being stored as zero.
  */
@@ -334,7 +335,8 @@ sum_result(BatchAggregate *aggregate, void *pointer)
 
 /* Makes a scaled column, if all of the sums are narrow and have one scale. */
 static bool
-sum_results(BatchAggregate *aggregate, char *const *groups, int count, BatchColumn *column)
+sum_results(BatchAggregate *aggregate, char *const *groups, int count,
+			BatchColumn *column)
 {
 	int form = 0;
 

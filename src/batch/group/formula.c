@@ -4,7 +4,8 @@
  *
  * PostgreSQL keeps the count, the sum and the sum of squares of such numbers exactly, and
  * rounds only at the end.  These formulas take the same last steps with the functions
- * that SQL can call.  Sums are much faster in batches, and can be added up across servers.
+ * that SQL can call.  Sums are much faster in batches, and can be added up across
+ *servers.
  */
 #include "postgres.h"
 
@@ -73,8 +74,8 @@ operate(Expr *left, const char *name, Expr *right)
 	Oid opno = LookupOperName(
 		NULL, list_make2(makeString("pg_catalog"), makeString(pstrdup(name))),
 		exprType((Node *) left), exprType((Node *) right), false, -1);
-	OpExpr *call = (OpExpr *) make_opclause(opno, get_op_rettype(opno), false, left, right,
-											InvalidOid, InvalidOid);
+	OpExpr *call = (OpExpr *) make_opclause(opno, get_op_rettype(opno), false, left,
+											right, InvalidOid, InvalidOid);
 
 	set_opfuncid(call);
 	return (Expr *) call;
@@ -90,8 +91,8 @@ number(int64 value)
 static Expr *
 integer(int32 value)
 {
-	return (Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(value),
-							  false, true);
+	return (Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
+							  Int32GetDatum(value), false, true);
 }
 
 static Expr *
@@ -127,7 +128,8 @@ square(Expr *value)
 	Oid type = exprType((Node *) value);
 
 	if (type == INT2OID || type == INT4OID)
-		value = formula_call(type == INT2OID ? F_INT8_INT2 : F_INT8_INT4, list_make1(value));
+		value =
+			formula_call(type == INT2OID ? F_INT8_INT2 : F_INT8_INT4, list_make1(value));
 	else
 		value = as_numeric(value);
 	return operate(value, "*", value);
@@ -164,8 +166,8 @@ is_short(Expr *value)
 /*
  * The root is rounded to the s places of the variance, but sqrt() may choose more places.
  * So we have it compute many more, and round again.  That cannot change the result: the
- * square of a number halfway between two results has 2s + 2 places, so it differs from the
- * variance by at least 10^-2s / 4, and the roots differ by that much over their sum.
+ * square of a number halfway between two results has 2s + 2 places, so it differs from
+ * the variance by at least 10^-2s / 4, and the roots differ by that much over their sum.
  */
 static Expr *
 root_of(Expr *variance)
@@ -181,8 +183,9 @@ root_of(Expr *variance)
 		F_ROUND_NUMERIC_INT4,
 		list_make2(variance, operate(operate((Expr *) places, "*", integer(2)), "+",
 									 integer(GUARD_PLACES))));
-	return formula_call(F_ROUND_NUMERIC_INT4,
-						list_make2(formula_call(F_SQRT_NUMERIC, list_make1(padded)), places));
+	return formula_call(
+		F_ROUND_NUMERIC_INT4,
+		list_make2(formula_call(F_SQRT_NUMERIC, list_make1(padded)), places));
 }
 
 /* These are the steps of PostgreSQL's numeric_stddev_internal(). */

@@ -85,10 +85,10 @@ extern void groups_discard(Groups *groups);
 extern void groups_end(CustomScanState *node);
 extern Size groups_estimate_shared(CustomScanState *node, ParallelContext *context);
 
-#define GROUPS_USAGE_METHODS \
-	.EstimateDSMCustomScan = groups_estimate_shared, \
-	.InitializeDSMCustomScan = batch_node_share_usage, \
-	.InitializeWorkerCustomScan = batch_node_attach_usage, \
+#define GROUPS_USAGE_METHODS                                                             \
+	.EstimateDSMCustomScan = groups_estimate_shared,                                     \
+	.InitializeDSMCustomScan = batch_node_share_usage,                                   \
+	.InitializeWorkerCustomScan = batch_node_attach_usage,                               \
 	.ShutdownCustomScan = batch_node_pool_usage
 
 static inline char *

@@ -7,8 +7,8 @@
  * returns the rows that any process wrote for it.
  *
  * A process waits only for those that are writing, and those return no row meanwhile, so
- * none of them can be waiting for it.  One that comes after the writing has ended does not
- * read its input: the others have exhausted the parallel scans in it.
+ * none of them can be waiting for it.  One that comes after the writing has ended does
+ *not read its input: the others have exhausted the parallel scans in it.
  */
 #include "postgres.h"
 
@@ -95,7 +95,8 @@ write_input(BatchRegroup *regroup)
 		batch_file_close(&partitions->files[i]);
 }
 
-/* Opens the next file of this partition, or of another.  Returns false if none is left. */
+/* Opens the next file of this partition, or of another.  Returns false if none is left.
+ */
 static bool
 open_next_file(BatchRegroup *regroup)
 {

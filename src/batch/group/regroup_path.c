@@ -5,7 +5,8 @@
  * PostgreSQL has each process aggregate in part, and the leader finish every group.  With
  * many groups that is most of the work, and with a DISTINCT or an ordered aggregate it is
  * all of it.  So we offer a path that first divides the rows among the processes by their
- * keys.  Its result is partial in the planner's sense: each process has some whole groups.
+ * keys.  Its result is partial in the planner's sense: each process has some whole
+ *groups.
  */
 #include "postgres.h"
 
@@ -112,8 +113,9 @@ batch_regroup_add_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *groupe
 		return;
 
 	path = make_path(grouped, linitial(input->partial_pathlist));
-	ngroups = estimate_num_groups(root, get_sortgrouplist_exprs(clauses, extra->targetList),
-								  input->cheapest_total_path->rows, NULL, NULL);
+	ngroups =
+		estimate_num_groups(root, get_sortgrouplist_exprs(clauses, extra->targetList),
+							input->cheapest_total_path->rows, NULL, NULL);
 	if (!hashes)
 	{
 		if (root->group_pathkeys == NIL)
@@ -132,7 +134,7 @@ batch_regroup_add_paths(PlannerInfo *root, RelOptInfo *input, RelOptInfo *groupe
 	ngroups = clamp_row_est(path->rows * input->cheapest_total_path->rows /
 							((Path *) linitial(input->partial_pathlist))->rows);
 	add_partial_path(grouped, path);
-	add_path(grouped,
-			 (Path *) create_gather_path(root, grouped, linitial(grouped->partial_pathlist),
-										 grouped->reltarget, NULL, &ngroups));
+	add_path(grouped, (Path *) create_gather_path(root, grouped,
+												  linitial(grouped->partial_pathlist),
+												  grouped->reltarget, NULL, &ngroups));
 }

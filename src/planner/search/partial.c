@@ -85,9 +85,10 @@ split_average(SplitAggregates *split, Aggref *average, Oid sum_function)
 		return formula_call(F_INTERVAL_DIV, list_make2(sum, count));
 
 	/* avg() starts from 0, which absorbs a sum of -0. */
-	sum = formula_call(F_FLOAT8PL,
-			   list_make2(sum, makeConst(FLOAT8OID, -1, InvalidOid, sizeof(float8),
-										 Float8GetDatum(0), false, FLOAT8PASSBYVAL)));
+	sum = formula_call(
+		F_FLOAT8PL,
+		list_make2(sum, makeConst(FLOAT8OID, -1, InvalidOid, sizeof(float8),
+								  Float8GetDatum(0), false, FLOAT8PASSBYVAL)));
 	return formula_call(F_FLOAT8DIV, list_make2(sum, count));
 }
 
