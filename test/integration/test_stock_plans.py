@@ -136,6 +136,26 @@ def test_a_byte_that_is_no_character_is_not_moved(twins):
     assert_same_answer(twins.session, query, oracle=twins.oracle)
 
 
+@pytest.mark.parametrize(
+    "source", ["SELECT * FROM ({} OFFSET 0) s", "WITH s AS MATERIALIZED ({}) TABLE s"]
+)
+def test_nor_is_such_a_byte_that_a_subquery_makes(twins, source):
+    bytes_ = source.format(
+        """SELECT g, bpchar((-g)::"char") AS c FROM generate_series(1, 3) g"""
+    )
+    query = f"""SELECT octet_length(b.c), t.id FROM ({bytes_}) b
+        JOIN t ON t.k = b.g AND b.c <> t.name"""
+    with twins.session.settings({"join_opt.strategy": "broadcast"}):
+        assert assert_same_answer(twins.session, query, oracle=twins.oracle).rows
+
+
+def test_a_guard_within_a_compared_value_is_obeyed(twins):
+    query = """SELECT (SELECT count(*) FROM lone WHERE id = (g = 0
+        OR (SELECT max(n) FROM generate_series(1, 9) n WHERE n = 7 % g) > 2)::int)
+        FROM generate_series(0, 4) g"""
+    assert_same_answer(twins.session, query, oracle=twins.oracle)
+
+
 def test_switched_off_it_is_the_stock_plan_with_its_fault(twins):
     query = f"SELECT id FROM t WHERE {DAYS} = 3"
     assert_same_answer(twins.session, query, oracle=twins.oracle)

@@ -120,10 +120,19 @@ may_fail_up_front(Node *node, void *root)
 	return expression_tree_walker(node, may_fail_up_front, root);
 }
 
+static bool
+has_guard(Node *node, void *unused)
+{
+	return node != NULL &&
+		   (IsA(node, BoolExpr) || IsA(node, CaseExpr) || IsA(node, CoalesceExpr) ||
+			expression_tree_walker(node, has_guard, NULL));
+}
+
 /*
  * Returns the part of a condition that PostgreSQL evaluates only for the rows that reach
  * it.  That excludes a value that a column is compared with, which PostgreSQL itself may
- * evaluate up front, to probe an index or to prune.
+ * evaluate up front, to probe an index or to prune.  But even then it obeys the guards
+ * within the value, which postgres_fdw does not.
  */
 static Node *
 part_for_each_row(Node *condition)
@@ -133,7 +142,8 @@ part_for_each_row(Node *condition)
 						 ? ((ScalarArrayOpExpr *) condition)->args
 						 : NIL;
 
-	if (list_length(operands) != 2 || exprType(condition) != BOOLOID)
+	if (list_length(operands) != 2 || exprType(condition) != BOOLOID ||
+		has_guard((Node *) operands, NULL))
 		return condition;
 	if (expr_is_row_independent(lsecond(operands)))
 		return linitial(operands);
