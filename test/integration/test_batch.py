@@ -217,7 +217,9 @@ def test_memory_stays_within_its_bound(data):
     ):
         assert check(data, query) > 0
         peaks = find_all(explain(data.coordinator, query), "Peak Memory Bytes")
-        assert len(peaks) == 3 and all(30_000 < peak <= 2 * 65536 for peak in peaks)
+        assert len(peaks) == 3 and all(
+            30_000 < peak <= 2 * 65536 for peak in peaks
+        ), query
 
 
 @pytest.fixture(scope="module")
@@ -260,6 +262,8 @@ def test_parallel_processes_share_one_table(parallel, key):
 
     # Each process spills the small side by itself, which shows that there are several.
     # On a busy machine the leader may take every row before another has started.
+    # From the cache, the whole of so small a table goes to one process.
+    parallel.coordinator.set({"join_opt.column_cache": "off"})
     by_one = spilled(0)
     assert by_one > 0
     assert any(spilled(2) > by_one + 100_000 for _ in range(20))

@@ -176,7 +176,8 @@ def test_queries_in_a_loop_release_one_another(twins):
                     WHERE n > 3;
                 EXCEPTION WHEN division_by_zero THEN
                 END;
-                RETURN NEXT (SELECT count(*) FROM pg_ls_dir('{directory}'));
+                RETURN NEXT (SELECT count(*) FROM pg_ls_dir('{directory}') file
+                    WHERE file <> 'pgsql_tmp_columns');
             END LOOP;
         END $$"""
     )

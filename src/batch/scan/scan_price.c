@@ -12,6 +12,7 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 
@@ -21,6 +22,10 @@
 /* How many times faster than the planner thinks a batch scan is, with what follows it */
 #define HEAP_SPEED 1.5
 #define CACHE_SPEED 12.0
+
+/* What an index takes with its pages in memory, in the units of a row-by-row scan */
+#define PROBE_COST 0.9
+#define FETCH_COST 0.2
 
 /* A scan that may stop early, or that runs again for each outer row, is no batch scan. */
 static bool
@@ -61,6 +66,19 @@ uses_index(const Path *path)
 	return IsA(path, IndexPath) || IsA(path, BitmapHeapPath);
 }
 
+/* What we add is the processor's work.  The planner's price is mostly for the disk. */
+static Cost
+surcharge(Path *path, double factor)
+{
+	Selectivity share;
+	Cost unused;
+
+	cost_bitmap_tree_node(IsA(path, IndexPath) ? path
+											   : ((BitmapHeapPath *) path)->bitmapqual,
+						  &unused, &share);
+	return (factor - 1) * (PROBE_COST + share * path->parent->tuples * FETCH_COST);
+}
+
 /* The cache is not asked about a table of which an index finds a few rows at once. */
 static bool
 choice_is_open(const RelOptInfo *rel, const Path *scan)
@@ -70,10 +88,10 @@ choice_is_open(const RelOptInfo *rel, const Path *scan)
 
 	foreach (cell, rel->pathlist)
 	{
-		const Path *path = lfirst(cell);
+		Path *path = lfirst(cell);
 
 		if (uses_index(path) && path->param_info == NULL &&
-			path->total_cost * CACHE_SPEED < scan->total_cost)
+			path->total_cost + surcharge(path, CACHE_SPEED) < scan->total_cost)
 			return false;
 		has_index |= uses_index(path);
 	}
@@ -93,10 +111,7 @@ reprice(RelOptInfo *rel, List **paths, double factor, void (*add)(RelOptInfo *, 
 		Path *path = lfirst(cell);
 
 		if (uses_index(path))
-		{
-			path->startup_cost *= factor;
-			path->total_cost *= factor;
-		}
+			path->total_cost += surcharge(path, factor);
 		add(rel, path);
 	}
 }
