@@ -211,15 +211,14 @@ def test_rows_that_postgresql_does_not_reach(risky, rest):
 
 
 def test_memory_stays_within_its_bound(data):
-    for query in (
-        JOINS["FULL"].format("hot", "a", "l.i4 = r.i4"),
-        "SELECT l.id, sum(l.n * 2.5) FROM a l JOIN b r USING (i4) GROUP BY 1",
+    """The grouping has a join, a table of groups and their sort, with 64 kB each."""
+    for query, bound in (
+        (JOINS["FULL"].format("hot", "a", "l.i4 = r.i4"), 2),
+        ("SELECT l.id, sum(l.n * 2.5) FROM a l JOIN b r USING (i4) GROUP BY 1", 3),
     ):
         assert check(data, query) > 0
         peaks = find_all(explain(data.coordinator, query), "Peak Memory Bytes")
-        assert len(peaks) == 3 and all(
-            30_000 < peak <= 2 * 65536 for peak in peaks
-        ), query
+        assert len(peaks) == 3 and all(30_000 < peak <= bound * 65536 for peak in peaks)
 
 
 @pytest.fixture(scope="module")
