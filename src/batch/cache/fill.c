@@ -38,7 +38,7 @@ copy_page(Buffer buffer, int number, Page copy, Pages *pages)
 		return;
 	}
 
-	for (OffsetNumber i = FirstOffsetNumber; i <= PageGetMaxOffsetNumber(copy); i++)
+	for (Size i = FirstOffsetNumber; i <= PageGetMaxOffsetNumber(copy); i++)
 	{
 		ItemId item = PageGetItemId(copy, i);
 
