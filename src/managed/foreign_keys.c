@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/namespace.h"
+#include "commands/tablecmds.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -80,6 +82,20 @@ foreign_keys_have(const char *name, Oid table)
 			   quote_literal_cstr(name), table) != NULL;
 }
 
+/* PostgreSQL drops no key while its other table has triggers that wait to fire. */
+static void
+check_referenced_is_idle(Oid table, const char *name)
+{
+	Relation referenced = table_open(
+		atooid(guard_query(
+			"SELECT referenced::oid FROM join_opt.managed_foreign_keys WHERE name = %s AND relation::oid = %u",
+			quote_literal_cstr(name), table)),
+		AccessShareLock);
+
+	CheckTableNotInUse(referenced, "ALTER TABLE");
+	table_close(referenced, NoLock);
+}
+
 /* Returns NULL unless the action is wholly about a foreign key. */
 static char *
 action_sql(Oid table, const AlterTableCmd *command)
@@ -97,6 +113,8 @@ action_sql(Oid table, const AlterTableCmd *command)
 		 command->subtype != AT_ValidateConstraint) ||
 		!foreign_keys_have(command->name, table))
 		return NULL;
+	if (command->subtype == AT_DropConstraint)
+		check_referenced_is_idle(table, command->name);
 	return psprintf("SELECT join_opt._alter_foreign_key(%u, %s, '%s')", table,
 					quote_literal_cstr(command->name),
 					command->subtype == AT_DropConstraint ? "DROP" : "VALIDATE");

@@ -150,3 +150,24 @@ def test_what_a_worker_could_not_enforce_is_refused(shop):
     shop.run("UPDATE shop SET id = 55 WHERE id = 5")
     shop.call("drop_leftovers()")
     shop.assert_alike(*TABLES)
+
+
+def test_errors_that_come_before_our_own(make_database):
+    tables = Mirror.of(
+        make_database,
+        """CREATE TABLE dim (
+            id int PRIMARY KEY, up int REFERENCES dim INITIALLY DEFERRED);
+        CREATE TABLE log (gone int, id int, day int,
+            dim int CONSTRAINT k REFERENCES dim) PARTITION BY RANGE (day);
+        ALTER TABLE log DROP gone;
+        CREATE TABLE early PARTITION OF log FOR VALUES FROM (0) TO (10);
+        CREATE TRIGGER same BEFORE UPDATE ON log
+            FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+        INSERT INTO log VALUES (1, 1)""",
+    )
+    tables.call("replicate_table('dim')")
+    tables.call("distribute_table('log', 'id')")
+    tables.fail("23514", "UPDATE early SET day = 11")
+    tables.fail(
+        "55006", "INSERT INTO dim VALUES (1, 1); ALTER TABLE log DROP CONSTRAINT k"
+    )

@@ -168,6 +168,22 @@ insert_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
 	return stock.ExecForeignInsert(estate, target, row, source);
 }
 
+/* No move could take a row out of the partition that the UPDATE names. */
+static void
+check_named_partition(EState *estate, ResultRelInfo *target, TupleTableSlot *row)
+{
+	ResultRelInfo *named = target->ri_RootResultRelInfo;
+	TupleConversionMap *map;
+
+	if (named == NULL || !named->ri_RelationDesc->rd_rel->relispartition)
+		return;
+	map = ExecGetChildToRootMap(target);
+	if (map != NULL)
+		row = execute_attr_map_slot(map->attrMap, row,
+									MakeTupleTableSlot(map->outdesc, &TTSOpsVirtual));
+	(void) ExecPartitionCheck(named, row, estate, true);
+}
+
 /* postgres_fdw would leave a row with a new key in a shard where no query finds it. */
 static TupleTableSlot *
 update_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
@@ -179,6 +195,8 @@ update_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
 	if (join_opt_settings.enabled && shard->rd_rel->relispartition &&
 		!ExecPartitionCheck(target, row, estate, false) &&
 		catalog_is_worker(worker_of(shard, InvalidOid).server))
+	{
+		check_named_partition(estate, target, row);
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("cannot move a row out of shard \"%s\"",
@@ -186,6 +204,7 @@ update_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
 			errdetail("This UPDATE runs through postgres_fdw, which cannot move rows."),
 			errhint(
 				"join_opt.advise() tells why. Or insert the new row and delete the old one."));
+	}
 	return stock.ExecForeignUpdate(estate, target, row, source);
 }
 
