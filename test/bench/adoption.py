@@ -61,8 +61,7 @@ def _copy_and_distribute(database: Database, scale: float) -> tuple[float, float
         ):
             raise RuntimeError("the distributed table has other rows")
         session.execute("DROP TABLE t")
-        for worker in database.workers:
-            worker.execute("DROP TABLE t_shards")
+        session.execute("SELECT join_opt.drop_leftovers()")
         print(
             f"scale {scale:g}: copied in {figure(copy)} s, distributed in"
             f" {figure(move)} s"
