@@ -172,6 +172,11 @@ def test_conditions(table):
         conditions += rng.sample(others, rng.randint(0, 1))
         query = f"{TOTAL} WHERE {' AND '.join(conditions)}"
         assert_same_answer(table.coordinator, query)
+        plan = explain(table.coordinator, query)
+        # PostgreSQL drops the whole join where the conditions contradict each other.
+        assert find_all(plan, "Join Strategy") or find_all(plan, "One-Time Filter") == [
+            "false"
+        ], query
     assert cached_rows(table.coordinator, f"{TOTAL} WHERE id > 8000") == ROWS
 
 
