@@ -34,6 +34,14 @@ extern BatchRows batch_filter_apply(BatchFilter *filter, const Batch *batch);
 /* The same for some rows of a batch, which may be none. */
 extern BatchRows batch_filter_narrow(BatchFilter *filter, BatchRows rows);
 
+static inline Expr *
+batch_expr_unlabel(Expr *source)
+{
+	while (IsA(source, RelabelType))
+		source = ((RelabelType *) source)->arg;
+	return source;
+}
+
 /* Adds the columns that an expression reads, counted from zero. */
 extern Bitmapset *batch_expr_columns(Node *expr, Bitmapset *columns);
 

@@ -40,14 +40,6 @@ extern const BatchColumn *batch_expr_by_row(BatchExpr *expr, BatchRows *rows);
 /* The column itself, or one with real numerics in the current memory context. */
 extern const BatchColumn *batch_expr_unscale(const BatchColumn *column, int count);
 
-static inline Expr *
-batch_expr_unlabel(Expr *source)
-{
-	while (IsA(source, RelabelType))
-		source = ((RelabelType *) source)->arg;
-	return source;
-}
-
 /* Each makes the node evaluate that expression, if it is of its kind. */
 extern bool batch_set_init(BatchExpr *expr, Expr *source);
 extern bool batch_logic_init(BatchExpr *expr, Expr *source);

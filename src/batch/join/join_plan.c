@@ -80,9 +80,7 @@ are_columns(List *keys)
 
 	foreach (cell, keys)
 	{
-		Expr *key = lfirst(cell);
-
-		if (!IsA(IsA(key, RelabelType) ? ((RelabelType *) key)->arg : key, Var))
+		if (!IsA(batch_expr_unlabel(lfirst(cell)), Var))
 			return false;
 	}
 	return true;
@@ -148,10 +146,8 @@ key_exprs(List *keys)
 
 	foreach (cell, keys)
 	{
-		Expr *key = lfirst(cell);
+		Expr *key = batch_expr_unlabel(lfirst(cell));
 
-		while (IsA(key, RelabelType))
-			key = ((RelabelType *) key)->arg;
 		if (IsA(key, Var))
 			exprs = lappend(exprs, batch_plan_child_column((Var *) key));
 		else if (guards == NIL)

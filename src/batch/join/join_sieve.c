@@ -50,9 +50,8 @@ offer(PlanState *node, int column, const BatchSieve *sieve)
 	}
 	if (!IsA(node, CustomScanState))
 		return false;
-	for (expr = list_nth_node(TargetEntry, node->plan->targetlist, column)->expr;
-		 IsA(expr, RelabelType);)
-		expr = ((RelabelType *) expr)->arg;
+	expr = batch_expr_unlabel(
+		list_nth_node(TargetEntry, node->plan->targetlist, column)->expr);
 	if (!IsA(expr, Var))
 		return false;
 

@@ -8,6 +8,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 
+#include "batch/expr.h"
 #include "batch/order/partitions_plan.h"
 
 static Node *
@@ -49,8 +50,7 @@ partition_plan_start(PartitionPlan *plan, Plan *original, List *qual)
 bool
 partition_plan_is_plain(Expr *expr)
 {
-	while (IsA(expr, RelabelType))
-		expr = ((RelabelType *) expr)->arg;
+	expr = batch_expr_unlabel(expr);
 	return IsA(expr, Var) || IsA(expr, Const);
 }
 

@@ -33,14 +33,6 @@ codes_are_ordered(Oid type)
 		   type == NUMERICOID;
 }
 
-static Expr *
-without_relabeling(Expr *expr)
-{
-	while (IsA(expr, RelabelType))
-		expr = ((RelabelType *) expr)->arg;
-	return expr;
-}
-
 ScanBound *
 scan_bound_create(Expr *condition)
 {
@@ -54,8 +46,8 @@ scan_bound_create(Expr *condition)
 
 	if (!IsA(condition, OpExpr) || list_length(call->args) != 2)
 		return NULL;
-	operands[0] = without_relabeling(linitial(call->args));
-	operands[1] = without_relabeling(lsecond(call->args));
+	operands[0] = batch_expr_unlabel(linitial(call->args));
+	operands[1] = batch_expr_unlabel(lsecond(call->args));
 	side = IsA(operands[1], Var);
 	if (!IsA(operands[side], Var) || !IsA(operands[1 - side], Const) ||
 		((Const *) operands[1 - side])->constisnull)
