@@ -113,6 +113,20 @@ def test_groups_are_not_sorted_by_an_ambiguous_name(twins, query):
     assert_same_answer(twins.session, query, oracle=twins.oracle, ordered=True)
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT NOT (name LIKE 'n1%'), count(*) FROM lone GROUP BY name LIKE 'n1%'",
+        "SELECT rank() OVER (ORDER BY NOT (k = 3)), sum(id) FROM lone GROUP BY k = 3",
+        "SELECT sum(id) FROM lone GROUP BY k = 3 HAVING NOT (k = 3) OR sum(id) < 0",
+        "SELECT NOT (k > 1 AND id > 9), count(*) FROM lone GROUP BY k > 1 AND id > 9",
+    ],
+)
+def test_a_key_that_the_planner_has_simplified_away(twins, query):
+    twins.session.execute("ALTER FOREIGN TABLE lone OPTIONS (use_remote_estimate 'on')")
+    assert assert_same_answer(twins.session, query, oracle=twins.oracle).rows
+
+
 @pytest.mark.parametrize("estimates", ["on", "off"])
 def test_a_groupings_constants_ignore_the_styles_of_the_session(twins, estimates):
     twins.both(

@@ -390,12 +390,21 @@ stock_may_sort(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *rel, List *path
 	return worker_meets(root, shard, &needs);
 }
 
+static bool
+reads_beside_keys(Node *node, void *keys)
+{
+	if (node == NULL || IsA(node, Aggref) || list_member(keys, node))
+		return false;
+	return IsA(node, Var) || expression_tree_walker(node, reads_beside_keys, keys);
+}
+
 /*
- * A window or sort above a grouping asks for the columns within a key's expression.
- * postgres_fdw would select them beside the groups, which the worker rejects.
+ * The worker rejects a column that is neither in a key nor in an aggregate.  A window or
+ * sort above a grouping asks for the columns within a key's expression.  The planner also
+ * simplifies a key together with what surrounds it, as in NOT (a LIKE b).
  */
 static bool
-has_ungrouped_column(PlannerInfo *root, PathTarget *target)
+has_ungrouped_column(PlannerInfo *root, PathTarget *target, Node *having)
 {
 	List *keys = NIL;
 	ListCell *cell;
@@ -407,10 +416,7 @@ has_ungrouped_column(PlannerInfo *root, PathTarget *target)
 		if (ref != 0 && get_sortgroupref_clause_noerr(ref, root->parse->groupClause))
 			keys = lappend(keys, lfirst(cell));
 	}
-	foreach (cell, target->exprs)
-		if (IsA(lfirst(cell), Var) && !list_member(keys, lfirst(cell)))
-			return true;
-	return false;
+	return reads_beside_keys((Node *) list_make2(target->exprs, having), keys);
 }
 
 /* Of an expression that it does not send whole, postgres_fdw sends the aggregates. */
@@ -435,7 +441,7 @@ stock_may_group(PlannerInfo *root, RelOptInfo *shard, RelOptInfo *grouped, Node 
 	Needs needs = {0};
 	ListCell *cell;
 
-	if (has_ungrouped_column(root, grouped->reltarget))
+	if (has_ungrouped_column(root, grouped->reltarget, having))
 		return false;
 
 	/* If all aggregates went unused, nothing in the SQL would say that rows are grouped.
