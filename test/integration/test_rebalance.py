@@ -175,7 +175,8 @@ def test_a_kill_at_each_step_loses_no_row(make_cluster):
                 with pytest.raises(psycopg2.Error):
                     moving.result()
                 gate.close()
-                victim.restart()
+                # PostgreSQL 18 can hang in a fast shutdown during crash recovery.
+                victim.restart("immediate")
                 db.connect(db.worker_servers[worker]).execute("DROP EVENT TRIGGER hold")
                 writes = load.sure
                 wait_until(lambda: load.sure > writes)
