@@ -38,9 +38,10 @@ END;
 CREATE OR REPLACE FUNCTION _storage_query(relation text) RETURNS text IMMUTABLE
 RETURN format($query$
 	SELECT ARRAY[CASE relpersistence WHEN 'u' THEN 'CREATE UNLOGGED TABLE ' ELSE 'CREATE TABLE ' END,
-		(SELECT concat(' WITH (' || string_agg(format('%%I = %%L', option_name, option_value), ', ') || ')')
-			FROM pg_options_to_table(reloptions))]
-	FROM pg_class WHERE oid = %L::regclass
+		(SELECT concat(' WITH (' || string_agg(format('%%s%%I = %%L', prefix, option_name, option_value), ', ') || ')')
+			FROM (SELECT '', c.reloptions UNION ALL SELECT 'toast.', reloptions FROM pg_class WHERE oid = c.reltoastrelid)
+				lists(prefix, options), pg_options_to_table(options))]
+	FROM pg_class c WHERE oid = %L::regclass
 $query$, relation);
 
 -- The command that has a new shard's columns stored and sampled as the source's are, or NULL.
@@ -54,12 +55,12 @@ RETURN format('CREATE TABLE %s (%s) PARTITION BY %s; ', remote_table, _column_de
 
 -- The commands that make a worker's shards, empty.  On the worker they are partitions of the
 -- remote table, which is what enforces their bounds.
-CREATE OR REPLACE FUNCTION _creating_shards(source regclass, sharded regclass, worker text, remote_table text)
-RETURNS text SET search_path = pg_catalog, pg_temp
+CREATE OR REPLACE FUNCTION _creating_shards(source regclass, sharded regclass, worker text, remote_table text,
+	storage text[]) RETURNS text SET search_path = pg_catalog, pg_temp
 BEGIN ATOMIC
 	SELECT _creating_parent(source, sharded, remote_table) || string_agg(format('%s%s PARTITION OF %s %s%s; %s',
 		storage[1], remote, remote_table, _bound(shard), storage[2], _tuning(source, remote)), ' ' ORDER BY shard)
-	FROM _shards() JOIN pg_inherits ON inhrelid = shard, CAST(_here(_storage_query(source::text)) AS text[]) storage
+	FROM _shards() JOIN pg_inherits ON inhrelid = shard
 	WHERE inhparent = sharded AND server = worker;
 END;
 

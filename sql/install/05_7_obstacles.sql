@@ -64,11 +64,38 @@ BEGIN ATOMIC
 		AND (tgconstraint <> 0 OR coalesce(tgoldtable, tgnewtable) IS NOT NULL) ORDER BY tgname;
 END;
 
+CREATE OR REPLACE FUNCTION _read_beyond_row(condition pg_node_tree) RETURNS text
+AS 'MODULE_PATHNAME', 'join_opt_read_beyond_row' LANGUAGE C STRICT STABLE;
+
+-- The checks of these tables and of their domains that a worker might judge differently.  A replica has only the latter.
+CREATE OR REPLACE FUNCTION _unsteady_checks(sharded regclass[], replicated regclass[])
+RETURNS TABLE (id oid, obstacle _obstacle) STABLE
+BEGIN ATOMIC
+	SELECT oid, (format('check "%s" of %s %s, so a worker might accept other rows', conname, name, reading),
+		format('ALTER %s %s DROP CONSTRAINT %I; -- ', kind, name, conname)
+			|| 'or name a time zone in it, declare a function of your own IMMUTABLE if it is, or use a trigger', '0A000')::_obstacle
+	FROM pg_constraint, _read_beyond_row(conbin) reading,
+		LATERAL (SELECT 'TABLE', conrelid::regclass::text WHERE contypid = 0
+			UNION ALL SELECT 'DOMAIN', contypid::regtype::text WHERE contypid <> 0) o(kind, name)
+	WHERE contype = 'c' AND reading IS NOT NULL AND (conrelid = ANY (sharded) AND conislocal
+		OR contypid IN (SELECT object FROM _needed_objects(sharded || replicated) WHERE class = 'pg_type'::regclass))
+	ORDER BY oid;
+END;
+
+CREATE OR REPLACE FUNCTION _unsteady_checks() RETURNS TABLE (id oid, obstacle _obstacle) STABLE
+BEGIN ATOMIC
+	SELECT * FROM _unsteady_checks(
+		ARRAY(SELECT relation FROM managed_tables WHERE _is_sharded(relation) UNION ALL SELECT relation FROM sharded_parents),
+		ARRAY(SELECT relation FROM replicas));
+END;
+
 -- What keeps the rows of a table, or of one partition, from leaving this server.
 CREATE OR REPLACE FUNCTION _member_obstacles(relation regclass) RETURNS SETOF _obstacle STABLE
 BEGIN ATOMIC
 	SELECT cause, remedy, '0A000' FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace, LATERAL (
 		SELECT cause, remedy FROM _trigger_obstacles(relation)
+		UNION ALL
+		SELECT (obstacle).cause, (obstacle).remedy FROM _unsteady_checks(ARRAY[relation], '{}')
 		UNION ALL
 		SELECT format('constraint "%s" of %s is not validated', conname, relation),
 			format('ALTER TABLE %s VALIDATE CONSTRAINT %I;', relation, conname)

@@ -128,11 +128,20 @@ BEGIN
 	RETURN staged;
 END $$;
 
+-- How a table is stored, as _storage_query() says it.  Only the workers know it of a sharded one, and they must agree.
+CREATE OR REPLACE FUNCTION _storage_of(source regclass) RETURNS text[]
+RETURN coalesce((SELECT min(answer) FROM unnest((
+			SELECT _in_transaction(current_user::regrole, array_agg(shard), array_agg(_storage_query(remotes[1])), false)
+			FROM _routes(source))) answer
+		HAVING count(DISTINCT answer) = 1),
+	_here(_storage_query(source::text)))::text[];
+
 -- The code that makes a worker's shards, empty and open to nobody but their owner.
-CREATE OR REPLACE FUNCTION _making_shards(source regclass, staged regclass, worker text, mark_suffix text) RETURNS text
+CREATE OR REPLACE FUNCTION _making_shards(source regclass, staged regclass, worker text, storage text[], mark_suffix text)
+RETURNS text
 BEGIN ATOMIC
 	SELECT _providing_schema(quote_ident((parse_ident(remote_table))[1]))
-		|| _executing(_creating_shards(source, staged, worker, remote_table)
+		|| _executing(_creating_shards(source, staged, worker, remote_table, storage)
 			|| _marking(remote_table, concat(_owner_mark(), 'id ', id, mark_suffix)))
 		|| _closing(remote_table || remotes)
 	FROM managed_tables, _routes(staged) WHERE relation = staged AND server = worker;

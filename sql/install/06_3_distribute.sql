@@ -28,6 +28,7 @@ CREATE OR REPLACE FUNCTION _copy_unit(source regclass, key name, layout _placeme
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	servers constant text[] := join_opt._servers_in(layout);
+	storage constant text[] := join_opt._storage_of(source);
 	finishing text[] := '{}'::text[];
 	server text;
 BEGIN
@@ -38,7 +39,7 @@ BEGIN
 	END IF;
 
 	FOREACH server IN ARRAY servers LOOP
-		PERFORM join_opt._on_server(server, join_opt._script(join_opt._making_shards(source, staged, server,
+		PERFORM join_opt._on_server(server, join_opt._script(join_opt._making_shards(source, staged, server, storage,
 			format(', source %s, transaction %s', source::oid, join_opt._lasting_transaction_id()))));
 		finishing := finishing || join_opt._finishing(source, staged, server, staged::text, indexes);
 

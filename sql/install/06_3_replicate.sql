@@ -153,7 +153,8 @@ BEGIN
 			'Call join_opt.add_worker() or join_opt.connect_workers().');
 	END IF;
 	PERFORM join_opt._require_fit('replicate table ' || relation, ARRAY[relation], servers,
-		ARRAY(SELECT join_opt._replica_obstacles(relation)));
+		ARRAY(SELECT join_opt._replica_obstacles(relation))
+			|| ARRAY(SELECT obstacle FROM join_opt._unsteady_checks('{}', ARRAY[relation])));
 
 	IF NOT join_opt._is_replicated(relation) THEN
 		id := join_opt._manage(relation, format('%s.%I', class.relnamespace::regnamespace,

@@ -33,6 +33,9 @@ BEGIN
 
 	-- The keys come last, since they may refer to one another.
 	afterwards := concat(
+		(SELECT string_agg(concat(CASE WHEN storage[1] ~ 'UNLOGGED' THEN format('ALTER TABLE %s SET UNLOGGED;', source) END,
+				format('ALTER TABLE %s SET', source) || nullif(substr(storage[2], length(' WITH ')), '') || ';'), '')
+			FROM unnest(units) source, join_opt._storage_of(source) storage),
 		(SELECT string_agg(format('ALTER TABLE %s ADD CONSTRAINT %I %s;', relation, name, substr(tail, length(' ADD ') + 1)), '')
 			FROM join_opt.managed_tables JOIN join_opt.managed_indexes ON table_id = id
 			WHERE relation = ANY (units) AND starts_with(tail, ' ADD EXCLUDE ')

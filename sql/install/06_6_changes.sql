@@ -300,6 +300,7 @@ DECLARE
 BEGIN
 	UPDATE join_opt.managed_tables SET shard_count = shard_count WHERE relation = ANY (tables);
 	state := jsonb_build_object('objects', CASE WHEN may_change_objects THEN join_opt._object_shapes() ELSE '[]' END,
+		'unsteady_checks', CASE WHEN may_change_objects THEN ARRAY(SELECT id::text FROM join_opt._unsteady_checks()) END,
 		'shapes', (SELECT coalesce(jsonb_object_agg(relation, join_opt._shape(relation)), '{}') FROM unnest(tables) relation));
 	RETURN state || jsonb_build_object('lifted', (SELECT coalesce(jsonb_object_agg(relation, join_opt._lift(relation)), '{}')
 		FROM unnest(tables) relation WHERE lifts AND join_opt._is_sharded(relation)));
@@ -316,6 +317,11 @@ END;
 CREATE OR REPLACE FUNCTION _finish_change(state jsonb, is_rename boolean, new_values jsonb, role oid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+	-- A table of 0.1.0 may have such a check already, which must not keep it from other changes.
+	IF state -> 'unsteady_checks' <> 'null' THEN
+		PERFORM join_opt._refuse_for('change a managed table', ARRAY(
+			SELECT obstacle FROM join_opt._unsteady_checks() WHERE NOT state -> 'unsteady_checks' ? id::text));
+	END IF;
 	PERFORM join_opt._change_objects(state -> 'objects', role) WHERE state -> 'objects' <> '[]';
 	PERFORM join_opt._inherit_foreign_keys() WHERE state -> 'shapes' <> '{}';
 	PERFORM join_opt._change_table(relation, shape, is_rename, new_values, role)

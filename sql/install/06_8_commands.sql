@@ -125,6 +125,19 @@ BEGIN ATOMIC
 	UPDATE managed_tables SET is_rewritten = true WHERE relation = sharded AND action LIKE '%LOGGED';
 END;
 
+-- Runs ENABLE or DISABLE TRIGGER ALL on the workers of those of these tables whose foreign keys are enforced there.
+CREATE OR REPLACE FUNCTION _switch_key_triggers(tables oid[], action text, role oid) RETURNS void
+BEGIN ATOMIC
+	SELECT CASE WHEN rolsuper THEN _run(role, array_agg(shard), array_agg(_owning(relation)
+			|| (SELECT string_agg(_altering(remote, ARRAY[action]), '') FROM unnest(remotes) remote)))::text
+		ELSE _raise('42501', format('permission denied: the foreign keys of %s are enforced by system triggers', relation),
+			'Name the triggers, or use TRIGGER USER.')::text END
+	FROM managed_tables t, _routes(relation), pg_roles
+	WHERE relation = ANY (tables) AND oid = role
+		AND EXISTS (SELECT FROM managed_foreign_keys fk WHERE t.relation IN (fk.relation, referenced))
+	GROUP BY relation, rolsuper ORDER BY relation;
+END;
+
 -- The sharded tables that a TRUNCATE must empty too, by their foreign keys.
 CREATE OR REPLACE FUNCTION _also_truncated(tables oid[], cascades boolean) RETURNS SETOF oid
 BEGIN ATOMIC

@@ -133,6 +133,13 @@ BEGIN
 	FROM pg_inherits JOIN join_opt.sharded_parents ON relation = inhparent WHERE ARRAY[inhrelid, inhparent] && changed;
 END $$;
 
+-- No event trigger sees TRUNCATE or COMMIT, and a dump has no preload entry.  So a restore adds one with the workers.
+CREATE OR REPLACE FUNCTION _preload_if_restoring() RETURNS trigger
+AS 'MODULE_PATHNAME', 'join_opt_preload_if_restoring' LANGUAGE C;
+
+CREATE TRIGGER restored AFTER INSERT ON workers FOR EACH ROW EXECUTE FUNCTION _preload_if_restoring();
+ALTER TABLE workers ENABLE ALWAYS TRIGGER restored;
+
 CREATE EVENT TRIGGER join_opt_guard_drop ON sql_drop EXECUTE FUNCTION _guard();
 
 -- The commands for views and types can rename a table's column too, and CREATE SCHEMA can hold a GRANT.
@@ -142,7 +149,8 @@ DECLARE
 		'ALTER TYPE', 'ALTER DOMAIN', 'ALTER SCHEMA', 'ALTER FUNCTION', 'ALTER ROUTINE', 'CREATE FUNCTION', 'CREATE INDEX',
 		'DROP INDEX', 'CREATE TABLE', 'DROP TABLE', 'CREATE FOREIGN TABLE', 'CREATE TRIGGER', 'GRANT', 'REVOKE',
 		'CREATE SCHEMA', 'CREATE SUBSCRIPTION', 'ALTER SUBSCRIPTION', 'CREATE PUBLICATION', 'ALTER PUBLICATION',
-		'ALTER EXTENSION', 'ALTER COLLATION', 'CREATE USER MAPPING', 'DROP OWNED' $tags$;
+		'ALTER EXTENSION', 'ALTER COLLATION', 'CREATE USER MAPPING', 'ALTER USER MAPPING', 'DROP USER MAPPING',
+		'DROP OWNED' $tags$;
 BEGIN
 	EXECUTE format('
 		CREATE EVENT TRIGGER join_opt_guard_start ON ddl_command_start WHEN TAG IN (%1$s) EXECUTE FUNCTION _guard();

@@ -44,6 +44,8 @@ BEGIN ATOMIC
 		_connecting(ARRAY[server])
 	FROM _managed_shards() JOIN _servers() ON name = server WHERE NOT is_worker
 	UNION ALL
+	SELECT 'shards', (obstacle).cause, _in_words((obstacle).remedy) FROM _unsteady_checks()
+	UNION ALL
 	SELECT 'privileges', format('the foreign tables of %s are open to roles other than its owner', relation),
 		sealing
 	FROM managed_tables, _sealing(relation) sealing WHERE sealing IS NOT NULL;

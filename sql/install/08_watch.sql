@@ -21,7 +21,8 @@ END;
 
 CREATE OR REPLACE VIEW table_statistics AS
 	SELECT root AS table_name, figures.*
-	FROM (SELECT DISTINCT root FROM _shards() WHERE has_table_privilege(root, 'SELECT')) tables,
+	FROM (SELECT DISTINCT root FROM _shards() WHERE has_table_privilege(root, 'SELECT')
+			EXCEPT SELECT handle FROM replicas) tables,
 		_table_statistics(root) figures;
 
 COMMENT ON VIEW table_statistics IS 'each sharded table''s size and skew, and the state of its statistics';

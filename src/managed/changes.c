@@ -57,6 +57,25 @@ changes_tables(Node *command)
 	return change_of(command) != NULL ? change_of(command)->reach.followed : NIL;
 }
 
+/* TRIGGER ALL includes the triggers that enforce foreign keys, which are the workers'. */
+static void
+note_key_triggers(Change *change, const AlterTableStmt *statement)
+{
+	ListCell *cell;
+
+	foreach (cell, statement->cmds)
+	{
+		AlterTableType action = lfirst_node(AlterTableCmd, cell)->subtype;
+
+		if (action == AT_EnableTrigAll || action == AT_DisableTrigAll)
+			change->queries = lappend(
+				change->queries,
+				psprintf("SELECT join_opt._switch_key_triggers(%s, '%s TRIGGER ALL', %u)",
+						 sql_of_oids(change->reach.noted),
+						 action == AT_EnableTrigAll ? "ENABLE" : "DISABLE", GetUserId()));
+	}
+}
+
 static void
 prepare_alter_table(Change *change, AlterTableStmt *statement, List *managed)
 {
@@ -72,6 +91,7 @@ prepare_alter_table(Change *change, AlterTableStmt *statement, List *managed)
 		statement->relation->inh = true;
 		change->queries = list_concat(change->queries, storage_take(statement, table));
 	}
+	note_key_triggers(change, statement);
 	change->values = new_values_begin(statement, table);
 }
 

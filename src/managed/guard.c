@@ -21,6 +21,7 @@
 #include "utils/snapmgr.h"
 
 #include "admin/ddl.h"
+#include "admin/preload.h"
 #include "base/formatting.h"
 #include "catalog/tables.h"
 #include "managed/changes.h"
@@ -30,6 +31,7 @@
 
 PG_FUNCTION_INFO_V1(join_opt_guard);
 PG_FUNCTION_INFO_V1(join_opt_unguarded);
+PG_FUNCTION_INFO_V1(join_opt_preload_if_restoring);
 
 /* The functions in SQL run DDL themselves, which needs no guard. */
 static bool is_guarding = false;
@@ -42,6 +44,15 @@ static bool
 is_restoring(void)
 {
 	return !check_function_bodies && !row_security && fetch_search_path(false) == NIL;
+}
+
+/* _preload_if_restoring() returns trigger */
+Datum
+join_opt_preload_if_restoring(PG_FUNCTION_ARGS)
+{
+	if (is_restoring() && superuser())
+		preload_add();
+	return PointerGetDatum(NULL);
 }
 
 static bool

@@ -202,6 +202,14 @@ reach_roles(Reach *reach, List *managed)
 		note(reach, lfirst_oid(cell), AccessShareLock, managed);
 }
 
+/* A superuser lends a mapped user no privileges, and may be setting up. */
+static void
+reach_mapping(Reach *reach, const RoleSpec *role, List *managed)
+{
+	if (role->roletype == ROLESPEC_PUBLIC || !superuser_arg(get_rolespec_oid(role, true)))
+		reach_roles(reach, managed);
+}
+
 static void
 reach_index(Reach *reach, IndexStmt *statement, List *managed)
 {
@@ -261,11 +269,13 @@ reach_of(Node *command, List *managed)
 			reach_grant(&reach, (GrantStmt *) command, managed);
 			break;
 		case T_CreateUserMappingStmt:
-			/* A superuser lends a mapped user no privileges, and may be setting up. */
-			if (((CreateUserMappingStmt *) command)->user->roletype == ROLESPEC_PUBLIC ||
-				!superuser_arg(
-					get_rolespec_oid(((CreateUserMappingStmt *) command)->user, false)))
-				reach_roles(&reach, managed);
+			reach_mapping(&reach, ((CreateUserMappingStmt *) command)->user, managed);
+			break;
+		case T_AlterUserMappingStmt:
+			reach_mapping(&reach, ((AlterUserMappingStmt *) command)->user, managed);
+			break;
+		case T_DropUserMappingStmt:
+			reach_mapping(&reach, ((DropUserMappingStmt *) command)->user, managed);
 			break;
 		case T_GrantRoleStmt:
 		case T_DropOwnedStmt:

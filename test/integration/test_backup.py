@@ -82,14 +82,12 @@ def test_back_up_under_load_and_restore_elsewhere(make_cluster, tmp_path):
     session = copy.coordinator
     session.execute("DROP EXTENSION postgres_fdw CASCADE")
     run(["sh", "-e"], block("sh"), copy, tmp_path)
-    session = copy.coordinator = copy.connect(
-        options="-c session_preload_libraries=join_opt"
-    )
+    session = copy.coordinator = copy.connect()
     for statement in (
+        "TRUNCATE entry",  # first, as any other would load the library
         "ALTER TABLE account ADD n int",
         "ALTER TYPE tier ADD VALUE 'high'",
         "CREATE TABLE entry_1 PARTITION OF entry DEFAULT",
-        "TRUNCATE entry",
         "UPDATE bank SET moves = 0",
         "SELECT join_opt.remove_worker('w1')",
     ):

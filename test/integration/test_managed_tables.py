@@ -205,7 +205,8 @@ def test_the_catalog_is_enough_to_make_the_shards_again(db):
     db.workers[1].execute(
         session.value(
             """SELECT join_opt._dropping(remote_table)
-                || join_opt._creating_shards(relation, relation, 'w2', remote_table)
+                || join_opt._creating_shards(relation, relation, 'w2', remote_table,
+                    '{"CREATE TABLE ", ""}')
                 || join_opt._marking(remote_table,
                     join_opt._owner_mark() || 'id ' || id)
                 || join_opt._finishing(relation, relation, 'w2', remote_table,

@@ -74,6 +74,70 @@ def test_storage(pair):
     assert_stored_alike(int(target[1]) - 1)
     pair.assert_alike("t")
 
+    pair.run("ALTER TABLE t SET UNLOGGED")
+    pair.call("redistribute_table('t', 'id', 1, servers => '{w2}')")
+    stored = pair.plain.execute(query, ["t"])
+    assert pair.db.workers[1].execute(query, ["t_2_shard_0"]) == stored
+    pair.call("undistribute_table('t')")
+    assert pair.session.execute(query, ["t"]) == stored
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "at::date > '2020-01-01'",
+        "at <= now()",
+        "v <> current_user",
+        "concat(v, at) <> ''",
+        "age(at, '2020-01-01') > '1 mon'",
+        "is_listed(v)",
+    ],
+)
+def test_a_check_reads_nothing_but_its_row(pair, condition):
+    pair.run(
+        """CREATE TYPE mood AS ENUM ('calm'); CREATE DOMAIN label AS text;
+        CREATE FUNCTION is_listed(text) RETURNS boolean RETURN $1 IN (SELECT 'a');
+        ALTER TABLE t ADD at timestamptz, ADD m mood, ADD l label""",
+        """ALTER TABLE t ADD CHECK ((at AT TIME ZONE 'UTC')::date > '2020-01-01'),
+            ADD CHECK (concat(id, m, v) <> m::text || id)""",
+    )
+    with fails("0A000", "might accept other rows"):
+        pair.session.execute(f"ALTER TABLE t ADD CHECK ({condition})")
+    with fails("0A000", "might accept other rows"):
+        pair.session.execute("ALTER DOMAIN label ADD CHECK (is_listed(VALUE))")
+    pair.assert_alike("t")
+
+    pair.session.execute(f"CREATE TABLE u (LIKE t, CHECK ({condition}))")
+    [(_, remedy)] = pair.call("check_table('u', 'id')")
+    pair.session.execute(remedy)
+    pair.call("distribute_table('u', 'id')")
+
+
+def test_disabled_triggers_include_the_foreign_keys(make_database):
+    pair = Mirror.of(
+        make_database,
+        """CREATE TABLE kind (id int PRIMARY KEY); INSERT INTO kind VALUES (1);
+        CREATE TABLE t (id int, kind int REFERENCES kind ON DELETE CASCADE)""",
+    )
+    pair.call("replicate_table('kind')")
+    pair.call("distribute_table('t', 'id', 3)")
+    orphans = "INSERT INTO t SELECT i, i FROM generate_series(1, 20) i"
+    pair.run(
+        "ALTER TABLE t DISABLE TRIGGER ALL; ALTER TABLE kind DISABLE TRIGGER ALL",
+        orphans,
+        "DELETE FROM kind",
+        "ALTER TABLE t ENABLE TRIGGER ALL; ALTER TABLE kind ENABLE TRIGGER ALL",
+    )
+    pair.fail("23503", orphans)
+    pair.assert_alike("t", "kind")
+    sharded = "SELECT table_name::text FROM join_opt.table_statistics"
+    assert pair.session.execute(sharded) == [("t",)]
+
+    owner = make_role(pair.db, "owner")
+    pair.session.execute(f"ALTER TABLE t OWNER TO {owner}")
+    with fails("42501"):
+        log_in(pair.db, owner).execute("ALTER TABLE t DISABLE TRIGGER ALL")
+
 
 def test_reindex(pair):
     def files():
@@ -159,12 +223,17 @@ def test_the_workers_follow_changes_of_roles(pair):
     assert log_in(db, clerk).value("SELECT count(*) FROM t") == 30
 
     owner, heir = make_role(db, "owner"), make_role(db, "heir")
+    mapping = f"USER MAPPING FOR {clerk} SERVER w1"
     may_read = "SELECT has_table_privilege(%s, 't_shard_0', 'SELECT')"
     for command, role, reads in [
         (f"REVOKE ALL ON t FROM {clerk}", clerk, False),
         (f"GRANT {team} TO {clerk}", clerk, True),
         (f"REVOKE {team} FROM {clerk}", clerk, False),
         (f"GRANT SELECT ON t TO {clerk}", clerk, True),
+        (f"ALTER {mapping} OPTIONS (SET user '{team}')", clerk, False),
+        (f"ALTER {mapping} OPTIONS (SET user '{clerk}')", clerk, True),
+        (f"DROP {mapping}", clerk, False),
+        (f"CREATE {mapping} OPTIONS (user '{clerk}', password 'p')", clerk, True),
         (f"DROP OWNED BY {clerk}", clerk, False),
         (f"ALTER TABLE t OWNER TO {owner}", owner, True),
         (f"REASSIGN OWNED BY {owner} TO {heir}", owner, False),
