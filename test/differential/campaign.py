@@ -11,6 +11,7 @@ from typing import Generic
 
 from harness import Installation, running_cluster
 
+from .ddl import READER
 from .dice import Dice
 from .lab import SERVER_OPTIONS, Lab, draw_workers
 from .queries import draw_query
@@ -61,6 +62,8 @@ def trials_of(seed: int, lab: Lab, first: int = 0) -> Iterator[Trial]:
         settings = draw_settings(dice, lab.choices, max(sizes, default=0))
         if query.generic_plan:
             settings["plan_cache_mode"] = "force_generic_plan"
+        if number % 25 < 4:  # in a row, since the role has connections of its own
+            settings["role"] = READER
         workers = draw_workers(seed, number)
         advised = dice.chance(0.01)
         yield Trial(

@@ -13,6 +13,13 @@ from .schema import MAX_WORKERS, Schema, Table
 
 IN_PLACE = "in_place"
 
+# A role that policies apply to.  Each server has it, and its name is its password.
+READER = "join_opt_case_reader"
+READER_DEFINITION = f"""\
+DO $$ BEGIN
+    CREATE ROLE {READER} LOGIN PASSWORD '{READER}' IN ROLE pg_read_all_data;
+EXCEPTION WHEN duplicate_object THEN END $$;"""
+
 # The workers lack these, so they cannot be shipped.
 COORDINATOR_DEFINITIONS = """\
 CREATE FUNCTION is_odd(int) RETURNS bool IMMUTABLE LANGUAGE plpgsql
@@ -88,6 +95,9 @@ def _create_leaf(scripts: Scripts, table: Table, name: str, leaf: Leaf) -> None:
     here, there = leaf.reordered and not is_named, leaf.reordered and is_named
     if leaf.worker is None:
         scripts.coordinator += _ordinary(table, name, here, is_named)
+        if leaf.replicated:
+            scripts.coordinator.append(f"ALTER TABLE {name} ADD PRIMARY KEY (id)")
+            scripts.last.append(f"SELECT join_opt.replicate_table('{name}')")
         return
     scripts.workers[leaf.worker] += _ordinary(table, name, there)
     tail = f" SERVER w{leaf.worker + 1}"
@@ -194,6 +204,13 @@ def scripts_of(schema: Schema) -> Scripts:
         scripts.coordinator.append(f"ANALYZE plain.{table.name}")
         if table.statistics == "fresh":
             scripts.coordinator.append(f"ANALYZE spread.{table.name}")
+        is_foreign = isinstance(table.layout, Leaf) and table.layout.worker is not None
+        if table.policy and not is_foreign:
+            scripts.coordinator += [
+                f"ALTER TABLE {side}.{table.name} ENABLE ROW LEVEL SECURITY;"
+                f" CREATE POLICY seen ON {side}.{table.name} USING ({table.policy})"
+                for side in ("plain", "spread")
+            ]
         if table.rules:
             scripts.last += [_contents_view(table, s) for s in ("plain", "spread")]
         if table.rules and table.rules.has_trigger:

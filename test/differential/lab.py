@@ -13,7 +13,14 @@ from harness import Cluster, Database, ServerOptions, Session
 
 from .catalog import PROBE_DEFINITION, Catalog
 from .datatypes import DEFINITIONS
-from .ddl import COORDINATOR_DEFINITIONS, OPAQUE_EQUALITIES, create_database, scripts_of
+from .ddl import (
+    COORDINATOR_DEFINITIONS,
+    OPAQUE_EQUALITIES,
+    READER,
+    READER_DEFINITION,
+    create_database,
+    scripts_of,
+)
 from .dice import Dice
 from .schema import MAX_WORKERS, Schema
 from .settings import draw_worker_settings, join_opt_choices
@@ -33,7 +40,10 @@ SERVER_OPTIONS = ServerOptions(
     ]
 )
 
-SERVER_SETUP = "ALTER SERVER {} OPTIONS (ADD batch_size '500', ADD extensions '')"
+SERVER_SETUP = f"""\
+ALTER SERVER {{0}} OPTIONS (ADD batch_size '500', ADD extensions '');
+CREATE USER MAPPING FOR {READER} SERVER {{0}}
+    OPTIONS (user '{READER}', password '{READER}', password_required 'false')"""
 
 _CRASH = re.compile(r"(terminated by signal \d+|TRAP:|PANIC:).*")
 _DAMAGE = re.compile(r"(runtime error:|WARNING: .*(leak|not closed|problem in)).*")
@@ -100,7 +110,7 @@ class Lab:
         for number, session in enumerate([database.coordinator, *database.workers]):
             session.execute("CREATE EXTENSION join_opt")
             session.execute("SELECT lo_create(0) FROM generate_series(0, %s)", [number])
-            session.execute(DEFINITIONS)
+            session.execute(DEFINITIONS + READER_DEFINITION)
         database.coordinator.execute(COORDINATOR_DEFINITIONS + PROBE_DEFINITION)
         database.coordinator.execute(OPAQUE_EQUALITIES)
         for server in self._cluster.workers:

@@ -22,6 +22,7 @@ class Column:
 class Leaf:
     worker: int | None  # None is the coordinator
     reordered: bool = False  # its columns have other numbers than its parent's
+    replicated: bool = False  # a whole table on the coordinator, with replicas
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def places_of(layout: Layout) -> set[int | None]:
 
 def simpler_layouts(layout: Layout) -> Iterator[Layout]:
     if isinstance(layout, Leaf):
-        if layout.reordered:
+        if layout.reordered or layout.replicated:
             yield Leaf(layout.worker)
         return
     yield Leaf(None)

@@ -39,6 +39,7 @@ FUNCTIONS = _by_type(
             "({0} / 4::float8)": "float8",
             "('k' || {0}::text)": "text",
             "ARRAY[{0}, {1}]": "int4[]",
+            "jsonb_build_object('a', {0}, 'b', {1})": "jsonb",
             "(date '2024-03-09' + {0} % 9)": "date",
             "({0} BETWEEN 1 AND {1})": "bool",
             "is_odd({0})": "bool",
@@ -93,6 +94,7 @@ FUNCTIONS = _by_type(
             "isfinite({0})": "bool",
             "extract(year FROM {0})": "numeric",
             "({0} < now())": "bool",
+            "to_char({0}, 'TMMonth YYYY')": "text",
         },
         "timestamp;timestamptz": {
             "date_trunc('day', {0})": "=",
@@ -117,7 +119,13 @@ FUNCTIONS = _by_type(
         "bool": {"(NOT {0})": "=", "{0}::int4": "small", "({0} IS NOT TRUE)": "="},
         "bytea": {"length({0})": "small", "md5({0})": "text", "({0} || {1})": "="},
         "inet;cidr": {"masklen({0})": "small", "({0} >>= {1})": "bool"},
-        "heat": {"ARRAY[{0}]": "heat[]", "ROW({0}, 1, 'a')::reading": "reading"},
+        "heat": {
+            "ARRAY[{0}]": "heat[]",
+            "ROW({0}, 1, 'a')::reading": "reading",
+            "least({0}, {1})": "=",
+            "coalesce({0}, {1})": "=",
+            "({0} = ANY (ARRAY['cold', 'hot']::heat[]))": "bool",
+        },
         "json;jsonb": {"({0} ->> 'a')": "text", "({0} -> 'b')": "="},
         "jsonb": {"({0} @> {1})": "bool", "({0} ? 'a')": "bool", "({0})['a']": "="},
         "int4range;numrange;daterange;tstzrange;int4multirange;heat_range": {

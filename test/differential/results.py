@@ -55,10 +55,12 @@ def statements_of(query: Query) -> tuple[list[str], list[str]]:
 
 
 def set_statements(settings: Mapping[str, str]) -> list[str]:
+    # Some of the settings take a superuser, so the role comes last.
+    ordered = sorted(settings.items(), key=lambda setting: setting[0] == "role")
     # In quotes, a search path would be the name of one schema.
     return [
         f"SET {name} = {value}" if name == "search_path" else f"SET {name} = '{value}'"
-        for name, value in settings.items()
+        for name, value in ordered
     ]
 
 
@@ -74,7 +76,8 @@ def fetch(session: Session, statement: str) -> Result:
 def run(session: Session, query: Query, settings: Mapping[str, str]) -> list[Result]:
     """A result for each statement that returns rows."""
     setup, statements = statements_of(query)
-    reset = ["RESET ALL", "DEALLOCATE ALL", "DISCARD TEMP", *set_statements(settings)]
+    reset = ["RESET ROLE; RESET ALL; DEALLOCATE ALL; DISCARD TEMP"]
+    reset += set_statements(settings)
     try:
         for statement in ";".join(reset), *setup:
             session.execute(statement)

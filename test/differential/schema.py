@@ -1,11 +1,11 @@
 """Generates tables and their rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .datatypes import SMALL, TYPES, Type
 from .dice import Dice
-from .layouts import Column, Layout, LayoutMaker, keys_of
+from .layouts import Column, Layout, LayoutMaker, Leaf, keys_of
 from .rules import Rules
 
 MAX_WORKERS = 3
@@ -13,6 +13,14 @@ MAX_WORKERS = 3
 # Every table has both.  id is unique, which bounds the size of a join.
 ID = Column("id", SMALL, nullable=False)
 K = Column("k", SMALL)
+
+# The workers can compute all but the last.
+_POLICIES = [
+    "id % 4 <> 1",
+    "k IS DISTINCT FROM current_setting('app.number')::int",
+    "current_user <> '' AND id > 2",
+    "is_odd(id) OR id > 9",
+]
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,7 @@ class Table:
     statistics: str  # on the coordinator: fresh, stale or none
     options: str  # of each foreign table
     rules: Rules | None = None  # only a table that is written to has them
+    policy: str = ""  # the rows that a role without the superuser's rights sees
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,8 @@ def _draw_columns(dice: Dice) -> list[Column]:
     types: list[Type] = dice.some(everything, 3, 3)
     for family in dice.some(["number", "number", "string", "moment"], 2, 2):
         types += dice.some([t for t in everything if t.family == family], 1, 2)
+    if dice.chance(0.2):
+        types.append(TYPES["heat"])  # enums have much code of their own
     return [
         Column(f"v{i}", type_, nullable=dice.chance(0.8))
         for i, type_ in enumerate(types)
@@ -121,7 +132,11 @@ def draw_schema(dice: Dice, is_large: bool = False) -> Schema:
             layout = dice.choice(tables).layout
             layout = maker.moved(layout) if dice.chance(0.3) else layout
             columns = list(dict.fromkeys([*columns, *keys_of(layout)]))
+        elif dice.chance(managed_share / 3):
+            layout = Leaf(None, replicated=True)
         else:
             layout = maker.make(columns)
-        tables.append(draw_table(dice, f"t{len(tables)}", columns, layout, count))
+        table = draw_table(dice, f"t{len(tables)}", columns, layout, count)
+        policy = dice.choice(_POLICIES) if dice.chance(0.4) else ""
+        tables.append(replace(table, policy=policy))
     return Schema(tuple(tables), dice.chance(0.7), other_collations)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from .datatypes import DEFINITIONS
-from .ddl import COORDINATOR_DEFINITIONS, create_database, scripts_of
+from .ddl import COORDINATOR_DEFINITIONS, READER_DEFINITION, create_database, scripts_of
 from .lab import SERVER_SETUP, analyze_statement, database_settings
 from .results import set_statements, statements_of
 from .stirring import EAGER, stirring_query
@@ -23,6 +23,7 @@ def _new_database(trial: Setup, name: str, worker: int | None) -> list[str]:
         f"\\connect {name}",
         "CREATE EXTENSION join_opt;",
         DEFINITIONS,
+        READER_DEFINITION,
     ]
 
 

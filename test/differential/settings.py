@@ -97,7 +97,7 @@ OTHER_PLANS = [
 
 def for_oracle(settings: Mapping[str, str]) -> dict[str, str]:
     """Those that bear on the right answer."""
-    shared = (*SHARED, "app.number", "plan_cache_mode")
+    shared = (*SHARED, "app.number", "plan_cache_mode", "role")
     return {name: value for name, value in settings.items() if name in shared}
 
 
