@@ -1,18 +1,20 @@
 /*
  * early.c
- *	  Runs small stages before their turn, so that they take no round of their own.
+ *	  Runs stages before their turn, so that they take no round of their own.
  *
  * A small stage takes less time than its round trip.  So when one is sent, the other
- * small stages that read no exchange go with it.  Their rows wait on the coordinator, and
- * nothing looks at them until their turn.  Each decision is thus made as it would have
- * been, and if the turn never comes, the workers hold nothing that must be released.
+ * small stages that read no exchange go with it, and their rows wait on the coordinator.
+ * A large stage leaves each worker idle until the slowest has finished.  So independent
+ * stages of a like size go with it, and a worker that is done with one starts the next.
+ * Nothing looks at such rows until their turn, so each decision is made as it would have
+ * been.
  *
  * A stage that runs early is a guess, and a wrong guess must do no harm:
  *
  * - Its turn may never come, so it must be unable to raise an error or to need a pending
  *   parameter, and every gate above it must be open.
- * - The estimates may be wrong.  It stops once its rows outgrow a reply, and then runs
- *   again in its turn.
+ * - The estimates may be wrong.  It stops once its rows outgrow a reply or, beside a
+ *   large stage, far outgrow the estimate.  It then runs again in its turn.
  * - It does without the keys that a join's first side would have sent it.  That costs
  *   little in a small stage, but the stage's own keys may in turn filter a large one.  So
  *   it does without them only if the whole plan is small.
@@ -32,10 +34,18 @@
 /* This bounds what one worker sends back in a round. */
 #define MAX_EARLY_STAGES 16
 
+/* The guesses beside a large stage may read so many times its rows, all together. */
+#define GUESS_RATIO 3
+
+/* One of them is stopped at so many times its expected bytes. */
+#define FAR_TOO_LARGE 8
+
 typedef struct SharedRound
 {
 	Run *run;
-	List *jobs; /* the first is the one whose turn it is */
+	List *jobs;		   /* the first is the one whose turn it is */
+	bool is_small;	   /* that one */
+	double spare_rows; /* that further stages may read, if it is large */
 } SharedRound;
 
 static bool
@@ -154,15 +164,41 @@ can_reuse(const Run *run, const Step *exchange, List *jobs)
 }
 
 static bool
-may_run_early(const Run *run, const Step *step, List *jobs)
+feeds_broadcast(const Run *run, const Step *step)
 {
+	for (; step != NULL; step = run_step(run, step)->parent)
+		if (run_cuts_at(run, step) && run_kind(run, step) == STEP_BROADCAST)
+			return true;
+	return false;
+}
+
+/* No large stage may use up the broadcast_timeout of a broadcast that it has no part in.
+ */
+static bool
+suits_round(const SharedRound *round, const Step *step)
+{
+	const Run *run = round->run;
+	const Step *leader = ((StageJob *) linitial(round->jobs))->exchange;
+
+	if (round->is_small)
+		return is_small(run, step) && fits_replies(step);
+	return step_exchange(step)->scanned_rows <= round->spare_rows &&
+		   yields_at_most(step, round->spare_rows) &&
+		   (run_kind(run, step) == STEP_BROADCAST) == feeds_broadcast(run, leader) &&
+		   feeds_broadcast(run, step) == feeds_broadcast(run, leader);
+}
+
+static bool
+may_run_early(const SharedRound *round, const Step *step)
+{
+	const Run *run = round->run;
 	List *members;
 	Bitmapset *parameters;
 
 	if (!step_is_exchange(step) || step->kind == STEP_SHARED ||
 		run_exchange(run, step)->state != EXCHANGE_WAITING ||
-		run_exchange(run, step)->outgrew_reply || step_exchange(step)->may_fail ||
-		!is_small(run, step) || !fits_replies(step) || can_reuse(run, step, jobs))
+		run_exchange(run, step)->ran_in_vain || step_exchange(step)->may_fail ||
+		!suits_round(round, step) || can_reuse(run, step, round->jobs))
 		return false;
 
 	members = run_stage_members(run, step_input(step, 0));
@@ -175,27 +211,32 @@ may_run_early(const Run *run, const Step *step, List *jobs)
 			!awaits_keys(run, step, members, parameters));
 }
 
-static List *
-add_early_jobs(const Run *run, List *jobs)
+static void
+add_early_jobs(SharedRound *round)
 {
+	const Run *run = round->run;
+
 	for (int id = 1; id <= run->state->plan->nsteps; id++)
 	{
 		const Step *step = run->steps[id].step;
 		StageJob *job;
 
-		if (list_length(jobs) > MAX_EARLY_STAGES)
+		if (list_length(round->jobs) > MAX_EARLY_STAGES)
 			break;
-		if (!may_run_early(run, step, jobs))
+		if (!may_run_early(round, step))
 			continue;
 		job = palloc(sizeof(StageJob));
 		*job = (StageJob){step, (int64) INLINE_BYTES};
-		jobs = lappend(jobs, job);
+		if (!round->is_small)
+			job->limit += (int64) (FAR_TOO_LARGE * step_input(step, 0)->bytes);
+		round->jobs = lappend(round->jobs, job);
+		round->spare_rows -= step_exchange(step)->scanned_rows;
 	}
-	return jobs;
 }
 
+/* A small query leaves the workers nothing that would take a round to release. */
 static bool
-came_whole_in_replies(const StageJob *job)
+can_be_kept(const SharedRound *round, const StageJob *job)
 {
 	ListCell *cell;
 
@@ -204,20 +245,20 @@ came_whole_in_replies(const StageJob *job)
 		Output *output = lfirst(cell);
 
 		if (outputs_size(list_make1(output)).raw_bytes > job->limit ||
-			output->spool.id != 0 || output->large_filter.id != 0)
+			(round->is_small && (output->spool.id != 0 || output->large_filter.id != 0)))
 			return false;
 	}
 	return true;
 }
 
 static void
-discard(Run *run, const StageJob *job)
+discard(Run *run, const Step *exchange, List *outputs)
 {
 	ListCell *cell;
 
-	run_exchange(run, job->exchange)->outgrew_reply = true;
-	release_outputs(run, job->outputs, RELEASE_SOON);
-	foreach (cell, job->outputs)
+	run_exchange(run, exchange)->ran_in_vain = true;
+	release_outputs(run, outputs, RELEASE_SOON);
+	foreach (cell, outputs)
 	{
 		const Output *output = lfirst(cell);
 
@@ -268,23 +309,38 @@ run_round(SharedRound *round)
 void
 early_run_beside(Run *run, StageJob *job)
 {
-	SharedRound round = {run, list_make1(job)};
+	SharedRound round = {run, list_make1(job), is_small(run, job->exchange),
+						 GUESS_RATIO * step_exchange(job->exchange)->scanned_rows};
 	ListCell *cell;
 
 	/*
-	 * Beside a large stage, a round saved would go unnoticed.  A plain worker takes a
-	 * round trip for each stage in any case.
+	 * A plain worker takes a round trip for each stage in any case.  A run for the first
+	 * rows is meant to leave most of its work undone.
 	 */
-	if (is_small(run, job->exchange) && !run_has_plain_worker(run))
-		round.jobs = add_early_jobs(run, round.jobs);
+	if (!run_has_plain_worker(run) && (round.is_small || run->exchange_limit == 0))
+		add_early_jobs(&round);
 	run_round(&round);
 
 	for_each_from (cell, round.jobs, 1)
 	{
-		if (came_whole_in_replies(lfirst(cell)))
-			keep_for_its_turn(run, lfirst(cell));
+		const StageJob *early = lfirst(cell);
+
+		if (can_be_kept(&round, early))
+			keep_for_its_turn(run, early);
 		else
-			discard(run, lfirst(cell));
+			discard(run, early->exchange, early->outputs);
+	}
+}
+
+void
+early_release_unused(Run *run)
+{
+	for (int id = 1; id <= run->state->plan->nsteps; id++)
+	{
+		const Step *step = run->steps[id].step;
+
+		if (step_is_exchange(step) && run_exchange(run, step)->outputs == NIL)
+			discard(run, step, run_exchange(run, step)->early_outputs);
 	}
 }
 

@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 
 #include "executor/channel.h"
+#include "executor/early.h"
 #include "executor/release.h"
 #include "stage/output.h"
 
@@ -238,6 +239,7 @@ release_finish(Run *run)
 	int64 allowance = IsTransactionBlock() ? 0 : MAX_LEFTOVER_BYTES;
 	List *calls = NIL;
 
+	early_release_unused(run);
 	for (int worker = 0; worker < run_nworkers(run); worker++)
 	{
 		List **unneeded = account_of(run, worker)->unneeded;

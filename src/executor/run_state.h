@@ -56,7 +56,7 @@ typedef struct ExchangeRun
 
 	/* See early.c. */
 	List *early_outputs; /* what outputs will be, while it is EARLY */
-	bool outgrew_reply;	 /* it has run early in vain */
+	bool ran_in_vain;	 /* it has run early, and its rows were not kept */
 
 	/* The runtime filter of its keys; see filters.c. */
 	Bytes filter;

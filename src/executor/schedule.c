@@ -5,8 +5,8 @@
  * To produce an exchange, we prepare the stage below it, which produces the exchanges
  * that this stage reads, and then run the stage.  Each exchange thus has its turn in a
  * walk of the tree, and whatever is decided in that turn knows the true sizes of all that
- * came before.  At a join, adapt.c chooses the order of the walk.  A small stage may have
- * run before its turn (see early.c), but its rows are looked at only when that comes.
+ * came before.  At a join, adapt.c chooses the order of the walk.  A stage may have run
+ * before its turn (see early.c), but its rows are looked at only when that comes.
  *
  * Rows stay with their producers until the stage that reads them is about to run, or is
  * running.  run_state.h has the states of an exchange, and why nothing can deadlock.

@@ -34,6 +34,7 @@ def twins(make_module_database):
     for table in "abcd":
         twins.create(table, COLUMNS, by_id, rows(1000))
     twins.create("large", COLUMNS, by_id, rows(20000))
+    twins.create("larger", COLUMNS, by_id, rows(25000))
     twins.create("wide", COLUMNS, by_id, SOURCE)
     return twins
 
@@ -89,6 +90,25 @@ def test_equal_broadcasts_run_once(twins):
     with forced(twins, "broadcast"):
         assert twins.check(query).all("Transport").count("Reused") == 1
         assert rounds(twins, query) == 2
+
+
+def test_independent_large_stages_share_a_round(twins):
+    query = f"{SUMMARY} FROM large a FULL JOIN larger b USING (k)"
+    with forced(twins, "shuffle"):
+        twins.check(query).assert_on_workers()
+        assert rounds(twins, query) == 2
+
+
+def test_large_stage_whose_turn_never_comes_is_released(twins):
+    query = f"""{SUMMARY} FROM (SELECT * FROM large WHERE t LIKE '%x%') a
+        JOIN wide b USING (k)"""
+    twins.session.execute("BEGIN")
+    with twins.settings(
+        strategy="shuffle", runtime_filters="off", dynamic_pruning="off"
+    ):
+        twins.check(query).assert_on_workers()
+        assert rounds(twins, query) == 3  # both sides, the sum, and the release
+        assert spool_files(twins.db.worker_servers) == []
 
 
 def test_large_side_waits_for_its_filter(twins):
