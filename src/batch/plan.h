@@ -37,6 +37,7 @@ extern Plan *batch_plan_sort(Sort *sort, int bound);
 extern Plan *batch_plan_window(BatchRewrite *rewrite, WindowAgg *window);
 extern Plan *batch_plan_ordered(BatchRewrite *rewrite, Agg *agg);
 extern Plan *batch_plan_range(BatchRewrite *rewrite, NestLoop *loop);
+extern Plan *batch_plan_keyed_range(BatchRewrite *rewrite, HashJoin *join);
 
 /* A node with the identity, estimates, parameters and expressions of a plan. */
 extern CustomScan *batch_plan_create(const Plan *plan, const CustomScanMethods *methods);

@@ -21,6 +21,6 @@ extern void batch_price_scans(PlannerInfo *root, RelOptInfo *rel,
 
 /* A batch join's inputs are its outerPlanState and innerPlanState. */
 extern bool batch_is_join(PlanState *state);
-extern bool batch_is_range_join(PlanState *state);
+extern bool batch_is_range_join(PlanState *state, bool with_equalities);
 
 #endif

@@ -78,12 +78,14 @@ scanned_relations(Plan *plan)
 static JoinMethod
 join_method(PlanState *state)
 {
-	if (IsA(state, HashJoinState) || batch_is_join(state))
+	if (IsA(state, HashJoinState) || batch_is_join(state) ||
+		batch_is_range_join(state, true))
 		return METHOD_HASH;
 	if (IsA(state, MergeJoinState))
 		return METHOD_MERGE;
-	return IsA(state, NestLoopState) || batch_is_range_join(state) ? METHOD_NESTED_LOOP
-																   : METHOD_AUTO;
+	return IsA(state, NestLoopState) || batch_is_range_join(state, false)
+			   ? METHOD_NESTED_LOOP
+			   : METHOD_AUTO;
 }
 
 static bool

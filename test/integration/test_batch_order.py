@@ -27,6 +27,7 @@ def pick(*values):
 EXACT = {
     "b bool": pick("r % 2 = 0"),
     "i2 smallint": pick("-32768", "32767", "r % 50 - 25"),
+    "h smallint": pick("r % 3"),
     "i4 int": pick("r % 700 - 100"),
     "i8 bigint": pick("-9223372036854775808", "9223372036854775807", "r % 900 * 7"),
     "d date": pick("'infinity'", "'-infinity'", "date '2000-01-01' + r % 90 - 45"),
@@ -45,12 +46,12 @@ LOOSE = {
         "'NaN'", "'-0'", "0", "'Infinity'", "(r % 600 - 300) / 8::float8"
     ),
     "n numeric": pick("round(r % 400 / 7.0 - 20, r % 4)"),
+    "span interval": pick("'1 day'", "'24 hours'", "r % 70 * interval '1 hour'"),
     "wild numeric": pick("'NaN'", "1e30", "1e-25", "9e17", "round(r % 99, r % 3)"),
     'c bpchar COLLATE "C"': pick("E'1\\t'", "r % 80 || repeat(' ', r % 3)"),
 }
 EXACT_NAMES = [column.split()[0] for column in EXACT]
 NAMES = EXACT_NAMES + [column.split()[0] for column in LOOSE]
-CODED = [name for name in NAMES if name not in ("x", "o")]
 
 # An aggregate that mixes collations is not sent to the workers.
 UNCOLLATED = [name for name in NAMES if name not in ("t", "big", "c")]
@@ -143,7 +144,7 @@ def ordering(rng, names):
 
 
 def some_order(rng, first=None):
-    first = first or rng.choice(CODED)
+    first = first or rng.choice(NAMES)
     return ordering(rng, [first, *rng.sample(NAMES, rng.randrange(4))])
 
 
@@ -154,13 +155,22 @@ FENCED = "(TABLE a OFFSET 0) a"
 
 
 def test_sorts(lab, rng):
-    for first in CODED * ROUNDS:
+    for first in NAMES * ROUNDS:
         order = some_order(rng, first)
         query = (
             f"SELECT id, {rng.choice(NAMES)} FROM {FENCED} ORDER BY {order}, a.id DESC"
         )
         lab.expect("BatchSort", query, ordered=True)
     assert (lab.spilled(query) > 0) == lab.is_tight
+
+
+@pytest.mark.icu
+@pytest.mark.parametrize("key", ["x", "big", "md5(id::text)", "c", "upper(x) || t"])
+def test_sorts_under_a_locale(lab, rng, key):
+    key = f'({key}) COLLATE "und-x-icu"'
+    for keys in [key], ["b", key], [key, "o"]:
+        query = f"SELECT id FROM {FENCED} ORDER BY {ordering(rng, keys)}, a.id"
+        lab.expect("BatchSort", query, ordered=True)
 
 
 def test_top_rows(lab, rng):
@@ -452,6 +462,20 @@ def test_range_joins(lab, rng, join):
     query = joined(join, "s", "a", "r.m BETWEEN l.n AND l.n + 0.5")
     lab.expect("BatchRangeJoin", query)
     assert "INNER" in join or (lab.spilled(query) > 0) == lab.is_tight
+
+
+@pytest.mark.parametrize("join", JOINS[:2])
+def test_range_joins_with_few_keys(tables, rng, join):
+    tables.configure(work_mem="16MB", enable_mergejoin="off")
+    for keys in [["b"], ["g"], ["b", "h"]] * 2 * ROUNDS:
+        name = rng.choice(["i4", "d", "x", "f8"])
+        conditions = [f"l.{key} = r.{key}" for key in keys]
+        conditions += [f"l.{name} >= r.{name}", "l.id < r.i4", "l.m <> r.m"]
+        query = joined(join, "a", "a", " AND ".join(conditions[: rng.randint(4, 5)]))
+        tables.expect("BatchRangeJoin", query)
+    for condition in "l.id = r.id AND l.i4 < r.i2", "l.b = r.b AND l.id < 9 / r.id":
+        query = joined(join, "a", "a", condition)
+        assert "BatchRangeJoin" not in tables.expect("BatchJoin", query)
 
 
 @pytest.mark.parametrize("join", JOINS[1::2])

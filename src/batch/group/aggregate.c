@@ -2,8 +2,8 @@
  * aggregate.c
  *	  Chooses the kind of each aggregate function, and hands it its input.
  *
- * The most general kind is here too.  It runs PostgreSQL's own transition function for
- * each row, so the statistical aggregates have the same digits and errors as there.
+ * The most general kind is here too.  It keeps PostgreSQL's own state, and runs its
+ * transition function for each row that aggregate_moments.h does not take.
  */
 #include "postgres.h"
 
@@ -12,6 +12,7 @@
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
@@ -21,6 +22,7 @@
 
 #include "batch/decimal.h"
 #include "batch/group/aggregate_kind.h"
+#include "batch/group/aggregate_moments.h"
 
 static HeapTuple
 look_up(Oid function)
@@ -268,6 +270,28 @@ read_arguments(const BatchAggregate *aggregate, const Batch *batch, int position
 	return true;
 }
 
+/* The state is an array without NULLs, which the transition changes in place too. */
+static inline bool
+add_in_line(Oid transition, Datum state, const NullableDatum *arguments)
+{
+	void *moments = DatumGetPointer(state) + ARR_OVERHEAD_NONULLS(1);
+
+	switch (transition)
+	{
+		case F_FLOAT4_ACCUM:
+			return moments_add(moments, DatumGetFloat4(arguments[0].value));
+		case F_FLOAT8_ACCUM:
+			return moments_add(moments, DatumGetFloat8(arguments[0].value));
+		case F_FLOAT8_REGR_ACCUM:
+			return VARSIZE(DatumGetPointer(state)) ==
+					   ARR_OVERHEAD_NONULLS(1) + sizeof(PairMoments) &&
+				   moments_add_pair(moments, DatumGetFloat8(arguments[0].value),
+									DatumGetFloat8(arguments[1].value));
+		default:
+			return false;
+	}
+}
+
 static void
 update_native(BatchAggregate *aggregate, const BatchRows *rows, char *const *groups)
 {
@@ -275,9 +299,11 @@ update_native(BatchAggregate *aggregate, const BatchRows *rows, char *const *gro
 	{
 		int position = rows->positions[i];
 		ValueState *state = (ValueState *) (groups[position] + aggregate->offset);
-		NullableDatum arguments[1 + AGGREGATE_MAX_ARGUMENTS];
+		NullableDatum arguments[1 + AGGREGATE_MAX_ARGUMENTS] = {0};
 
-		if (!read_arguments(aggregate, rows->batch, position, arguments + 1))
+		if (!read_arguments(aggregate, rows->batch, position, arguments + 1) ||
+			(state->present &&
+			 add_in_line(aggregate->transition.fn_oid, state->value, arguments + 1)))
 			continue;
 		if (!state->present && !aggregate->initial.isnull)
 		{

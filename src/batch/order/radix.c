@@ -6,14 +6,14 @@
  * of as many keys as fit, each in no more bits than its range needs, and the words are
  * sorted by radix from the top.  Rows that tie are then sorted in the same way, starting
  * from the first key that did not fit whole.  Its range is smaller among them, so this
- * comes to an end.  Values that have no codes are compared.
+ * comes to an end.  Values that have no codes are ranked, or else compared.
  */
 #include "postgres.h"
 
 #include "port/pg_bitutils.h"
 
 #include "batch/order/radix.h"
-#include "batch/order/sort_codes.h"
+#include "batch/order/ranks.h"
 
 #define WORD_BITS 64
 #define MAX_DIGIT_BITS 11
@@ -183,6 +183,17 @@ append_codes(const Radix *radix, const SortKey *key, const SortCodes *codes, int
 	return taken == width && codes->is_exact;
 }
 
+/* Ranking is dear, so it waits until the earlier keys have left nothing but ties. */
+static bool
+make_codes(SortKey *key, bool comes_first, SortCodes *codes)
+{
+	if (key->ranking == NULL)
+		return sort_codes_make(key, codes);
+	if (comes_first)
+		ranks_make(key, codes);
+	return comes_first;
+}
+
 /* Sorts rows that tie in the keys before "first". */
 static void
 sort_rows(Radix *radix, int64 start, int64 count, int first, int round)
@@ -198,7 +209,7 @@ sort_rows(Radix *radix, int64 start, int64 count, int first, int round)
 	/* A key needs room for one bit of its codes, and for one that marks NULLs. */
 	while (count > FEW_ROWS && round < MAX_ROUNDS && next < radix->keys->count &&
 		   radix->row_bits + bits + 2 <= WORD_BITS &&
-		   sort_codes_make(&radix->keys->keys[next], &codes))
+		   make_codes(&radix->keys->keys[next], next == first, &codes))
 	{
 		CHECK_FOR_INTERRUPTS();
 		has_codes = true;

@@ -2,11 +2,11 @@
  * range_index.c
  *	  Finds the stored rows that satisfy one or two inequalities with given values.
  *
- * The rows are sorted so that those that satisfy the first bound come first, whatever the
- * value; a binary search counts them.  For the second bound there is a binary tree over
- * the places.  Each node names the place below it whose key is the likeliest to satisfy
- * the bound, so a search skips any node whose own fails.  Finding k rows among n thus
- * takes about (k + 1) log n comparisons at most.
+ * Each group is sorted so that the rows that satisfy the first bound come first, whatever
+ * the value; a binary search counts them.  For the second bound there is a binary tree
+ *over the places.  Each node names the place below it whose key is the likeliest to
+ *satisfy the bound, so a search skips any node whose own fails.  Finding k rows among n
+ *thus takes about (k + 1) log n comparisons at most.
  *
  * The root is node 1, the children of node i are 2i and 2i + 1, and place p is node
  * nleaves + p.
@@ -42,11 +42,61 @@ range_index_add_bound(RangeIndex *index, const OpExpr *source, Oid ordering)
 }
 
 void
+range_index_add_equality(RangeIndex *index, const OpExpr *source, int nouter_columns)
+{
+	Assert(index->equal.count < RANGE_MAX_EQUALITIES);
+	index->outer_columns[index->equal.count] =
+		linitial_node(Var, source->args)->varattno - 1;
+	sort_keys_add(
+		&index->equal, lsecond_node(Var, source->args)->varattno - 1 - nouter_columns,
+		get_ordering_op_for_equality_op(source->opno, false), source->inputcollid, false);
+}
+
+void
 range_index_reset(RangeIndex *index)
 {
 	for (int i = 0; i < index->nbounds; i++)
 		store_reset(index->bounds[i].store);
 	index->sorted.count = 0;
+}
+
+static bool
+can_match(const RangeIndex *index, int64 row)
+{
+	for (int i = 0; i < index->equal.count; i++)
+		if (store_value(index->rows, row, index->equal.keys[i].column).isnull)
+			return false;
+	return !store_value(index->bounds[0].store, row, 0).isnull;
+}
+
+static void
+sort_groups(RangeIndex *index)
+{
+	RowStore *keys = index->bounds[0].store;
+	RowList *sorted = &index->sorted;
+	bool has_groups = index->equal.count > 0;
+
+	if (index->starts != NULL)
+		pfree(index->starts);
+	index->starts =
+		MemoryContextAllocHuge(GetMemoryChunkContext(keys),
+							   ((has_groups ? sorted->count : 1) + 1) * sizeof(uint32));
+	index->starts[0] = 0;
+	index->ngroups = 0;
+	if (has_groups)
+		radix_sort(sorted, index->rows, &index->equal, 0, sorted->count);
+	for (int64 start = 0; start < sorted->count; start = index->starts[index->ngroups])
+	{
+		RowList group = {sorted->rows + start, sorted->spare + start, 1};
+
+		CHECK_FOR_INTERRUPTS();
+		while (start + group.count < sorted->count &&
+			   sort_keys_compare_stored(&index->equal, 0, index->rows, group.rows[0],
+										group.rows[group.count]) == 0)
+			group.count++;
+		radix_sort(&group, keys, &index->bounds[0].keys, 0, group.count);
+		index->starts[++index->ngroups] = (uint32) (start + group.count);
+	}
 }
 
 void
@@ -58,9 +108,9 @@ range_index_sort(RangeIndex *index)
 
 	row_list_prepare(sorted, keys, keys->nrows);
 	for (int64 row = 0; row < keys->nrows; row++)
-		if (!store_value(keys, row, 0).isnull)
+		if (can_match(index, row))
 			sorted->rows[sorted->count++] = row;
-	radix_sort(sorted, keys, &index->bounds[0].keys, 0, sorted->count);
+	sort_groups(index);
 	if (index->nbounds == 1)
 		return;
 
@@ -84,22 +134,57 @@ satisfies(RangeBound *bound, uint64 row, Datum value)
 							(NullableDatum){value, false}) < bound->limit;
 }
 
-int64
-range_index_count(RangeIndex *index, Datum value)
+void
+range_index_find_group(RangeIndex *index, const Batch *outer, int position,
+					   RangeSearch *search)
 {
 	int64 low = 0;
-	int64 high = index->sorted.count;
+	int64 high = index->ngroups;
+
+	while (low < high)
+	{
+		int64 middle = (low + high) / 2;
+		uint64 row = index->sorted.rows[index->starts[middle]];
+		int order = 0;
+
+		/* A NULL comes after every group. */
+		for (int i = 0; order == 0 && i < index->equal.count; i++)
+		{
+			SortKey *key = &index->equal.keys[i];
+
+			order = sort_key_compare(
+				key, column_value(&outer->columns[index->outer_columns[i]], position),
+				store_value(index->rows, row, key->column));
+		}
+		if (order == 0)
+		{
+			search->next = index->starts[middle];
+			search->end = index->starts[middle + 1];
+			return;
+		}
+		if (order > 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+}
+
+void
+range_index_narrow(RangeIndex *index, RangeSearch *search)
+{
+	int64 low = search->next;
+	int64 high = search->end;
 
 	while (low < high)
 	{
 		int64 middle = (low + high) / 2;
 
-		if (satisfies(&index->bounds[0], index->sorted.rows[middle], value))
+		if (satisfies(&index->bounds[0], index->sorted.rows[middle], search->value))
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low;
+	search->end = low;
 }
 
 void

@@ -26,7 +26,15 @@ typedef struct RangeIndex
 	int nbounds;
 	RangeBound bounds[RANGE_MAX_BOUNDS];
 
-	/* The rows, by the first bound's keys.  A row's index here is its place. */
+	/* Rows that agree in the columns of the equalities are a group.  Without any, all
+	 * are. */
+	const RowStore *rows;
+	SortKeys equal;
+	int outer_columns[RANGE_MAX_EQUALITIES]; /* for each of those */
+	uint32 *starts; /* the first place of each group, and one beyond the last */
+	int64 ngroups;
+
+	/* The rows, by group and the first bound's keys.  A row's index here is its place. */
 	RowList sorted;
 
 	/* The second bound's store is by place, and is filled only as far as is needed. */
@@ -34,7 +42,7 @@ typedef struct RangeIndex
 	int64 nleaves;
 } RangeIndex;
 
-/* A search among the first places for those that satisfy the second bound */
+/* A search among some places for those that satisfy the second bound */
 typedef struct RangeSearch
 {
 	Datum value;
@@ -43,13 +51,19 @@ typedef struct RangeSearch
 } RangeSearch;
 
 extern void range_index_add_bound(RangeIndex *index, const OpExpr *source, Oid ordering);
+extern void range_index_add_equality(RangeIndex *index, const OpExpr *source,
+									 int nouter_columns);
 extern void range_index_reset(RangeIndex *index);
 
 /* Call this once the first bound's store has a key for each row. */
 extern void range_index_sort(RangeIndex *index);
 
-/* How many places, from the first on, satisfy the first bound. */
-extern int64 range_index_count(RangeIndex *index, Datum value);
+/* Gives a search the places of an outer row's group, or none. */
+extern void range_index_find_group(RangeIndex *index, const Batch *outer, int position,
+								   RangeSearch *search);
+
+/* Leaves a search those of its places that satisfy the first bound. */
+extern void range_index_narrow(RangeIndex *index, RangeSearch *search);
 
 /* Adds the second bound's keys for the next places. */
 extern void range_index_extend(RangeIndex *index, const BatchRows *keys);

@@ -108,8 +108,13 @@ static void
 begin_conditions(RangeJoin *join, const CustomScan *plan)
 {
 	ScanState *scan = &join->node.css.ss;
+	int nconditions = list_length(plan->custom_exprs) -
+					  intVal(list_nth(plan->custom_private, RANGE_PRIVATE_NEQUALITIES));
 	ListCell *cell;
 
+	join->index.rows = join->inner;
+	for_each_from (cell, plan->custom_exprs, nconditions)
+		range_index_add_equality(&join->index, lfirst(cell), join->nouter_columns);
 	foreach (cell, (List *) list_nth(plan->custom_private, RANGE_PRIVATE_ORDERINGS))
 	{
 		int i = foreach_current_index(cell);
@@ -122,7 +127,9 @@ begin_conditions(RangeJoin *join, const CustomScan *plan)
 		get_typlenbyval(exprType(lsecond(bound->args)), &type->length, &type->by_value);
 	}
 	join->filter = batch_filter_create(
-		list_copy_tail(plan->custom_exprs, join->index.nbounds), scan);
+		list_copy_tail(list_truncate(list_copy(plan->custom_exprs), nconditions),
+					   join->index.nbounds),
+		scan);
 }
 
 static void
@@ -213,8 +220,9 @@ range_create(CustomScan *plan)
 const CustomScanMethods batch_range_methods = {"BatchRangeJoin", range_create};
 
 bool
-batch_is_range_join(PlanState *state)
+batch_is_range_join(PlanState *state, bool with_equalities)
 {
 	return IsA(state, CustomScanState) &&
-		   ((CustomScanState *) state)->methods == &range_exec_methods;
+		   ((CustomScanState *) state)->methods == &range_exec_methods &&
+		   (((RangeJoin *) state)->index.equal.count > 0) == with_equalities;
 }

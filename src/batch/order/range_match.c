@@ -91,7 +91,7 @@ set_search_values(RangeJoin *join, int bound, BatchRows rows)
 			if (column->isnull[i])
 				search->end = 0;
 			else if (bound == 0)
-				search->end = range_index_count(&join->index, search->value);
+				range_index_narrow(&join->index, search);
 			else if (is_copied)
 				search->value = datumCopy(search->value, false, length);
 		}
@@ -128,8 +128,12 @@ range_start_searches(RangeJoin *join)
 	join->position = 0;
 	memset(join->searches, 0, outer->nrows * sizeof(RangeSearch));
 	for (int i = 0; join->inner->nrows > 0 && i < outer->nrows; i++)
-		if (!(join->matches_once && join->matched[i]))
-			positions[rows.count++] = i;
+	{
+		if (join->matches_once && join->matched[i])
+			continue;
+		range_index_find_group(&join->index, outer, i, &join->searches[i]);
+		positions[rows.count++] = i;
+	}
 
 	MemoryContextReset(join->outer_values);
 	caller = MemoryContextSwitchTo(join->outer_values);
@@ -140,7 +144,7 @@ range_start_searches(RangeJoin *join)
 		for (int i = 0; i < outer->nrows; i++)
 		{
 			positions[rows.count] = i;
-			rows.count += join->searches[i].end > 0;
+			rows.count += join->searches[i].end > join->searches[i].next;
 			nplaces = Max(nplaces, join->searches[i].end);
 		}
 		set_search_values(join, 1, rows);

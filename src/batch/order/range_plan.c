@@ -1,7 +1,7 @@
 /*
  * range_plan.c
- *	  Turns a nested loop whose condition has inequalities between its sides into a range
- *	  join.
+ *	  Turns a join whose condition has inequalities between its sides into a range join: a
+ *	  nested loop, or a hash join with many rows for each key.
  */
 #include "postgres.h"
 
@@ -10,14 +10,19 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 #include "utils/typcache.h"
 
+#include "batch/expr.h"
 #include "batch/order/partitions_plan.h"
 #include "batch/order/range.h"
 #include "batch/value.h"
 
 #define READS_OUTER 1
 #define READS_INNER 2
+
+/* A hash join is replaced if it spends the price of so many rows on each outer row. */
+#define MANY_PAIRS 50
 
 typedef struct RangeColumns
 {
@@ -121,7 +126,7 @@ as_bound(Expr *condition)
  * may move ahead of another condition only if that was not there to keep it from failing.
  */
 static List *
-put_bounds_first(List *conditions, List **orderings)
+put_bounds_first(List *conditions, bool follow_equalities, List **orderings)
 {
 	List *bounds = NIL;
 	List *others = NIL;
@@ -132,8 +137,9 @@ put_bounds_first(List *conditions, List **orderings)
 		OpExpr *bound =
 			list_length(bounds) < RANGE_MAX_BOUNDS ? as_bound(lfirst(cell)) : NULL;
 
-		if (bound != NULL && (others == NIL || (cannot_fail(linitial(bound->args)) &&
-												cannot_fail(lsecond(bound->args)))))
+		if (bound != NULL &&
+			((others == NIL && !follow_equalities) ||
+			 (cannot_fail(linitial(bound->args)) && cannot_fail(lsecond(bound->args)))))
 		{
 			bounds = lappend(bounds, bound);
 			*orderings = lappend_oid(*orderings, ordering_for(bound->opno));
@@ -203,26 +209,26 @@ read_pair(Node *node, void *context)
 		node);
 }
 
-Plan *
-batch_plan_range(BatchRewrite *rewrite, NestLoop *loop)
+static Plan *
+replace_join(BatchRewrite *rewrite, Join *join, List *equalities)
 {
-	Plan *original = &loop->join.plan;
+	Plan *original = &join->plan;
 	Plan *inner = innerPlan(original);
-	JoinType type = loop->join.jointype;
+	JoinType type = join->jointype;
 	RangeColumns columns = {NIL, NIL};
 	List *orderings = NIL;
+	List *conditions = put_bounds_first(join->joinqual, equalities != NIL, &orderings);
 	List *exprs = list_make3(original->targetlist, original->qual,
-							 put_bounds_first(loop->join.joinqual, &orderings));
+							 list_concat(conditions, equalities));
 	CustomScan *node;
 
-	if (orderings == NIL || loop->nestParams != NIL ||
-		!batch_plan_supports((Node *) exprs) || !has_no_order(outerPlan(original)))
+	if (orderings == NIL || !batch_plan_supports((Node *) exprs) ||
+		(type != JOIN_INNER && type != JOIN_LEFT && type != JOIN_SEMI &&
+		 type != JOIN_ANTI))
 		return original;
-	Assert(type == JOIN_INNER || type == JOIN_LEFT || type == JOIN_SEMI ||
-		   type == JOIN_ANTI);
 
-	/* The inner side is read only once now. */
-	if (IsA(inner, Material) && inner->initPlan == NIL)
+	/* The inner side is read only once, and the join keeps it. */
+	if ((IsA(inner, Material) || IsA(inner, Hash)) && inner->initPlan == NIL)
 		inner = outerPlan(inner);
 
 	/* The first pass only counts the outer columns, which come before the inner ones. */
@@ -233,14 +239,84 @@ batch_plan_range(BatchRewrite *rewrite, NestLoop *loop)
 	node->scan.plan.targetlist = linitial(exprs);
 	node->scan.plan.qual = lsecond(exprs);
 	node->custom_exprs = lthird(exprs);
-	node->custom_private = list_make3(
+	node->custom_private = list_make4(
 		makeInteger(type),
-		makeBoolean(loop->join.inner_unique || type == JOIN_SEMI || type == JOIN_ANTI),
-		orderings);
+		makeBoolean(join->inner_unique || type == JOIN_SEMI || type == JOIN_ANTI),
+		orderings, makeInteger(list_length(equalities)));
 	outerPlan(node) =
 		batch_plan_input(rewrite, original, outerPlan(original), columns.outer);
 	innerPlan(node) = batch_plan_input(rewrite, original, inner, columns.inner);
 	batch_plan_add_columns(node, outerPlan(node), OUTER_VAR);
 	batch_plan_add_columns(node, innerPlan(node), INNER_VAR);
 	return &node->scan.plan;
+}
+
+Plan *
+batch_plan_range(BatchRewrite *rewrite, NestLoop *loop)
+{
+	if (loop->nestParams != NIL || !has_no_order(outerPlan(loop)))
+		return &loop->join.plan;
+	return replace_join(rewrite, &loop->join, NIL);
+}
+
+/*
+ * The plan no longer says how many pairs have equal keys, but its cost does.  An inner
+ * side that is taken in parts has each outer row searched once for each.
+ */
+static bool
+tests_many_pairs(const Plan *join)
+{
+	const Plan *outer = outerPlan(join);
+	const Plan *inner = innerPlan(join);
+	Cost probing = (join->total_cost - join->startup_cost) -
+				   (outer->total_cost - outer->startup_cost);
+	double parts = 4 * inner->plan_rows * inner->plan_width / (work_mem * 1024.0);
+
+	return probing > MANY_PAIRS * cpu_tuple_cost * outer->plan_rows * Max(parts, 1);
+}
+
+/* Returns the clause between bare columns that can be sorted alike, or NULL. */
+static OpExpr *
+as_equality(const OpExpr *clause)
+{
+	OpExpr *equality = copyObject(unconstify(OpExpr *, clause));
+	Oid left;
+	Oid right;
+	ListCell *cell;
+
+	foreach (cell, equality->args)
+	{
+		lfirst(cell) = batch_expr_unlabel(lfirst(cell));
+		if (!IsA(lfirst(cell), Var))
+			return NULL;
+	}
+	op_input_types(clause->opno, &left, &right);
+	if (left != right || IsPolymorphicType(left) || left == RECORDOID ||
+		!op_strict(clause->opno) ||
+		!batch_function_is_executable(get_opcode(clause->opno)) ||
+		!OidIsValid(get_ordering_op_for_equality_op(clause->opno, false)) ||
+		(type_is_collatable(left) && !OidIsValid(clause->inputcollid)))
+		return NULL;
+	Assert(linitial_node(Var, equality->args)->varno == OUTER_VAR);
+	return equality;
+}
+
+Plan *
+batch_plan_keyed_range(BatchRewrite *rewrite, HashJoin *join)
+{
+	Plan *original = &join->join.plan;
+	List *equalities = NIL;
+	ListCell *cell;
+
+	if (original->parallel_aware || innerPlan(original)->initPlan != NIL ||
+		list_length(join->hashclauses) > RANGE_MAX_EQUALITIES ||
+		!tests_many_pairs(original))
+		return original;
+	foreach (cell, join->hashclauses)
+	{
+		equalities = lappend(equalities, as_equality(lfirst(cell)));
+		if (llast(equalities) == NULL)
+			return original;
+	}
+	return replace_join(rewrite, &join->join, equalities);
 }

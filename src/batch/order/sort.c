@@ -78,6 +78,7 @@ sort_begin(CustomScanState *node, EState *estate, int eflags)
 			list_nth(private, PRIVATE_NULLS_FIRST))
 		sort_keys_add(&sort->keys, lfirst_int(column), lfirst_oid(ordering),
 					  lfirst_oid(collation), lfirst_int(nulls_first));
+	sort_keys_allow_ranks(&sort->keys);
 	sort->bound = intVal(list_nth(private, PRIVATE_BOUND));
 	if (sort->bound == BATCH_NO_BOUND)
 		sort->bound = PG_INT64_MAX;
@@ -141,10 +142,7 @@ batch_plan_sort(Sort *sort, int bound)
 	CustomScan *node;
 	ListCell *cell;
 
-	/* With no codes to sort by, PostgreSQL's abbreviated keys may do better. */
-	if (bound == BATCH_UNKNOWN_BOUND ||
-		(bound == BATCH_NO_BOUND &&
-		 sort_kind(sort->sortOperators[0], sort->collations[0]) == SORT_OPAQUE))
+	if (bound == BATCH_UNKNOWN_BOUND)
 		return &sort->plan;
 
 	for (int i = 0; i < sort->numCols; i++)

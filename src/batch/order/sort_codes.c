@@ -18,12 +18,6 @@
 /* The code of a string has so many of its bytes, and then one for its length. */
 #define CODE_BYTES 7
 
-static inline NullableDatum
-value_at(const SortKey *key, const SortCodes *codes, int64 i)
-{
-	return store_value(codes->store, codes->rows[i] & codes->row_mask, key->column);
-}
-
 /* All NaNs are equal and come last, and the two zeros are equal. */
 static inline uint64
 float_code(Datum value, int length)
@@ -76,7 +70,7 @@ shared_prefix(const SortKey *key, const SortCodes *codes)
 
 	for (int64 i = 0; i < codes->count; i++)
 	{
-		NullableDatum datum = value_at(key, codes, i);
+		NullableDatum datum = sort_codes_value(key, codes, i);
 		BatchBytes bytes;
 		Size length = 0;
 
@@ -130,7 +124,7 @@ make_as(const SortKey *key, SortCodes *result, SortKind kind, int *parameter)
 	own.is_exact = true;
 	for (int64 i = 0; i < own.count; i++)
 	{
-		NullableDatum datum = value_at(&own_key, &own, i);
+		NullableDatum datum = sort_codes_value(&own_key, &own, i);
 		uint64 code;
 
 		own.has_nulls |= datum.isnull;

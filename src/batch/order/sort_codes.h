@@ -22,6 +22,12 @@ typedef struct SortCodes
 	bool is_exact; /* equal codes stand for equal values */
 } SortCodes;
 
+static inline NullableDatum
+sort_codes_value(const SortKey *key, const SortCodes *codes, int64 i)
+{
+	return store_value(codes->store, codes->rows[i] & codes->row_mask, key->column);
+}
+
 /* Fills in the second half.  Returns false if these values can only be compared. */
 extern bool sort_codes_make(const SortKey *key, SortCodes *codes);
 

@@ -51,7 +51,7 @@ operand_type(Oid ordering)
 	return left;
 }
 
-SortKind
+static SortKind
 sort_kind(Oid ordering, Oid collation)
 {
 	Oid type = operand_type(ordering);
@@ -78,11 +78,27 @@ sort_keys_add(SortKeys *keys, int column, Oid ordering, Oid collation, bool null
 		.column = column,
 		.kind = sort_kind(ordering, collation),
 		.length = get_typlen(operand_type(ordering)),
+		.ordering = ordering,
 		.support = {.ssup_cxt = CurrentMemoryContext,
 					.ssup_collation = collation,
 					.ssup_nulls_first = nulls_first},
 	};
 	PrepareSortSupportFromOrderingOp(ordering, &key->support);
+}
+
+void
+sort_keys_allow_ranks(SortKeys *keys)
+{
+	for (SortKey *key = keys->keys; key < keys->keys + keys->count; key++)
+	{
+		if (key->kind != SORT_OPAQUE)
+			continue;
+		key->ranking = palloc(sizeof(SortSupportData));
+		*key->ranking = (SortSupportData){.ssup_cxt = CurrentMemoryContext,
+										  .ssup_collation = key->support.ssup_collation,
+										  .abbreviate = true};
+		PrepareSortSupportFromOrderingOp(key->ordering, key->ranking);
+	}
 }
 
 SortKeys

@@ -27,7 +27,9 @@ typedef struct SortKey
 	int column; /* from zero */
 	SortKind kind;
 	int length; /* of the type */
+	Oid ordering;
 	SortSupportData support;
+	SortSupport ranking; /* for ranks.c, with abbreviations; NULL if it gets no ranks */
 } SortKey;
 
 typedef struct SortKeys
@@ -36,11 +38,12 @@ typedef struct SortKeys
 	SortKey *keys;
 } SortKeys;
 
-extern SortKind sort_kind(Oid ordering, Oid collation);
-
 /* Takes the operator that is true for values in order: a "<" or a ">". */
 extern void sort_keys_add(SortKeys *keys, int column, Oid ordering, Oid collation,
 						  bool nulls_first);
+
+/* Lets values without codes be ranked.  The caller must count the memory for that. */
+extern void sort_keys_allow_ranks(SortKeys *keys);
 
 /* Keys that tell only whether rows are equal, from a plan's arrays. */
 extern SortKeys sort_keys_for_equality(int count, const AttrNumber *columns,

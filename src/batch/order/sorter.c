@@ -11,6 +11,7 @@
 
 #include "batch/order/merge.h"
 #include "batch/order/radix.h"
+#include "batch/order/ranks.h"
 #include "batch/order/sorter.h"
 #include "batch/spill.h"
 
@@ -25,6 +26,7 @@ typedef struct Run
 struct Sorter
 {
 	const SortKeys *keys;
+	Size rank_bytes; /* for each row */
 	int64 bound;
 	BatchUsage *usage;
 	MemoryContext context;
@@ -49,6 +51,9 @@ sorter_create(BatchLayout layout, const SortKeys *keys, int64 bound, BatchUsage 
 	Sorter *sorter = palloc0(sizeof(Sorter));
 
 	sorter->keys = keys;
+	for (int i = 0; i < keys->count; i++)
+		if (keys->keys[i].ranking != NULL)
+			sorter->rank_bytes = RANK_BYTES_PER_ROW;
 	sorter->bound = bound;
 	sorter->usage = usage;
 	sorter->context = CurrentMemoryContext;
@@ -211,7 +216,8 @@ sorter_add(Sorter *sorter, const Batch *batch)
 	bool is_full;
 
 	store_append(sorter->store, &rows);
-	is_full = store_is_full(sorter->store, 0, &sorter->usage->peak_bytes);
+	is_full = store_is_full(sorter->store, sorter->store->nrows * sorter->rank_bytes,
+							&sorter->usage->peak_bytes);
 	if (sorter->store->nrows / 2 >= sorter->bound &&
 		(is_full || sorter->store->nrows >= BATCH_ROWS))
 		keep_first_rows(sorter);

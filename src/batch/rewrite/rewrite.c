@@ -173,7 +173,9 @@ replace_node(BatchRewrite *rewrite, Plan *plan)
 				return plan;
 			return replace_projection(plan, outerPlan(plan));
 		case T_HashJoin:
-			return batch_plan_join(rewrite, (HashJoin *) plan);
+			plan = batch_plan_keyed_range(rewrite, (HashJoin *) plan);
+			return IsA(plan, HashJoin) ? batch_plan_join(rewrite, (HashJoin *) plan)
+									   : plan;
 		case T_Agg:
 			/* Copying rows into batches pays only if there is much to look up. */
 			if (!returns_batches(outerPlan(plan)) &&
