@@ -4,10 +4,6 @@
  *
  * call.c says which calls may be shipped.  Whatever depends on no row is evaluated by
  * the coordinator, under the session's own settings, and becomes a parameter.
- *
- * Constant folding has turned COLLATE clauses into fields that SQL cannot show.  So
- * all columns and constants get the default collation, and each call that used another
- * one names it on its arguments.
  */
 #include "postgres.h"
 
@@ -28,6 +24,7 @@
 #include "base/extension.h"
 #include "deparse/builtin.h"
 #include "deparse/call.h"
+#include "deparse/collate.h"
 #include "deparse/enums.h"
 #include "deparse/session.h"
 #include "deparse/translate.h"
@@ -36,12 +33,8 @@
 
 static Node *translate_node(Node *node, void *context);
 
-/*
- * Notes the first problem.  It returns the node only so that the walk can finish: the
- * result of a translation that has a problem is never used.
- */
-static Node *
-refuse(Translator *translator, Node *node, const Reason *problem)
+Node *
+translate_refuse(Translator *translator, Node *node, const Reason *problem)
 {
 	if (translator->problem == NULL)
 		translator->problem = problem;
@@ -51,18 +44,19 @@ refuse(Translator *translator, Node *node, const Reason *problem)
 static Node *
 refuse_operator(Translator *translator, Node *node, Oid opno)
 {
-	return refuse(translator, node,
-				  reason_make(REASON_USER_OPERATOR, "operator %s is not built in",
-							  format_operator(opno)));
+	return translate_refuse(translator, node,
+							reason_make(REASON_USER_OPERATOR,
+										"operator %s is not built in",
+										format_operator(opno)));
 }
 
 static Node *
 refuse_type(Translator *translator, Node *node)
 {
-	return refuse(translator, node,
-				  reason_make(REASON_UNFIT_EXPRESSION,
-							  "type %s cannot be used on the workers",
-							  format_type_be(exprType(node))));
+	return translate_refuse(translator, node,
+							reason_make(REASON_UNFIT_EXPRESSION,
+										"type %s cannot be used on the workers",
+										format_type_be(exprType(node))));
 }
 
 static bool
@@ -214,89 +208,6 @@ is_for_reading_stage(const Translator *translator)
 }
 
 static Node *
-add_collation(Node *node, void *collation)
-{
-	CollateExpr *collate;
-
-	if (node == NULL)
-		return NULL;
-	if (IsA(node, List) || IsA(node, TargetEntry) || IsA(node, SortGroupClause))
-		return expression_tree_mutator(node, add_collation, collation);
-	if (!type_is_collatable(exprType(node)))
-		return node;
-	collate = makeNode(CollateExpr);
-	collate->arg = (Expr *) node;
-	collate->collOid = *(Oid *) collation;
-	collate->location = -1;
-	return (Node *) collate;
-}
-
-/* Finds an argument whose type, such as name, brings a collation of its own. */
-static bool
-has_argument_of_collation(Node *node, void *default_too)
-{
-	Oid collation;
-
-	if (node == NULL || IsA(node, SortGroupClause))
-		return false;
-	if (IsA(node, List) || IsA(node, TargetEntry))
-		return expression_tree_walker(node, has_argument_of_collation, default_too);
-	collation = get_typcollation(exprType(node));
-	return OidIsValid(collation) && (default_too || collation != DEFAULT_COLLATION_OID);
-}
-
-/*
- * Notes the needs of a call that is shipped as postgres_fdw would ship it.  Such a call
- * runs under the collation of the shard's column, whatever that is.
- */
-static Node *
-note_collation_of_shard(Translator *translator, Node *call)
-{
-	Oid collation = exprInputCollation(call);
-	Needs unused = {0};
-	Oid opno = IsA(call, OpExpr)			  ? ((OpExpr *) call)->opno
-			   : IsA(call, ScalarArrayOpExpr) ? ((ScalarArrayOpExpr *) call)->opno
-											  : InvalidOid;
-
-	if (collation == DEFAULT_COLLATION_OID)
-		translator->needs.same_collation |= !call_ignores_collation(call);
-	else if (OidIsValid(collation) && !operator_is_comparison(opno, &unused))
-		version_note_search(collation, &translator->needs);
-	return call;
-}
-
-static Node *
-apply_collation(Translator *translator, Node *call)
-{
-	Oid collation = exprInputCollation(call);
-	Oid standard = DEFAULT_COLLATION_OID;
-
-	if (!expression_tree_walker(call, has_argument_of_collation, call))
-		return call;
-	if (translator->as_stock)
-		return note_collation_of_shard(translator, call);
-	if (!OidIsValid(collation))
-		return refuse(
-			translator, call,
-			reason_make(REASON_UNFIT_EXPRESSION, "a collation cannot be determined"));
-
-	if (get_collation_isdeterministic(collation) && call_ignores_collation(call))
-		collation = standard;
-	else if (!collation_is_shippable(collation, &translator->needs) ||
-			 (translator->is_change && translator->needs.traits != NIL))
-		return refuse(translator, call,
-					  reason_make(REASON_UNFIT_EXPRESSION,
-								  "collation \"%s\" may differ on the workers",
-								  get_collation_name(collation)));
-
-	if (collation == standard &&
-		!expression_tree_walker(call, has_argument_of_collation, NULL))
-		return call;
-	return add_collation(expression_tree_mutator(call, add_collation, &collation),
-						 &standard);
-}
-
-static Node *
 translate_arguments(Translator *translator, Node *node)
 {
 	return expression_tree_mutator(node, translate_node, translator);
@@ -345,7 +256,7 @@ translate_call(Translator *translator, Node *call)
 	problem = call_check(call, &translator->needs,
 						 is_for_reading_stage(translator) ? &in_session : NULL);
 	if (problem != NULL || translator->problem != NULL)
-		return refuse(translator, call, problem);
+		return translate_refuse(translator, call, problem);
 	call = translate_arguments(translator, call);
 
 	/*
@@ -360,7 +271,7 @@ translate_call(Translator *translator, Node *call)
 	 * Without a collation of its own, a call that only prints its arguments needs none.
 	 */
 	if (!IsA(call, CoerceViaIO) && (OidIsValid(exprInputCollation(call)) || !in_session))
-		call = apply_collation(translator, call);
+		call = collate_call(translator, call);
 	return in_session ? mark_in_session(call) : call;
 }
 
@@ -512,7 +423,7 @@ translate_sorting_aggregate(Translator *translator, Aggref *aggregate)
 		if (!OidIsValid(aggregate->inputcollid))
 			aggregate->inputcollid = collation;
 		if (OidIsValid(collation) && collation != aggregate->inputcollid)
-			return refuse(
+			return translate_refuse(
 				translator, (Node *) aggregate,
 				reason_make(REASON_UNFIT_EXPRESSION, "an aggregate mixes collations"));
 	}
@@ -578,7 +489,7 @@ translate_branch(Translator *translator, Node *node)
 			return translate_array_operator(translator, (ScalarArrayOpExpr *) node);
 		case T_FuncExpr:
 			if (((FuncExpr *) node)->funcretset)
-				return refuse(
+				return translate_refuse(
 					translator, node,
 					reason_make(REASON_UNFIT_FUNCTION, "a function returns a set"));
 			return translate_call(translator, node);
@@ -612,21 +523,23 @@ translate_branch(Translator *translator, Node *node)
 		case T_RelabelType:
 			return translate_arguments(translator, node);
 		case T_Var:
-			return refuse(translator, node,
-						  reason_make(REASON_UNFIT_EXPRESSION,
-									  "it reads a system column or an outer row"));
+			return translate_refuse(
+				translator, node,
+				reason_make(REASON_UNFIT_EXPRESSION,
+							"it reads a system column or an outer row"));
 		case T_SubPlan:
 		case T_AlternativeSubPlan:
-			return refuse(
+			return translate_refuse(
 				translator, node,
 				reason_make(REASON_UNFIT_EXPRESSION,
 							"it holds a subquery that runs for some rows only"));
 		default:
 			break;
 	}
-	return refuse(translator, node,
-				  reason_make(REASON_UNFIT_EXPRESSION,
-							  "it holds a kind of expression that is not shipped"));
+	return translate_refuse(
+		translator, node,
+		reason_make(REASON_UNFIT_EXPRESSION,
+					"it holds a kind of expression that is not shipped"));
 }
 
 /* Below the place where it is a column, a placeholder is just its expression. */
@@ -669,7 +582,7 @@ translate_table_function(Translator *translator, FuncExpr *call)
 
 	if (IsA(result, FuncExpr) && ((FuncExpr *) result)->funcid == call->funcid)
 		return result;
-	return refuse(
+	return translate_refuse(
 		translator, result,
 		reason_make(REASON_UNFIT_FUNCTION,
 					"function %s depends on the session's settings or a collation",
@@ -716,10 +629,10 @@ translate_value(Translator *translator, Node *expr)
 	if (is_routing_key(expr))
 		return translate_operand(translator, (Node *) ((RelabelType *) expr)->arg);
 	if (class == TYPE_IMMOBILE)
-		return refuse(translator, expr,
-					  reason_make(REASON_UNFIT_EXPRESSION,
-								  "values of type %s cannot be moved",
-								  format_type_be(exprType(expr))));
+		return translate_refuse(translator, expr,
+								reason_make(REASON_UNFIT_EXPRESSION,
+											"values of type %s cannot be moved",
+											format_type_be(exprType(expr))));
 	note_type(translator, type_on_worker(exprType(expr)));
 	expr = unwrap_placeholders(translator, expr);
 	result = translate_leaf(translator, expr);

@@ -65,4 +65,10 @@ extern Node *expr_as_routing_key(Node *expr);
 /* Returns the type of what translate_value() makes of the expression. */
 extern Oid expr_type_on_worker(Node *expr);
 
+/*
+ * Notes the first problem.  It returns the node only so that the walk can finish: the
+ * result of a translation that has a problem is never used.
+ */
+extern Node *translate_refuse(Translator *translator, Node *node, const Reason *problem);
+
 #endif
