@@ -103,6 +103,10 @@ BEGIN
 	RETURN answer;
 END $$;
 
+-- Whether this transaction has changed a worker.  Another connection would not see that, or would wait for it forever.
+CREATE OR REPLACE FUNCTION _has_written() RETURNS boolean
+AS 'MODULE_PATHNAME', 'join_opt_has_written' LANGUAGE C;
+
 -- Connects to a worker, whose session then prints definitions as this one does.  It goes by the
 -- role's user mapping, or the caller's.
 CREATE OR REPLACE FUNCTION _open(worker text, role oid DEFAULT NULL) RETURNS void
@@ -118,7 +122,8 @@ BEGIN
 		PERFORM join_opt._connect_as(worker, role, 0);
 	END IF;
 	PERFORM join_opt._on_server(worker, 'SET LOCAL quote_all_identifiers = off; SET LOCAL timezone = UTC;
-		SET LOCAL bytea_output = hex; SET LOCAL xmloption = content; SET LOCAL lc_monetary = ''C''');
+		SET LOCAL bytea_output = hex; SET LOCAL xmloption = content; SET LOCAL lc_monetary = ''C'''
+		|| CASE WHEN join_opt._has_written() THEN '; SET lock_timeout = ''10s''' ELSE '' END);
 END $$;
 
 -- A remedy that is advice in words.  A line break in a name would end the comment.

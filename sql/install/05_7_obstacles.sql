@@ -291,11 +291,10 @@ BEGIN ATOMIC
 		WHERE o.oid >= 16384 AND i.identity = %L', class, identity)) = '0';
 END;
 
--- Gives each server what the tables need, on the open connection, and compares.  The time limit is for
--- a type that this very transaction is making there through postgres_fdw's connection.
+-- Gives each server what the tables need, on the open connection, and compares.
 CREATE OR REPLACE FUNCTION _likeness_obstacles(relations regclass[], servers text[]) RETURNS SETOF _obstacle
 BEGIN ATOMIC
-	SELECT _on_server(server, _script(_under('{"lock_timeout": "10s"}', _providing(relations, server))))
+	SELECT _on_server(server, _script(_providing(relations, server)))
 	FROM unnest(servers) server;
 	SELECT DISTINCT format('server "%s" would give other answers, as %s', server, difference),
 		_in_words('Give the worker''s database the coordinator''s locale and types, or name other servers.'), '55000'
@@ -331,7 +330,9 @@ BEGIN
 		|| ARRAY(SELECT join_opt._key_obstacles(member, key)
 			FROM unnest(relations, keys) t(relation, key), join_opt._downwards(relation) member)
 		|| ARRAY(SELECT join_opt._member_obstacles(unnest(members))) || unfit || lacking;
-	IF NOT EXISTS (SELECT FROM unnest(unfit) WHERE code = '55000') AND lacking = '{}' THEN
+
+	-- After a write, it is _provide() that compares, through the transaction's own connections.
+	IF NOT EXISTS (SELECT FROM unnest(unfit) WHERE code = '55000') AND lacking = '{}' AND NOT join_opt._has_written() THEN
 		obstacles := obstacles || ARRAY(SELECT join_opt._likeness_obstacles(members, servers));
 	END IF;
 	IF ties IS NOT NULL THEN

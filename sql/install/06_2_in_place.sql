@@ -147,6 +147,21 @@ BEGIN ATOMIC
 	FROM managed_tables, _routes(staged) WHERE relation = staged AND server = worker;
 END;
 
+-- Makes the shards, empty, in the role's own transaction on the workers.
+CREATE OR REPLACE FUNCTION _make_shards_within(source regclass, staged regclass, mark_suffix text, role oid) RETURNS void
+BEGIN ATOMIC
+	SELECT _provide(source, server, (role, shard)) FROM _routes(staged);
+	WITH stored AS MATERIALIZED (SELECT _storage_of(source) AS storage)
+	SELECT _run(role, array_agg(shard), array_agg(_making_shards(source, staged, server, storage, mark_suffix)))
+	FROM stored, _routes(staged);
+END;
+
+CREATE OR REPLACE FUNCTION _finish_shards_within(source regclass, staged regclass, indexes jsonb, role oid) RETURNS void
+BEGIN ATOMIC
+	SELECT _run(role, array_agg(shard), array_agg(_executing(_finishing(source, staged, server, staged::text, indexes))))
+	FROM _routes(staged);
+END;
+
 -- Gives the source the shards of the table that stood in for it.  Any shards that it had are left over.
 CREATE OR REPLACE FUNCTION _replace(source regclass, staged regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -3,6 +3,9 @@
 -- A table loses its own storage in the caller's transaction, and the workers commit before the function
 -- returns.  So whenever it stops, the name leads to all of the rows: at worst the workers keep copies,
 -- whose mark names the transaction that was rolled back.
+--
+-- A transaction that has written to a worker may have made types or taken locks there.  So its new shards are
+-- made through its own connections instead, and commit with it.
 
 CREATE OR REPLACE FUNCTION _copy_to_shards(source regclass, sharded regclass) RETURNS bigint
 AS 'MODULE_PATHNAME', 'join_opt_copy_to_shards' LANGUAGE C STRICT;
@@ -22,25 +25,17 @@ END;
 CREATE OR REPLACE FUNCTION _hash_family(sharded regclass) RETURNS oid STABLE
 RETURN (SELECT opcfamily FROM pg_partitioned_table JOIN pg_opclass ON oid = partclass[0] WHERE partrelid = sharded);
 
--- Makes and fills a unit's new shards, over the open connections, and returns the table that stands in for it.
-CREATE OR REPLACE FUNCTION _copy_unit(source regclass, key name, layout _placement[], model regclass, indexes jsonb,
-	OUT staged regclass, OUT moved bigint)
+-- Makes and fills new shards over the open connections.
+CREATE OR REPLACE FUNCTION _fill_apart(source regclass, staged regclass, indexes jsonb, mark_suffix text, OUT moved bigint)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-	servers constant text[] := join_opt._servers_in(layout);
+	servers constant text[] := ARRAY(SELECT r.server FROM join_opt._routes(staged) r);
 	storage constant text[] := join_opt._storage_of(source);
 	finishing text[] := '{}'::text[];
 	server text;
 BEGIN
-	staged := join_opt._stage(source, key, layout, indexes, servers);
-	IF join_opt._hash_family(staged) <> join_opt._hash_family(model) THEN
-		PERFORM join_opt._refuse(source, format('column "%s" does not hash like the key that it is colocated with', key),
-			'Give the two columns the same type.', '42804');
-	END IF;
-
 	FOREACH server IN ARRAY servers LOOP
-		PERFORM join_opt._on_server(server, join_opt._script(join_opt._making_shards(source, staged, server, storage,
-			format(', source %s, transaction %s', source::oid, join_opt._lasting_transaction_id()))));
+		PERFORM join_opt._on_server(server, join_opt._script(join_opt._making_shards(source, staged, server, storage, mark_suffix)));
 		finishing := finishing || join_opt._finishing(source, staged, server, staged::text, indexes);
 
 		-- These commands are rehearsed, so that a missing role or function shows before the long copy.
@@ -48,12 +43,41 @@ BEGIN
 			ROLLBACK TO rehearsal; RELEASE rehearsal', finishing[cardinality(finishing)]));
 	END LOOP;
 
-	RAISE NOTICE 'copying % to % shards on %', source, cardinality(layout), array_to_string(servers, ', ')
-		USING HINT = 'pg_stat_progress_copy counts the rows.';
 	moved := join_opt._copy_to_shards(source, staged);
 	RAISE NOTICE 'copied % rows; building indexes and statistics', moved;
 	PERFORM join_opt._on_servers(servers, finishing);
 	PERFORM join_opt._import_statistics(staged);
+END $$;
+
+-- Does so in this transaction.  The rows are not frozen, so older snapshots would miss them.
+CREATE OR REPLACE FUNCTION _fill_within(source regclass, staged regclass, indexes jsonb, mark_suffix text, OUT moved bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+	PERFORM join_opt._make_shards_within(source, staged, mark_suffix, current_user::regrole);
+	moved := join_opt._copy_rows(source, staged);
+	PERFORM join_opt._finish_shards_within(source, staged, indexes, current_user::regrole);
+	PERFORM join_opt.analyze(staged);
+	UPDATE join_opt.managed_tables SET is_rewritten = true WHERE relation = staged;
+END $$;
+
+-- Gives a unit new shards with its rows, and returns the table that stands in for it.
+CREATE OR REPLACE FUNCTION _copy_unit(source regclass, key name, layout _placement[], model regclass, indexes jsonb,
+	OUT staged regclass, OUT moved bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	servers constant text[] := join_opt._servers_in(layout);
+	mark_suffix text;
+BEGIN
+	staged := join_opt._stage(source, key, layout, indexes, servers);
+	IF join_opt._hash_family(staged) <> join_opt._hash_family(model) THEN
+		PERFORM join_opt._refuse(source, format('column "%s" does not hash like the key that it is colocated with', key),
+			'Give the two columns the same type.', '42804');
+	END IF;
+	mark_suffix := format(', source %s, transaction %s', source::oid, join_opt._lasting_transaction_id());
+	RAISE NOTICE 'copying % to % shards on %', source, cardinality(layout), array_to_string(servers, ', ')
+		USING HINT = 'pg_stat_progress_copy counts the rows.';
+	moved := CASE WHEN join_opt._has_written() THEN join_opt._fill_within(source, staged, indexes, mark_suffix)
+		ELSE join_opt._fill_apart(source, staged, indexes, mark_suffix) END;
 END $$;
 
 -- The tables are locked, and have no obstacle.  Old shards may have indexes beyond those that the coordinator shows.

@@ -43,7 +43,7 @@ DECLARE
 	copied bigint;
 BEGIN
 	PERFORM join_opt._use_default_monetary_locale();
-	EXECUTE format('INSERT INTO %s SELECT %s FROM %s', target, join_opt._listed(join_opt._stored_columns(target)), source);
+	EXECUTE format('INSERT INTO %1$s (%2$s) SELECT %2$s FROM %3$s', target, join_opt._listed(join_opt._stored_columns(target)), source);
 	GET DIAGNOSTICS copied = ROW_COUNT;
 	RETURN copied;
 END $$;

@@ -12,7 +12,6 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	key constant name := join_opt._shard_key(parent);
 	indexes constant jsonb := join_opt._indexes_of(leaf);
-	storage constant text[] := join_opt._storage_of(leaf);
 	staged regclass;
 	acting oid;
 BEGIN
@@ -30,10 +29,8 @@ BEGIN
 
 	staged := join_opt._stage(leaf, key, join_opt._layout_beneath(parent), indexes, '{}');
 	acting := join_opt._acting_role(staged, role, (SELECT relowner FROM pg_class WHERE oid = leaf));
-	PERFORM join_opt._provide(leaf, server, (acting, shard)) FROM join_opt._routes(staged);
-	PERFORM join_opt._run(acting, array_agg(shard), array_agg(join_opt._making_shards(leaf, staged, server, storage, NULL)
-		|| join_opt._executing(join_opt._finishing(leaf, staged, server, staged::text, indexes))))
-	FROM join_opt._routes(staged);
+	PERFORM join_opt._make_shards_within(leaf, staged, NULL, acting);
+	PERFORM join_opt._finish_shards_within(leaf, staged, indexes, acting);
 	PERFORM join_opt._replace(leaf, staged);
 
 	PERFORM join_opt._inherit_foreign_keys();

@@ -18,6 +18,7 @@
 
 PG_FUNCTION_INFO_V1(join_opt_in_transaction);
 PG_FUNCTION_INFO_V1(join_opt_restart);
+PG_FUNCTION_INFO_V1(join_opt_has_written);
 
 /* Returns a statement without text for each of the shards in the second argument. */
 static List *
@@ -98,6 +99,13 @@ join_opt_in_transaction(PG_FUNCTION_ARGS)
 						 CurrentMemoryContext);
 	}
 	return makeArrayResult(results, CurrentMemoryContext);
+}
+
+/* _has_written() returns boolean */
+Datum
+join_opt_has_written(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(participants_that_wrote() != NIL);
 }
 
 /* _restart(role oid, shards regclass[]) returns void */

@@ -245,3 +245,37 @@ def test_the_owner_adds_a_month(months):
     session.execute("INSERT INTO e VALUES (1, '2024-03-03')")
     assert session.value("SELECT count(*) FROM e") == 302
     assert faults(months.db) == []
+
+
+REPLICATE = "SELECT join_opt.replicate_table('s.kind')"
+DISTRIBUTE = "SELECT join_opt.distribute_table('s.item', 'id')"
+
+
+@pytest.mark.parametrize("calls", [(REPLICATE, DISTRIBUTE), (DISTRIBUTE, REPLICATE)])
+def test_a_migration_in_one_transaction(make_database, calls):
+    """Both tables need a schema and a type that the workers lack."""
+    pair = Mirror.of(
+        make_database,
+        """CREATE SCHEMA s; CREATE TYPE s.mood AS ENUM ('sad', 'glad');
+        CREATE TABLE s.kind (id int PRIMARY KEY, mood s.mood);
+        CREATE TABLE s.item (twice int GENERATED ALWAYS AS (id * 2) STORED,
+            id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, kind int, mood s.mood);
+        INSERT INTO s.kind VALUES (0, 'sad'), (1, 'glad');
+        INSERT INTO s.item (kind, mood) SELECT i % 2, 'sad'
+            FROM generate_series(1, 99) i""",
+    )
+    pair.session.set({"statement_timeout": "60s"})
+    pair.session.execute(f"BEGIN; {'; '.join(calls)}; ROLLBACK")
+    pair.call("drop_leftovers()")
+    assert faults(pair.db) == []
+
+    pair.run("BEGIN")
+    pair.session.execute("; ".join(calls))
+    pair.run(
+        "ALTER TABLE s.item ADD n int DEFAULT 3",
+        "ALTER TABLE s.item ADD FOREIGN KEY (kind) REFERENCES s.kind",
+        "INSERT INTO s.item (kind) VALUES (1)",
+        "SELECT count(*) FROM s.item",
+        "COMMIT",
+    )
+    pair.assert_alike("s.item", "s.kind")
