@@ -91,9 +91,8 @@ note_zone(Node *argument, Needs *needs)
 		need_any_zone(needs);
 }
 
-/* A format that is not a constant may have any pattern. */
-static bool
-may_have(const char *format, const char *pattern)
+bool
+session_format_may_have(const char *format, const char *pattern)
 {
 	for (const char *next = format; next != NULL && *next != '\0'; next++)
 		if (pg_strncasecmp(next, pattern, strlen(pattern)) == 0)
@@ -114,9 +113,9 @@ note_format(const char *name, List *arguments, Needs *needs)
 			need(needs, TRAIT_NUMBER_FORMATS);
 		return;
 	}
-	if (may_have(format, "TM"))
+	if (session_format_may_have(format, "TM"))
 		need(needs, TRAIT_DATE_NAMES);
-	if (parses && may_have(format, "TZ"))
+	if (parses && session_format_may_have(format, "TZ"))
 		need_any_zone(needs);
 }
 

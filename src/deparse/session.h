@@ -18,4 +18,7 @@ extern void session_note_conversion(Oid source, Oid target, Needs *needs);
 /* Returns the text of an argument, or NULL if it is no constant or is null. */
 extern const char *session_constant_text(Node *argument);
 
+/* Takes the text of a format of to_char().  One that is NULL may have any pattern. */
+extern bool session_format_may_have(const char *format, const char *pattern);
+
 #endif

@@ -1,10 +1,11 @@
 /*
  * day_memo.c
- *	  Computes a timestamp's date, month or the like once for each day.
+ *	  Computes a timestamp's date, month or the like once for each day, and its hour once
+ *	  for each hour.
  *
  * Reports group millions of rows by a few hundred days, and breaking a timestamp into its
  * local fields costs more than all else that is done to a row.  The results still come
- * from PostgreSQL's own functions.  All that is worked out here is the local day, and
+ * from PostgreSQL's own functions.  All that is worked out here is the local time, and
  * only on days on which the zone's offset does not change.
  */
 #include "postgres.h"
@@ -21,7 +22,10 @@
 
 #include "stage/day_memo.h"
 
-/* Eleven years fit.  A day whose place is taken is computed for each of its rows. */
+/*
+ * Eleven years of days fit.  A result that takes memory keeps its place, and another
+ * period that belongs there is computed for each of its rows.
+ */
 #define MEMO_DAYS 4096
 
 /* Times are counted from this many days before 2000, and only within twice as many. */
@@ -35,8 +39,16 @@ typedef struct DayOffset
 	int32 seconds;
 } DayOffset;
 
+/* The result is the same throughout a period, and again after a cycle of them. */
+typedef struct Periods
+{
+	uint32 minutes; /* zero if there are none */
+	uint32 cycle;
+} Periods;
+
 struct DayMemo
 {
+	Periods periods;
 	MemoryContext context;
 	const pg_tz *zone;
 	int16 length;
@@ -58,11 +70,9 @@ text_of(Node *argument)
 }
 
 static bool
-is_unit_of_days(Node *argument)
+is_unit_of_days(const char *unit)
 {
-	const char *unit = text_of(argument);
-
-	return unit != NULL && strchr(unit, ' ') == NULL &&
+	return strchr(unit, ' ') == NULL &&
 		   strstr(" day week month quarter year decade dow isodow doy isoyear ",
 				  psprintf(" %s ", unit)) != NULL;
 }
@@ -83,33 +93,57 @@ prints_only_the_day(Node *argument)
 	return strstr(format, "hh") == NULL;
 }
 
-static bool
-depends_on_day_alone(const FuncExpr *call)
+static Periods
+periods_of_unit(const char *unit, bool is_field)
 {
+	if (unit != NULL && is_unit_of_days(unit))
+		return (Periods){HOURS_PER_DAY * MINS_PER_HOUR, PG_INT32_MAX};
+	if (unit != NULL && strcmp(unit, "hour") == 0)
+		return (Periods){MINS_PER_HOUR, is_field ? HOURS_PER_DAY : PG_INT32_MAX};
+	if (unit != NULL && strcmp(unit, "minute") == 0 && is_field)
+		return (Periods){1, MINS_PER_HOUR};
+	return (Periods){0};
+}
+
+static Periods
+periods_of(const FuncExpr *call)
+{
+	Periods days = {HOURS_PER_DAY * MINS_PER_HOUR, PG_INT32_MAX};
+
 	switch (call->funcid)
 	{
 		case F_DATE_TIMESTAMPTZ:
-			return IsA(linitial(call->args), Var);
+			if (IsA(linitial(call->args), Var))
+				return days;
+			break;
 		case F_DATE_PART_TEXT_TIMESTAMPTZ:
 		case F_DATE_TRUNC_TEXT_TIMESTAMPTZ:
 		case F_EXTRACT_TEXT_TIMESTAMPTZ:
-			return is_unit_of_days(linitial(call->args)) && IsA(lsecond(call->args), Var);
+			if (IsA(lsecond(call->args), Var))
+				return periods_of_unit(text_of(linitial(call->args)),
+									   call->funcid != F_DATE_TRUNC_TEXT_TIMESTAMPTZ);
+			break;
 		case F_TO_CHAR_TIMESTAMPTZ_TEXT:
-			return IsA(linitial(call->args), Var) &&
-				   prints_only_the_day(lsecond(call->args));
+			if (IsA(linitial(call->args), Var) &&
+				prints_only_the_day(lsecond(call->args)))
+				return days;
+			break;
 		default:
-			return false;
+			break;
 	}
+	return (Periods){0};
 }
 
 DayMemo *
 day_memo_create(Expr *call, const pg_tz *zone)
 {
+	Periods periods = IsA(call, FuncExpr) ? periods_of((FuncExpr *) call) : (Periods){0};
 	DayMemo *memo;
 
-	if (!IsA(call, FuncExpr) || !depends_on_day_alone((FuncExpr *) call))
+	if (periods.minutes == 0)
 		return NULL;
 	memo = palloc0(sizeof(DayMemo));
+	memo->periods = periods;
 	memo->context = CurrentMemoryContext;
 	memo->zone = zone;
 	get_typlenbyval(exprType((Node *) call), &memo->length, &memo->by_value);
@@ -139,6 +173,8 @@ day_memo_find(DayMemo *memo, TimestampTz time)
 	DayOffset *offset;
 	DayResult *result;
 	int32 day;
+	uint32 minute;
+	int32 period;
 
 	/* The margin keeps both days positive, whatever the offset. */
 	if (time < -origin + 30 * USECS_PER_DAY || time > origin)
@@ -150,11 +186,16 @@ day_memo_find(DayMemo *memo, TimestampTz time)
 	if (offset->seconds == CHANGING_OFFSET)
 		return NULL;
 
-	day = (int32) ((time + origin + offset->seconds * USECS_PER_SEC) / USECS_PER_DAY);
-	result = &memo->results[day % MEMO_DAYS];
-	if (!result->is_set)
-		result->day = day;
-	return result->day == day ? result : NULL;
+	minute =
+		(uint32) ((time + origin + offset->seconds * USECS_PER_SEC) / USECS_PER_MINUTE);
+	period = (int32) (minute / memo->periods.minutes % memo->periods.cycle);
+	result = &memo->results[period % MEMO_DAYS];
+
+	/* A local hour can come twice, with two offsets, and then starts at two times. */
+	if (!result->is_set || (memo->by_value && (result->period != period ||
+											   result->offset != offset->seconds)))
+		*result = (DayResult){period, offset->seconds};
+	return result->period == period ? result : NULL;
 }
 
 void

@@ -1,6 +1,7 @@
 /*
  * day_memo.h
- *	  Remembers the results of a call that depends only on the local day of a timestamptz.
+ *	  Remembers the results of a call that depends only on a timestamptz's local day,
+ *	  hour or minute.
  */
 #ifndef JOIN_OPT_STAGE_DAY_MEMO_H
 #define JOIN_OPT_STAGE_DAY_MEMO_H
@@ -13,7 +14,8 @@ typedef struct DayMemo DayMemo;
 
 typedef struct DayResult
 {
-	int32 day;
+	int32 period; /* the number of the day, hour or minute */
+	int32 offset; /* of the zone, in seconds */
 	bool is_set;
 	Datum value; /* it lasts as long as the memo */
 } DayResult;

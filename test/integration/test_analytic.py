@@ -40,6 +40,14 @@ def gathered(run):
 # Groupings
 
 
+def test_parts_of_the_calendar_are_few_groups(twins):
+    times = "SELECT i, to_timestamp(i * 999) FROM generate_series(1, 30000) i"
+    twins.create("times", "id int, at timestamptz", by_hash("id", 3), times)
+    for key in "extract(hour FROM at)::int", "date_trunc('month', at)":
+        run = twins.check(f"SELECT {key}, count(*) FROM times GROUP BY 1")
+        assert run.labels == ["Gather", "Partial Aggregate", "Shard Scan"]
+
+
 def test_many_groups_are_finished_on_the_workers(twins):
     run = twins.check("SELECT k, sum(amount) FROM big GROUP BY k HAVING max(t) < '1'")
     assert run.labels[:3] == ["Gather", "Aggregate", "Shuffle"]

@@ -143,6 +143,10 @@ def test_repeats_are_not_shuffled(tables):
     run = tables.check(select(["few"], ["count(DISTINCT day)", "max(DISTINCT day)"]))
     assert 0 < run.steps("Shuffle")[-1]["Exchange Rows"] <= 2 * 7 * 50
 
+    both = ["count(DISTINCT day)", "array_agg(DISTINCT flag ORDER BY flag)"]
+    run = tables.check(select(["few"], both))
+    assert 0 < run.steps("Shuffle")[-1]["Exchange Rows"] <= 2 * 7 * 50 * 3
+
 
 def test_variances_are_computed_in_parts(tables):
     columns = [f"{name}({x})" for name in SPREADS for x in ("price", "lowest", "late")]

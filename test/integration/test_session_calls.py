@@ -60,6 +60,7 @@ def check_grouped(t, key, where="true"):
         "date_trunc('hour', at)",
         "extract(dow FROM at)",
         "extract(hour FROM at)",
+        "date_part('minute', at)",
         "to_char(at, 'YYYY-MM-DD Dy')",
         "to_char(at, 'HH24:MI TZ')",
         "to_char(at, 'DD A.M.')",

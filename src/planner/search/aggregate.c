@@ -9,7 +9,6 @@
 
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
-#include "utils/selfuncs.h"
 
 #include "base/compat.h"
 #include "deparse/translate.h"
@@ -19,6 +18,7 @@
 #include "planner/core/cost.h"
 #include "planner/core/gathering.h"
 #include "planner/core/workers.h"
+#include "planner/estimates/group_count.h"
 #include "planner/search/aggregate.h"
 #include "planner/search/grouping.h"
 #include "planner/search/path.h"
@@ -223,8 +223,7 @@ start_grouping(PlannerInfo *root, List *clauses, double rows)
 	Grouping grouping = {get_sortgrouplist_exprs(clauses, root->processed_tlist),
 						 clauses};
 
-	grouping.groups =
-		clauses ? estimate_num_groups(root, grouping.keys, rows, NULL, NULL) : 1;
+	grouping.groups = clauses ? group_count(root, grouping.keys, rows) : 1;
 	return grouping;
 }
 

@@ -11,8 +11,8 @@
 
 #include <math.h>
 
+#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
-#include "utils/selfuncs.h"
 #include "utils/typcache.h"
 
 #include "base/compat.h"
@@ -24,6 +24,7 @@
 #include "planner/core/movement.h"
 #include "planner/core/placement.h"
 #include "planner/core/workers.h"
+#include "planner/estimates/group_count.h"
 #include "planner/search/grouping.h"
 #include "planner/search/partial.h"
 
@@ -146,27 +147,41 @@ has_filtered_distinct(List *aggregates)
 }
 
 /*
- * If all aggregates are DISTINCT ones without FILTER, a value that a worker has twice in
- * a group need be shuffled only once.
+ * If all aggregates are DISTINCT ones without FILTER, the values that a worker has twice
+ * in a group need be shuffled only once.
  */
 static Candidate *
-drop_repeats(Candidate *input, List *keys, const SplitAggregates *split)
+drop_repeats(Candidate *input, List *keys, List *definitions)
 {
+	List *arguments = NIL;
 	Candidate *values;
 	ListCell *cell;
+	ListCell *argument;
 
-	foreach (cell, split->partials)
-		if (lfirst_node(Aggref, cell)->aggdistinct == NIL ||
-			lfirst_node(Aggref, cell)->aggfilter != NULL)
+	foreach (cell, pull_var_clause((Node *) definitions, PVC_INCLUDE_AGGREGATES |
+															 PVC_INCLUDE_PLACEHOLDERS |
+															 PVC_INCLUDE_WINDOWFUNCS))
+	{
+		const Aggref *aggregate = lfirst(cell);
+
+		if (!IsA(aggregate, Aggref))
+			continue;
+		if (aggregate->aggdistinct == NIL || aggregate->aggfilter != NULL)
 			return input;
-	if (candidate_is_local(input) || expr_is_row_independent((Node *) split->distinct) ||
-		placement_groups(&input->placement, list_make1(split->distinct)))
+		foreach (argument, aggregate->args)
+			if (!expr_is_row_independent(
+					(Node *) lfirst_node(TargetEntry, argument)->expr))
+				columns_add(&arguments,
+							(Node *) lfirst_node(TargetEntry, argument)->expr);
+	}
+	if (arguments == NIL || candidate_is_local(input) ||
+		placement_groups(&input->placement, arguments))
 		return input;
 	keys = list_copy(keys);
-	columns_add(&keys, (Node *) split->distinct);
+	foreach (cell, arguments)
+		columns_add(&keys, lfirst(cell));
 	values =
-		grouping_partial(input, keys, NIL,
-						 estimate_num_groups(input->root, keys, input->rows, NULL, NULL));
+		grouping_partial(input, keys, NIL, group_count(input->root, keys, input->rows));
 	return values != NULL && values->rows * MIN_REPEATS <= input->rows ? values : input;
 }
 
@@ -191,7 +206,7 @@ grouping_first_phase(Candidate *input, const Grouping *grouping, List **finals)
 			 expr_may_fail((Node *) split.distinct)) ||
 			candidate_check(list_make1(split.distinct), input->columns, &unused) != NULL)
 			return NULL;
-		input = movement_regroup(drop_repeats(input, grouping->keys, &split),
+		input = movement_regroup(drop_repeats(input, grouping->keys, split.partials),
 								 list_make1(split.distinct));
 	}
 	return grouping_partial(input, grouping->keys, split.partials, grouping->groups);
@@ -252,6 +267,9 @@ grouping_on_workers(Candidate *input, const Grouping *grouping)
 		return whole;
 	split =
 		last_phase(grouping_first_phase(input, grouping, &second.definitions), &second);
+	if (split == NULL && grouping->sets == NIL)
+		split = last_phase(drop_repeats(input, grouping->keys, grouping->definitions),
+						   grouping);
 	return whole == NULL || (split != NULL && candidate_is_better(split, whole)) ? split
 																				 : whole;
 }

@@ -18,6 +18,7 @@
 #include "planner/core/cost.h"
 #include "planner/core/movement.h"
 #include "planner/core/placement.h"
+#include "planner/estimates/group_count.h"
 #include "planner/search/grouping.h"
 #include "planner/search/partial.h"
 #include "planner/search/reduce.h"
@@ -50,7 +51,7 @@ typedef struct Push
 static double
 distinct_values(const Candidate *input, List *exprs)
 {
-	return estimate_num_groups(input->root, exprs, input->rows, NULL, NULL);
+	return group_count(input->root, exprs, input->rows);
 }
 
 bool
