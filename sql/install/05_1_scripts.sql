@@ -77,17 +77,18 @@ BEGIN
 END $$;
 
 -- postgres_fdw keeps a connection's snapshot and options until the transaction ends.
-CREATE OR REPLACE FUNCTION _require_unused(action text, server text) RETURNS void
+CREATE OR REPLACE FUNCTION _is_in_use(server text, OUT is_in_use boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = error AS $$
 DECLARE
 	fdw constant regnamespace := (SELECT extnamespace FROM pg_extension WHERE extname = 'postgres_fdw');
-	is_in_use boolean;
 BEGIN
 	EXECUTE format('SELECT %s.postgres_fdw_disconnect($1)', fdw) USING server;
 	EXECUTE format('SELECT $1 IN (SELECT server_name FROM %s.postgres_fdw_get_connections())', fdw)
 		INTO is_in_use USING server;
-	IF is_in_use THEN
-		PERFORM join_opt._raise('25001', format('cannot %s: this transaction has already used server "%s"', action, server),
-			'Run it in a transaction of its own.');
-	END IF;
 END $$;
+
+CREATE OR REPLACE FUNCTION _require_unused(action text, server text) RETURNS void
+BEGIN ATOMIC
+	SELECT _raise('25001', format('cannot %s: this transaction has already used server "%s"', action, server),
+		'Run it in a transaction of its own.') WHERE _is_in_use(server);
+END;

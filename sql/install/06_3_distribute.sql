@@ -4,8 +4,8 @@
 -- returns.  So whenever it stops, the name leads to all of the rows: at worst the workers keep copies,
 -- whose mark names the transaction that was rolled back.
 --
--- A transaction that has written to a worker may have made types or taken locks there.  So its new shards are
--- made through its own connections instead, and commit with it.
+-- A transaction that has used a worker would not see the new shards in its snapshot, and may have made types or
+-- taken locks there.  So its shards are made through its own connections instead, and commit with it.
 
 CREATE OR REPLACE FUNCTION _copy_to_shards(source regclass, sharded regclass) RETURNS bigint
 AS 'MODULE_PATHNAME', 'join_opt_copy_to_shards' LANGUAGE C STRICT;
@@ -62,7 +62,7 @@ END $$;
 
 -- Gives a unit new shards with its rows, and returns the table that stands in for it.
 CREATE OR REPLACE FUNCTION _copy_unit(source regclass, key name, layout _placement[], model regclass, indexes jsonb,
-	OUT staged regclass, OUT moved bigint)
+	is_within boolean, OUT staged regclass, OUT moved bigint)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	servers constant text[] := join_opt._servers_in(layout);
@@ -76,9 +76,14 @@ BEGIN
 	mark_suffix := format(', source %s, transaction %s', source::oid, join_opt._lasting_transaction_id());
 	RAISE NOTICE 'copying % to % shards on %', source, cardinality(layout), array_to_string(servers, ', ')
 		USING HINT = 'pg_stat_progress_copy counts the rows.';
-	moved := CASE WHEN join_opt._has_written() THEN join_opt._fill_within(source, staged, indexes, mark_suffix)
+	moved := CASE WHEN is_within THEN join_opt._fill_within(source, staged, indexes, mark_suffix)
 		ELSE join_opt._fill_apart(source, staged, indexes, mark_suffix) END;
 END $$;
+
+-- A transaction that has only read must not fail for want of prepared transactions.
+CREATE OR REPLACE FUNCTION _fills_within(servers text[]) RETURNS boolean
+RETURN _has_written() OR (SELECT bool_or(_is_in_use(server))
+	AND every(_on_server(server, 'SHOW max_prepared_transactions') <> '0') FROM unnest(servers) server);
 
 -- The tables are locked, and have no obstacle.  Old shards may have indexes beyond those that the coordinator shows.
 CREATE OR REPLACE FUNCTION _distribute(relations regclass[], keys name[], layout _placement[], colocate_with regclass,
@@ -91,6 +96,7 @@ DECLARE
 	members constant regclass[] := ARRAY(SELECT join_opt._downwards(unnest(relations)));
 	foreign_keys constant join_opt.managed_foreign_keys[] :=
 		ARRAY(SELECT fk FROM join_opt._foreign_keys() fk WHERE relation = ANY (members));
+	is_within constant boolean := join_opt._fills_within(servers);
 	units regclass[] := '{}'::regclass[];
 	stand_ins regclass[] := '{}'::regclass[];
 	parents join_opt.sharded_parents[];
@@ -98,6 +104,8 @@ DECLARE
 	copied record;
 	total bigint := 0;
 BEGIN
+	-- The search for obstacles has made types on the open connections, which new ones forget.
+	PERFORM join_opt._open(unnest(servers)) WHERE is_within;
 	PERFORM join_opt._on_server(server, join_opt._dropping(u.remote_table))
 	FROM unnest(servers) server, join_opt._unused_tables(server) u
 	WHERE u.source = ANY (members::oid[]::text[]) AND obstacle IS NULL;
@@ -110,7 +118,7 @@ BEGIN
 		FROM unnest(relations, keys) t(relation, key), join_opt._units(relation) source
 	LOOP
 		copied := join_opt._copy_unit(unit.source, unit.key, layout, coalesce(join_opt._model(colocate_with), stand_ins[1]),
-			unit.indexes);
+			unit.indexes, is_within);
 		units := units || unit.source;
 		stand_ins := stand_ins || copied.staged;
 		total := total + copied.moved;

@@ -251,7 +251,15 @@ REPLICATE = "SELECT join_opt.replicate_table('s.kind')"
 DISTRIBUTE = "SELECT join_opt.distribute_table('s.item', 'id')"
 
 
-@pytest.mark.parametrize("calls", [(REPLICATE, DISTRIBUTE), (DISTRIBUTE, REPLICATE)])
+@pytest.mark.parametrize(
+    "calls",
+    [
+        (REPLICATE, DISTRIBUTE),
+        (DISTRIBUTE, REPLICATE),
+        ("TABLE old", DISTRIBUTE, REPLICATE),
+    ],
+    ids=["replica first", "shards first", "after a read"],
+)
 def test_a_migration_in_one_transaction(make_database, calls):
     """Both tables need a schema and a type that the workers lack."""
     pair = Mirror.of(
@@ -265,6 +273,8 @@ def test_a_migration_in_one_transaction(make_database, calls):
             FROM generate_series(1, 99) i""",
     )
     pair.session.set({"statement_timeout": "60s"})
+    pair.session.execute("CREATE TABLE old (id int)")
+    pair.call("distribute_table('old', 'id')")
     pair.session.execute(f"BEGIN; {'; '.join(calls)}; ROLLBACK")
     pair.call("drop_leftovers()")
     assert faults(pair.db) == []
