@@ -132,8 +132,9 @@ def _judged(
     """A difference is a failure, unless PostgreSQL by itself shows the answer open."""
     query, errors = trial.query, _errors([actual, expected])
     if _timed_out(actual):
-        # The query's settings, such as a small work_mem, may slow PostgreSQL as much.
-        chosen = {**trial.settings, **ORACLE, "statement_timeout": _HANG}
+        # The query's settings, or the workers' work_mem, may slow PostgreSQL as much.
+        memory = {n: v for n, v in trial.workers.settings.items() if n == "work_mem"}
+        chosen = {**trial.settings, **memory, **ORACLE, "statement_timeout": _HANG}
         if _timed_out(run(lab.oracle, query, chosen)[number]):
             return Verdict.TOO_SLOW
     if isinstance(actual, Error) and not actual.is_about_data:
