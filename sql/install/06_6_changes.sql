@@ -54,7 +54,8 @@ CREATE OR REPLACE FUNCTION _counter(number integer) RETURNS text IMMUTABLE
 RETURN 'join_opt_change.counter_' || number;
 
 -- The actions that may rewrite the rows.  They are one command, as here, so that each sees the old row.
--- A generated column is dropped before those that it reads, and added after them.
+-- A generated column is dropped before those that it reads.  Columns are added in their order, on which the rows
+-- that are sent to a replica rely.
 CREATE OR REPLACE FUNCTION _rewriting_actions(managed regclass, before jsonb, after jsonb, new_values jsonb)
 RETURNS text[] STABLE
 RETURN ARRAY(SELECT format('DROP CONSTRAINT IF EXISTS %I', name) FROM _checks_beyond(before, after))
@@ -78,7 +79,7 @@ RETURN ARRAY(SELECT format('DROP CONSTRAINT IF EXISTS %I', name) FROM _checks_be
 				(was -> 'not_null' = 'true' AND NOT attnotnull, 'ALTER %1$I DROP NOT NULL'),
 				(was -> 'type' <> now -> 'type' OR value ? 'using',
 					'ALTER %1$I TYPE %2$s' || CASE WHEN value ? 'using' THEN ' USING %4$s' ELSE '' END)) a(applies, action)
-		WHERE applies ORDER BY attgenerated <> '', attnum);
+		WHERE applies ORDER BY attnum);
 
 -- The actions for the rows as they then are.  The shards keep no defaults, since the coordinator fills them in.
 CREATE OR REPLACE FUNCTION _checking_actions(before jsonb, after jsonb) RETURNS text[] STABLE

@@ -120,12 +120,20 @@ BEGIN ATOMIC
 		WHERE indrelid = %L::regclass AND NOT indisvalid', remote))::text[]) name;
 END;
 
+-- Rows reach a replica as the text of its row type.  Columns that differ in other ways are reported elsewhere.
+CREATE OR REPLACE FUNCTION _order_differs(master regclass, worker text, replica text) RETURNS boolean
+RETURN EXISTS (SELECT FROM _columns_in(_definition(master) -> 'columns') here
+	JOIN _columns_in(_on_server(worker, _definition_query(replica))::jsonb -> 'columns') there USING (name)
+	WHERE here.place <> there.place);
+
 CREATE OR REPLACE FUNCTION _replica_drift(worker text, check_rows boolean) RETURNS SETOF _problem
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	t record;
 BEGIN
-	FOR t IN SELECT relation, remote_table, format('SELECT join_opt.replicate_table(%L);', relation) AS remedy
+	FOR t IN SELECT relation, remote_table, format('SELECT join_opt.replicate_table(%L);', relation) AS remedy,
+			format('UPDATE join_opt.replicas SET stamp = %2$L WHERE relation = %1$L::regclass; SELECT join_opt.replicate_table(%1$L);',
+				relation, '') AS remaking
 		FROM join_opt.managed_tables WHERE join_opt._is_replicated(relation) ORDER BY relation
 	LOOP
 		IF worker NOT IN (SELECT server FROM join_opt._routes(t.relation)) THEN
@@ -133,10 +141,11 @@ BEGIN
 		ELSIF worker = ANY (join_opt._lacking_replica(t.relation)) THEN
 			RETURN NEXT ('replicas'::text, format('its replica of %s is not known to be current', t.relation),
 				join_opt._in_words(join_opt._not_the_owner() || ' If it stays so, run ' || t.remedy));
+		ELSIF join_opt._order_differs(t.relation, worker, t.remote_table) THEN
+			RETURN NEXT ('replicas'::text, format('its replica of %s has the columns in another order', t.relation), t.remaking);
 		ELSIF check_rows THEN
 			EXECUTE format('LOCK TABLE %s IN SHARE MODE', t.relation);
-			RETURN QUERY SELECT 'replicas', format('its replica of %s has other rows than the table', t.relation),
-				format('UPDATE join_opt.replicas SET stamp = %L WHERE relation = %L::regclass; %s', '', t.relation, t.remedy)
+			RETURN QUERY SELECT 'replicas', format('its replica of %s has other rows than the table', t.relation), t.remaking
 			WHERE NOT join_opt._replica_matches(t.relation, worker, t.remote_table);
 		END IF;
 	END LOOP;

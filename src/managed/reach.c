@@ -115,9 +115,12 @@ is_key_or_identity(const Node *node)
 									 constraint->contype == CONSTR_IDENTITY);
 }
 
-/* A new type rebuilds the column's keys. */
+/*
+ * A new type rebuilds the column's keys.  A dropped column is gone from the partitions
+ * before the command's earlier actions come to them.
+ */
 static bool
-needs_no_shards(const AlterTableCmd *command)
+needs_no_shards(const AlterTableCmd *command, bool is_alone)
 {
 	ListCell *cell;
 
@@ -128,6 +131,7 @@ needs_no_shards(const AlterTableCmd *command)
 			return true;
 	return command->subtype == AT_AlterColumnType ||
 		   command->subtype == AT_AttachPartition ||
+		   (command->subtype == AT_DropColumn && !is_alone) ||
 		   (command->subtype == AT_AddConstraint && is_key_or_identity(command->def));
 }
 
@@ -139,7 +143,7 @@ reach_alter_table(Reach *reach, const AlterTableStmt *statement, List *managed)
 	ListCell *cell;
 
 	foreach (cell, statement->cmds)
-		reach->lifts |= needs_no_shards(lfirst(cell));
+		reach->lifts |= needs_no_shards(lfirst(cell), list_length(statement->cmds) == 1);
 	if (first->def != NULL && IsA(first->def, PartitionCmd) &&
 		statement->objtype == OBJECT_TABLE)
 	{

@@ -5,7 +5,7 @@ import io
 import pytest
 from mirror import Mirror
 from pairs import fails
-from remedies import faults
+from remedies import faults, mend
 from test_managed_tables import log_in, make_role
 
 SCHEMA = """
@@ -242,3 +242,24 @@ def test_the_workers_follow_changes_of_roles(pair):
         assert db.workers[0].value(may_read, [role]) == reads, command
     log_in(db, heir).execute("ALTER TABLE t ADD n int")
     assert faults(db) == []
+
+
+def test_a_replica_keeps_the_order_of_its_columns(make_database):
+    pair = Mirror.of(make_database, "CREATE TABLE r (id int PRIMARY KEY)")
+    pair.call("replicate_table('r')")
+    pair.run(
+        "ALTER TABLE r ADD twice int GENERATED ALWAYS AS (id * 2) STORED, ADD n int",
+        "ALTER TABLE r ADD m int",
+        "INSERT INTO r (id, n, m) VALUES (1, 7, 8)",
+    )
+    assert pair.db.workers[0].execute("SELECT twice, n FROM r_replicas") == [(2, 7)]
+    pair.assert_alike("r")
+
+    pair.db.workers[0].execute("ALTER TABLE r_replicas DROP n, ADD n int")
+    assert "another order" in str(faults(pair.db))
+    assert mend(pair.db) == []
+
+
+def test_a_column_is_changed_and_dropped_at_once(pair):
+    pair.run("ALTER TABLE t ALTER size DROP NOT NULL, DROP size")
+    pair.assert_alike("t")
