@@ -85,6 +85,8 @@ class Expressions:
         self.with_parameters = dice.chance(0.17)
         self.generic_plan = self.with_parameters and dice.chance(0.65)
         self.parameters: list[Type] = []
+        self._sets: set[str] = set()
+        self._hidden_sets: set[str] = set()
 
     def _parameter(self, type_: Type) -> Sql:
         self.parameters.append(type_)
@@ -150,7 +152,15 @@ class Expressions:
             # There it must be one call, with no other inside it.
             forms = [f for f in forms if f[0][0] != "(" and f[0].count("series") < 2]
         template, returned = self.dice.choice(forms)
-        return Expr(fill(template, frozen(operand.sql)), TYPES[returned])
+        call = fill(template, frozen(operand.sql))
+        if any(hidden in call.text for hidden in self._hidden_sets):
+            return Expr(sql("generate_series(3, 4)"), SMALL)
+        self._sets.add(call.text)
+        return Expr(call, TYPES[returned])
+
+    def hide_sets(self) -> None:
+        """SQL would take a later call with the same text for the earlier's value."""
+        self._hidden_sets |= self._sets
 
     def column(self, scope: Scope, fits: Callable[[Type], bool]) -> Expr:
         """A column whose type fits or, if there is none, an integer."""

@@ -155,6 +155,10 @@ class Lab:
     def everywhere(self, sql: str) -> None:
         self._database.everywhere(sql)
 
+    def parallel_processes(self) -> set[int]:
+        query = "SELECT pid FROM pg_stat_activity WHERE leader_pid IS NOT NULL"
+        return {pid for w in self._database.workers for (pid,) in w.execute(query)}
+
     def _load(self, schema: Schema, workers: Workers) -> None:
         if schema.other_collations != (self._database.name == "unlike"):
             self._database.close()

@@ -148,3 +148,12 @@ def draw_worker_settings(dice: Dice) -> dict[str, str]:
     settings |= _draw(dice, {"join_opt.avx2": ["off"]}, 0.3)
     # Rarely, since starting the processes takes many times as long as a query.
     return settings | (_CHEAP_PARALLELISM if dice.chance(0.05) else {})
+
+
+def with_real_costs(settings: Mapping[str, str]) -> dict[str, str]:
+    """Less those that tell the planner that parallel processes start for free."""
+    return {n: value for n, value in settings.items() if n not in _CHEAP_PARALLELISM}
+
+
+def with_usual_memory(settings: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in settings.items() if name != "work_mem"}

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Protocol, TypeVar
 
@@ -15,7 +16,7 @@ from .queries import Query
 from .reach import PLAN_AS_NOTICE, Fate, Reach, reach_in
 from .results import Difference, Error, Result, difference, run, statements_of
 from .schema import Schema
-from .settings import OTHER_PLANS, for_oracle
+from .settings import OTHER_PLANS, for_oracle, with_real_costs, with_usual_memory
 
 IN_SET_UP = "in set-up: "
 
@@ -108,6 +109,31 @@ def lift_limit(settings: dict[str, str], errors: list[Error]) -> bool:
     return False
 
 
+def _restarts_processes(lab: Lab, trial: Trial) -> bool:
+    """Whether a worker gets on with the query, but starts new processes all along."""
+    settings = {**trial.settings, "statement_timeout": "5s"}
+    settings.pop(_BROADCAST_LIMIT, None)
+    seen: set[int] = set()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(run, lab.subject, trial.query, settings)
+        while wait([running], timeout=0.01).not_done:
+            seen |= lab.parallel_processes()
+    return len(seen) > 20
+
+
+def _unhampered(lab: Lab, trial: Trial) -> Trial:
+    """Without a setting that is known to make PostgreSQL's own nodes crawl on it."""
+    settings, there = trial.settings, trial.workers.settings
+    if trial.query.mentions("EXCLUDE"):
+        # Such a frame reads its partition again for each row, here from a file.
+        settings, there = with_usual_memory(settings), with_usual_memory(there)
+    if there != with_real_costs(there) and _restarts_processes(lab, trial):
+        there = with_real_costs(there)
+    return replace(
+        trial, settings=settings, workers=replace(trial.workers, settings=there)
+    )
+
+
 def _run_subject(lab: Lab, trial: Trial) -> list[Result]:
     settings = {**trial.settings, **SUBJECT}
     lab.subject.take_notices()
@@ -116,6 +142,9 @@ def _run_subject(lab: Lab, trial: Trial) -> list[Result]:
         actual = run(lab.subject, trial.query, settings)
     if any(error.sqlstate[:2] in ("lo", "08") for error in _errors(actual)):
         lab.recover()
+    if any(map(_timed_out, actual)) and (eased := _unhampered(lab, trial)) != trial:
+        lab.prepare(eased.schema, eased.workers)
+        return _run_subject(lab, eased)
     return actual
 
 
@@ -132,9 +161,8 @@ def _judged(
     """A difference is a failure, unless PostgreSQL by itself shows the answer open."""
     query, errors = trial.query, _errors([actual, expected])
     if _timed_out(actual):
-        # The query's settings, or the workers' work_mem, may slow PostgreSQL as much.
-        memory = {n: v for n, v in trial.workers.settings.items() if n == "work_mem"}
-        chosen = {**trial.settings, **memory, **ORACLE, "statement_timeout": _HANG}
+        # The query's settings, such as a small work_mem, may slow PostgreSQL as much.
+        chosen = {**trial.settings, **ORACLE, "statement_timeout": _HANG}
         if _timed_out(run(lab.oracle, query, chosen)[number]):
             return Verdict.TOO_SLOW
     if isinstance(actual, Error) and not actual.is_about_data:

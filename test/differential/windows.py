@@ -109,6 +109,7 @@ def _by_position(
             call = aggregate(make, scope, over, may_filter=not rows.grouped)
         calls.append(call)
     whole = [key.canonical() for key in partition]
+    make.hide_sets()
     return Rows(scope, whole, [], rows.grouped), calls
 
 

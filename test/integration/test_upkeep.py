@@ -261,5 +261,5 @@ def test_a_replica_keeps_the_order_of_its_columns(make_database):
 
 
 def test_a_column_is_changed_and_dropped_at_once(pair):
-    pair.run("ALTER TABLE t ALTER size DROP NOT NULL, DROP size")
+    pair.run("ALTER TABLE t ADD n int", "ALTER TABLE t ALTER n DROP DEFAULT, DROP n")
     pair.assert_alike("t")
