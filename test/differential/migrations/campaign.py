@@ -32,6 +32,11 @@ _MAX_REFUSED_SHARE = 0.2
 # of several wrong actions.
 _ROW_ERRORS = ("22", "23")
 
+_DROP_FOREIGN_KEYS = """DO $$ BEGIN EXECUTE (
+    SELECT string_agg(format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass,
+        conname), ';') FROM pg_constraint WHERE contype = 'f' AND conparentid = 0);
+END $$"""
+
 
 class Difference(Exception):
     pass
@@ -63,6 +68,14 @@ class Pair:
         )
         return outcome
 
+    def _error_without_keys(self, statement: str) -> str:
+        """A replicated table is rewritten before a worker sees that a key won't fit."""
+        begin, undo = ("SAVEPOINT k", " TO k") if self.in_transaction else ("BEGIN", "")
+        self.plain.execute(f"{begin}; {_DROP_FOREIGN_KEYS}")
+        outcome = _outcome(self.plain, statement)
+        self.plain.execute(f"ROLLBACK{undo}")
+        return "" if isinstance(outcome, list) else outcome.pgcode or ""
+
     def run(self, statement: str, may_be_refused: bool = False) -> str:
         self.script.append(statement)
         ours = self._on(self.subject.coordinator, statement)
@@ -78,6 +91,11 @@ class Pair:
                 codes[0] == codes[1]
                 or (AND_ALSO in statement and not codes[0].startswith("XX"))
                 or all(c.startswith(_ROW_ERRORS) for c in codes)
+                or (
+                    "cannot be implemented" in str(expected)
+                    and codes[0].startswith(_ROW_ERRORS)
+                    and self._error_without_keys(statement).startswith(_ROW_ERRORS)
+                )
             )
         if not is_alike:
             if isinstance(ours, list) and isinstance(expected, list):
