@@ -27,6 +27,7 @@ _REFUSAL = re.compile(
     "|cannot compute the new values|cannot rename foreign key"
 )
 _MAX_REFUSED_SHARE = 0.2
+_OWN_FAULT = re.compile(r"attribute \d+ of type record has wrong type")
 
 # Of several rows that are wrong in different ways, any may be found first.  So may any
 # of several wrong actions.
@@ -40,6 +41,10 @@ END $$"""
 
 class Difference(Exception):
     pass
+
+
+class NoOracle(Exception):
+    """PostgreSQL 15 fails to fill a partition's generated column of a domain type."""
 
 
 def _outcome(session: Session, statement: str) -> list[Row] | psycopg2.Error:
@@ -83,6 +88,8 @@ class Pair:
             self.script[-1] = f"/* refused: {statement} */"
             return _REFUSED
         expected = self._on(self.plain, statement)
+        if isinstance(ours, list) and _OWN_FAULT.search(str(expected)):
+            raise NoOracle
         if isinstance(ours, list) or isinstance(expected, list):
             is_alike = ours == expected
         else:
@@ -177,6 +184,8 @@ def _run_seed(cluster: Cluster, seed: int, tally: Counter[str]) -> None:
         try:
             for verdict in _steps(dice, pair):
                 tally[verdict] += 1
+        except NoOracle:
+            tally["seeds that a fault of plain PostgreSQL ended early"] += 1
         except (Difference, psycopg2.Error) as difference:
             tally[FAILED] += 1
             script = "".join(f"{statement};\n" for statement in pair.script[1:])
