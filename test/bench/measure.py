@@ -80,7 +80,8 @@ def first_difference(
 ) -> str | None:
     if not ordered:
         # Millions of rows take far longer to sort than to query.
-        if sum(map(hash, actual)) == sum(map(hash, expected)):
+        # A tuple's own hash is nearly a sum, which rows that swap values leave alone.
+        if sum(map(hash, map(str, actual))) == sum(map(hash, map(str, expected))):
             return None
         actual, expected = sorted(actual, key=str), sorted(expected, key=str)
     same = partial(_same_value, slack=slack)

@@ -24,8 +24,8 @@ GATE = """
         AS 'SELECT true FROM pg_advisory_xact_lock_shared(1)';
     CREATE FUNCTION gate_row() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN PERFORM public.gate(); RETURN NULL; END';
-    CREATE FUNCTION let_in() RETURNS boolean LANGUAGE sql AS 'SELECT true';
-    CREATE DOMAIN gated AS int CHECK (let_in())"""
+    CREATE FUNCTION let_in(int) RETURNS boolean IMMUTABLE RETURN true;
+    CREATE DOMAIN gated AS int CHECK (let_in(VALUE))"""
 ON_DDL = """CREATE FUNCTION on_ddl() RETURNS event_trigger LANGUAGE plpgsql
         AS $$ BEGIN {}; END $$;
     CREATE EVENT TRIGGER on_ddl ON ddl_command_end WHEN TAG IN ('{}')
@@ -39,7 +39,7 @@ STEPS = {
         ON_DDL.format("PERFORM public.gate()", "CREATE FOREIGN TABLE"),
     ),
     "create there": (True, ON_DDL.format("PERFORM public.gate()", "CREATE TABLE")),
-    "copy": (True, "CREATE OR REPLACE FUNCTION let_in() RETURNS boolean RETURN gate()"),
+    "copy": (True, "CREATE OR REPLACE FUNCTION let_in(int) RETURNS bool RETURN gate()"),
     "index": (
         True,
         ON_DDL.format("PERFORM public.gate() FROM public.t_shards", "CREATE INDEX"),

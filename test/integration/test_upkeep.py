@@ -82,18 +82,17 @@ def test_storage(pair):
     assert pair.session.execute(query, ["t"]) == stored
 
 
-@pytest.mark.parametrize(
-    "condition",
-    [
-        "at::date > '2020-01-01'",
-        "at <= now()",
-        "v <> current_user",
-        "concat(v, at) <> ''",
-        "age(at, '2020-01-01') > '1 mon'",
-        "is_listed(v)",
-    ],
-)
-def test_a_check_reads_nothing_but_its_row(pair, condition):
+UNSTEADY = [
+    "at::date > '2020-01-01'",
+    "at <= now()",
+    "v <> current_user",
+    "concat(v, at) <> ''",
+    "age(at, '2020-01-01') > '1 mon'",
+    "is_listed(v)",
+]
+
+
+def test_a_check_reads_nothing_but_its_row(pair):
     pair.run(
         """CREATE TYPE mood AS ENUM ('calm'); CREATE DOMAIN label AS text;
         CREATE FUNCTION is_listed(text) RETURNS boolean RETURN $1 IN (SELECT 'a');
@@ -101,15 +100,19 @@ def test_a_check_reads_nothing_but_its_row(pair, condition):
         """ALTER TABLE t ADD CHECK ((at AT TIME ZONE 'UTC')::date > '2020-01-01'),
             ADD CHECK (concat(id, m, v) <> m::text || id)""",
     )
-    with fails("0A000", "might accept other rows"):
-        pair.session.execute(f"ALTER TABLE t ADD CHECK ({condition})")
+    for condition in UNSTEADY:
+        with fails("0A000", "might accept other rows"):
+            pair.session.execute(f"ALTER TABLE t ADD CHECK ({condition})")
     with fails("0A000", "might accept other rows"):
         pair.session.execute("ALTER DOMAIN label ADD CHECK (is_listed(VALUE))")
     pair.assert_alike("t")
 
-    pair.session.execute(f"CREATE TABLE u (LIKE t, CHECK ({condition}))")
-    [(_, remedy)] = pair.call("check_table('u', 'id')")
-    pair.session.execute(remedy)
+    checks = ", ".join(f"CHECK ({condition})" for condition in UNSTEADY)
+    pair.session.execute(f"CREATE TABLE u (LIKE t, {checks})")
+    obstacles = pair.call("check_table('u', 'id')")
+    assert len(obstacles) == len(UNSTEADY)
+    for _, remedy in obstacles:
+        pair.session.execute(remedy)
     pair.call("distribute_table('u', 'id')")
 
 
