@@ -50,7 +50,8 @@ class Failure:
         if self.sqlstate.startswith(_ROW_ERROR_CLASSES):
             return True  # the message may quote whichever row came first
         # Many causes share a code such as XX000. OIDs differ between databases.
-        return re.sub(r"\d+", "", self.message) == re.sub(r"\d+", "", other.message)
+        numbers = re.compile(r"0x[0-9a-f]+|\d+")
+        return numbers.sub("", self.message) == numbers.sub("", other.message)
 
 
 @dataclass(frozen=True)
