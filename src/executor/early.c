@@ -172,8 +172,7 @@ feeds_broadcast(const Run *run, const Step *step)
 	return false;
 }
 
-/* No large stage may use up the broadcast_timeout of a broadcast that it has no part in.
- */
+/* No large stage may use up the timeout of a broadcast that it has no part in. */
 static bool
 suits_round(const SharedRound *round, const Step *step)
 {

@@ -4,9 +4,9 @@
  *
  * Each group is sorted so that the rows that satisfy the first bound come first, whatever
  * the value; a binary search counts them.  For the second bound there is a binary tree
- *over the places.  Each node names the place below it whose key is the likeliest to
- *satisfy the bound, so a search skips any node whose own fails.  Finding k rows among n
- *thus takes about (k + 1) log n comparisons at most.
+ * over the places.  Each node names the place below it whose key is the likeliest to
+ * satisfy the bound, so a search skips any node whose own fails.  Finding k rows among n
+ * thus takes about (k + 1) log n comparisons at most.
  *
  * The root is node 1, the children of node i are 2i and 2i + 1, and place p is node
  * nleaves + p.

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "port/pg_bitutils.h"
 
 #include "batch/order/ranks.h"
 
@@ -39,8 +38,7 @@ free_slot(const DistinctSet *set, uint32 hash)
 	return &set->slots[hash & set->mask];
 }
 
-/* A table that grows with the values stays in the processor's cache while they are few.
- */
+/* The table grows with the values, so it stays in the cache while they are few. */
 static void
 resize(DistinctSet *set, Size nslots)
 {
