@@ -80,3 +80,16 @@ SUPPORT narrow_support;
 CREATE OR REPLACE FUNCTION at_most_one(rows bigint) RETURNS boolean
 AS 'MODULE_PATHNAME', 'join_opt_at_most_one' LANGUAGE C STRICT IMMUTABLE PARALLEL SAFE COST 100;
 
+-- Internal: what the coordinator's own plans call
+
+-- A random number that stays the same for one place in one run of a plan.
+CREATE OR REPLACE FUNCTION _sample_seed() RETURNS double precision
+AS 'MODULE_PATHNAME', 'join_opt_sample_seed' LANGUAGE C STABLE;
+
+-- These stand in for the system columns of a sharded table; see src/managed/system_columns.c.
+CREATE OR REPLACE FUNCTION _row_id(shard oid, ctid tid) RETURNS tid
+AS 'MODULE_PATHNAME', 'join_opt_row_id' LANGUAGE C STRICT STABLE;
+
+CREATE OR REPLACE FUNCTION _row_header(internal, role oid, attribute smallint, shard oid, ctid tid) RETURNS xid
+AS 'MODULE_PATHNAME', 'join_opt_row_header' LANGUAGE C STABLE COST 10000;
+

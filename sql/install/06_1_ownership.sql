@@ -216,6 +216,7 @@ BEGIN
 	WHERE (SELECT every(join_opt._is_marked(l.relation, worker)) FROM unnest(workers) worker)
 		AND NOT EXISTS (SELECT FROM join_opt._shards() s JOIN pg_inherits ON inhrelid = shard
 			WHERE inhparent = l.relation AND s.server <> ALL (workers));
+	PERFORM join_opt._add_loaders(relation) FROM join_opt.managed_tables WHERE join_opt._is_sharded(relation);
 
 	FOREACH server IN ARRAY workers LOOP
 		FOR remote_table, claimed IN

@@ -77,6 +77,7 @@ BEGIN
 	UPDATE pg_index SET indisunique = true WHERE indexrelid = ANY (keys);
 	PERFORM join_opt._set_keys_valid(ARRAY(SELECT join_opt._upwards(sharded)), false);
 	PERFORM join_opt._unguarded(concat(join_opt._sealing(sharded)));
+	PERFORM join_opt._add_loaders(sharded);
 END $$;
 
 CREATE OR REPLACE FUNCTION _drop_partitions(relation regclass) RETURNS void

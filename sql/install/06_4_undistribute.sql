@@ -54,6 +54,7 @@ BEGIN
 	EXECUTE format('LOCK TABLE %s IN ACCESS EXCLUSIVE MODE', array_to_string(roots, ', '));
 	PERFORM join_opt._untie(unnest(units), role);
 	PERFORM join_opt._retire(members::oid[]);
+	PERFORM join_opt._drop_idle_loaders();
 	PERFORM join_opt._set_keys_valid(members, true);
 	PERFORM join_opt._drop_partitions(relation), join_opt._take_heap(relation, heap) FROM unnest(units, heaps) u(relation, heap);
 	PERFORM join_opt._unguarded(afterwards);

@@ -60,6 +60,7 @@ BEGIN
 		PERFORM join_opt._unguarded(string_agg(format('DROP FOREIGN TABLE %s;', handle), ''))
 		FROM join_opt.replicas JOIN pg_class ON oid = handle WHERE relation = ANY (dropped);
 		PERFORM join_opt._retire(dropped);
+		PERFORM join_opt._drop_idle_loaders();
 		RAISE NOTICE 'the rows of % are still on the workers', (SELECT string_agg(object_identity, ', ')
 				FROM pg_event_trigger_dropped_objects() WHERE objid = ANY (dropped) AND objsubid = 0 AND (original OR normal))
 			USING HINT = 'After you commit, join_opt.drop_leftovers() removes them.';
@@ -131,6 +132,13 @@ BEGIN
 		AND join_opt._is_sharded(member);
 	PERFORM join_opt._adopt_partition(inhrelid, inhparent, role)
 	FROM pg_inherits JOIN join_opt.sharded_parents ON relation = inhparent WHERE ARRAY[inhrelid, inhparent] && changed;
+
+	-- The command may have attached or detached a sharded table, or have switched its triggers.
+	IF NOT is_restoring AND EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = ANY (changed)) THEN
+		PERFORM join_opt._add_loaders(member) FROM (SELECT DISTINCT join_opt._downwards(unnest(changed))) m(member)
+		WHERE join_opt._is_sharded(member);
+		PERFORM join_opt._drop_idle_loaders();
+	END IF;
 END $$;
 
 -- No event trigger sees TRUNCATE or COMMIT, and a dump has no preload entry.  So a restore adds one with the workers.

@@ -37,6 +37,7 @@ BEGIN
 			CONTINUE;
 		END IF;
 		PERFORM _manage(t.relation, t.remote_table);
+		PERFORM _add_loaders(t.relation);
 
 		-- A REVOKE in this script is recorded as an object's initial privileges, which would mislead
 		-- pg_dump.  Leaving the extension removes that record.

@@ -13,6 +13,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
+#include "admin/ddl.h"
 #include "admin/drop.h"
 #include "admin/links.h"
 #include "admin/mover_role.h"
@@ -25,6 +26,19 @@ PG_FUNCTION_INFO_V1(join_opt_before_drop);
 static object_access_hook_type next_access_hook;
 
 /*
+ * Lets the objects of sql/install/06_1_loaders.sql go with the extension, without a
+ * CASCADE.  SQL cannot express such a dependency, so no dump would keep it.
+ */
+static void
+tie_loaders(void)
+{
+	(void) admin_query(
+		"UPDATE pg_depend SET deptype = 'a' WHERE refclassid = 'pg_proc'::regclass "
+		"AND refobjid IN (to_regproc('join_opt._load'), to_regproc('join_opt._load_for_write')) "
+		"AND classid IN ('pg_statistic_ext'::regclass, 'pg_trigger'::regclass) AND deptype = 'n'");
+}
+
+/*
  * The event trigger on commands that can drop the extension.  Calling it loads the
  * library, and with it the hook below, into a session that had no use for it so far.
  */
@@ -32,8 +46,10 @@ Datum
 join_opt_before_drop(PG_FUNCTION_ARGS)
 {
 	/* Only a superuser owns the extension or its schema, and so can drop it. */
-	if (superuser())
-		links_restore_dependencies();
+	if (!superuser())
+		PG_RETURN_VOID();
+	links_restore_dependencies();
+	tie_loaders();
 	PG_RETURN_VOID();
 }
 

@@ -299,6 +299,18 @@ compat_prune_infos(const PlannedStmt *statement, List *appends)
 #endif
 }
 
+/* Whose privileges and user mapping a table is used with; InvalidOid for the current
+ * user. */
+static inline Oid
+compat_entry_user(const Query *query, RangeTblEntry *table)
+{
+#if PG_VERSION_NUM >= 160000
+	return getRTEPermissionInfo(query->rteperminfos, table)->checkAsUser;
+#else
+	return table->checkAsUser;
+#endif
+}
+
 /* Whose user mapping postgres_fdw writes through; InvalidOid for the current user. */
 static inline Oid
 compat_writing_user(ResultRelInfo *target, EState *estate)

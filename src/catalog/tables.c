@@ -89,6 +89,12 @@ catalog_is_managed_shard(Oid foreign_table)
 	return list_member_oid(read_oids("replicas", HANDLE_COLUMN, 0, NULL), foreign_table);
 }
 
+bool
+catalog_is_loader(const Trigger *trigger)
+{
+	return trigger->tgisinternal && strcmp(trigger->tgname, "join_opt_loader") == 0;
+}
+
 Oid
 catalog_tree_of(Oid table)
 {

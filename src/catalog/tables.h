@@ -7,6 +7,7 @@
 #define JOIN_OPT_CATALOG_TABLES_H
 
 #include "nodes/pg_list.h"
+#include "utils/reltrigger.h"
 #include "utils/snapshot.h"
 
 /*
@@ -29,6 +30,9 @@ extern bool catalog_is_rewritten(Oid table);
 
 /* Does this foreign table lead to a shard or a replica of a managed table? */
 extern bool catalog_is_managed_shard(Oid foreign_table);
+
+/* Is it the trigger that only loads the library?  See sql/install/06_1_loaders.sql. */
+extern bool catalog_is_loader(const Trigger *trigger);
 
 /* Returns the root of a table's partition tree, which may be the table itself. */
 extern Oid catalog_tree_of(Oid table);

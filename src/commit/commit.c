@@ -13,6 +13,7 @@
 #include "access/transam.h"
 #include "access/xact.h"
 #include "nodes/value.h"
+#include "storage/proc.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
@@ -25,6 +26,7 @@
 #include "commit/signs.h"
 #include "commit/victim.h"
 #include "commit/watcher.h"
+#include "remote/round.h"
 
 /* From the first phase to the second. */
 static List *prepared = NIL;
@@ -216,11 +218,26 @@ on_release(ResourceReleasePhase phase, bool is_commit, bool is_top, void *unused
 	branches_finish(branches, TransactionIdDidCommit(deciding_transaction));
 }
 
+/* It is on the worker that a statement waits for a row's lock. */
+static void
+share_lock_timeout(Participant *participant, const Worker *worker)
+{
+	Statement setting = {.worker = worker};
+
+	if (participant->lock_timeout == LockTimeout)
+		return;
+	setting.sql = psprintf("SET LOCAL lock_timeout = %d", LockTimeout);
+	round_run(list_make1(&setting));
+	participant->lock_timeout = LockTimeout;
+	participant->has_lock_timeout = true;
+}
+
 /* Callbacks run newest first, and ours must prepare before postgres_fdw's commits. */
 Participant *
 commit_join(const Worker *worker)
 {
 	static bool is_registered = false;
+	Participant *participant;
 
 	if (!is_registered)
 	{
@@ -228,5 +245,7 @@ commit_join(const Worker *worker)
 		RegisterXactCallback(on_transaction, NULL);
 		is_registered = true;
 	}
-	return participants_join(worker);
+	participant = participants_join(worker);
+	share_lock_timeout(participant, worker);
+	return participant;
 }

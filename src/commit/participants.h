@@ -27,8 +27,10 @@ typedef struct Participant
 	Ability prepare; /* whether that server has prepared transactions */
 
 	/* These last for one transaction. */
-	List *tables;	 /* the foreign tables through which it joined */
-	int write_level; /* the outermost subtransaction in which it wrote, or 0 */
+	List *tables;		   /* the foreign tables through which it joined */
+	bool has_lock_timeout; /* we have sent it the session's */
+	int lock_timeout;	   /* that value, or -1 if a rollback may have undone it */
+	int write_level;	   /* the outermost subtransaction in which it wrote, or 0 */
 } Participant;
 
 /* postgres_fdw must have opened its transaction on the worker. */

@@ -144,7 +144,6 @@ parameters_inherit(Run *run, const Run *earlier)
 	run->modes = earlier->modes;
 	run->traits = earlier->traits;
 	run->own_modes = earlier->own_modes;
-	run->commands = earlier->commands;
 	foreach (cell, earlier->parameters)
 	{
 		StageParameter *parameter = palloc(sizeof(StageParameter));

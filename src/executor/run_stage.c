@@ -9,6 +9,7 @@
 
 #include "miscadmin.h"
 
+#include "executor/as_of.h"
 #include "executor/channel.h"
 #include "executor/deliver.h"
 #include "executor/filters.h"
@@ -108,8 +109,8 @@ make_request(const Stage *stage, int worker)
 	foreach (cell, stage->filters)
 		request.filter_inputs =
 			lappend(request.filter_inputs, (StageInput *) lfirst(cell) + worker);
-	if (stage->run->commands != NULL)
-		request.as_of = stage->run->commands[worker];
+	request.as_of =
+		as_of_command(stage->run->state->css.ss.ps.state, run_worker(stage->run, worker));
 	request.sql = stage_text(stage->run, stage->top, worker);
 	request.parameters = parameters_of_stage(stage->run, request.sql);
 	return request;

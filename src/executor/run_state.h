@@ -104,7 +104,6 @@ typedef struct Run
 	int64 exchange_limit; /* at which an exchange that may stop does; 0 for none */
 	bool was_cut_short;
 	bool may_not_repeat; /* another run may have other rows */
-	int64 *commands;	 /* by worker, for StageRequest.as_of; or NULL */
 
 	List *seated_pairs;		   /* private to pulls.c */
 	struct Releases *releases; /* private to release.c */

@@ -16,6 +16,7 @@
 #include "utils/rel.h"
 
 #include "commit/commit.h"
+#include "executor/as_of.h"
 #include "executor/channel.h"
 #include "executor/draws.h"
 #include "executor/move.h"
@@ -150,7 +151,7 @@ enlist_workers(const Pass *pass)
 	ListCell *cell;
 
 	foreach (cell, check_workers(pass, pass->workers))
-		participant_will_write(commit_join(lfirst(cell)));
+		participant_will_write(as_of_join(lfirst(cell), state->css.ss.ps.state));
 	commit_check_writers();
 	state->writers = list_concat_unique_int(state->writers, pass->workers);
 }

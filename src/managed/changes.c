@@ -67,12 +67,14 @@ note_key_triggers(Change *change, const AlterTableStmt *statement)
 	{
 		AlterTableType action = lfirst_node(AlterTableCmd, cell)->subtype;
 
-		if (action == AT_EnableTrigAll || action == AT_DisableTrigAll)
-			change->queries = lappend(
-				change->queries,
-				psprintf("SELECT join_opt._switch_key_triggers(%s, '%s TRIGGER ALL', %u)",
-						 sql_of_oids(change->reach.noted),
-						 action == AT_EnableTrigAll ? "ENABLE" : "DISABLE", GetUserId()));
+		if (action != AT_EnableTrigAll && action != AT_DisableTrigAll)
+			continue;
+		change->queries = lappend(
+			change->queries,
+			psprintf("SELECT join_opt._switch_key_triggers(%s, '%s TRIGGER ALL', %u)",
+					 sql_of_oids(change->reach.noted),
+					 action == AT_EnableTrigAll ? "ENABLE" : "DISABLE", GetUserId()));
+		(void) guard_query("SELECT join_opt._expose_loader(%u)", change->reach.named);
 	}
 }
 

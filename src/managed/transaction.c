@@ -13,6 +13,7 @@
 #include "base/compat.h"
 #include "commit/commit.h"
 #include "commit/victim.h"
+#include "executor/as_of.h"
 #include "remote/borrow.h"
 #include "remote/round.h"
 
@@ -87,7 +88,7 @@ join_opt_in_transaction(PG_FUNCTION_ARGS)
 		if (PG_GETARG_BOOL(3))
 		{
 			(void) borrow_connection(statement->worker);
-			participant_will_write(commit_join(statement->worker));
+			participant_will_write(as_of_join(statement->worker, NULL));
 		}
 	}
 	run_without_context(statements);

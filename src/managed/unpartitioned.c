@@ -16,6 +16,7 @@
 
 #include "base/compat.h"
 #include "catalog/tables.h"
+#include "managed/system_columns.h"
 #include "managed/unpartitioned.h"
 
 static planner_hook_type next_planner_hook;
@@ -111,6 +112,7 @@ static PlannedStmt *
 on_planning(Query *query, const char *text, int options, ParamListInfo parameters)
 {
 	(void) include_shards((Node *) query, NULL);
+	query = system_columns_replace(query);
 	return (next_planner_hook ? next_planner_hook
 							  : standard_planner)(query, text, options, parameters);
 }

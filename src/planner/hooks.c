@@ -45,6 +45,13 @@ static set_join_pathlist_hook_type next_join_hook;
 static join_search_hook_type next_search_hook;
 static create_upper_paths_hook_type next_upper_hook;
 
+/* A statement that loads the library as it is planned is left to the stock planner. */
+static bool
+is_at_work(void)
+{
+	return join_opt_settings.enabled && attempt_is_under_way();
+}
+
 static void
 mark_parents_remote(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -84,7 +91,7 @@ on_base_relation(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *r
 {
 	if (next_rel_hook)
 		next_rel_hook(root, rel, rti, rte);
-	if (!join_opt_settings.enabled || IS_DUMMY_REL(rel))
+	if (!is_at_work() || IS_DUMMY_REL(rel))
 		return;
 
 	if (rte->rtekind == RTE_RELATION && !rte->inh && shards_is_remote(rel) &&
@@ -135,7 +142,7 @@ on_join(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner
 	if (stage_planner_is_at_work() && rel->reloptkind == RELOPT_JOINREL)
 		join_rows_correct(&request);
 	stage_planner_on_join(root, rel, outer, inner, type, extra);
-	if (!join_opt_settings.enabled || !candidates_any_remote(root, rel->relids))
+	if (!is_at_work() || !candidates_any_remote(root, rel->relids))
 		return;
 
 	candidates_of(rel)->is_remote = true;
@@ -180,7 +187,7 @@ on_join_search(PlannerInfo *root, int levels, List *initial_rels)
 	bool has_gates = root->hasPseudoConstantQuals;
 	RelOptInfo *result;
 
-	if (has_gates && join_opt_settings.enabled && !others_offer_joins(root))
+	if (has_gates && is_at_work() && !others_offer_joins(root))
 		root->hasPseudoConstantQuals = false;
 	if (next_search_hook)
 		result = next_search_hook(root, levels, initial_rels);
@@ -245,7 +252,7 @@ on_upper_relation(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 		decisions_log(root, output);
 		return;
 	}
-	if (!join_opt_settings.enabled || input == NULL || IS_OTHER_REL(output))
+	if (!is_at_work() || input == NULL || IS_OTHER_REL(output))
 		return;
 
 	/* The result of a stock write is that of RETURNING, which no candidate computes. */

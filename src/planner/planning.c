@@ -29,6 +29,7 @@
 #include "planner/stock/stock_async.h"
 #include "planner/write/write_path.h"
 #include "planner/write/writes.h"
+#include "write/onlookers.h"
 
 /* A plan that costs less than this runs in less time than a wider search would take. */
 #define WIDE_SEARCH_COST 100000
@@ -212,6 +213,7 @@ planning_with_report(Query *query, const char *text, int options,
 {
 	PlanningArguments arguments = {text, options, parameters};
 	WritesOutlook writes = WRITES_NONE;
+	bool calls_stable_function = false;
 	Attempt kept = {0};
 
 	if (join_opt_settings.enabled)
@@ -225,6 +227,7 @@ planning_with_report(Query *query, const char *text, int options,
 								  !query->hasModifyingCTE && reads_shards &&
 								  !contain_volatile_functions((Node *) query);
 		writes = writes_outlook(query);
+		calls_stable_function = reads_shards && write_calls_stable_function(query);
 	}
 	if (writes != WRITES_OTHER)
 		kept =
@@ -233,6 +236,8 @@ planning_with_report(Query *query, const char *text, int options,
 		(writes == WRITES_SIMPLE && !writes_suit_stock(kept.plan)))
 		kept = attempt_writes(query, arguments);
 
+	if (calls_stable_function)
+		note_stable_function(kept.plan);
 	if (kept.reads_remote)
 		stock_restrict_async(kept.plan, kept.held_trees != NIL);
 	if (kept.hints != NULL)

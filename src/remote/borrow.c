@@ -148,12 +148,16 @@ begin_scan(Plan *plan, EState *estate)
 	return scan;
 }
 
-static const ScanStateHead *
+static ScanStateHead *
 state_of(const ForeignScanState *scan)
 {
-	const ScanStateHead *state = scan->fdw_state;
+	ScanStateHead *state = scan->fdw_state;
+	List *planned = ((ForeignScan *) scan->ss.ps.plan)->fdw_private;
 
-	if (state->query != strVal(linitial(((ForeignScan *) scan->ss.ps.plan)->fdw_private)))
+	/* The query is another once it has a prefix. */
+	if (state->query != strVal(linitial(planned)) &&
+		(state->relation != scan->ss.ss_currentRelation ||
+		 state->retrieved_columns != lsecond(planned)))
 		elog(ERROR, "postgres_fdw's scan state is not laid out as join_opt expects");
 	return state;
 }
@@ -163,6 +167,22 @@ borrow_row_parser(const ForeignScanState *scan, List **columns)
 {
 	*columns = state_of(scan)->retrieved_columns;
 	return state_of(scan)->row_parser;
+}
+
+const PGconn *
+borrow_connection_of(const ForeignScanState *scan)
+{
+	return state_of(scan)->connection;
+}
+
+void
+borrow_prefix_query(ForeignScanState *scan, const char *prefix)
+{
+	ScanStateHead *state = state_of(scan);
+	MemoryContext caller = MemoryContextSwitchTo(scan->ss.ps.state->es_query_cxt);
+
+	state->query = psprintf("%s %s", prefix, state->query);
+	MemoryContextSwitchTo(caller);
 }
 
 /* If an entry is laid out otherwise, postgres_fdw opens its transactions itself. */

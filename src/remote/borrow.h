@@ -57,6 +57,10 @@ extern bool borrow_start_opening(CacheEntry *entry, OpeningTask *task);
 /* A connection that did not open must be broken, or outside a transaction. */
 extern void borrow_end_opening(CacheEntry *entry, bool is_open);
 
+/* These two are for a postgres_fdw scan that has begun.  Its connection may be busy. */
+extern const PGconn *borrow_connection_of(const ForeignScanState *scan);
+extern void borrow_prefix_query(ForeignScanState *scan, const char *prefix);
+
 /* How a postgres_fdw scan that has begun parses rows; *columns lists those it fetches. */
 extern AttInMetadata *borrow_row_parser(const ForeignScanState *scan, List **columns);
 

@@ -7,7 +7,8 @@
  * So the first change notes the command that it is, and the stages and postgres_fdw's
  * cursors that follow read as of that command.  Triggers and constraints are not pinned.
  *
- * The note is a local setting, so that an error takes it back with the change.
+ * The note is a local setting, so that an error takes it back with the change.  A single
+ * stage or cursor can also name a command of its own; see executor/as_of.c.
  */
 #include "postgres.h"
 
@@ -45,12 +46,13 @@ pin_release(void)
 }
 
 void
-pin_push_snapshot(void)
+pin_push_snapshot(CommandId latest)
 {
 	Snapshot snapshot;
 
 	PushCopiedSnapshot(GetActiveSnapshot());
 	snapshot = GetActiveSnapshot();
+	snapshot->curcid = Min(snapshot->curcid, latest);
 	if (pinned_command != UNPINNED)
 		snapshot->curcid = Min(snapshot->curcid, (CommandId) pinned_command);
 }
@@ -61,11 +63,18 @@ on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 		   QueryEnvironment *environment, DestReceiver *receiver,
 		   QueryCompletion *completion)
 {
-	bool is_pinned = pinned_command != UNPINNED && context == PROCESS_UTILITY_TOPLEVEL &&
+	CommandId latest = InvalidCommandId;
+	bool is_pinned = context == PROCESS_UTILITY_TOPLEVEL &&
 					 IsA(statement->utilityStmt, DeclareCursorStmt);
 
 	if (is_pinned)
-		pin_push_snapshot();
+	{
+		/* NOLINTNEXTLINE(cert-err34-c): any number is harmless */
+		is_pinned = sscanf(text, "DECLARE %*s CURSOR FOR " PIN_COMMENT, &latest) == 1 ||
+					pinned_command != UNPINNED;
+	}
+	if (is_pinned)
+		pin_push_snapshot(latest);
 	(next_utility_hook ? next_utility_hook : standard_ProcessUtility)(
 		statement, text, is_read_only, context, parameters, environment, receiver,
 		completion);

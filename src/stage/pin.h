@@ -5,6 +5,9 @@
 #ifndef JOIN_OPT_STAGE_PIN_H
 #define JOIN_OPT_STAGE_PIN_H
 
+/* In front of a cursor's query, this has it read as of that command. */
+#define PIN_COMMENT "/* join_opt as of %u */"
+
 extern void pin_init(void);
 
 /*
@@ -13,7 +16,8 @@ extern void pin_init(void);
 extern void pin_reads(void);
 extern void pin_release(void);
 
-/* Pushes the snapshot for a read.  The caller pops it. */
-extern void pin_push_snapshot(void);
+/* Pushes the snapshot for a read as of this command, at the latest.  The caller pops it.
+ */
+extern void pin_push_snapshot(CommandId latest);
 
 #endif

@@ -148,10 +148,9 @@ stage_execute(const StageRequest *stage, Spool *spool, StageReport *report)
 		disable_timeout(STATEMENT_TIMEOUT, true);
 	plan->planTree = sink_make_plan(plan->planTree);
 	report->may_not_repeat = reads_more_than_tables(plan);
-	pin_push_snapshot();
-	if (stage->as_of > 0)
-		GetActiveSnapshot()->curcid =
-			(CommandId) Min(stage->as_of - 1, (int64) GetActiveSnapshot()->curcid);
+	pin_push_snapshot(stage->as_of > 0
+						  ? (CommandId) Min(stage->as_of - 1, (int64) InvalidCommandId)
+						  : InvalidCommandId);
 	query = CreateQueryDesc(plan, stage->sql, GetActiveSnapshot(), InvalidSnapshot,
 							None_Receiver, parameters, NULL, 0);
 	ExecutorStart(query, 0);

@@ -20,7 +20,7 @@
 #include "write/onlookers.h"
 
 static bool
-may_look(Oid function, void *unused)
+may_look(Oid function, void *volatility)
 {
 	HeapTuple row;
 	Form_pg_proc facts;
@@ -32,27 +32,48 @@ may_look(Oid function, void *unused)
 	if (!HeapTupleIsValid(row))
 		elog(ERROR, "cache lookup failed for function %u", function);
 	facts = (Form_pg_proc) GETSTRUCT(row);
-	result = facts->provolatile == PROVOLATILE_VOLATILE &&
+	result = facts->provolatile == *(char *) volatility &&
 			 facts->prolang != ClanguageId && facts->prolang != INTERNALlanguageId;
 	ReleaseSysCache(row);
 	return result;
 }
 
 static bool
-calls_onlooker(Node *node, void *unused)
+calls_onlooker(Node *node, void *volatility)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, calls_onlooker, NULL, 0);
-	return check_functions_in_node(node, may_look, NULL) ||
-		   expression_tree_walker(node, calls_onlooker, NULL);
+		return query_tree_walker((Query *) node, calls_onlooker, volatility, 0);
+	return check_functions_in_node(node, may_look, volatility) ||
+		   expression_tree_walker(node, calls_onlooker, volatility);
 }
 
 bool
 function_may_look(Node *tree)
 {
-	return calls_onlooker(tree, NULL);
+	return calls_onlooker(tree, &(char){PROVOLATILE_VOLATILE});
+}
+
+bool
+write_calls_stable_function(Query *statement)
+{
+	return (statement->commandType != CMD_SELECT || statement->hasModifyingCTE) &&
+		   calls_onlooker((Node *) statement, &(char){PROVOLATILE_STABLE});
+}
+
+/* A plan has no field for an extension, so the note is that it depends on pg_proc. */
+void
+note_stable_function(PlannedStmt *plan)
+{
+	plan->relationOids = lappend_oid(plan->relationOids, ProcedureRelationId);
+}
+
+bool
+stable_function_may_look(const PlannedStmt *plan)
+{
+	return plan != NULL && plan->relationOids != NIL &&
+		   llast_oid(plan->relationOids) == ProcedureRelationId;
 }
 
 bool
@@ -63,7 +84,7 @@ trigger_may_look(Oid table)
 	bool result = false;
 
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-		result |= may_look(triggers->triggers[i].tgfoid, NULL);
+		result |= may_look(triggers->triggers[i].tgfoid, &(char){PROVOLATILE_VOLATILE});
 	table_close(relation, NoLock);
 	return result;
 }

@@ -5,10 +5,20 @@
 #ifndef JOIN_OPT_WRITE_ONLOOKERS_H
 #define JOIN_OPT_WRITE_ONLOOKERS_H
 
-#include "nodes/nodes.h"
+#include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
 
 /* Does the query or the expression call a function that may look for the rows so far? */
 extern bool function_may_look(Node *tree);
+
+/*
+ * A STABLE function is the opposite case: it must not see what its caller's statement has
+ * written.  The planner notes in a write's plan that it calls one, for the executor to
+ * ask.
+ */
+extern bool write_calls_stable_function(Query *statement);
+extern void note_stable_function(PlannedStmt *plan);
+extern bool stable_function_may_look(const PlannedStmt *plan);
 
 /* Does the table have a trigger that calls such a function? */
 extern bool trigger_may_look(Oid table);

@@ -82,6 +82,18 @@ def test_a_stock_scan_keeps_a_leaky_filter_behind_the_policy(shop):
     assert "Foreign Scan" in run.all("Node Type") and len(run.rows) == 7500
 
 
+@pytest.mark.parametrize("source", ["orders", "visible"])
+def test_turning_the_extension_off_shows_no_hidden_row(shop, source):
+    for leak in LEAKS:
+        for query in QUERIES:
+            statement = query.format(source, leak)
+            rows = shop.check(statement).rows
+            found = shop.session.execute(
+                f"SET LOCAL join_opt.enabled = off; {statement}"
+            )
+            assert len(found) == len(rows)
+
+
 def test_only_a_leaky_condition_gets_a_barrier(shop):
     join = "SELECT count(*) FROM customers c JOIN orders o ON o.id = c.id"
     assert "Security Barrier" not in shop.check(join, strategy="shuffle").labels

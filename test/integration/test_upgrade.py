@@ -222,12 +222,38 @@ OLD_TABLES = """
     CREATE TABLE head (id serial PRIMARY KEY, kind int, v int NOT NULL DEFAULT 7
         CHECK (v > 0), code varchar(9) CHECK (code IN ('a', 'b')), UNIQUE (code, id),
         twice int GENERATED ALWAYS AS (v * 2) STORED);
+    CREATE TABLE visit (id int, at timestamptz CHECK (extract(hour FROM at) <> 3));
     CREATE INDEX by_v ON head (v) WHERE v > 3;
     CREATE TABLE line (id int, n int GENERATED ALWAYS AS IDENTITY);
     INSERT INTO head (kind, v) SELECT i % 3, i FROM generate_series(1, 90) i;
     INSERT INTO line SELECT id FROM head;
     ALTER TABLE head OWNER TO keeper; ALTER TABLE line OWNER TO keeper;
     GRANT CREATE ON SCHEMA public TO keeper"""
+
+
+def assert_check_is_judged_here(old):
+    """No worker has this time zone, so each would accept the rows."""
+    at = "'2020-01-01 03:00'::timestamptz"
+    old.run(
+        "SET timezone = 'Asia/Kathmandu'",
+        f"INSERT INTO visit SELECT generate_series(1, 50), {at} + '1h'",
+    )
+    for enabled in "off", "on":
+        old.session.execute(f"SET join_opt.enabled = {enabled}")
+        old.fail(
+            "23514",
+            f"INSERT INTO visit VALUES (1, {at})",
+            f"INSERT INTO visit VALUES (1, {at}) RETURNING id",
+            f"INSERT INTO visit SELECT id, {at} FROM head",
+            "COPY visit FROM PROGRAM 'echo 1,2020-01-01 03:00' (FORMAT csv)",
+            f"UPDATE visit SET at = {at}",
+            f"UPDATE visit SET at = {at} FROM head WHERE v = visit.id",
+        )
+    old.run("UPDATE visit SET at = at + '1h'", "DELETE FROM visit WHERE id < 9")
+    old.run("ALTER TABLE visit DROP CONSTRAINT visit_at_check")
+    old.assert_alike("visit")
+    old.run("DROP TABLE visit")
+    old.call("drop_leftovers()")
 
 
 def test_released_tables_get_every_ability(released, installation):
@@ -241,7 +267,7 @@ def test_released_tables_get_every_ability(released, installation):
             )
         db.coordinator.execute("SELECT join_opt.connect_workers('{w1, w2}')")
         db.coordinator.execute(OLD_TABLES)
-        for table in "head", "line":
+        for table in "head", "line", "visit":
             db.coordinator.execute(
                 "SELECT join_opt.distribute_table(%s, 'id', 6, servers => '{w1, w2}')",
                 [table],
@@ -260,6 +286,7 @@ def test_released_tables_get_every_ability(released, installation):
         plain = cluster.create_database(extension=False).coordinator
         plain.execute(OLD_TABLES)
         old = Mirror(db, plain)
+        assert_check_is_judged_here(old)
         old.assert_alike("head", "line")
         old.run(
             "SET ROLE keeper",

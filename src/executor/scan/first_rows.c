@@ -11,8 +11,8 @@
  *
  * A cursor or an EXISTS does not say.  It is given the rows of the first run, and should
  * it want more, those of a larger one, less the ones that it has had.  The later runs
- * take the first one's parameters and settings, and read as of its commands on the
- * workers, since the transaction may have written in between.
+ * take the first one's parameters and settings, and executor/as_of.c hides from them
+ * what the transaction has written in between.
  */
 #include "postgres.h"
 
@@ -20,7 +20,6 @@
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 
-#include "executor/channel.h"
 #include "executor/parameters.h"
 #include "executor/release.h"
 #include "executor/scan/first_rows.h"
@@ -80,24 +79,6 @@ start_run(JoinOptState *state, const Progress *progress)
 	return run;
 }
 
-/* Notes how far the transaction has come on each worker. */
-static void
-note_commands(Run *run)
-{
-	List *calls = NIL;
-	ListCell *cell;
-
-	run->commands = palloc0(run_nworkers(run) * sizeof(int64));
-	for (int worker = 0; worker < run->state->plan->nreaders; worker++)
-		if (!run_worker(run, worker)->is_spared)
-			calls = lappend(calls, channel_new_call(run, worker, REQUEST_RELEASE,
-													&run->commands[worker]));
-	channel_call(run, calls);
-	foreach (cell, calls)
-		*(int64 *) ((Call *) lfirst(cell))->owner =
-			((Call *) lfirst(cell))->reply.command;
-}
-
 /* Returns false if the run is of no use, and a larger one must follow at once. */
 static bool
 judge_run(Run *run, List *outputs, Progress *progress)
@@ -118,7 +99,6 @@ judge_run(Run *run, List *outputs, Progress *progress)
 		return true;
 	if (run->may_not_repeat)
 		return false;
-	note_commands(run);
 	progress->first = run;
 	progress->seen = seen_rows_create();
 	return true;

@@ -23,6 +23,7 @@
 #include "utils/memutils.h"
 
 #include "base/compat.h"
+#include "executor/as_of.h"
 #include "executor/scan/domains.h"
 #include "executor/scan/explain.h"
 #include "executor/scan/first_rows.h"
@@ -119,6 +120,8 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	inputs_collect(state, node);
 	if (plan->is_pruned_later)
 		pruning_apply(state, plan);
+	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		as_of_add_workers(estate, plan->workers);
 	state->domain_checks = domains_prepare(node, state->plan);
 
 	state->gathered_columns = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;

@@ -21,6 +21,7 @@
 
 #include "base/compat.h"
 #include "base/counters.h"
+#include "catalog/checks.h"
 #include "catalog/tables.h"
 #include "executor/stock/copy_rows.h"
 #include "planner/core/attempt.h"
@@ -344,6 +345,8 @@ check_shard(const Copy *copy, const ResultRelInfo *target, Worker *worker)
 	if (has_insert_trigger(copy->table->trigdesc) ||
 		has_insert_trigger(target->ri_TrigDesc))
 		return reason_make(REASON_STATEMENT, "a trigger must run on the coordinator");
+	if (catalog_unsteady_check(target->ri_RelationDesc) != NULL)
+		return reason_make(REASON_STATEMENT, "a check must run on the coordinator");
 	if (list_length(copy->shards) == WRITE_MAX_SHARDS)
 		return reason_make(REASON_STATEMENT, "it has more than %d shards",
 						   WRITE_MAX_SHARDS);

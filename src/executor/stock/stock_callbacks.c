@@ -8,23 +8,28 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "executor/executor.h"
 #include "fmgr.h"
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "parser/parsetree.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/rel.h"
 
 #include "base/compat.h"
 #include "base/settings.h"
+#include "catalog/checks.h"
 #include "catalog/workers.h"
 #include "commit/commit.h"
 #include "commit/participants.h"
+#include "executor/as_of.h"
 #include "executor/stock/copy_rows.h"
 #include "executor/stock/stock_callbacks.h"
 #include "executor/stock/stock_inputs.h"
+#include "executor/stock/stock_rows.h"
 #include "remote/borrow.h"
 #include "remote/control.h"
 
@@ -78,7 +83,7 @@ begin_write(ResultRelInfo *target, EState *estate, bool sends_rows, List *types)
 		types = list_concat(types, column_types(target->ri_RelationDesc));
 	if (join_opt_settings.enabled)
 		stock_inputs_protect(&worker, types);
-	return commit_join(&worker);
+	return as_of_join(&worker, estate);
 }
 
 /* The scan through which we borrow a connection belongs to no statement. */
@@ -94,7 +99,10 @@ begin_scan(ForeignScanState *scan, int flags)
 		return;
 	worker = control_worker_of_scan(scan);
 	if (join_opt_settings.enabled)
+	{
 		stock_inputs_protect(&worker, parameter_types(scan));
+		as_of_add_scan(scan);
+	}
 
 	/* A scan that locks rows writes nothing, but can be part of a deadlock. */
 	if (statement->rowMarks != NIL)
@@ -158,6 +166,38 @@ check_policies(WCOKind kind, EState *estate, ResultRelInfo *target, TupleTableSl
 		ExecWithCheckOptions(kind, target, row, estate);
 }
 
+/* It leaves constraints to the worker too, whose clock and session are not ours. */
+static void
+check_constraints(EState *estate, ResultRelInfo *target, TupleTableSlot **rows, int count)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+	bool is_needed = catalog_unsteady_check(target->ri_RelationDesc) != NULL;
+
+	MemoryContextSwitchTo(caller);
+	for (int i = 0; is_needed && i < count; i++)
+		ExecConstraints(target, rows[i], estate);
+}
+
+/* The new rows of an UPDATE that is sent whole would never come here to be checked. */
+static bool
+plan_direct_modify(PlannerInfo *root, ModifyTable *plan, Index relation, int subplan)
+{
+	Relation shard = table_open(planner_rt_fetch(relation, root)->relid, NoLock);
+	bool needs_rows =
+		plan->operation == CMD_UPDATE && catalog_unsteady_check(shard) != NULL;
+
+	table_close(shard, NoLock);
+	return !needs_rows && stock.PlanDirectModify(root, plan, relation, subplan);
+}
+
+static TupleTableSlot **
+insert_rows(EState *estate, ResultRelInfo *target, TupleTableSlot **rows,
+			TupleTableSlot **sources, int *count)
+{
+	check_constraints(estate, target, rows, *count);
+	return stock.ExecForeignBatchInsert(estate, target, rows, sources, count);
+}
+
 /* The row may also be one that an UPDATE has moved out of a local partition. */
 static TupleTableSlot *
 insert_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
@@ -165,6 +205,7 @@ insert_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
 {
 	check_policies(WCO_RLS_INSERT_CHECK, estate, target, row);
 	check_policies(WCO_RLS_UPDATE_CHECK, estate, target, row);
+	check_constraints(estate, target, &row, 1);
 	return stock.ExecForeignInsert(estate, target, row, source);
 }
 
@@ -205,6 +246,7 @@ update_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
 			errhint(
 				"join_opt.advise() tells why. Or insert the new row and delete the old one."));
 	}
+	check_constraints(estate, target, &row, 1);
 	return stock.ExecForeignUpdate(estate, target, row, source);
 }
 
@@ -232,12 +274,15 @@ handler(PG_FUNCTION_ARGS)
 	FdwRoutine *routine = (FdwRoutine *) DatumGetPointer(stock_handler(fcinfo));
 
 	stock = *routine;
+	routine->PlanDirectModify = plan_direct_modify;
 	routine->BeginForeignScan = begin_scan;
 	routine->BeginForeignModify = begin_modify;
 	routine->BeginDirectModify = begin_direct_modify;
 	routine->BeginForeignInsert = begin_insert;
 	routine->ExecForeignInsert = insert_row;
+	routine->ExecForeignBatchInsert = insert_rows;
 	routine->ExecForeignUpdate = update_row;
+	routine->RefetchForeignRow = stock_rows_lock;
 	routine->ExecForeignTruncate = truncate_tables;
 	return PointerGetDatum(routine);
 }

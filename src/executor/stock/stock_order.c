@@ -16,7 +16,9 @@
 #include "access/htup_details.h"
 #include "catalog/pg_inherits.h"
 #include "executor/executor.h"
+#include "executor/nodeModifyTable.h"
 #include "foreign/fdwapi.h"
+#include "foreign/foreign.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
@@ -29,6 +31,7 @@
 #include "catalog/tables.h"
 #include "catalog/workers.h"
 #include "executor/stock/stock_order.h"
+#include "executor/stock/stock_rows.h"
 
 typedef struct Source
 {
@@ -39,7 +42,19 @@ typedef struct Source
 	Tuplestorestate *rows; /* NULL until the first is asked for */
 	TupleTableSlot *stored;
 	TupleTableSlot *row; /* of the kind that the write expects of this plan */
+
+	/* If a join may bring a row twice to a BEFORE trigger: the write, and the RowIds so
+	 * far. */
+	ModifyTableState *write;
+	HTAB *seen;
 } Source;
+
+typedef struct RowId
+{
+	Oid shard;
+	ItemPointerData ctid;
+	int16 padding;
+} RowId;
 
 typedef struct HeldScan
 {
@@ -62,6 +77,51 @@ source_of(const PlanState *plan)
 	pg_unreachable();
 }
 
+static bool
+has_early_trigger(const ModifyTableState *write, const ResultRelInfo *target)
+{
+	return target->ri_FdwRoutine != NULL && target->ri_TrigDesc != NULL &&
+		   (write->operation == CMD_UPDATE
+				? target->ri_TrigDesc->trig_update_before_row
+				: write->operation == CMD_DELETE &&
+					  target->ri_TrigDesc->trig_delete_before_row) &&
+		   catalog_is_worker(
+			   GetForeignTable(RelationGetRelid(target->ri_RelationDesc))->serverid);
+}
+
+/*
+ * PostgreSQL passes over a row that the statement has changed already, before any trigger
+ * fires.  It cannot tell that of a foreign row.
+ */
+static bool
+is_changed_already(const Source *source, TupleTableSlot *row)
+{
+	ModifyTableState *write = source->write;
+	ResultRelInfo *target = write->resultRelInfo;
+	bool is_null;
+	RowId id = {0};
+	bool is_repeat;
+
+	if (AttributeNumberIsValid(write->mt_resultOidAttno))
+		target = ExecLookupResultRelByOid(
+			write,
+			DatumGetObjectId(ExecGetJunkAttribute(
+				row, (AttrNumber) write->mt_resultOidAttno, &is_null)),
+			false, false);
+	if (!has_early_trigger(write, target))
+		return false;
+	id.shard = RelationGetRelid(target->ri_RelationDesc);
+	id.ctid = *(ItemPointer) DatumGetPointer(ExecGetJunkAttribute(
+		row, ExecFindJunkAttributeInTlist(source->plan->plan->targetlist, "ctid"),
+		&is_null));
+	(void) hash_search(source->seen, &id, HASH_ENTER, &is_repeat);
+	return is_repeat &&
+		   !stock_rows_is_unchanged(
+			   &(Worker){GetForeignTable(id.shard)->serverid,
+						 compat_writing_user(target, write->ps.state), id.shard},
+			   PointerGetDatum(&id.ctid));
+}
+
 /* A write always reads to the end, and never again. */
 static TupleTableSlot *
 next_of_source(PlanState *plan)
@@ -74,8 +134,18 @@ next_of_source(PlanState *plan)
 		for (TupleTableSlot *row; row = source->next_row(plan), !TupIsNull(row);)
 			tuplestore_puttupleslot(source->rows, row);
 	}
-	if (tuplestore_gettupleslot(source->rows, true, false, source->stored))
-		return ExecCopySlot(source->row, source->stored);
+	while (tuplestore_gettupleslot(source->rows, true, false, source->stored))
+	{
+		MemoryContext caller =
+			MemoryContextSwitchTo(GetPerTupleMemoryContext(plan->state));
+		bool is_wanted =
+			source->write == NULL || !is_changed_already(source, source->stored);
+
+		MemoryContextSwitchTo(caller);
+		if (is_wanted)
+			return ExecCopySlot(source->row, source->stored);
+		ResetPerTupleExprContext(plan->state);
+	}
 	tuplestore_end(source->rows);
 	return NULL;
 }
@@ -86,9 +156,21 @@ forget_source(void *node)
 	dlist_delete(node);
 }
 
-static void
-finish_source_first(PlanState *plan)
+/* A write marks the rows of the other relations that it joins. */
+static bool
+may_trigger_twice(const ModifyTableState *write)
 {
+	for (int i = 0;
+		 ((ModifyTable *) write->ps.plan)->rowMarks != NIL && i < write->mt_nrels; i++)
+		if (has_early_trigger(write, &write->resultRelInfo[i]))
+			return true;
+	return false;
+}
+
+static void
+finish_source_first(ModifyTableState *write)
+{
+	PlanState *plan = outerPlanState(write);
 	Source *source = palloc(sizeof(Source));
 	TupleDesc columns = ExecGetResultType(plan);
 
@@ -99,6 +181,15 @@ finish_source_first(PlanState *plan)
 		.stored = ExecInitExtraTupleSlot(plan->state, columns, &TTSOpsMinimalTuple),
 		.row = ExecInitExtraTupleSlot(plan->state, columns,
 									  ExecGetResultSlotOps(plan, NULL))};
+	if (may_trigger_twice(write))
+	{
+		source->write = write;
+		source->seen = hash_create("join_opt written rows", 256,
+								   &(HASHCTL){.keysize = sizeof(RowId),
+											  .entrysize = sizeof(RowId),
+											  .hcxt = CurrentMemoryContext},
+								   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
 	dlist_push_head(&sources, &source->node);
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &source->on_end);
 	ExecSetExecProcNode(plan, next_of_source);
@@ -254,8 +345,9 @@ stock_order_reads_first(QueryDesc *query)
 
 		/* What is sent whole reads and writes in one command. */
 		if (write->fdwDirectModifyPlans == NULL &&
-			(is_read(statement, written) || may_rescan_target(write)))
-			finish_source_first(outerPlanState(lfirst(cell)));
+			(is_read(statement, written) || may_rescan_target(write) ||
+			 may_trigger_twice(lfirst(cell))))
+			finish_source_first(lfirst(cell));
 	}
 	if (trees != NIL && statement->subplans != NIL &&
 		(statement->hasModifyingCTE || statement->hasReturning))

@@ -25,6 +25,10 @@
 #include "planner/steps/levels.h"
 #include "planner/steps/scan_plan.h"
 
+/* A plan that is dearer than the stock one by both of these would run for minutes. */
+#define ABSURD_FACTOR 100
+#define ABSURD_COST 1e6
+
 Path *
 path_make(RelOptInfo *rel, PathTarget *target, const Gathering *gathering)
 {
@@ -50,6 +54,17 @@ path_make(RelOptInfo *rel, PathTarget *target, const Gathering *gathering)
 	return path;
 }
 
+/*
+ * A forced strategy prefers any join order that distributes more joins, even one that
+ * begins with the cross product of two large tables.  Nobody means that by the setting.
+ */
+static bool
+is_absurd(const Path *path, const Candidate *candidate, const Path *rival)
+{
+	return candidate->njoins > 1 &&
+		   path->total_cost > ABSURD_FACTOR * rival->total_cost + ABSURD_COST;
+}
+
 bool
 path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 {
@@ -62,8 +77,9 @@ path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 	hint_paths_require(rel, rival_weight);
 	if (weight < rival_weight)
 		return false;
-	if (!forced && weight == rival_weight && rival != NULL &&
-		compare_path_costs(path, rival, TOTAL_COST) >= 0)
+	if (weight == rival_weight && rival != NULL &&
+		(forced ? is_absurd(path, candidate, rival)
+				: compare_path_costs(path, rival, TOTAL_COST) >= 0))
 		return false;
 	problem = workers_confirm(candidate);
 	if (problem != NULL)

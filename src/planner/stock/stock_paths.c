@@ -12,16 +12,19 @@
 #include "optimizer/appendinfo.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/plancat.h"
+#include "parser/parsetree.h"
 #include "utils/guc.h"
 #include "utils/typcache.h"
 
 #include "base/compat.h"
 #include "base/join_rules.h"
 #include "base/text_modes.h"
+#include "catalog/tables.h"
 #include "planner/core/attempt.h"
 #include "planner/core/candidates.h"
 #include "planner/core/shards.h"
 #include "planner/stock/stock_checks.h"
+#include "planner/stock/stock_clauses.h"
 #include "stage/stage_planner.h"
 #include "planner/stock/stock_paths.h"
 
@@ -80,6 +83,7 @@ on_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 
 	if (kept != NIL)
 		candidates_of(rel)->kept_filters = kept;
+	stock_clauses_size_sample(root, rel);
 	disguise(kept);
 	guard_of(rel)->stock.GetForeignRelSize(root, rel, table);
 	undisguise(kept);
@@ -148,6 +152,11 @@ on_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *
 											   outer);
 	undisguise(kept);
 	AtEOXact_GUC(true, styles);
+
+	/* A sort and a LIMIT may be sent along with the scan of a query's only table. */
+	if (IS_SIMPLE_REL(rel) ||
+		(IS_UPPER_REL(rel) && bms_membership(root->all_baserels) == BMS_SINGLETON))
+		stock_clauses_add(root, guard_of(rel)->shard, scan);
 	return scan;
 }
 
@@ -178,7 +187,8 @@ on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo 
 	ListCell *cell;
 
 	/* postgres_fdw considers a join once, whichever pair of inputs comes first. */
-	if (rel->fdw_private != NULL || attempt_holds_reads(root, rel->relids))
+	if (rel->fdw_private != NULL || attempt_holds_reads(root, rel->relids) ||
+		stock_clauses_need_own_scan(root, rel->relids))
 		return;
 	if (type == JOIN_RIGHT ? pads_constrained_column(JOIN_LEFT, inner, outer)
 						   : pads_constrained_column(type, outer, inner))
@@ -206,7 +216,8 @@ may_push_down(PlannerInfo *root, UpperRelationKind kind, RelOptInfo *input,
 {
 	RelOptInfo *shard = guard_of(output)->shard;
 
-	if (attempt_holds_reads(root, shard->relids))
+	if (attempt_holds_reads(root, shard->relids) ||
+		stock_clauses_need_own_scan(root, shard->relids))
 		return false;
 	switch (kind)
 	{
@@ -265,6 +276,32 @@ on_direct_modify(PlannerInfo *root, ModifyTable *plan, Index relation, int subpl
 	return guard_of(rel)->stock.PlanDirectModify(root, plan, relation, subplan);
 }
 
+/*
+ * If the library was loaded while the statement was being planned, it is too late to have
+ * its reads end before its writes begin.
+ */
+static void
+require_reads_apart(PlannerInfo *root, const RelOptInfo *rel, Oid shard)
+{
+	const Query *statement;
+
+	if (root->parent_root == NULL &&
+		bms_is_member((int) rel->relid, root->all_result_relids) &&
+		!root->parse->hasModifyingCTE)
+		return;
+	while (root->parent_root != NULL)
+		root = root->parent_root;
+	statement = root->parse;
+	if (statement->hasModifyingCTE ||
+		(statement->resultRelation != 0 &&
+		 catalog_tree_of(rt_fetch(statement->resultRelation, statement->rtable)->relid) ==
+			 catalog_tree_of(shard)))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("join_opt was loaded too late for this statement"),
+				errdetail("The statement might read rows that it has written itself."),
+				errhint("It will succeed if retried in this session."));
+}
+
 static void
 on_relation_info(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 {
@@ -273,11 +310,18 @@ on_relation_info(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 	if (next_info_hook)
 		next_info_hook(root, table, is_parent, rel);
 
-	/* A stage is planned with join_opt off, yet its stock scans need these guards. */
-	if (!(join_opt_settings.enabled || stage_planner_stands_in()) || is_parent ||
-		!shards_is_on_worker(rel))
+	/*
+	 * A stage is planned with join_opt off, yet its stock scans need these guards.  So do
+	 * policies, since any role can turn join_opt off.
+	 */
+	if (!(join_opt_settings.enabled || stage_planner_stands_in() ||
+		  root->qual_security_level > 0) ||
+		is_parent || !shards_is_on_worker(rel))
 		return;
+	if (join_opt_settings.enabled && !attempt_is_under_way())
+		require_reads_apart(root, rel, table);
 
+	stock_clauses_choose_lock(root, rel, table);
 	guard = palloc(sizeof(GuardedRoutine));
 	*guard = (GuardedRoutine){*rel->fdwroutine, *rel->fdwroutine, rel};
 	guard->routine.GetForeignRelSize = on_size;

@@ -71,19 +71,6 @@ compat_mark_padded(Node *exprs, Node *side, int join)
 #define compat_is_old_or_new_expression(node) false
 #endif
 
-/* Whose privileges and user mapping the write has; InvalidOid for the current user. */
-static inline Oid
-compat_target_user(const Query *write)
-{
-	RangeTblEntry *target = rt_fetch(write->resultRelation, write->rtable);
-
-#if PG_VERSION_NUM >= 160000
-	return getRTEPermissionInfo(write->rteperminfos, target)->checkAsUser;
-#else
-	return target->checkAsUser;
-#endif
-}
-
 /*
  * Appends an entry that reads the table of an INSERT, and asks for no privilege beyond
  * that INSERT's.  Since 16 each entry must ask for something.

@@ -21,6 +21,8 @@
 #include "utils/rel.h"
 
 #include "base/subtransaction.h"
+#include "catalog/checks.h"
+#include "catalog/tables.h"
 #include "catalog/workers.h"
 #include "deparse/sql_text.h"
 #include "planner/core/workers.h"
@@ -95,7 +97,7 @@ Target *
 target_open(const Query *write)
 {
 	RangeTblEntry *entry = rt_fetch(write->resultRelation, write->rtable);
-	Oid user = compat_target_user(write);
+	Oid user = compat_entry_user(write, rt_fetch(write->resultRelation, write->rtable));
 	Target *target = palloc0(sizeof(Target));
 
 	target->relation = table_open(entry->relid, NoLock);
@@ -142,12 +144,17 @@ static const Reason *
 check_table(Relation table, int command)
 {
 	const TriggerDesc *triggers = table->trigdesc;
+	const char *check = command != CMD_DELETE ? catalog_unsteady_check(table) : NULL;
 
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-		if (fires_for(&triggers->triggers[i], command))
+		if (fires_for(&triggers->triggers[i], command) &&
+			!catalog_is_loader(&triggers->triggers[i]))
 			return reason_make(REASON_STATEMENT,
 							   "trigger \"%s\" must run on the coordinator",
 							   triggers->triggers[i].tgname);
+	if (check != NULL)
+		return reason_make(REASON_STATEMENT, "check \"%s\" must run on the coordinator",
+						   check);
 	if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE &&
 		!(GetFdwRoutineForRelation(table, false)->IsForeignRelUpdatable(table) &
 		  (1 << command)))

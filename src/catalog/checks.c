@@ -12,8 +12,11 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
+#include "utils/rel.h"
 
 #include "base/compat.h"
+#include "catalog/checks.h"
+#include "catalog/tables.h"
 #include "deparse/builtin.h"
 #include "deparse/shippable.h"
 
@@ -87,6 +90,22 @@ reads_more(Node *node, void *culprit)
 	return (!converts_fixed_text(node) &&
 			check_functions_in_node(node, function_reads_more, culprit)) ||
 		   expression_tree_walker(node, reads_more, culprit);
+}
+
+const char *
+catalog_unsteady_check(Relation shard)
+{
+	const TupleConstr *rules = RelationGetDescr(shard)->constr;
+	char *culprit;
+
+	if (shard->rd_rel->relkind != RELKIND_FOREIGN_TABLE || rules == NULL)
+		return NULL;
+	for (int i = 0; i < rules->num_check; i++)
+		if (reads_more(stringToNode(rules->check[i].ccbin), &culprit))
+			return catalog_is_managed_shard(RelationGetRelid(shard))
+					   ? pstrdup(rules->check[i].ccname)
+					   : NULL;
+	return NULL;
 }
 
 /* _read_beyond_row(condition pg_node_tree) returns text: how it does so, or NULL */

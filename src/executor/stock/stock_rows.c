@@ -1,0 +1,111 @@
+/*
+ * stock_rows.c
+ *	  Locks one row of a shard, or looks at its header, at the price of a round trip.
+ *
+ * This uses the connection that fetched the row, under whose snapshot its ctid holds.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/heap.h"
+#include "foreign/foreign.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "base/compat.h"
+#include "base/row_locks.h"
+#include "deparse/sql_text.h"
+#include "executor/stock/stock_rows.h"
+#include "remote/round.h"
+
+PG_FUNCTION_INFO_V1(join_opt_row_header);
+
+static char *
+row_sql(const char *value, Oid shard, Datum ctid)
+{
+	return psprintf("SELECT %s FROM %s WHERE ctid = '%s'", value, sql_shard_name(shard),
+					DatumGetCString(DirectFunctionCall1(tidout, ctid)));
+}
+
+bool
+stock_rows_is_unchanged(const Worker *worker, Datum ctid)
+{
+	Statement read = {.worker = worker, .sql = row_sql("1", worker->table, ctid)};
+
+	round_run(list_make1(&read));
+	return read.result != NULL;
+}
+
+static bool
+is_concurrent_change(const RemoteError *error)
+{
+	return error->sqlstate == ERRCODE_T_R_SERIALIZATION_FAILURE;
+}
+
+void
+stock_rows_lock(EState *estate, ExecRowMark *mark, Datum ctid, TupleTableSlot *slot,
+				bool *was_updated)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext memory =
+		AllocSetContextCreate(caller, "join_opt row lock", ALLOCSET_SMALL_SIZES);
+	Worker worker = {.table = mark->relid};
+	Statement lock = {.worker = &worker, .form = FORM_SCRIPT};
+
+	MemoryContextSwitchTo(memory);
+	worker.server = GetForeignTable(mark->relid)->serverid;
+	(void) compat_is_checked(estate->es_plannedstmt, exec_rt_fetch(mark->prti, estate),
+							 &worker.user);
+	lock.sql = psprintf("%s%s", row_sql("1", mark->relid, ctid),
+						row_lock_sql(mark->strength, mark->waitPolicy));
+
+	/*
+	 * The worker is at REPEATABLE READ, so it fails for a row that has changed since its
+	 * snapshot.  Somebody has held that row's lock meanwhile, which is reason to skip it.
+	 */
+	if (mark->waitPolicy == LockWaitSkip && !IsolationUsesXactSnapshot())
+	{
+		lock.sql = psprintf("SAVEPOINT row_lock; %s; RELEASE row_lock", lock.sql);
+		lock.forgives = is_concurrent_change;
+		lock.undo_sql = "ROLLBACK TO row_lock; RELEASE row_lock";
+	}
+	round_run(list_make1(&lock));
+	MemoryContextSwitchTo(caller);
+
+	/* An empty slot means that the row is skipped.  Nothing reads the values of a full
+	 * one. */
+	if (lock.result != NULL)
+		ExecStoreAllNullTuple(slot);
+	else
+		ExecClearTuple(slot);
+	*was_updated = false;
+	MemoryContextDelete(memory);
+}
+
+/*
+ * _row_header(internal, role oid, attribute int2, shard oid, ctid tid) returns xid
+ *
+ * The first argument keeps it from being called in SQL, with a role of the caller's
+ * choice.
+ */
+Datum
+join_opt_row_header(PG_FUNCTION_ARGS)
+{
+	const char *column = NameStr(SystemAttributeDefinition(PG_GETARG_INT16(2))->attname);
+	Worker worker = {.user = PG_GETARG_OID(1), .table = PG_GETARG_OID(3)};
+	Statement read = {.worker = &worker};
+
+	if (PG_ARGISNULL(3) || PG_ARGISNULL(4))
+		PG_RETURN_NULL();
+	worker.server = GetForeignTable(worker.table)->serverid;
+	read.sql = row_sql(column, worker.table, PG_GETARG_DATUM(4));
+	round_run(list_make1(&read));
+	if (read.result == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot read %s of a sharded row that this transaction has changed since it read it",
+				column),
+			errhint("Read it in a statement of its own."));
+	return DirectFunctionCall1(xidin, CStringGetDatum(text_to_cstring(read.result)));
+}

@@ -1,0 +1,19 @@
+/*
+ * stock_rows.h
+ *	  Goes back to a shard for a row that postgres_fdw has fetched.
+ */
+#ifndef JOIN_OPT_STOCK_ROWS_H
+#define JOIN_OPT_STOCK_ROWS_H
+
+#include "nodes/execnodes.h"
+
+#include "protocol/worker.h"
+
+/* Is the row still there as it was?  The worker's table is the row's shard. */
+extern bool stock_rows_is_unchanged(const Worker *worker, Datum ctid);
+
+/* Serves as the wrapper's RefetchForeignRow; see planner/stock/stock_clauses.c. */
+extern void stock_rows_lock(EState *estate, ExecRowMark *mark, Datum ctid,
+							TupleTableSlot *slot, bool *was_updated);
+
+#endif

@@ -1,0 +1,13 @@
+/*
+ * system_columns.h
+ *	  Gives a sharded table the system columns of an ordinary one.
+ */
+#ifndef JOIN_OPT_MANAGED_SYSTEM_COLUMNS_H
+#define JOIN_OPT_MANAGED_SYSTEM_COLUMNS_H
+
+#include "nodes/parsenodes.h"
+
+/* Returns the query itself if it reads none.  It may be given its own result again. */
+extern Query *system_columns_replace(Query *query);
+
+#endif

@@ -1,0 +1,119 @@
+"""A running query does not see what its transaction writes after it has begun."""
+
+import pytest
+from mirror import Mirror
+
+TABLES = """CREATE TABLE t (id int PRIMARY KEY, v int);
+    INSERT INTO t SELECT i, i % 7 FROM generate_series(1, 300) i;
+    CREATE TABLE u AS TABLE t; CREATE TABLE log (id int);
+    CREATE TABLE kind AS SELECT DISTINCT v FROM t; ALTER TABLE kind ADD PRIMARY KEY (v);
+    CREATE FUNCTION total(n int) RETURNS bigint STABLE LANGUAGE plpgsql
+        AS 'BEGIN RETURN (SELECT sum(v) FROM t WHERE id > -abs(n)); END';
+    CREATE FUNCTION listed(n int) RETURNS bigint STABLE LANGUAGE sql
+        AS 'SELECT cardinality(ARRAY(SELECT v FROM t WHERE v = 1 AND id <> n + 9000))';
+    CREATE FUNCTION added(n int) RETURNS int LANGUAGE sql
+        AS 'INSERT INTO t VALUES (n + 5000, 1) RETURNING id';
+    CREATE FUNCTION noted() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
+        INSERT INTO log VALUES (OLD.id);
+        RETURN CASE WHEN OLD.id > 3 THEN coalesce(NEW, OLD) END; END'"""
+QUERIES = {
+    "scan": "SELECT id, v FROM t",
+    "aggregate": "SELECT count(*), sum(v) FROM t",
+    "join": "SELECT id, u.v FROM t JOIN u USING (id) JOIN kind ON kind.v = t.v",
+    "rescans": """SELECT n, (SELECT sum(v) FROM t WHERE id % 5 = n)
+        FROM generate_series(0, 4) n""",
+}
+WRITES = [
+    "INSERT INTO t VALUES (901, 1), (902, 2), (903, 3)",
+    "INSERT INTO t SELECT id + 1000, v FROM t",
+    "COPY t FROM PROGRAM 'seq -f %g,1 901 960' (FORMAT csv)",
+    "UPDATE t SET v = v + 1",
+    "DELETE FROM t USING u WHERE t.id = u.v + 1",
+    "DELETE FROM kind WHERE v < 3",
+]
+EARLIER = ["SELECT", "DELETE FROM t WHERE id % 10 = 0"]
+
+
+@pytest.fixture(scope="module")
+def tables(make_module_database):
+    pair = Mirror.of(make_module_database, TABLES)
+    pair.call("distribute_table('t', 'id')")
+    pair.call("distribute_table('u', 'v')")
+    pair.call("replicate_table('kind')")
+    pair.session.execute("ALTER SERVER w1 OPTIONS (async_capable 'true')")
+    pair.session.execute("SET join_opt.strategy = shuffle")
+    return pair
+
+
+@pytest.fixture
+def pair(tables):
+    tables.run("BEGIN")
+    yield tables
+    tables.run("ROLLBACK")
+
+
+@pytest.mark.parametrize("earlier", EARLIER)
+@pytest.mark.parametrize("query", QUERIES)
+def test_a_cursor_has_the_rows_of_its_declaration(tables, query, earlier):
+    assert query != "join" or tables.strategies(QUERIES[query])
+    for write in WRITES:
+        for first in "SELECT", "FETCH c":
+            outcomes = []
+            for session in tables.plain, tables.session:
+                session.execute(f"BEGIN; {earlier}")
+                session.execute(f"DECLARE c CURSOR FOR {QUERIES[query]}")
+                rows = session.execute(first)
+                session.execute(write)
+                rows += session.execute("FETCH ALL c")
+                outcomes.append((sorted(rows), sorted(session.execute(QUERIES[query]))))
+                session.execute("ROLLBACK")
+            assert outcomes[1] == outcomes[0], f"{first}; {write}"
+
+
+@pytest.mark.parametrize("earlier", EARLIER)
+@pytest.mark.parametrize(
+    "statement",
+    [
+        """DO $$ DECLARE r t; BEGIN FOR r IN TABLE t LOOP
+            INSERT INTO t VALUES (r.id + 300, r.v); END LOOP; END $$""",
+        """DO $$ DECLARE r t; BEGIN FOR r IN TABLE t LOOP
+            UPDATE t SET v = r.v + 1 WHERE id = 301 - r.id; END LOOP; END $$""",
+        "SELECT count(added(id)) FROM t",
+        "UPDATE t SET v = added(id) WHERE v = 1",
+        "UPDATE t SET v = total(id) WHERE v = 1 AND id < 30",
+        "UPDATE t SET v = listed(id) WHERE v = 1 AND id < 30",
+        "INSERT INTO t VALUES (901, total(1)), (902, total(2)) RETURNING listed(id)",
+        "DELETE FROM t WHERE id < 4 RETURNING total(id), listed(id)",
+        "DELETE FROM t USING u WHERE t.id = u.v RETURNING total(t.id), listed(t.id)",
+        "WITH w AS (DELETE FROM t WHERE id < 9 RETURNING id) SELECT total(id) FROM w",
+    ],
+)
+def test_functions_see_what_they_would_on_one_server(pair, statement, earlier):
+    pair.run(earlier, statement, "TABLE t", "SELECT total(1), listed(1)")
+
+
+def test_a_held_cursor_and_a_savepoint(tables):
+    tables.run(
+        "BEGIN; DECLARE c CURSOR WITH HOLD FOR TABLE u",
+        "SAVEPOINT s; UPDATE u SET id = 0; ROLLBACK TO s",
+        "UPDATE u SET id = -id; COMMIT",
+        "FETCH ALL c",
+        "CLOSE c; UPDATE u SET id = -id",
+    )
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "UPDATE t SET v = 9 FROM {} WHERE id < 20",
+        "DELETE FROM t USING {} WHERE id < 20",
+    ],
+)
+def test_a_row_that_a_join_repeats_fires_its_trigger_once(pair, write):
+    pair.run(
+        """CREATE TRIGGER noted BEFORE UPDATE OR DELETE ON t
+        FOR EACH ROW EXECUTE FUNCTION noted()""",
+        write.format("generate_series(1, 3)"),
+        "TABLE log",
+        "TABLE t",
+    )
