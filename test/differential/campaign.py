@@ -21,13 +21,14 @@ from .schema import MAX_WORKERS, draw_schema
 from .script import script_of
 from .settings import draw_settings
 from .shrink import shrink
+from .sources import LOCKS
 from .tally import Tally
 from .timing import TOO_SLOW, as_it_is, run_timed_trial, timed_trials_of
 from .trial import IN_SET_UP, AnyTrial, Outcome, Trial, Verdict, run_trial
 from .writes.judge import run_transaction
 from .writes.script import script_of_transaction
 from .writes.shrink import shrink_transaction
-from .writes.transactions import Transaction, transactions_of
+from .writes.transactions import Transaction, transactions_of, writing_queries_of
 from .writes.write import KINDS
 
 _PROGRESS_SECONDS = 60
@@ -62,7 +63,8 @@ def trials_of(seed: int, lab: Lab, first: int = 0) -> Iterator[Trial]:
         settings = draw_settings(dice, lab.choices, max(sizes, default=0))
         if query.generic_plan:
             settings["plan_cache_mode"] = "force_generic_plan"
-        if number % 25 < 4:  # in a row, since the role has connections of its own
+        # In a row, since the role has connections of its own.  It may lock no rows.
+        if number % 25 < 4 and not query.mentions(LOCKS):
             settings["role"] = READER
         workers = draw_workers(seed, number)
         advised = dice.chance(0.01)
@@ -103,6 +105,10 @@ _WRITES = _Method(
     Transaction.has_only,
 )
 
+# A query may also write, in its WITH.  That takes other tables, and so its own seed.
+_WRITING_SEEDS = 20
+_WRITING_QUERIES = replace(_WRITES, option="", trials_of=writing_queries_of)
+
 
 def _describe(method: _Method[AnyTrial], trial: AnyTrial, outcome: Outcome) -> str:
     where = ", with other collations" * trial.schema.other_collations
@@ -135,9 +141,9 @@ def _report(
     return trial
 
 
-def _weight(outcome: Outcome) -> int:
+def _weight(options: Options, outcome: Outcome) -> int:
     """How many queries or writes it counts for."""
-    if outcome.writes:
+    if options.writes and outcome.writes:
         return sum(fate is not Fate.REFUSED for _, fate in outcome.writes)
     return outcome.verdict is not Verdict.DISCARDED
 
@@ -157,7 +163,7 @@ def _outcomes(
             continue
         outcome = method.run(lab, trial)
         yield number, trial, outcome
-        counted += _weight(outcome)
+        counted += _weight(options, outcome)
         if counted >= options.per_seed or outcome.kind.startswith(IN_SET_UP):
             return
 
@@ -219,9 +225,12 @@ def run_seeds(
                 break
             if options.writes:
                 _run_seed(_WRITES, lab, options, seed, tally)
+            elif options.timed:
+                _run_seed(_TIMED, lab, options, seed, tally)
+            elif (seed + 1) % _WRITING_SEEDS == 0:
+                _run_seed(_WRITING_QUERIES, lab, options, seed, tally)
             else:
-                method = _TIMED if options.timed else _QUERIES
-                _run_seed(method, lab, options, seed, tally)
+                _run_seed(_QUERIES, lab, options, seed, tally)
             if time.monotonic() - shown > _PROGRESS_SECONDS:
                 shown = time.monotonic()
                 print(f"up to seed {seed} in this job: {tally.progress()}", flush=True)

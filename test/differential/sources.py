@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .catalog import Catalog
 from .datatypes import SMALL, TYPES
 from .dice import Dice
 from .expressions import Expr, Expressions
 from .joins import Source, join_condition, room_for
-from .layouts import keys_of
+from .layouts import Leaf, Managed, keys_of
 from .schema import ID, Schema, Table
 from .sql import NOTHING, Sql, fill, frozen, listed, sql
 from .summaries import aggregate, groups
@@ -20,6 +20,9 @@ MAX_TABLES = 6
 FEW_ROWS = 30
 
 _LATERAL_CUTS = ["LIMIT 1", "LIMIT 3", "OFFSET 1 LIMIT 2", "FETCH FIRST ROW WITH TIES"]
+
+_STRENGTHS = ["UPDATE", "NO KEY UPDATE", "SHARE", "KEY SHARE"]
+LOCKS = f"FOR ({'|'.join(_STRENGTHS)})"
 
 _JOINS = {"JOIN": 46, "LEFT JOIN": 26, "RIGHT JOIN": 9, "FULL JOIN": 15}
 
@@ -86,6 +89,27 @@ class SourceMaker(ABC):
             for column in table.columns
         )
         return Source(sql(f"{table.name} {alias}"), columns, rows, (alias,), True)
+
+    def _physical(self, table: Table) -> Source:
+        """A table that is sampled, locked, or searched by its rows' places."""
+        dice, source, layout = self.dice, self._table(table), table.layout
+        name, alias = table.name, source.aliases[0]
+        is_lone = isinstance(layout, Leaf) and layout.worker is not None
+        forms = []
+        if not is_lone:  # PostgreSQL's parser refuses to sample a foreign table
+            # Only these two shares leave nothing to chance.
+            method, share = dice.choice(["SYSTEM", "BERNOULLI"]), dice.choice([0, 100])
+            seed = dice.choice(["", " REPEATABLE (1)"])
+            forms.append(f"{name} {alias} TABLESAMPLE {method} ({share}){seed}")
+        if table.rules is None:  # it is open whether a lock sees a row that is written
+            lock = dice.choice(_STRENGTHS) + dice.choice(
+                ["", " NOWAIT", " SKIP LOCKED"]
+            )
+            forms.append(f"(SELECT * FROM {name} FOR {lock}) {alias}")
+        if isinstance(layout, Leaf | Managed):  # partitions of one's own share ctids
+            places = f"SELECT ctid FROM {name} WHERE id % 2 = 0"
+            forms.append(f"(SELECT * FROM {name} WHERE ctid IN ({places})) {alias}")
+        return replace(source, sql=sql(dice.choice(forms)).or_else(source.sql))
 
     def _aliased(self, relation: Sql, select: Select) -> Source:
         alias = self._alias()
@@ -160,7 +184,8 @@ class SourceMaker(ABC):
             return self._local_rows()
         if dice.chance(0.005):
             return self._recursion()
-        return self._table(dice.choice(self.schema.tables))
+        table = dice.choice(self.schema.tables)
+        return self._physical(table) if dice.chance(0.02) else self._table(table)
 
     def _join(self, tables: int) -> Source:
         dice = self.dice

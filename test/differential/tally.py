@@ -75,11 +75,13 @@ class Tally:
         return there / max(1, there + self._count(Fate.STOCK))
 
     def _where_they_ran(self) -> list[str]:
-        if not self.fates:
-            return [
-                f"{self.share(Reach.PARTLY):8.1%}  ran on the workers,"
-                f" {self.share(Reach.WHOLLY):.1%} with no join left on the coordinator"
-            ]
+        reads = [
+            f"{self.share(Reach.PARTLY):8.1%}  ran on the workers,"
+            f" {self.share(Reach.WHOLLY):.1%} with no join left on the coordinator"
+        ]
+        return (reads if self.reaches else []) + (self._fates() if self.fates else [])
+
+    def _fates(self) -> list[str]:
         rows = [["", *(fate.value for fate in Fate)]]
         for form in *sorted({form for form, _ in self.fates}), None:
             rows.append([form or "all", *(str(self._count(f, form)) for f in Fate)])
@@ -90,7 +92,9 @@ class Tally:
         ]
 
     def progress(self) -> str:
-        done = f"{self.writes} writes" if self.fates else f"{self.queries} queries"
+        done = (
+            f"{self.writes} writes" if not self.reaches else f"{self.queries} queries"
+        )
         return f"{done}, {self.skips} skipped, {len(self.failures)} failed"
 
     def summary(self) -> str:

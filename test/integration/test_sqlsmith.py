@@ -108,6 +108,17 @@ def test_an_internal_error_is_a_fault_unless_plain_tables_raise_it(lab):
     assert verdict(lab, other) == Verdict.OWN_ERROR
 
 
+def test_an_error_that_the_order_of_rows_decides_is_no_fault(lab):
+    def fails_for(rows, offset):
+        row = f"(SELECT id FROM {rows} OFFSET {offset} LIMIT 1)"
+        return verdict(lab, f"SELECT ({row} || 'x')::int FROM lone WHERE {row} = 2")
+
+    assert {fails_for("hashed", n) for n in range(12)} == {
+        Verdict.ANSWERED,
+        Verdict.OWN_ERROR,
+    }
+
+
 def test_a_crash_is_a_fault_and_the_run_goes_on(lab):
     assert verdict(lab, JOIN) == Verdict.ANSWERED
     with lab.sharded.connect(lab.sharded.worker_servers[0]) as session:

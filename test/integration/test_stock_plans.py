@@ -205,3 +205,18 @@ def test_a_key_of_null_fields_is_null_in_any_shard(db):
     rows = "VALUES (NULL::duo), ((NULL, NULL)::duo), ((1, 2)::duo)"
     db.create_sharded("z", "key duo", by_hash("key", 7), rows)
     assert db.coordinator.value("SELECT count(*) FROM z WHERE key IS NULL") == 2
+
+
+def test_a_forced_strategy_begins_with_no_cross_product(twins):
+    """That order too would leave a join on the coordinator, but of fewer tables."""
+    rows = "SELECT n, n FROM generate_series(1, 9000) n"
+    twins.db.create_sharded("big", "id int, k int", by_hash("id", 3), rows)
+    twins.session.execute(
+        """CREATE FUNCTION same(int, int) RETURNS bool STRICT STABLE LANGUAGE plpgsql
+        AS 'BEGIN RETURN $1 = $2; END'; SET LOCAL join_opt.strategy = shuffle"""
+    )
+    query = """SELECT t.id, c.id FROM t JOIN t u USING (id) JOIN big a ON a.id = t.id
+        JOIN big b ON b.k = u.k LEFT JOIN big c ON c.id = a.id AND same(c.k, b.k)"""
+    plan = explain(twins.session, query, options="COSTS")
+    assert find_all(plan, "Join Strategy") and max(find_all(plan, "Plan Rows")) <= 9000
+    assert_same_answer(twins.session, query)

@@ -82,6 +82,15 @@ def _rows(table: str) -> str:
     return f"SELECT {', '.join(values)} FROM {series}"
 
 
+def shuffling(turn: int) -> str:
+    """Statements that put the rows of the plain tables in another order."""
+    return "".join(
+        f"WITH gone AS (DELETE FROM {table} RETURNING *) INSERT INTO {table}"
+        f" SELECT * FROM gone ORDER BY md5(concat('{table}', id, '/', {turn}));"
+        for table in _NAMES
+    )
+
+
 def create_sharded(cluster: Cluster) -> Database:
     database = cluster.create_database("sharded", connect_workers=True)
     database.everywhere(_TYPES)

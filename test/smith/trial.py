@@ -9,6 +9,7 @@ import psycopg2
 from harness import Cluster, Database, Session
 
 from .generator import Query
+from .tables import shuffling
 
 _CRASH = re.compile(r".*(?:terminated by signal|TRAP:|PANIC:|runtime error:).*")
 _FROM_WORKER = re.compile(r"remote SQL command|on server \"")
@@ -20,6 +21,9 @@ _ROW_ERROR_CLASSES = ("21", "22", "23")
 
 # These data exceptions are also what a worker says to a value that was sent wrongly.
 _UNREADABLE_VALUE = ("22007", "22021", "22P02", "22P03")
+
+# A LIMIT without ORDER BY may yield any of a table's rows.  So many orders are tried.
+_ORDERS = 100
 
 
 class Verdict(Enum):
@@ -105,12 +109,23 @@ class Judge:
         code = failure.sqlstate
         if code.startswith(_ROW_ERROR_CLASSES) and code not in _UNREADABLE_VALUE:
             return Verdict.ROW_ERROR
+        if self._depends_on_order(query, failure):
+            return Verdict.OWN_ERROR
         if code.startswith("XX") or _FROM_WORKER.search(failure.report):
             return Verdict.ERROR
         stock = Query(query.sql, {"join_opt.enabled": "off"})
         if failure.resembles(self._run(self._sharded, stock)[1]):
             return Verdict.STOCK_ERROR
         return Verdict.ERROR
+
+    def _depends_on_order(self, query: Query, failure: Failure) -> bool:
+        """Whether plain tables raise it too, once their rows lie in another order."""
+        return "limit" in query.sql.lower() and any(
+            failure.resembles(
+                self._run(self._plain, Query(shuffling(turn) + query.sql, {}))[1]
+            )
+            for turn in range(_ORDERS)
+        )
 
     def _session(self, database: Database) -> Session:
         if database not in self._sessions or self._sessions[database].connection.closed:

@@ -22,7 +22,7 @@ _FIRST_FRESH_ID = 20_000
 
 
 class _WriteMaker(MergeMaker, ChangeMaker, CopyMaker):
-    def write(self, version: int, number: int) -> Write:
+    def write(self, version: int, number: int, is_query: bool) -> Write:
         dice = self.dice
         self.version, self.fresh = version, _FIRST_FRESH_ID << number
         self.invited = {state for state, p in _INVITED.items() if dice.chance(p)}
@@ -34,11 +34,14 @@ class _WriteMaker(MergeMaker, ChangeMaker, CopyMaker):
 
         inputs: tuple[str, ...] = ()
         form = dice.weighted({"alone": 77, "COPY": 12, "writable CTE": 11})
+        form = "writable CTE" if is_query else form
         if form == "COPY":
             body, inputs = self._copy(tables[0])
             query = Query(body, listed(self.views, "; "), (), ())
         elif form == "writable CTE":
-            query = self._finished(self._with_write(*tables))
+            query = self._finished(
+                self._with_write(tables[0], None if is_query else tables[1])
+            )
         else:
             statement = self._statement(tables[0], may_merge=True)
             body = sql(statement.sql, self._returning(tables[0], statement))
@@ -68,7 +71,7 @@ class _WriteMaker(MergeMaker, ChangeMaker, CopyMaker):
         }
         return self.dice.weighted(makers)(table)
 
-    def _with_write(self, table: Table, second: Table) -> Sql:
+    def _with_write(self, table: Table, second: Table | None) -> Sql:
         """The rest of the statement must see the table as it was before."""
         dice = self.dice
         self.kinds.add("cte")
@@ -82,7 +85,7 @@ class _WriteMaker(MergeMaker, ChangeMaker, CopyMaker):
         source = self._aliased(sql("w"), Select(body, items, len(table.rows) + 20))
         if dice.chance(0.4):
             source = self._joined(source, self._table(self._relative(table)))
-        if dice.chance(0.4):
+        if second and dice.chance(0.4):
             insert = self._insert_select(second, source)
             return sql(insert.sql, self._returning(second, insert))
         if dice.chance(0.3):
@@ -100,7 +103,15 @@ class _WriteMaker(MergeMaker, ChangeMaker, CopyMaker):
 
 
 def draw_write(
-    dice: Dice, schema: Schema, catalog: Catalog, version: int, number: int
+    dice: Dice,
+    schema: Schema,
+    catalog: Catalog,
+    version: int,
+    number: int,
+    is_query: bool,
 ) -> Write:
-    """For a server of this major version, as statement `number` of its transaction."""
-    return _WriteMaker(dice, schema, catalog).write(version, number)
+    """For a server of this major version, as statement `number` of its transaction.
+
+    A query is a SELECT that writes in its WITH.
+    """
+    return _WriteMaker(dice, schema, catalog).write(version, number, is_query)

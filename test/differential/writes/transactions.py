@@ -29,6 +29,7 @@ class Step:
     prepared: bool = False
     savepoint: str | None = None  # if it has one, the command after it, or ""
     form: str = BARE
+    cursor: str = ""  # a query that is declared before the write, and read after it
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,11 @@ class Transaction:
 
 
 def _commands(step: Step, number: int, in_block: bool) -> Iterator[Command]:
+    if step.cursor and in_block:
+        yield Command(f"DECLARE c CURSOR FOR {step.cursor}")
+        yield from _commands(replace(step, cursor=""), number, in_block)
+        yield Command("FETCH ALL c")
+        return
     write, query = step.write, step.write.query
     texts = [query.body.text]
     if step.prepared or query.parameters:
@@ -137,21 +143,34 @@ def _after(write: Write, schema: Schema) -> Schema:
     return replace(schema, tables=tables)
 
 
-def transactions_of(seed: int, lab: Lab, first: int = 0) -> Iterator[Transaction]:
+def writing_queries_of(seed: int, lab: Lab, first: int = 0) -> Iterator[Transaction]:
+    return transactions_of(seed, lab, first, only_queries=True)
+
+
+def transactions_of(
+    seed: int, lab: Lab, first: int = 0, only_queries: bool = False
+) -> Iterator[Transaction]:
     """Each has dice of its own, so that it does not depend on those before it."""
     schema = with_targets(Dice(f"{seed} targets"), draw_schema(Dice(seed)))
     version = lab.oracle.connection.server_version // 10000
     for number in itertools.count(first):
         dice, steps, now = Dice(f"{seed} writes {number}"), list[Step](), schema
-        count = dice.weighted({1: 72, 2: 17, 3: 8, 4: 3})
+        count = 1 if only_queries else dice.weighted({1: 72, 2: 17, 3: 8, 4: 3})
         workers = draw_workers(seed, number)
         while len(steps) < count:
-            write = draw_write(dice, now, lab.catalog, version, len(steps))
+            write = draw_write(
+                dice, now, lab.catalog, version, len(steps), only_queries
+            )
             # A refusal tests little, and ends the comparison of its transaction.
             if allowed_refusals(write, now, workers.plain) and dice.chance(0.75):
                 continue
             steps.append(_draw_step(dice, write, 0.1 if count == 1 else 0.55))
             now = _after(write, now)
+        # A plain worker shows a cursor the later writes, as postgres_fdw has it.
+        if not workers.plain and dice.chance(0.1):
+            shown = dice.choice(["k", "count(*)"])
+            cursor = f"SELECT {shown} FROM {steps[0].write.targets[0]}"
+            steps[0] = replace(steps[0], cursor=cursor)
         ending = dice.weighted({"ROLLBACK": 86, "COMMIT": 8, AUTOCOMMIT: 6})
         drawn = Transaction(schema, tuple(steps), ending, {}, workers)
         sizes = [len(t.rows) for t in schema.tables if drawn.mentions(t.name)]
