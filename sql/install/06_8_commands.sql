@@ -116,26 +116,30 @@ BEGIN
 	END LOOP;
 END $$;
 
+CREATE OR REPLACE FUNCTION _alter_each_shard(managed regclass, action text, role oid) RETURNS void
+BEGIN ATOMIC
+	SELECT _run(role, array_agg(shard), array_agg(_owning(managed)
+		|| (SELECT string_agg(_altering(remote, ARRAY[action]), '') FROM unnest(remotes) remote)))
+	FROM _routes(managed);
+END;
+
 -- Runs an action of ALTER TABLE from src/managed/storage.c on each shard.  A change of logging rewrites them.
 CREATE OR REPLACE FUNCTION _alter_storage(sharded regclass, action text, role oid) RETURNS void
 BEGIN ATOMIC
-	SELECT _run(_acting_role(sharded, role, relowner), array_agg(shard), array_agg(_owning(sharded)
-		|| (SELECT string_agg(_altering(remote, ARRAY[action]), '') FROM unnest(remotes) remote)))
-	FROM _routes(sharded), pg_class WHERE oid = sharded GROUP BY relowner;
+	SELECT _alter_each_shard(sharded, action, _acting_role(sharded, role, relowner)) FROM pg_class WHERE oid = sharded;
 	UPDATE managed_tables SET is_rewritten = true WHERE relation = sharded AND action LIKE '%LOGGED';
 END;
 
 -- Runs ENABLE or DISABLE TRIGGER ALL on the workers of those of these tables whose foreign keys are enforced there.
 CREATE OR REPLACE FUNCTION _switch_key_triggers(tables oid[], action text, role oid) RETURNS void
 BEGIN ATOMIC
-	SELECT CASE WHEN rolsuper THEN _run(role, array_agg(shard), array_agg(_owning(relation)
-			|| (SELECT string_agg(_altering(remote, ARRAY[action]), '') FROM unnest(remotes) remote)))::text
+	SELECT CASE WHEN rolsuper THEN _alter_each_shard(relation, action, role)::text
 		ELSE _raise('42501', format('permission denied: the foreign keys of %s are enforced by system triggers', relation),
 			'Name the triggers, or use TRIGGER USER.')::text END
-	FROM managed_tables t, _routes(relation), pg_roles
+	FROM managed_tables t, pg_roles
 	WHERE relation = ANY (tables) AND oid = role
 		AND EXISTS (SELECT FROM managed_foreign_keys fk WHERE t.relation IN (fk.relation, referenced))
-	GROUP BY relation, rolsuper ORDER BY relation;
+	ORDER BY relation;
 END;
 
 -- The sharded tables that a TRUNCATE must empty too, by their foreign keys.

@@ -129,6 +129,7 @@ add_to_transaction(Participant *participant, const Worker *worker)
 	MemoryContext caller;
 
 	participant->server = worker->server;
+	participant->user = worker_user(worker);
 	namestrcpy(&participant->name, worker_name(worker));
 	sign_show(SIGN_REMOTE_PROCESS,
 			  (uint64) worker->server << 32 | (uint32) PQbackendPID(participant->conn));

@@ -27,6 +27,7 @@ typedef struct Participant
 	Ability prepare; /* whether that server has prepared transactions */
 
 	/* These last for one transaction. */
+	Oid user;			   /* one whom the mapping is for */
 	List *tables;		   /* the foreign tables through which it joined */
 	bool has_lock_timeout; /* we have sent it the session's */
 	int lock_timeout;	   /* that value, or -1 if a rollback may have undone it */

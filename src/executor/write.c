@@ -16,6 +16,7 @@
 #include "utils/rel.h"
 
 #include "commit/commit.h"
+#include "commit/own_writes.h"
 #include "executor/as_of.h"
 #include "executor/channel.h"
 #include "executor/draws.h"
@@ -151,7 +152,12 @@ enlist_workers(const Pass *pass)
 	ListCell *cell;
 
 	foreach (cell, check_workers(pass, pass->workers))
+	{
+		if (pass->plan->command != CMD_INSERT ||
+			pass->plan->conflict.action != ONCONFLICT_NONE)
+			own_writes_require_seen(lfirst(cell));
 		participant_will_write(as_of_join(lfirst(cell), state->css.ss.ps.state));
+	}
 	commit_check_writers();
 	state->writers = list_concat_unique_int(state->writers, pass->workers);
 }

@@ -202,10 +202,15 @@ replace(Node *node, void *level)
 	return expression_tree_mutator(node, replace, level);
 }
 
+bool
+system_columns_occur(Node *tree)
+{
+	return has_system_column(tree, NULL);
+}
+
 Query *
 system_columns_replace(Query *query)
 {
-	return has_system_column((Node *) query, NULL)
-			   ? (Query *) replace((Node *) query, NULL)
-			   : query;
+	return system_columns_occur((Node *) query) ? (Query *) replace((Node *) query, NULL)
+												: query;
 }

@@ -7,6 +7,9 @@
 
 #include "nodes/parsenodes.h"
 
+/* Does it read any but tableoid, of whichever table? */
+extern bool system_columns_occur(Node *tree);
+
 /* Returns the query itself if it reads none.  It may be given its own result again. */
 extern Query *system_columns_replace(Query *query);
 

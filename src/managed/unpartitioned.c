@@ -9,17 +9,24 @@
 
 #include "access/table.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_collation.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planner.h"
+#include "utils/builtins.h"
 #include "utils/rel.h"
 
 #include "base/compat.h"
 #include "catalog/tables.h"
 #include "managed/system_columns.h"
 #include "managed/unpartitioned.h"
+#include "planner/core/inlining.h"
+
+/* This may find too much, which costs only the inlining. */
+#define PHYSICAL_WORDS "\\m(ctid|[xc]m(in|ax)|(?<!\\mrows?\\s+)only)\\M"
 
 static planner_hook_type next_planner_hook;
+static needs_fmgr_hook_type next_needs_fmgr_hook;
 
 static bool
 names_sharded_table(const RangeVar *name)
@@ -88,13 +95,13 @@ unpartitioned_copy_query(CopyStmt *statement)
 
 /* The target of an INSERT is never marked as having children; its rows are routed. */
 static bool
-include_shards(Node *node, void *unused)
+include_shards(Node *node, void *has_changed)
 {
 	Query *query = (Query *) node;
 	ListCell *cell;
 
 	if (node == NULL || !IsA(node, Query))
-		return expression_tree_walker(node, include_shards, NULL);
+		return expression_tree_walker(node, include_shards, has_changed);
 	foreach (cell, query->rtable)
 	{
 		RangeTblEntry *entry = lfirst(cell);
@@ -103,18 +110,44 @@ include_shards(Node *node, void *unused)
 
 		if (entry->rtekind == RTE_RELATION && !entry->inh && !is_inserted_into &&
 			entry->relkind == RELKIND_PARTITIONED_TABLE)
+		{
 			entry->inh = catalog_is_sharded(entry->relid);
+			*(bool *) has_changed |= entry->inh;
+		}
 	}
-	return query_tree_walker(query, include_shards, NULL, 0);
+	return query_tree_walker(query, include_shards, has_changed, 0);
 }
 
 static PlannedStmt *
 on_planning(Query *query, const char *text, int options, ParamListInfo parameters)
 {
-	(void) include_shards((Node *) query, NULL);
+	(void) include_shards((Node *) query, &(bool){false});
 	query = system_columns_replace(query);
 	return (next_planner_hook ? next_planner_hook
 							  : standard_planner)(query, text, options, parameters);
+}
+
+/*
+ * The query of an inlined function would get past on_planning().  PostgreSQL inlines none
+ * for which this returns true, and plans its body as a statement instead.
+ */
+static bool
+needs_own_planning(Oid function)
+{
+	bool has_only = false;
+	Node *body = NULL;
+	char *source;
+
+	if (next_needs_fmgr_hook && next_needs_fmgr_hook(function))
+		return true;
+	source = inlining_source(function, &body);
+	if (source == NULL || catalog_managed_tables() == NIL)
+		return false;
+	(void) include_shards(body, &has_only);
+	return has_only || system_columns_occur(body) ||
+		   DatumGetBool(DirectFunctionCall2Coll(texticregexeq, C_COLLATION_OID,
+												CStringGetTextDatum(source),
+												CStringGetTextDatum(PHYSICAL_WORDS)));
 }
 
 void
@@ -122,4 +155,6 @@ unpartitioned_init(void)
 {
 	next_planner_hook = planner_hook;
 	planner_hook = on_planning;
+	next_needs_fmgr_hook = needs_fmgr_hook;
+	needs_fmgr_hook = needs_own_planning;
 }

@@ -213,7 +213,7 @@ planning_with_report(Query *query, const char *text, int options,
 {
 	PlanningArguments arguments = {text, options, parameters};
 	WritesOutlook writes = WRITES_NONE;
-	bool calls_stable_function = false;
+	bool is_watched = false;
 	Attempt kept = {0};
 
 	if (join_opt_settings.enabled)
@@ -227,7 +227,9 @@ planning_with_report(Query *query, const char *text, int options,
 								  !query->hasModifyingCTE && reads_shards &&
 								  !contain_volatile_functions((Node *) query);
 		writes = writes_outlook(query);
-		calls_stable_function = reads_shards && write_calls_stable_function(query);
+		is_watched = reads_shards &&
+					 (query->commandType != CMD_SELECT || query->hasModifyingCTE) &&
+					 calls_stable_function((Node *) query);
 	}
 	if (writes != WRITES_OTHER)
 		kept =
@@ -236,7 +238,7 @@ planning_with_report(Query *query, const char *text, int options,
 		(writes == WRITES_SIMPLE && !writes_suit_stock(kept.plan)))
 		kept = attempt_writes(query, arguments);
 
-	if (calls_stable_function)
+	if (is_watched)
 		note_stable_function(kept.plan);
 	if (kept.reads_remote)
 		stock_restrict_async(kept.plan, kept.held_trees != NIL);

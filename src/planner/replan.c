@@ -25,6 +25,7 @@
 
 #include "base/plan_tree.h"
 #include "catalog/replicas.h"
+#include "commit/own_writes.h"
 #include "planner/replan.h"
 #include "protocol/stage_plan.h"
 #include "remote/handshake.h"
@@ -133,6 +134,21 @@ are_up_to_date(List *plans, List *source)
 	return true;
 }
 
+/* Only the planner can tell whether the other role's writes matter to these StagePlans.
+ */
+static bool
+may_miss_own_writes(List *plans)
+{
+	ListCell *plan;
+	ListCell *cell;
+
+	foreach (plan, plans)
+		foreach (cell, ((StagePlan *) lfirst(plan))->workers)
+			if (own_writes_elsewhere(lfirst(cell)))
+				return true;
+	return false;
+}
+
 static bool
 collect_started_plans(PlanState *node, void *plans)
 {
@@ -149,7 +165,7 @@ collect_started_plans(PlanState *node, void *plans)
  * again at that point, with nothing done.
  */
 static List *
-start_unless_outdated(QueryDesc *query, int flags)
+start_unless_outdated(QueryDesc *query, int flags, bool is_new)
 {
 	const PlannedStmt *statement = query->plannedstmt;
 	List *scans = flags & EXEC_FLAG_EXPLAIN_ONLY ? NIL : our_scans(statement);
@@ -167,7 +183,8 @@ start_unless_outdated(QueryDesc *query, int flags)
 						statement->commandType == CMD_SELECT &&
 						!statement->hasModifyingCTE;
 	}
-	if (!starts_first && !are_up_to_date(plans, source))
+	if ((!is_new && source != NIL && may_miss_own_writes(plans)) ||
+		(!starts_first && !are_up_to_date(plans, source)))
 		return source;
 	(next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);
 	if (!starts_first)
@@ -202,7 +219,7 @@ on_executor_start(QueryDesc *query, int flags)
 	List *source;
 
 	/* A new plan may use other workers, of which one may have changed too. */
-	while ((source = start_unless_outdated(query, flags)) != NIL)
+	while ((source = start_unless_outdated(query, flags, memory != NULL)) != NIL)
 	{
 		if (memory == NULL)
 			memory = AllocSetContextCreate(caller, "join_opt new plan",

@@ -15,6 +15,7 @@
 #include "access/xact.h"
 #include "tcop/utility.h"
 #include "utils/guc.h"
+#include "utils/portal.h"
 #include "utils/snapmgr.h"
 
 #include "stage/pin.h"
@@ -64,6 +65,7 @@ on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 		   QueryCompletion *completion)
 {
 	CommandId latest = InvalidCommandId;
+	Portal cursor;
 	bool is_pinned = context == PROCESS_UTILITY_TOPLEVEL &&
 					 IsA(statement->utilityStmt, DeclareCursorStmt);
 
@@ -78,8 +80,14 @@ on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 	(next_utility_hook ? next_utility_hook : standard_ProcessUtility)(
 		statement, text, is_read_only, context, parameters, environment, receiver,
 		completion);
-	if (is_pinned)
-		PopActiveSnapshot();
+	if (!is_pinned)
+		return;
+
+	/* FOR UPDATE must take a row that has changed since for one that its own statement
+	 * has. */
+	cursor = GetPortalByName(((DeclareCursorStmt *) statement->utilityStmt)->portalname);
+	cursor->queryDesc->estate->es_output_cid = GetActiveSnapshot()->curcid;
+	PopActiveSnapshot();
 }
 
 void

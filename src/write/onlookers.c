@@ -56,10 +56,9 @@ function_may_look(Node *tree)
 }
 
 bool
-write_calls_stable_function(Query *statement)
+calls_stable_function(Node *tree)
 {
-	return (statement->commandType != CMD_SELECT || statement->hasModifyingCTE) &&
-		   calls_onlooker((Node *) statement, &(char){PROVOLATILE_STABLE});
+	return calls_onlooker(tree, &(char){PROVOLATILE_STABLE});
 }
 
 /* A plan has no field for an extension, so the note is that it depends on pg_proc. */

@@ -5,7 +5,6 @@
 #ifndef JOIN_OPT_WRITE_ONLOOKERS_H
 #define JOIN_OPT_WRITE_ONLOOKERS_H
 
-#include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
 
 /* Does the query or the expression call a function that may look for the rows so far? */
@@ -16,7 +15,7 @@ extern bool function_may_look(Node *tree);
  * written.  The planner notes in a write's plan that it calls one, for the executor to
  * ask.
  */
-extern bool write_calls_stable_function(Query *statement);
+extern bool calls_stable_function(Node *tree);
 extern void note_stable_function(PlannedStmt *plan);
 extern bool stable_function_may_look(const PlannedStmt *plan);
 

@@ -74,6 +74,7 @@ def test_a_ctid_names_one_row(pair, statement, enabled):
     "write",
     [
         "INSERT INTO t VALUES (9001, 1)",
+        "INSERT INTO t VALUES (9001, 1), (9002, 1), (9003, 1)",
         "INSERT INTO t SELECT id + 9000, 1 FROM t WHERE id < 30",
         "INSERT INTO t VALUES (5, 1), (9001, 1) ON CONFLICT (id) DO UPDATE SET v = 9",
         "UPDATE t SET v = 9 WHERE id = 5",
@@ -87,6 +88,19 @@ def test_returned_system_columns_find_the_row(pair, write):
     for key, *header in returned:
         found = "SELECT id FROM t WHERE ctid = %s AND xmin = %s"
         assert pair.session.execute(found, header) == [(key,)]
+
+
+@pytest.mark.parametrize("body", ["AS '{}'", "BEGIN ATOMIC {}; END"])
+@pytest.mark.parametrize(
+    "query", ["SELECT CTID::text FROM t", "SELECT id::text FROM Only t"]
+)
+def test_a_function_that_could_be_inlined(pair, body, query):
+    create = (
+        f"CREATE OR REPLACE FUNCTION f() RETURNS SETOF text STABLE LANGUAGE sql {body}"
+    )
+    pair.run(create.format(query), "SELECT count(DISTINCT f) FROM f()")
+    pair.run(create.format("SELECT id::text FROM t FETCH FIRST 2 ROWS ONLY"))
+    assert "Function Scan" not in str(pair.session.execute("EXPLAIN SELECT FROM f()"))
 
 
 def test_xmin_shows_a_concurrent_change(tables, rival):

@@ -11,6 +11,7 @@ TABLES = """CREATE TABLE t (id int PRIMARY KEY, v int);
         AS 'BEGIN RETURN (SELECT sum(v) FROM t WHERE id > -abs(n)); END';
     CREATE FUNCTION listed(n int) RETURNS bigint STABLE LANGUAGE sql
         AS 'SELECT cardinality(ARRAY(SELECT v FROM t WHERE v = 1 AND id <> n + 9000))';
+    CREATE FUNCTION inlined() RETURNS SETOF t STABLE LANGUAGE sql AS 'TABLE t';
     CREATE FUNCTION added(n int) RETURNS int LANGUAGE sql
         AS 'INSERT INTO t VALUES (n + 5000, 1) RETURNING id';
     CREATE FUNCTION noted() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
@@ -86,10 +87,21 @@ def test_a_cursor_has_the_rows_of_its_declaration(tables, query, earlier):
         "DELETE FROM t WHERE id < 4 RETURNING total(id), listed(id)",
         "DELETE FROM t USING u WHERE t.id = u.v RETURNING total(t.id), listed(t.id)",
         "WITH w AS (DELETE FROM t WHERE id < 9 RETURNING id) SELECT total(id) FROM w",
+        """WITH w AS (DELETE FROM t USING u WHERE t.id = u.v RETURNING t.id)
+            SELECT id, (SELECT v FROM inlined() i WHERE i.id = w.id) FROM w""",
     ],
 )
 def test_functions_see_what_they_would_on_one_server(pair, statement, earlier):
     pair.run(earlier, statement, "TABLE t", "SELECT total(1), listed(1)")
+
+
+@pytest.mark.parametrize("lock", ["UPDATE", "SHARE SKIP LOCKED"])
+def test_a_locking_cursor_passes_over_a_row_that_was_changed_since(pair, lock):
+    pair.run(
+        f"DECLARE c CURSOR FOR SELECT * FROM t WHERE id < 9 FOR {lock}",
+        "UPDATE t SET v = 0 WHERE id = 2",
+        "FETCH ALL c",
+    )
 
 
 def test_a_held_cursor_and_a_savepoint(tables):

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "executor/executor.h"
 #include "fmgr.h"
@@ -24,8 +25,10 @@
 #include "catalog/checks.h"
 #include "catalog/workers.h"
 #include "commit/commit.h"
+#include "commit/own_writes.h"
 #include "commit/participants.h"
 #include "executor/as_of.h"
+#include "executor/stock/compat.h"
 #include "executor/stock/copy_rows.h"
 #include "executor/stock/stock_callbacks.h"
 #include "executor/stock/stock_inputs.h"
@@ -72,10 +75,9 @@ column_types(Relation relation)
 
 /* Returns NULL if the table is no worker's.  The types are those of any parameters. */
 static Participant *
-begin_write(ResultRelInfo *target, EState *estate, bool sends_rows, List *types)
+begin_write(ResultRelInfo *target, Oid user, EState *estate, bool sends_rows, List *types)
 {
-	Worker worker =
-		worker_of(target->ri_RelationDesc, compat_writing_user(target, estate));
+	Worker worker = worker_of(target->ri_RelationDesc, user);
 
 	if (!catalog_is_worker(worker.server))
 		return NULL;
@@ -86,6 +88,30 @@ begin_write(ResultRelInfo *target, EState *estate, bool sends_rows, List *types)
 	return as_of_join(&worker, estate);
 }
 
+/* Has the scan use the connection that has written to its tables; see
+ * commit/own_writes.h. */
+static void
+follow_own_writes(ForeignScanState *scan, int flags)
+{
+	EState *estate = scan->ss.ps.state;
+	ForeignScan *plan = (ForeignScan *) scan->ss.ps.plan;
+	List *tables = NIL;
+	Worker worker;
+	Oid reader;
+
+	if ((flags & EXEC_FLAG_EXPLAIN_ONLY) || estate->es_plannedstmt == NULL)
+		return;
+	worker = control_worker_of_scan(scan);
+	if (!own_writes_elsewhere(&worker))
+		return;
+	foreach_member (relation, plan->fs_relids)
+		if (exec_rt_fetch(relation, estate)->rtekind == RTE_RELATION)
+			tables = lappend_oid(tables, exec_rt_fetch(relation, estate)->relid);
+	reader = own_writes_reader(&worker, tables);
+	if (reader != worker.user)
+		compat_scan_as(scan, reader);
+}
+
 /* The scan through which we borrow a connection belongs to no statement. */
 static void
 begin_scan(ForeignScanState *scan, int flags)
@@ -93,6 +119,7 @@ begin_scan(ForeignScanState *scan, int flags)
 	const PlannedStmt *statement = scan->ss.ps.state->es_plannedstmt;
 	Worker worker;
 
+	follow_own_writes(scan, flags);
 	stock.BeginForeignScan(scan, flags);
 	if ((flags & EXEC_FLAG_EXPLAIN_ONLY) || statement == NULL ||
 		!catalog_is_worker(((ForeignScan *) scan->ss.ps.plan)->fs_server))
@@ -119,9 +146,19 @@ static void
 begin_modify(ModifyTableState *write, ResultRelInfo *target, List *plan, int number,
 			 int flags)
 {
+	Worker worker =
+		worker_of(target->ri_RelationDesc, compat_writing_user(target, write->ps.state));
+	Oid user = worker.user;
+
+	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY) && write->operation != CMD_INSERT)
+		user = own_writes_reader(&worker, list_make1_oid(worker.table));
+	if (user != worker.user)
+		compat_write_as(target, write->ps.state, user);
 	stock.BeginForeignModify(write, target, plan, number, flags);
+	if (user != worker.user)
+		compat_write_as(target, write->ps.state, worker.user);
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
-		(void) begin_write(target, write->ps.state,
+		(void) begin_write(target, user, write->ps.state,
 						   moves_rows((ModifyTable *) write->ps.plan), NIL);
 }
 
@@ -130,9 +167,10 @@ begin_direct_modify(ForeignScanState *scan, int flags)
 {
 	EState *estate = scan->ss.ps.state;
 
+	follow_own_writes(scan, flags);
 	stock.BeginDirectModify(scan, flags);
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
-		(void) begin_write(scan->resultRelInfo, estate,
+		(void) begin_write(scan->resultRelInfo, control_worker_of_scan(scan).user, estate,
 						   ((ForeignScan *) scan->ss.ps.plan)->operation != CMD_DELETE ||
 							   estate->es_plannedstmt->hasReturning ||
 							   estate->es_plannedstmt->hasModifyingCTE,
@@ -146,7 +184,8 @@ begin_insert(ModifyTableState *write, ResultRelInfo *target)
 	Participant *participant;
 
 	stock.BeginForeignInsert(write, target);
-	participant = begin_write(target, write->ps.state, true, NIL);
+	participant = begin_write(target, compat_writing_user(target, write->ps.state),
+							  write->ps.state, true, NIL);
 	if (participant == NULL)
 		return;
 	participant_will_write(participant);
@@ -198,6 +237,14 @@ insert_rows(EState *estate, ResultRelInfo *target, TupleTableSlot **rows,
 	return stock.ExecForeignBatchInsert(estate, target, rows, sources, count);
 }
 
+static bool
+reads_ctid(Node *node, void *unused)
+{
+	return node != NULL && ((IsA(node, Var) && ((Var *) node)->varattno ==
+												   SelfItemPointerAttributeNumber) ||
+							expression_tree_walker(node, reads_ctid, NULL));
+}
+
 /* The row may also be one that an UPDATE has moved out of a local partition. */
 static TupleTableSlot *
 insert_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
@@ -206,6 +253,10 @@ insert_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
 	check_policies(WCO_RLS_INSERT_CHECK, estate, target, row);
 	check_policies(WCO_RLS_UPDATE_CHECK, estate, target, row);
 	check_constraints(estate, target, &row, 1);
+
+	/* The returned row replaces this one, and only a heap tuple's slot keeps its ctid. */
+	if (!TTS_IS_HEAPTUPLE(row) && reads_ctid((Node *) target->ri_returningList, NULL))
+		row = ExecCopySlot(ExecGetReturningSlot(estate, target), row);
 	return stock.ExecForeignInsert(estate, target, row, source);
 }
 

@@ -14,6 +14,7 @@
 
 #include "base/compat.h"
 #include "base/row_locks.h"
+#include "commit/own_writes.h"
 #include "deparse/sql_text.h"
 #include "executor/stock/stock_rows.h"
 #include "remote/round.h"
@@ -56,6 +57,7 @@ stock_rows_lock(EState *estate, ExecRowMark *mark, Datum ctid, TupleTableSlot *s
 	worker.server = GetForeignTable(mark->relid)->serverid;
 	(void) compat_is_checked(estate->es_plannedstmt, exec_rt_fetch(mark->prti, estate),
 							 &worker.user);
+	worker.user = own_writes_reader(&worker, list_make1_oid(worker.table));
 	lock.sql = psprintf("%s%s", row_sql("1", mark->relid, ctid),
 						row_lock_sql(mark->strength, mark->waitPolicy));
 
@@ -98,6 +100,7 @@ join_opt_row_header(PG_FUNCTION_ARGS)
 	if (PG_ARGISNULL(3) || PG_ARGISNULL(4))
 		PG_RETURN_NULL();
 	worker.server = GetForeignTable(worker.table)->serverid;
+	worker.user = own_writes_reader(&worker, list_make1_oid(worker.table));
 	read.sql = row_sql(column, worker.table, PG_GETARG_DATUM(4));
 	round_run(list_make1(&read));
 	if (read.result == NULL)

@@ -15,6 +15,7 @@
 #include "base/compat.h"
 #include "catalog/workers.h"
 #include "deparse/translate.h"
+#include "commit/own_writes.h"
 #include "planner/core/attempt.h"
 #include "planner/core/scope.h"
 #include "planner/core/shards.h"
@@ -168,6 +169,12 @@ shards_check_context(PlannerInfo *root, RelOptInfo *rel)
 	if (attempt_holds_reads(root, rel->relids))
 		return reason_make(REASON_STATEMENT,
 						   "the statement also writes to it the stock way");
+	if (own_writes_are_hidden(rte->relid, rel->userid))
+	{
+		root->glob->transientPlan = true;
+		return reason_make(REASON_STATEMENT,
+						   "the transaction has written to it as another role");
+	}
 	if (rel->lateral_relids != NULL)
 		return reason_make(REASON_STATEMENT, "it has a lateral reference");
 	if (rte->tablesample != NULL)

@@ -17,6 +17,7 @@
 #include "base/compat.h"
 #include "catalog/replicas.h"
 #include "catalog/workers.h"
+#include "commit/own_writes.h"
 #include "planner/core/candidates.h"
 #include "planner/core/shards.h"
 #include "planner/core/widths.h"
@@ -43,7 +44,8 @@ usable_handles(PlannerInfo *root, RelOptInfo *rel)
 	handles = has_triggers ? replicas_of(rte->relid, &are_all_stamped) : NIL;
 	if (handles == NIL || shards_check_context(root, rel) != NULL)
 		return NIL;
-	if (replicas_are_settled(rte->relid))
+	if (replicas_are_settled(rte->relid) &&
+		!own_writes_are_hidden(linitial_oid(handles), rel->userid))
 		return handles;
 
 	/* A later transaction can do better. */

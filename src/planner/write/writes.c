@@ -80,6 +80,11 @@ count_references(Node *node, void *context)
 	if (entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_COMPOSITE_TYPE &&
 		catalog_tree_of(entry->relid) == references->tree)
 		references->count++;
+
+	/* Its query may be inlined, and then is a part of the statement like any other. */
+	if (entry->rtekind == RTE_FUNCTION &&
+		calls_stable_function((Node *) entry->functions))
+		references->count++;
 	return false;
 }
 

@@ -1,0 +1,98 @@
+"""A role sees what its transaction has written as a role with another user mapping."""
+
+import pytest
+from mirror import Mirror
+from pairs import fails
+
+TABLES = """CREATE TABLE t (id int PRIMARY KEY, v int);
+    INSERT INTO t SELECT i, i % 7 FROM generate_series(1, 300) i;
+    CREATE TABLE u AS TABLE t;
+    CREATE TABLE kind AS SELECT DISTINCT v, 0 AS n FROM t;
+    ALTER TABLE kind ADD PRIMARY KEY (v);
+    CREATE VIEW shown AS TABLE t;
+    CREATE VIEW report AS SELECT count(*), sum(t.v + n) FROM t
+        JOIN u ON u.id = t.v JOIN kind ON kind.v = u.v;
+    CREATE FUNCTION as_owner(statement text) RETURNS void SECURITY DEFINER
+        LANGUAGE plpgsql AS 'BEGIN EXECUTE statement; END'"""
+NEW_ROWS = "INSERT INTO t SELECT generate_series(901, 960), 1"
+WRITES = [
+    "INSERT INTO t VALUES (901, 1)",
+    NEW_ROWS,
+    "UPDATE t SET v = 2 WHERE id < 99",
+    "DELETE FROM t USING u WHERE t.id = u.v",
+    "UPDATE kind SET n = 1",
+]
+READS = [
+    "TABLE shown",
+    "TABLE t",
+    "EXECUTE report",
+    "SELECT id, xmin IS NULL FROM shown_with_xmin WHERE v = 1 FOR UPDATE SKIP LOCKED",
+    "SELECT count(*), sum(n) FROM u JOIN kind USING (v) JOIN t USING (id)",
+]
+
+
+@pytest.fixture(scope="module")
+def tables(make_module_database):
+    pair = Mirror.of(make_module_database, TABLES)
+    role = f"{pair.db.name}_clerk"
+    pair.session.execute(f"CREATE ROLE {role}")
+    for server in "w1", "w2", "w3":
+        pair.session.execute(
+            f"""CREATE USER MAPPING FOR {role} SERVER {server}
+            OPTIONS (user 'postgres', password_required 'false')"""
+        )
+    pair.call("distribute_table('t', 'id')")
+    pair.call("distribute_table('u', 'id')")
+    pair.call("replicate_table('kind')")
+    pair.run(
+        "CREATE VIEW shown_with_xmin AS SELECT *, xmin FROM t",
+        f"GRANT ALL ON t, u, kind, shown, shown_with_xmin, report TO {role}",
+        f"SET ROLE {role}; SET plan_cache_mode = force_generic_plan",
+    )
+    pair.session.execute("SET join_opt.strategy = shuffle")
+    pair.run("PREPARE report AS TABLE report")
+    yield pair
+    pair.run(f"RESET ROLE; DROP OWNED BY {role}")
+
+
+@pytest.fixture
+def pair(tables):
+    assert tables.strategies("EXECUTE report")
+    tables.run("BEGIN")
+    yield tables
+    tables.run("ROLLBACK; DEALLOCATE ALL; PREPARE report AS TABLE report")
+
+
+@pytest.mark.parametrize("form", ["{}", "SELECT as_owner('{}')"])
+@pytest.mark.parametrize("write", WRITES)
+def test_either_role_reads_the_others_rows(pair, write, form):
+    pair.run(form.format(write), *READS)
+
+
+def test_a_write_by_postgres_fdw_finds_them_too(pair):
+    pair.run(
+        NEW_ROWS,
+        "SELECT as_owner('UPDATE t SET v = 5 WHERE id > 950')",
+        "UPDATE shown SET v = 4 + 0 * random() WHERE id = 901",
+        "DELETE FROM shown WHERE id = 903 RETURNING v",
+        *READS,
+    )
+
+
+def test_another_table_is_joined_on_the_workers_still(pair):
+    pair.run("SELECT as_owner('UPDATE u SET v = 1')")
+    assert pair.strategies("SELECT count(*) FROM t a JOIN t b ON a.id = b.v")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE shown SET v = 3 FROM u WHERE shown.v = u.id",
+        "INSERT INTO shown VALUES (901, 1) ON CONFLICT (id) DO UPDATE SET v = 2",
+        "INSERT INTO shown VALUES (999, 1); TABLE t",
+    ],
+)
+def test_what_no_connection_sees_whole_is_refused(pair, statement):
+    pair.run(NEW_ROWS)
+    with fails("0A000", "has written to it as another"):
+        pair.session.execute(statement)
