@@ -122,6 +122,27 @@ watch_connection(Participant *participant, const Worker *worker)
 }
 
 static void
+show_process(Oid server, const PGconn *conn)
+{
+	sign_show(SIGN_REMOTE_PROCESS, (uint64) server << 32 | (uint32) PQbackendPID(conn));
+}
+
+/* Another role's connection may have only read, and yet hold up this one's DDL for good.
+ */
+static void
+show_rivals(const Participant *participant)
+{
+	ListCell *cell;
+
+	foreach (cell, borrow_open_connections(participant->server))
+		if (lfirst(cell) != participant->conn)
+		{
+			show_process(participant->server, lfirst(cell));
+			watcher_require();
+		}
+}
+
+static void
 add_to_transaction(Participant *participant, const Worker *worker)
 {
 	static MemoryContextCallback at_end = {.func = forget_transaction};
@@ -131,8 +152,7 @@ add_to_transaction(Participant *participant, const Worker *worker)
 	participant->server = worker->server;
 	participant->user = worker_user(worker);
 	namestrcpy(&participant->name, worker_name(worker));
-	sign_show(SIGN_REMOTE_PROCESS,
-			  (uint64) worker->server << 32 | (uint32) PQbackendPID(participant->conn));
+	show_process(worker->server, participant->conn);
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	joined = list_append_unique_ptr(joined, participant);
 	MemoryContextSwitchTo(caller);
@@ -154,6 +174,8 @@ participants_join(const Worker *worker)
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	participant->tables = list_append_unique_oid(participant->tables, worker->table);
 	MemoryContextSwitchTo(caller);
+
+	show_rivals(participant);
 
 	/* A lone statement on one server can deadlock only where that server sees it. */
 	if (list_length(joined) > 1 || IsTransactionBlock() ||

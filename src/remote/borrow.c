@@ -187,12 +187,12 @@ borrow_prefix_query(ForeignScanState *scan, const char *prefix)
 
 /* If an entry is laid out otherwise, postgres_fdw opens its transactions itself. */
 static void
-remember_entry(const ScanStateHead *scan, const Worker *worker)
+remember_entry(const ScanStateHead *scan, Oid server)
 {
 	CacheEntry *entry =
 		(CacheEntry *) (scan->connection_state - offsetof(CacheEntry, state));
 
-	if (entry->connection == scan->connection && entry->server == worker->server &&
+	if (entry->connection == scan->connection && entry->server == server &&
 		entry->depth == GetCurrentTransactionNestLevel() && !entry->is_changing)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
@@ -200,6 +200,28 @@ remember_entry(const ScanStateHead *scan, const Worker *worker)
 		known_entries = list_append_unique_ptr(known_entries, entry);
 		MemoryContextSwitchTo(caller);
 	}
+}
+
+void
+borrow_note_scan(const ForeignScanState *scan)
+{
+	remember_entry(state_of(scan), ((ForeignScan *) scan->ss.ps.plan)->fs_server);
+}
+
+List *
+borrow_open_connections(Oid server)
+{
+	List *connections = NIL;
+	ListCell *cell;
+
+	foreach (cell, known_entries)
+	{
+		const CacheEntry *entry = lfirst(cell);
+
+		if (entry->connection != NULL && entry->server == server && entry->depth > 0)
+			connections = lappend(connections, entry->connection);
+	}
+	return connections;
 }
 
 /* Returns false if the connection was watched already. */
@@ -217,7 +239,7 @@ borrow_connection(const Worker *worker)
 	ForeignScanState *scan = begin_scan(make_scan(worker, estate), estate);
 	PGconn *connection = state_of(scan)->connection;
 
-	remember_entry(state_of(scan), worker);
+	remember_entry(state_of(scan), worker->server);
 	ExecEndNode(&scan->ss.ps);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	MemoryContextSwitchTo(caller);

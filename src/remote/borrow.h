@@ -57,7 +57,11 @@ extern bool borrow_start_opening(CacheEntry *entry, OpeningTask *task);
 /* A connection that did not open must be broken, or outside a transaction. */
 extern void borrow_end_opening(CacheEntry *entry, bool is_open);
 
-/* These two are for a postgres_fdw scan that has begun.  Its connection may be busy. */
+/* Those with a transaction, of the ones that were borrowed or whose scans were noted. */
+extern List *borrow_open_connections(Oid server);
+
+/* These are for a postgres_fdw scan that has begun.  Its connection may be busy. */
+extern void borrow_note_scan(const ForeignScanState *scan);
 extern const PGconn *borrow_connection_of(const ForeignScanState *scan);
 extern void borrow_prefix_query(ForeignScanState *scan, const char *prefix);
 

@@ -96,3 +96,10 @@ def test_what_no_connection_sees_whole_is_refused(pair, statement):
     pair.run(NEW_ROWS)
     with fails("0A000", "has written to it as another"):
         pair.session.execute(statement)
+
+
+@pytest.mark.parametrize("command", ["TRUNCATE t", "ALTER TABLE t ADD more int"])
+def test_waiting_for_the_other_roles_connection_is_a_deadlock(pair, command):
+    pair.run("SET LOCAL statement_timeout = '60s'", "TABLE t")
+    with fails("40P01"):
+        pair.session.execute(f"SELECT as_owner('{command}')")

@@ -125,6 +125,7 @@ begin_scan(ForeignScanState *scan, int flags)
 		!catalog_is_worker(((ForeignScan *) scan->ss.ps.plan)->fs_server))
 		return;
 	worker = control_worker_of_scan(scan);
+	borrow_note_scan(scan);
 	if (join_opt_settings.enabled)
 	{
 		stock_inputs_protect(&worker, parameter_types(scan));
