@@ -90,6 +90,6 @@ AS 'MODULE_PATHNAME', 'join_opt_sample_seed' LANGUAGE C STABLE;
 CREATE OR REPLACE FUNCTION _row_id(shard oid, ctid tid) RETURNS tid
 AS 'MODULE_PATHNAME', 'join_opt_row_id' LANGUAGE C STRICT STABLE;
 
-CREATE OR REPLACE FUNCTION _row_header(internal, role oid, attribute smallint, shard oid, ctid tid) RETURNS xid
-AS 'MODULE_PATHNAME', 'join_opt_row_header' LANGUAGE C STABLE COST 10000;
+CREATE OR REPLACE FUNCTION _row_header(role oid, attribute smallint, shard oid, ctid tid) RETURNS xid
+AS 'MODULE_PATHNAME', 'join_opt_row_header' LANGUAGE C STRICT STABLE COST 10000;
 

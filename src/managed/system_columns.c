@@ -10,17 +10,16 @@
 
 #include "access/htup_details.h"
 #include "access/sysattr.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
-#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "base/compat.h"
 #include "base/extension.h"
 #include "catalog/tables.h"
+#include "deparse/shippable.h"
 #include "managed/system_columns.h"
 
 /* The shard's remainder goes into the bits of a ctid that its page and its line leave. */
@@ -113,6 +112,7 @@ has_system_column(Node *node, void *unused)
 		   expression_tree_walker(node, has_system_column, NULL);
 }
 
+/* The parser writes no call of an extension's function in this form, so it marks ours. */
 static Node *
 call(const char *name, Oid type, List *arguments, const Var *column)
 {
@@ -125,7 +125,7 @@ call(const char *name, Oid type, List *arguments, const Var *column)
 	ctid->vartype = TIDOID;
 	return (Node *) makeFuncExpr(extension_function(name), type,
 								 list_concat(arguments, list_make2(shard, ctid)),
-								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+								 InvalidOid, InvalidOid, COERCE_SQL_SYNTAX);
 }
 
 static Node *
@@ -145,9 +145,8 @@ replace_column(Var *column, const Level *level)
 		return call("_row_id", TIDOID, NIL, column);
 
 	/*
-	 * A write that runs on the workers returns the header itself, and any other refuses
-	 * to. Only a new row's xmin is wanted from those too, by programs that lock
-	 * optimistically.
+	 * A write that runs on the workers returns the header itself, and any other raises an
+	 * error.  But programs that lock optimistically want a new row's xmin from those too.
 	 */
 	if (level->is_returning && column->varno == level->query->resultRelation &&
 		(column->varattno != MinTransactionIdAttributeNumber ||
@@ -156,8 +155,7 @@ replace_column(Var *column, const Level *level)
 		return (Node *) column;
 	header = call(
 		"_row_header", XIDOID,
-		list_make3(makeNullConst(INTERNALOID, -1, InvalidOid),
-				   makeConst(OIDOID, -1, InvalidOid, sizeof(Oid),
+		list_make2(makeConst(OIDOID, -1, InvalidOid, sizeof(Oid),
 							 ObjectIdGetDatum(compat_entry_user(level->query, table)),
 							 false, true),
 				   makeConst(INT2OID, -1, InvalidOid, sizeof(int16),
@@ -175,9 +173,8 @@ is_replacement(const Node *node)
 {
 	const FuncExpr *call = (const FuncExpr *) node;
 
-	return IsA(node, FuncExpr) && call->args != NIL &&
-		   is_system_column(llast(call->args)) &&
-		   get_func_namespace(call->funcid) == get_namespace_oid("join_opt", true);
+	return IsA(node, FuncExpr) && call->funcformat == COERCE_SQL_SYNTAX &&
+		   !is_built_in(call->funcid);
 }
 
 static Node *

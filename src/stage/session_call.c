@@ -8,8 +8,11 @@
  *
  * where the template is the call with a Var for each argument that is no constant.  The
  * arguments are thus computed outside of it, under the stage's own settings, even if they
- * come from a worker's view.  No SQL can make a value of type internal, so no template
- * comes from anywhere but this file.
+ * come from a worker's view.
+ *
+ * A template is trusted, so none may come from anywhere but this file.  Only recent minor
+ * releases keep SQL from passing NULL as an internal.  So the call also has an input
+ * collation that no SQL can give it.
  */
 #include "postgres.h"
 
@@ -25,6 +28,7 @@
 #include "stage/zone_compare.h"
 
 #define FIRST_ARGUMENT 2
+#define NO_SUCH_COLLATION INTERNALOID
 
 typedef struct Marks
 {
@@ -80,7 +84,7 @@ wrap_call(Node *call, const Marks *marks)
 				 list_length(arguments) <= FUNC_MAX_ARGS - FIRST_ARGUMENT);
 	return (Node *) makeFuncExpr(marks->session_call, exprType(call),
 								 list_concat(leading, arguments), exprCollation(call),
-								 InvalidOid, COERCE_EXPLICIT_CALL);
+								 NO_SUCH_COLLATION, COERCE_EXPLICIT_CALL);
 }
 
 /* The parser may have put nodes that run nothing between the mark and its call. */
@@ -195,6 +199,7 @@ join_opt_session_call(PG_FUNCTION_ARGS)
 	DayResult *known = NULL;
 	NullableDatum result;
 
+	wire_require(PG_GET_COLLATION() == NO_SUCH_COLLATION);
 	if (call == NULL)
 		call = fcinfo->flinfo->fn_extra = prepare_call(fcinfo);
 	if (call->memo != NULL && !PG_ARGISNULL(FIRST_ARGUMENT))

@@ -103,6 +103,16 @@ def test_a_function_that_could_be_inlined(pair, body, query):
     assert "Function Scan" not in str(pair.session.execute("EXPLAIN SELECT FROM f()"))
 
 
+def test_nobody_reads_a_header_as_a_role_of_their_choice(pair):
+    assert "_row_header" in str(
+        pair.session.execute("EXPLAIN VERBOSE SELECT xmin FROM t")
+    )
+    with fails("42501"):
+        pair.session.execute(
+            "SELECT join_opt._row_header(10, '-2', 't_shard_0'::regclass, '(0,1)')"
+        )
+
+
 def test_xmin_shows_a_concurrent_change(tables, rival):
     session = tables.session
     read = "SELECT xmin, cmin, xmax FROM t WHERE id = 3000"

@@ -225,3 +225,14 @@ def test_a_named_collation_that_the_workers_share(db):
         top = f"SELECT word FROM t ORDER BY {word} DESC LIMIT 11"
         run = t.check(top, ordered=True, strategy="shuffle")
         assert ("Top Rows" in run.labels) == is_shipped
+
+
+def test_no_statement_brings_a_template_of_its_own(db):
+    """The new type stands in for the minor releases that take NULL for an internal."""
+    db.coordinator.execute(
+        """UPDATE pg_proc
+        SET proargtypes = '23 25 2276', proallargtypes = '{23, 25, 2276}'
+        WHERE oid = 'join_opt._session_call'::regproc"""
+    )
+    with pytest.raises(psycopg2.errors.ProtocolViolation):
+        db.coordinator.execute("SELECT join_opt._session_call(NULL, '{}', 1) IS NULL")

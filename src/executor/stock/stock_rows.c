@@ -84,24 +84,23 @@ stock_rows_lock(EState *estate, ExecRowMark *mark, Datum ctid, TupleTableSlot *s
 	MemoryContextDelete(memory);
 }
 
-/*
- * _row_header(internal, role oid, attribute int2, shard oid, ctid tid) returns xid
- *
- * The first argument keeps it from being called in SQL, with a role of the caller's
- * choice.
- */
+/* _row_header(role oid, attribute int2, shard oid, ctid tid) returns xid */
 Datum
 join_opt_row_header(PG_FUNCTION_ARGS)
 {
-	const char *column = NameStr(SystemAttributeDefinition(PG_GETARG_INT16(2))->attname);
-	Worker worker = {.user = PG_GETARG_OID(1), .table = PG_GETARG_OID(3)};
+	const FuncExpr *call = (FuncExpr *) fcinfo->flinfo->fn_expr;
+	Worker worker = {.user = PG_GETARG_OID(0), .table = PG_GETARG_OID(2)};
 	Statement read = {.worker = &worker};
+	const char *column;
 
-	if (PG_ARGISNULL(3) || PG_ARGISNULL(4))
-		PG_RETURN_NULL();
+	/* Only managed/system_columns.c makes such a call.  Others could choose the role. */
+	if (call == NULL || !IsA(call, FuncExpr) || call->funcformat != COERCE_SQL_SYNTAX)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("join_opt._row_header() cannot be called directly"));
+	column = NameStr(SystemAttributeDefinition(PG_GETARG_INT16(1))->attname);
 	worker.server = GetForeignTable(worker.table)->serverid;
 	worker.user = own_writes_reader(&worker, list_make1_oid(worker.table));
-	read.sql = row_sql(column, worker.table, PG_GETARG_DATUM(4));
+	read.sql = row_sql(column, worker.table, PG_GETARG_DATUM(3));
 	round_run(list_make1(&read));
 	if (read.result == NULL)
 		ereport(
