@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/pgstat_internal.h"
 
+#include "commit/details.h"
 #include "commit/participants.h"
 #include "commit/signs.h"
 #include "commit/watcher.h"
@@ -46,12 +47,17 @@ static int
 on_connection_event(PGEventId event, void *information, void *argument)
 {
 	Participant *participant = argument;
+	PGresult *result;
 
 	if (event == PGEVT_CONNDESTROY)
 		participant->conn = NULL;
-	else if (event == PGEVT_RESULTCREATE &&
-			 is_write(((PGEventResultCreate *) information)->result))
+	if (event != PGEVT_RESULTCREATE)
+		return true;
+	result = ((PGEventResultCreate *) information)->result;
+	if (is_write(result))
 		participant_will_write(participant);
+	if (participant->hides_details)
+		details_withhold(result);
 	return true;
 }
 
@@ -86,6 +92,7 @@ forget_transaction(void *unused)
 		((Participant *) lfirst(cell))->write_level = 0;
 		((Participant *) lfirst(cell))->lock_timeout = 0;
 		((Participant *) lfirst(cell))->has_lock_timeout = false;
+		((Participant *) lfirst(cell))->hides_details = false;
 	}
 	joined = NIL;
 }
@@ -175,6 +182,8 @@ participants_join(const Worker *worker)
 	participant->tables = list_append_unique_oid(participant->tables, worker->table);
 	MemoryContextSwitchTo(caller);
 
+	participant->hides_details =
+		participant->hides_details || !details_are_allowed(worker);
 	show_rivals(participant);
 
 	/* A lone statement on one server can deadlock only where that server sees it. */

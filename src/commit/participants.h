@@ -29,6 +29,8 @@ typedef struct Participant
 	/* These last for one transaction. */
 	Oid user;			   /* one whom the mapping is for */
 	List *tables;		   /* the foreign tables through which it joined */
+	bool hides_details;	   /* it has joined through a table that the user may read only in
+							  part */
 	bool has_lock_timeout; /* we have sent it the session's */
 	int lock_timeout;	   /* that value, or -1 if a rollback may have undone it */
 	int write_level;	   /* the outermost subtransaction in which it wrote, or 0 */

@@ -40,4 +40,15 @@ compat_create_storage(void)
 #define compat_altered_constraint(command) (castNode(Constraint, (command)->def)->conname)
 #endif
 
+/* Before 16, the privileges that a statement asks for are in its range table. */
+#if PG_VERSION_NUM >= 160000
+#define CompatPrivileges RTEPermissionInfo
+#define COMPAT_CHECK_PARAMETERS List *range_table, List *privileges, bool raises
+#define COMPAT_CHECK_ARGUMENTS range_table, privileges, raises
+#else
+#define CompatPrivileges RangeTblEntry
+#define COMPAT_CHECK_PARAMETERS List *privileges, bool raises
+#define COMPAT_CHECK_ARGUMENTS privileges, raises
+#endif
+
 #endif

@@ -3,6 +3,7 @@
 The sessions here have not loaded the library, and have join_opt turned off.
 """
 
+import psycopg2
 import pytest
 from pairs import check, fails
 from remedies import faults, mend
@@ -220,3 +221,56 @@ def test_the_catalog_is_enough_to_make_the_shards_again(db):
         """SELECT * FROM join_opt.check_cluster()
         WHERE NOT ok AND check_name IN ('shards', 'columns', 'keys', 'privileges')"""
     )
+
+
+def test_an_error_quotes_no_value_that_the_role_may_not_read(db):
+    clerk = make_role(db, "clerk")
+    db.coordinator.execute(
+        f"""ALTER TABLE t ADD PRIMARY KEY (id), ADD CHECK (v <> 'bad');
+        CREATE TABLE twins (id int, secret text, n int,
+            UNIQUE (id, secret, n) INITIALLY DEFERRED);
+        INSERT INTO twins SELECT 1, 'secret', generate_series(1, 2);
+        CREATE VIEW shown AS SELECT id, v FROM t; GRANT ALL ON shown TO {clerk};
+        GRANT SELECT (id, v), UPDATE (v), INSERT (id) ON t TO {clerk};
+        GRANT UPDATE (n) ON twins TO {clerk}; {DISTRIBUTE};
+        SELECT join_opt.distribute_table('twins', 'id')"""
+    )
+
+    def details(session, *statements):
+        for statement in statements:
+            with pytest.raises(psycopg2.IntegrityError) as caught:
+                session.execute(statement)
+            yield "secret" in caught.value.diag.message_detail
+
+    writes = [
+        "UPDATE t SET v = 'bad' WHERE id = 1",
+        "UPDATE shown SET v = 'bad'",
+        "UPDATE t SET v = 'bad' FROM generate_series(1, 50) n WHERE id = n",
+        "INSERT INTO t (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET v = 'bad'",
+        "SET LOCAL join_opt.enabled = off; UPDATE t SET v = 'bad'",
+        "UPDATE twins SET n = 0",
+    ]
+    with db.connect(user=clerk, password="p") as session:
+        session.execute("SELECT FROM shown")
+        assert not any(details(session, *writes))
+        db.coordinator.execute(f"GRANT SELECT ON t, twins TO {clerk}")
+        assert all(details(session, *writes))
+        db.coordinator.execute(
+            "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (true)"
+        )
+        assert not any(details(session, *writes[:3]))
+
+
+def test_a_role_that_needs_no_grants_does_not_get_round_a_policy(db):
+    clerk = make_role(db, "clerk")
+    db.everywhere(f"GRANT pg_read_all_data, pg_write_all_data TO {clerk}")
+    db.coordinator.execute(DISTRIBUTE)
+    assert log_in(db, clerk).value("SELECT count(*) > 0 FROM t_shard_0")
+    db.coordinator.execute(
+        "ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON t USING (id < 3)"
+    )
+    session = log_in(db, clerk)
+    assert_shards_closed(session)
+    assert session.value(COUNT) == 2
+    with fails(DENIED, "row security"):
+        session.execute("INSERT INTO t_shard_0 VALUES (99)")
