@@ -93,7 +93,7 @@ class SourceMaker(ABC):
     def _physical(self, table: Table) -> Source:
         """A table that is sampled, locked, or searched by its rows' places."""
         dice, source, layout = self.dice, self._table(table), table.layout
-        name, alias = table.name, source.aliases[0]
+        name, alias = table.name, self.aliases[-1]
         is_lone = isinstance(layout, Leaf) and layout.worker is not None
         forms = []
         if not is_lone:  # PostgreSQL's parser refuses to sample a foreign table
@@ -109,7 +109,8 @@ class SourceMaker(ABC):
         if isinstance(layout, Leaf | Managed):  # partitions of one's own share ctids
             places = f"SELECT ctid FROM {name} WHERE id % 2 = 0"
             forms.append(f"(SELECT * FROM {name} WHERE ctid IN ({places})) {alias}")
-        return replace(source, sql=sql(dice.choice(forms)).or_else(source.sql))
+        form = sql(dice.choice(forms)) if forms else source.sql
+        return replace(source, sql=form.or_else(source.sql))
 
     def _aliased(self, relation: Sql, select: Select) -> Source:
         alias = self._alias()
