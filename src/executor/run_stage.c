@@ -9,7 +9,6 @@
 
 #include "miscadmin.h"
 
-#include "executor/as_of.h"
 #include "executor/channel.h"
 #include "executor/deliver.h"
 #include "executor/filters.h"
@@ -19,6 +18,7 @@
 #include "executor/run_stage.h"
 #include "executor/stage_text.h"
 #include "stage/output.h"
+#include "write/as_of.h"
 
 /* An estimate counts as wrong if it is off by this factor. */
 #define FAR_OFF 8

@@ -17,7 +17,6 @@
 
 #include "commit/commit.h"
 #include "commit/own_writes.h"
-#include "executor/as_of.h"
 #include "executor/channel.h"
 #include "executor/draws.h"
 #include "executor/move.h"
@@ -27,6 +26,7 @@
 #include "planner/core/workers.h"
 #include "remote/handshake.h"
 #include "stage/output.h"
+#include "write/as_of.h"
 #include "write/changes.h"
 
 /* Small inputs travel within the requests, and this bounds how many a round holds. */

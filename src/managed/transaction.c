@@ -13,9 +13,9 @@
 #include "base/compat.h"
 #include "commit/commit.h"
 #include "commit/victim.h"
-#include "executor/as_of.h"
 #include "remote/borrow.h"
 #include "remote/round.h"
+#include "write/as_of.h"
 
 PG_FUNCTION_INFO_V1(join_opt_in_transaction);
 PG_FUNCTION_INFO_V1(join_opt_restart);

@@ -8,7 +8,7 @@
  * cursors that follow read as of that command.  Triggers and constraints are not pinned.
  *
  * The note is a local setting, so that an error takes it back with the change.  A single
- * stage or cursor can also name a command of its own; see executor/as_of.c.
+ * stage or cursor can also name a command of its own; see write/as_of.c.
  */
 #include "postgres.h"
 

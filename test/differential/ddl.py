@@ -95,8 +95,9 @@ def _create_leaf(scripts: Scripts, table: Table, name: str, leaf: Leaf) -> None:
     here, there = leaf.reordered and not is_named, leaf.reordered and is_named
     if leaf.worker is None:
         scripts.coordinator += _ordinary(table, name, here, is_named)
-        if leaf.replicated:
+        if leaf.replicated and table.rules is None:
             scripts.coordinator.append(f"ALTER TABLE {name} ADD PRIMARY KEY (id)")
+        if leaf.replicated:
             scripts.last.append(f"SELECT join_opt.replicate_table('{name}')")
         return
     scripts.workers[leaf.worker] += _ordinary(table, name, there)

@@ -11,7 +11,7 @@
  *
  * A cursor or an EXISTS does not say.  It is given the rows of the first run, and should
  * it want more, those of a larger one, less the ones that it has had.  The later runs
- * take the first one's parameters and settings, and executor/as_of.c hides from them
+ * take the first one's parameters and settings, and write/as_of.c hides from them
  * what the transaction has written in between.
  */
 #include "postgres.h"

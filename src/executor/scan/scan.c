@@ -23,7 +23,6 @@
 #include "utils/memutils.h"
 
 #include "base/compat.h"
-#include "executor/as_of.h"
 #include "executor/scan/domains.h"
 #include "executor/scan/explain.h"
 #include "executor/scan/first_rows.h"
@@ -35,6 +34,7 @@
 #include "executor/schedule.h"
 #include "executor/stock/stock_values.h"
 #include "executor/write.h"
+#include "write/as_of.h"
 
 #define GATHERED_NAME "JoinOptGathered"
 

@@ -27,7 +27,6 @@
 #include "commit/commit.h"
 #include "commit/own_writes.h"
 #include "commit/participants.h"
-#include "executor/as_of.h"
 #include "executor/stock/compat.h"
 #include "executor/stock/copy_rows.h"
 #include "executor/stock/stock_callbacks.h"
@@ -35,6 +34,7 @@
 #include "executor/stock/stock_rows.h"
 #include "remote/borrow.h"
 #include "remote/control.h"
+#include "write/as_of.h"
 
 static needs_fmgr_hook_type next_needs_hook;
 static fmgr_hook_type next_call_hook;

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..datatypes import TEXT
 from ..dice import Dice
-from ..layouts import Column, Layout, LayoutMaker, Split, keys_of, places_of
+from ..layouts import Column, Layout, LayoutMaker, Leaf, Split, keys_of, places_of
 from ..rules import (
     FORBIDDEN_K,
     GENERATED,
@@ -115,6 +115,9 @@ def _draw_target(dice: Dice, name: str, schema: Schema, maker: LayoutMaker) -> T
         has_trigger=dice.chance(0.05) and not _is_inherited(layout),
         gap=_draw_gap(dice, layout),
     )
+    has_primary_key = any(unique.kind == "PRIMARY KEY" for unique in rules.uniques)
+    if isinstance(layout, Leaf) and not has_primary_key:
+        table = replace(table, layout=replace(layout, replicated=False))
     return replace(table, rows=_allowed_rows(table, rules), rules=rules)
 
 

@@ -2,8 +2,8 @@
  * as_of.h
  *	  Keeps a running query from seeing what its transaction writes after it has begun.
  */
-#ifndef JOIN_OPT_EXECUTOR_AS_OF_H
-#define JOIN_OPT_EXECUTOR_AS_OF_H
+#ifndef JOIN_OPT_WRITE_AS_OF_H
+#define JOIN_OPT_WRITE_AS_OF_H
 
 #include "nodes/execnodes.h"
 

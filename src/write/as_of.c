@@ -17,11 +17,11 @@
 #include "lib/ilist.h"
 
 #include "commit/commit.h"
-#include "executor/as_of.h"
 #include "remote/borrow.h"
 #include "remote/control.h"
 #include "remote/handshake.h"
 #include "stage/pin.h"
+#include "write/as_of.h"
 #include "write/onlookers.h"
 
 typedef struct Mark
