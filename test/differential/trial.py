@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 import psycopg2
 
-from harness import explain
+from harness import explain, find_all
 
 from .lab import Lab, Workers
 from .queries import Query
@@ -148,6 +148,18 @@ def _run_subject(lab: Lab, trial: Trial) -> list[Result]:
     return actual
 
 
+def _gathers_with_subquery(lab: Lab, trial: Trial) -> bool:
+    """Whether the last plan reads local tables in parallel, with a subquery's value.
+
+    PostgreSQL's Gather evaluates the subqueries below it before any row needs them.
+    """
+    try:
+        plan = explain(lab.subject, statements_of(trial.query)[1][-1], options="")
+    except psycopg2.Error:
+        return False
+    return any(find_all(plan, "Params Evaluated"))
+
+
 def _plain_results(lab: Lab, trial: Trial, number: int) -> Iterator[Result]:
     """What one statement gives on the plain tables under other plans."""
     for settings in trial.settings, *OTHER_PLANS:
@@ -202,6 +214,11 @@ def _compare(lab: Lab, trial: Trial) -> Outcome:
         return Outcome(Verdict.DISCARDED)
 
     actual = _run_subject(lab, trial)
+    if len(_errors(actual)) > len(_errors(expected)) and _gathers_with_subquery(
+        lab, trial
+    ):
+        serial = {**trial.settings, "max_parallel_workers_per_gather": "0"}
+        actual = _run_subject(lab, replace(trial, settings=serial))
     reach = reach_in(lab.subject.take_notices())
     outcome = Outcome(_agreement(expected), reach)
     for error in _errors(expected):

@@ -103,7 +103,10 @@ def inputs_of(
 def _begin_session(
     session: Session, transaction: Transaction, settings: Mapping[str, str]
 ) -> None:
-    reset = ["RESET ALL", "DEALLOCATE ALL", "DISCARD TEMP", *set_statements(settings)]
+    reset = [
+        "RESET ROLE; RESET ALL; DEALLOCATE ALL; DISCARD TEMP",
+        *set_statements(settings),
+    ]
     for statement in ";".join(reset), *transaction.views:
         session.execute(statement)
 
