@@ -59,10 +59,9 @@ path_make(RelOptInfo *rel, PathTarget *target, const Gathering *gathering)
  * begins with the cross product of two large tables.  Nobody means that by the setting.
  */
 static bool
-is_absurd(const Path *path, const Candidate *candidate, const Path *rival)
+is_absurd(const Path *path, const Path *rival)
 {
-	return candidate->njoins > 1 &&
-		   path->total_cost > ABSURD_FACTOR * rival->total_cost + ABSURD_COST;
+	return path->total_cost > ABSURD_FACTOR * rival->total_cost + ABSURD_COST;
 }
 
 bool
@@ -78,7 +77,7 @@ path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 	if (weight < rival_weight)
 		return false;
 	if (weight == rival_weight && rival != NULL &&
-		(forced ? is_absurd(path, candidate, rival)
+		(forced ? is_absurd(path, rival)
 				: compare_path_costs(path, rival, TOTAL_COST) >= 0))
 		return false;
 	problem = workers_confirm(candidate);
