@@ -253,7 +253,7 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo parame
 {
 	PlanningReport report;
 	List *source = join_opt_settings.enabled && scope_may_read_shards((Node *) query)
-					   ? replan_save_source(query, options)
+					   ? replan_save_source(query, options, parameters == NULL)
 					   : NIL;
 	PlannedStmt *plan = planning_with_report(query, text, options, parameters, &report);
 	ListCell *cell;

@@ -36,6 +36,7 @@ typedef enum SourceMember
 {
 	SOURCE_QUERY,
 	SOURCE_CURSOR_OPTIONS,
+	SOURCE_IS_GENERIC,
 	SOURCE_REVISION /* of the handshake, when planning began */
 } SourceMember;
 
@@ -58,10 +59,10 @@ our_scans(const PlannedStmt *plan)
 }
 
 List *
-replan_save_source(const Query *query, int cursor_options)
+replan_save_source(const Query *query, int cursor_options, bool is_generic)
 {
-	return list_make3(copyObjectImpl(query), makeInteger(cursor_options),
-					  makeInteger(handshake_revision()));
+	return list_make4(copyObjectImpl(query), makeInteger(cursor_options),
+					  makeBoolean(is_generic), makeInteger(handshake_revision()));
 }
 
 void
@@ -204,11 +205,16 @@ plan_again(const QueryDesc *query, List *source, int flags)
 {
 	int options = intVal(list_nth(source, SOURCE_CURSOR_OPTIONS));
 
+	/* Given their values, the planner would compute what a generic plan may never reach.
+	 */
+	ParamListInfo parameters =
+		boolVal(list_nth(source, SOURCE_IS_GENERIC)) ? NULL : query->params;
+
 	/* A cursor scrolls unasked if its old plan could, so the new one has to as well. */
 	if (flags & EXEC_FLAG_BACKWARD)
 		options |= CURSOR_OPT_SCROLL;
 	return pg_plan_query(copyObject(list_nth_node(Query, source, SOURCE_QUERY)),
-						 query->sourceText, options, query->params);
+						 query->sourceText, options, parameters);
 }
 
 static void

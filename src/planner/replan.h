@@ -9,7 +9,7 @@
 #include "nodes/plannodes.h"
 
 /* Returns what it takes to plan the query again.  Call it before the planner runs. */
-extern List *replan_save_source(const Query *query, int cursor_options);
+extern List *replan_save_source(const Query *query, int cursor_options, bool is_generic);
 
 /* Keeps that in the plan, if the plan has a scan of ours. */
 extern void replan_attach_source(PlannedStmt *plan, List *source);

@@ -79,6 +79,15 @@ def test_a_write_by_postgres_fdw_finds_them_too(pair):
     )
 
 
+def test_a_generic_plan_that_is_made_again_stays_generic(pair):
+    pair.run(
+        """PREPARE guarded (int) AS SELECT count(*) FROM t JOIN u USING (v)
+        WHERE CASE WHEN t.id > 0 THEN true ELSE 1 / $1 > u.id END"""
+    )
+    assert pair.strategies("EXECUTE guarded (0)")
+    pair.run("SELECT as_owner('UPDATE u SET v = 1')", "EXECUTE guarded (0)")
+
+
 def test_another_table_is_joined_on_the_workers_still(pair):
     pair.run("SELECT as_owner('UPDATE u SET v = 1')")
     assert pair.strategies("SELECT count(*) FROM t a JOIN t b ON a.id = b.v")
