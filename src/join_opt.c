@@ -24,6 +24,7 @@
 #include "managed/utility.h"
 #include "planner/estimates/supply.h"
 #include "planner/hooks.h"
+#include "planner/replan.h"
 #include "stage/exchange_scan.h"
 #include "stage/pin.h"
 #include "stage/stage_planner.h"
@@ -43,6 +44,9 @@ _PG_init(void)
 	planner_init();
 	statistics_init();
 	executor_init();
+
+	/* Later hooks run first, and the executor's must see the plan that is made anew. */
+	replan_init();
 	batch_init();
 	cache_init();
 	exchange_scan_init();

@@ -270,5 +270,4 @@ planning_init(void)
 	next_planner_hook = planner_hook;
 	planner_hook = plan_statement;
 	hint_functions_init();
-	replan_init();
 }

@@ -79,10 +79,11 @@ def test_a_write_by_postgres_fdw_finds_them_too(pair):
     )
 
 
-def test_a_generic_plan_that_is_made_again_stays_generic(pair):
+def test_a_generic_plan_that_is_made_again_raises_no_new_error(pair):
     pair.run(
         """PREPARE guarded (int) AS SELECT count(*) FROM t JOIN u USING (v)
-        WHERE CASE WHEN t.id > 0 THEN true ELSE 1 / $1 > u.id END"""
+        WHERE CASE WHEN t.id > 0 THEN true ELSE 1 / $1 > u.id END
+            AND (u.id > 0 OR EXISTS (SELECT FROM t WHERE id = 1 / $1))"""
     )
     assert pair.strategies("EXECUTE guarded (0)")
     pair.run("SELECT as_owner('UPDATE u SET v = 1')", "EXECUTE guarded (0)")
