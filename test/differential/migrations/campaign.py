@@ -25,6 +25,7 @@ _REFUSAL = re.compile(
     "|cannot have foreign key|only a sharded table can have a foreign key"
     "|it needs a primary key|and change its default in one command"
     "|cannot compute the new values|cannot rename foreign key"
+    "|so a worker might accept other rows"
 )
 _MAX_REFUSED_SHARE = 0.2
 _OWN_FAULT = re.compile(r"attribute \d+ of type record has wrong type")
