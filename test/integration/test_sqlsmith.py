@@ -111,7 +111,8 @@ def test_an_internal_error_is_a_fault_unless_plain_tables_raise_it(lab):
 def test_an_error_that_the_order_of_rows_decides_is_no_fault(lab):
     def fails_for(rows, offset):
         row = f"(SELECT id FROM {rows} OFFSET {offset} LIMIT 1)"
-        return verdict(lab, f"SELECT ({row} || 'x')::int FROM lone WHERE {row} = 2")
+        query = f"SELECT (id || 'x')::int FROM lone WHERE {row} = 2"
+        return verdict(lab, query)
 
     assert {fails_for("hashed", n) for n in range(12)} == {
         Verdict.ANSWERED,

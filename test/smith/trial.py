@@ -109,14 +109,12 @@ class Judge:
         code = failure.sqlstate
         if code.startswith(_ROW_ERROR_CLASSES) and code not in _UNREADABLE_VALUE:
             return Verdict.ROW_ERROR
-        if self._depends_on_order(query, failure):
-            return Verdict.OWN_ERROR
-        if code.startswith("XX") or _FROM_WORKER.search(failure.report):
-            return Verdict.ERROR
-        stock = Query(query.sql, {"join_opt.enabled": "off"})
-        if failure.resembles(self._run(self._sharded, stock)[1]):
-            return Verdict.STOCK_ERROR
-        return Verdict.ERROR
+        if not code.startswith("XX") and not _FROM_WORKER.search(failure.report):
+            stock = Query(query.sql, {"join_opt.enabled": "off"})
+            if failure.resembles(self._run(self._sharded, stock)[1]):
+                return Verdict.STOCK_ERROR
+        is_own = self._depends_on_order(query, failure)
+        return Verdict.OWN_ERROR if is_own else Verdict.ERROR
 
     def _depends_on_order(self, query: Query, failure: Failure) -> bool:
         """Whether plain tables raise it too, once their rows lie in another order."""
