@@ -299,8 +299,10 @@ compat_prune_infos(const PlannedStmt *statement, List *appends)
 #endif
 }
 
-/* Whose privileges and user mapping a table is used with; InvalidOid for the current
- * user. */
+/*
+ * Whose privileges and user mapping a table is used with; InvalidOid for the current
+ * user.
+ */
 static inline Oid
 compat_entry_user(const Query *query, RangeTblEntry *table)
 {

@@ -34,8 +34,10 @@ may_read_shard(Oid shard, Oid user)
 	return false;
 }
 
-/* A view connects as its owner, and our own functions act for their caller as a
- * superuser. */
+/*
+ * A view connects as its owner, and our own functions act for their caller as a
+ * superuser.
+ */
 bool
 details_are_allowed(const Worker *worker)
 {

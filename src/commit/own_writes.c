@@ -14,7 +14,8 @@
 #include "commit/participants.h"
 #include "remote/worker.h"
 
-/* Unlike GetUserMapping(), this raises no error for a server that the user cannot reach.
+/*
+ * Unlike GetUserMapping(), this raises no error for a server that the user cannot reach.
  */
 static bool
 is_used_by(const Participant *writer, Oid user)

@@ -17,7 +17,8 @@
 /* Has another mapping than this one written anything on its server? */
 extern bool own_writes_elsewhere(const Worker *worker);
 
-/* Would this user miss writes to the table, on any worker?  It may be a replica's handle.
+/*
+ * Would this user miss writes to the table, on any worker?  It may be a replica's handle.
  */
 extern bool own_writes_are_hidden(Oid table, Oid user);
 

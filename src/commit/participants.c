@@ -134,7 +134,8 @@ show_process(Oid server, const PGconn *conn)
 	sign_show(SIGN_REMOTE_PROCESS, (uint64) server << 32 | (uint32) PQbackendPID(conn));
 }
 
-/* Another role's connection may have only read, and yet hold up this one's DDL for good.
+/*
+ * Another role's connection may have only read, and yet hold up this one's DDL for good.
  */
 static void
 show_rivals(const Participant *participant)

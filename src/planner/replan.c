@@ -135,7 +135,8 @@ are_up_to_date(List *plans, List *source)
 	return true;
 }
 
-/* Only the planner can tell whether the other role's writes matter to these StagePlans.
+/*
+ * Only the planner can tell whether the other role's writes matter to these StagePlans.
  */
 static bool
 may_miss_own_writes(List *plans)
@@ -205,7 +206,8 @@ plan_again(const QueryDesc *query, List *source, int flags)
 {
 	int options = intVal(list_nth(source, SOURCE_CURSOR_OPTIONS));
 
-	/* Given their values, the planner would compute what a generic plan may never reach.
+	/*
+	 * Given their values, the planner would compute what a generic plan may never reach.
 	 */
 	ParamListInfo parameters =
 		boolVal(list_nth(source, SOURCE_IS_GENERIC)) ? NULL : query->params;

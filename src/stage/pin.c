@@ -83,8 +83,7 @@ on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 	if (!is_pinned)
 		return;
 
-	/* FOR UPDATE must take a row that has changed since for one that its own statement
-	 * has. */
+	/* FOR UPDATE then skips a row that has changed since, and does not fail on it. */
 	cursor = GetPortalByName(((DeclareCursorStmt *) statement->utilityStmt)->portalname);
 	cursor->queryDesc->estate->es_output_cid = GetActiveSnapshot()->curcid;
 	PopActiveSnapshot();

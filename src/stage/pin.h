@@ -16,7 +16,8 @@ extern void pin_init(void);
 extern void pin_reads(void);
 extern void pin_release(void);
 
-/* Pushes the snapshot for a read as of this command, at the latest.  The caller pops it.
+/*
+ * Pushes the snapshot for a read as of this command, at the latest.  The caller pops it.
  */
 extern void pin_push_snapshot(CommandId latest);
 

@@ -74,7 +74,8 @@ add_mark(Reader *reader, Mark mark)
 	return llast(reader->marks);
 }
 
-/* The query of a STABLE function has its caller's snapshot, and so takes over its marks.
+/*
+ * The query of a STABLE function has its caller's snapshot, and so takes over its marks.
  */
 static Reader *
 reader_of(EState *query)
@@ -169,8 +170,10 @@ as_of_add_scan(ForeignScanState *scan)
 		pin_scan(scan, mark);
 }
 
-/* A statement has other ways to hide its writes from its own scans; see
- * stock/stock_order.c. */
+/*
+ * A statement has other ways to hide its writes from its own scans; see
+ * executor/stock/stock_order.c.
+ */
 static bool
 needs_mark(const Reader *reader, const Participant *participant, const EState *writer)
 {

@@ -16,9 +16,7 @@
 #include "access/htup_details.h"
 #include "catalog/pg_inherits.h"
 #include "executor/executor.h"
-#include "executor/nodeModifyTable.h"
 #include "foreign/fdwapi.h"
-#include "foreign/foreign.h"
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
@@ -31,7 +29,7 @@
 #include "catalog/tables.h"
 #include "catalog/workers.h"
 #include "executor/stock/stock_order.h"
-#include "executor/stock/stock_rows.h"
+#include "executor/stock/stock_repeats.h"
 
 typedef struct Source
 {
@@ -42,19 +40,8 @@ typedef struct Source
 	Tuplestorestate *rows; /* NULL until the first is asked for */
 	TupleTableSlot *stored;
 	TupleTableSlot *row; /* of the kind that the write expects of this plan */
-
-	/* If a join may bring a row twice to a BEFORE trigger: the write, and the RowIds so
-	 * far. */
-	ModifyTableState *write;
-	HTAB *seen;
+	Repeats *repeats;	 /* or NULL */
 } Source;
-
-typedef struct RowId
-{
-	Oid shard;
-	ItemPointerData ctid;
-	int16 padding;
-} RowId;
 
 typedef struct HeldScan
 {
@@ -77,51 +64,6 @@ source_of(const PlanState *plan)
 	pg_unreachable();
 }
 
-static bool
-has_early_trigger(const ModifyTableState *write, const ResultRelInfo *target)
-{
-	return target->ri_FdwRoutine != NULL && target->ri_TrigDesc != NULL &&
-		   (write->operation == CMD_UPDATE
-				? target->ri_TrigDesc->trig_update_before_row
-				: write->operation == CMD_DELETE &&
-					  target->ri_TrigDesc->trig_delete_before_row) &&
-		   catalog_is_worker(
-			   GetForeignTable(RelationGetRelid(target->ri_RelationDesc))->serverid);
-}
-
-/*
- * PostgreSQL passes over a row that the statement has changed already, before any trigger
- * fires.  It cannot tell that of a foreign row.
- */
-static bool
-is_changed_already(const Source *source, TupleTableSlot *row)
-{
-	ModifyTableState *write = source->write;
-	ResultRelInfo *target = write->resultRelInfo;
-	bool is_null;
-	RowId id = {0};
-	bool is_repeat;
-
-	if (AttributeNumberIsValid(write->mt_resultOidAttno))
-		target = ExecLookupResultRelByOid(
-			write,
-			DatumGetObjectId(ExecGetJunkAttribute(
-				row, (AttrNumber) write->mt_resultOidAttno, &is_null)),
-			false, false);
-	if (!has_early_trigger(write, target))
-		return false;
-	id.shard = RelationGetRelid(target->ri_RelationDesc);
-	id.ctid = *(ItemPointer) DatumGetPointer(ExecGetJunkAttribute(
-		row, ExecFindJunkAttributeInTlist(source->plan->plan->targetlist, "ctid"),
-		&is_null));
-	(void) hash_search(source->seen, &id, HASH_ENTER, &is_repeat);
-	return is_repeat &&
-		   !stock_rows_is_unchanged(
-			   &(Worker){GetForeignTable(id.shard)->serverid,
-						 compat_writing_user(target, write->ps.state), id.shard},
-			   PointerGetDatum(&id.ctid));
-}
-
 /* A write always reads to the end, and never again. */
 static TupleTableSlot *
 next_of_source(PlanState *plan)
@@ -138,8 +80,8 @@ next_of_source(PlanState *plan)
 	{
 		MemoryContext caller =
 			MemoryContextSwitchTo(GetPerTupleMemoryContext(plan->state));
-		bool is_wanted =
-			source->write == NULL || !is_changed_already(source, source->stored);
+		bool is_wanted = source->repeats == NULL ||
+						 !stock_repeats_is_done(source->repeats, source->stored);
 
 		MemoryContextSwitchTo(caller);
 		if (is_wanted)
@@ -156,40 +98,20 @@ forget_source(void *node)
 	dlist_delete(node);
 }
 
-/* A write marks the rows of the other relations that it joins. */
-static bool
-may_trigger_twice(const ModifyTableState *write)
-{
-	for (int i = 0;
-		 ((ModifyTable *) write->ps.plan)->rowMarks != NIL && i < write->mt_nrels; i++)
-		if (has_early_trigger(write, &write->resultRelInfo[i]))
-			return true;
-	return false;
-}
-
 static void
-finish_source_first(ModifyTableState *write)
+finish_source_first(PlanState *plan, Repeats *repeats)
 {
-	PlanState *plan = outerPlanState(write);
 	Source *source = palloc(sizeof(Source));
 	TupleDesc columns = ExecGetResultType(plan);
 
 	*source = (Source){
 		.on_end = {forget_source, &source->node},
 		.plan = plan,
+		.repeats = repeats,
 		.next_row = plan->ExecProcNodeReal,
 		.stored = ExecInitExtraTupleSlot(plan->state, columns, &TTSOpsMinimalTuple),
 		.row = ExecInitExtraTupleSlot(plan->state, columns,
 									  ExecGetResultSlotOps(plan, NULL))};
-	if (may_trigger_twice(write))
-	{
-		source->write = write;
-		source->seen = hash_create("join_opt written rows", 256,
-								   &(HASHCTL){.keysize = sizeof(RowId),
-											  .entrysize = sizeof(RowId),
-											  .hcxt = CurrentMemoryContext},
-								   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	}
 	dlist_push_head(&sources, &source->node);
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &source->on_end);
 	ExecSetExecProcNode(plan, next_of_source);
@@ -326,6 +248,7 @@ stock_order_reads_first(QueryDesc *query)
 	foreach (cell, lcons(query->planstate, list_copy(query->estate->es_auxmodifytables)))
 	{
 		const ModifyTable *write = (ModifyTable *) ((PlanState *) lfirst(cell))->plan;
+		Repeats *repeats;
 		List *written;
 		Oid table;
 
@@ -343,11 +266,12 @@ stock_order_reads_first(QueryDesc *query)
 					  : find_all_inheritors(table, NoLock, NULL);
 		trees = list_concat(trees, written);
 
+		repeats = stock_repeats_begin(lfirst(cell));
+
 		/* What is sent whole reads and writes in one command. */
 		if (write->fdwDirectModifyPlans == NULL &&
-			(is_read(statement, written) || may_rescan_target(write) ||
-			 may_trigger_twice(lfirst(cell))))
-			finish_source_first(lfirst(cell));
+			(is_read(statement, written) || may_rescan_target(write) || repeats != NULL))
+			finish_source_first(outerPlanState(lfirst(cell)), repeats);
 	}
 	if (trees != NIL && statement->subplans != NIL &&
 		(statement->hasModifyingCTE || statement->hasReturning))

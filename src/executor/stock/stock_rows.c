@@ -29,10 +29,11 @@ row_sql(const char *value, Oid shard, Datum ctid)
 }
 
 bool
-stock_rows_is_unchanged(const Worker *worker, Datum ctid)
+stock_rows_is_unchanged(Worker worker, Datum ctid)
 {
-	Statement read = {.worker = worker, .sql = row_sql("1", worker->table, ctid)};
+	Statement read = {.worker = &worker, .sql = row_sql("1", worker.table, ctid)};
 
+	worker.user = own_writes_reader(&worker, list_make1_oid(worker.table));
 	round_run(list_make1(&read));
 	return read.result != NULL;
 }
@@ -74,8 +75,10 @@ stock_rows_lock(EState *estate, ExecRowMark *mark, Datum ctid, TupleTableSlot *s
 	round_run(list_make1(&lock));
 	MemoryContextSwitchTo(caller);
 
-	/* An empty slot means that the row is skipped.  Nothing reads the values of a full
-	 * one. */
+	/*
+	 * An empty slot means that the row is skipped.  Nothing reads the values of a full
+	 * one.
+	 */
 	if (lock.result != NULL)
 		ExecStoreAllNullTuple(slot);
 	else

@@ -10,7 +10,7 @@
 #include "protocol/worker.h"
 
 /* Is the row still there as it was?  The worker's table is the row's shard. */
-extern bool stock_rows_is_unchanged(const Worker *worker, Datum ctid);
+extern bool stock_rows_is_unchanged(Worker worker, Datum ctid);
 
 /* Serves as the wrapper's RefetchForeignRow; see planner/stock/stock_clauses.c. */
 extern void stock_rows_lock(EState *estate, ExecRowMark *mark, Datum ctid,

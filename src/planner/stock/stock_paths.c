@@ -261,7 +261,7 @@ on_direct_modify(PlannerInfo *root, ModifyTable *plan, Index relation, int subpl
 	if (attempt_holds_reads(root, rel->relids))
 		return false;
 
-	/* A new key must be checked against the shard's bounds; see stock_callbacks.c. */
+	/* A new key must be checked against the shard's bounds; see stock_new_rows.c. */
 	if (plan->operation == CMD_UPDATE && attempt_is_beyond_stock())
 		return false;
 	if (plan->operation == CMD_UPDATE)

@@ -1,0 +1,94 @@
+/*
+ * stock_repeats.c
+ *	  Finds the rows that an UPDATE or a DELETE has changed already.
+ *
+ * PostgreSQL passes over such a row before any trigger fires, but it cannot tell that of
+ *a foreign row.  Having seen the row is not enough, since a trigger may have skipped it.
+ */
+#include "postgres.h"
+
+#include "foreign/foreign.h"
+#include "utils/rel.h"
+
+#include "base/compat.h"
+#include "catalog/workers.h"
+#include "executor/stock/stock_repeats.h"
+#include "executor/stock/stock_rows.h"
+
+struct Repeats
+{
+	ModifyTableState *write;
+	AttrNumber ctid_column;
+	HTAB *seen; /* of RowId */
+};
+
+typedef struct RowId
+{
+	Oid shard;
+	ItemPointerData ctid;
+	int16 padding;
+} RowId;
+
+static bool
+has_early_trigger(const ResultRelInfo *target, CmdType command)
+{
+	const TriggerDesc *triggers = target->ri_TrigDesc;
+
+	return target->ri_FdwRoutine != NULL && triggers != NULL &&
+		   ((command == CMD_UPDATE && triggers->trig_update_before_row) ||
+			(command == CMD_DELETE && triggers->trig_delete_before_row)) &&
+		   catalog_is_worker(
+			   GetForeignTable(RelationGetRelid(target->ri_RelationDesc))->serverid);
+}
+
+Repeats *
+stock_repeats_begin(ModifyTableState *write)
+{
+	const ModifyTable *plan = (ModifyTable *) write->ps.plan;
+	HASHCTL layout = {.keysize = sizeof(RowId),
+					  .entrysize = sizeof(RowId),
+					  .hcxt = CurrentMemoryContext};
+	bool has_trigger = false;
+	Repeats *repeats;
+
+	/* A write marks the rows of the other relations that it joins. */
+	for (int i = 0; plan->rowMarks != NIL && i < write->mt_nrels; i++)
+		has_trigger |= has_early_trigger(&write->resultRelInfo[i], write->operation);
+	if (!has_trigger)
+		return NULL;
+	repeats = palloc(sizeof(Repeats));
+	*repeats = (Repeats){
+		write, ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid"),
+		hash_create("join_opt written rows", 256, &layout,
+					HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
+	Assert(AttributeNumberIsValid(repeats->ctid_column));
+	return repeats;
+}
+
+bool
+stock_repeats_is_done(Repeats *repeats, TupleTableSlot *row)
+{
+	ModifyTableState *write = repeats->write;
+	AttrNumber shard_column = (AttrNumber) write->mt_resultOidAttno;
+	ResultRelInfo *target = write->resultRelInfo;
+	RowId id = {0};
+	Worker worker;
+	bool is_null;
+	bool is_repeat;
+
+	if (AttributeNumberIsValid(shard_column))
+		target = ExecLookupResultRelByOid(
+			write, DatumGetObjectId(ExecGetJunkAttribute(row, shard_column, &is_null)),
+			false, false);
+	if (!has_early_trigger(target, write->operation))
+		return false;
+	id.shard = RelationGetRelid(target->ri_RelationDesc);
+	id.ctid = *(ItemPointer) DatumGetPointer(
+		ExecGetJunkAttribute(row, repeats->ctid_column, &is_null));
+	(void) hash_search(repeats->seen, &id, HASH_ENTER, &is_repeat);
+	if (!is_repeat)
+		return false;
+	worker = (Worker){GetForeignTable(id.shard)->serverid,
+					  compat_writing_user(target, write->ps.state), id.shard};
+	return !stock_rows_is_unchanged(worker, PointerGetDatum(&id.ctid));
+}
