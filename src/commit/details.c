@@ -1,7 +1,7 @@
 /*
  * details.c
  *	  Decides who may see the values in a worker's error, and takes them out for the
- *others.
+ * others.
  */
 #include "postgres.h"
 

@@ -1,10 +1,10 @@
 /*
  * shard_access.c
  *	  Refuses a statement that names a shard, if row security applies to the shard's
- *table.
+ * table.
  *
  * A shard has no grants.  But pg_read_all_data and pg_write_all_data need none, and an
- *owner may be subject to the policies too.
+ * owner may be subject to the policies too.
  */
 #include "postgres.h"
 

@@ -3,8 +3,8 @@
  *	  Replaces a sharded table's system columns by calls that give their right values.
  *
  * Rows of different shards have the same ctid, so the usual DELETE ... WHERE ctid IN
- *(...) would take rows that it was not meant to.  And postgres_fdw says 0 for xmin and
- *the rest of a row's header, so a check for concurrent changes would always pass.
+ * (...) would take rows that it was not meant to.  And postgres_fdw says 0 for xmin and
+ * the rest of a row's header, so a check for concurrent changes would always pass.
  */
 #include "postgres.h"
 

@@ -3,9 +3,9 @@
  *	  Keeps a running query from seeing what its transaction writes after it has begun.
  *
  * To a worker each scan and stage is a command of its own, which sees all earlier ones.
- *So a cursor or a FOR loop would find, in its later shards, the rows that were written
- *between its fetches.  And a STABLE function would see those of the statement that calls
- *it.
+ * So a cursor or a FOR loop would find, in its later shards, the rows that were written
+ * between its fetches.  And a STABLE function would see those of the statement that calls
+ * it.
  *
  * Before a write we therefore ask the worker how far its transaction has come, if any
  * running query might still read there.  That query then reads as of this command; see

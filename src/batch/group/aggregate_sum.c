@@ -6,7 +6,7 @@
  * state when it overflows or meets another scale.  That has 128 bits.  What they cannot
  * hold goes to a state of PostgreSQL's own aggregate, and the two are put together at the
  * end.  The same route gives a partial aggregate the state that its Finalize node
- *expects.
+ * expects.
  *
  * The loops rely on a NULL being stored as zero.
  */

@@ -5,7 +5,7 @@
  * PostgreSQL keeps the count, the sum and the sum of squares of such numbers exactly, and
  * rounds only at the end.  These formulas take the same last steps with the functions
  * that SQL can call.  Sums are much faster in batches, and can be added up across
- *servers.
+ * servers.
  */
 #include "postgres.h"
 

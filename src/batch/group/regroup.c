@@ -8,7 +8,7 @@
  *
  * A process waits only for those that are writing, and those return no row meanwhile, so
  * none of them can be waiting for it.  One that comes after the writing has ended does
- *not read its input: the others have exhausted the parallel scans in it.
+ * not read its input: the others have exhausted the parallel scans in it.
  */
 #include "postgres.h"
 

@@ -6,7 +6,7 @@
  * many groups that is most of the work, and with a DISTINCT or an ordered aggregate it is
  * all of it.  So we offer a path that first divides the rows among the processes by their
  * keys.  Its result is partial in the planner's sense: each process has some whole
- *groups.
+ * groups.
  */
 #include "postgres.h"
 

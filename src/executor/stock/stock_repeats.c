@@ -3,7 +3,7 @@
  *	  Finds the rows that an UPDATE or a DELETE has changed already.
  *
  * PostgreSQL passes over such a row before any trigger fires, but it cannot tell that of
- *a foreign row.  Having seen the row is not enough, since a trigger may have skipped it.
+ * a foreign row.  Having seen the row is not enough, since a trigger may have skipped it.
  */
 #include "postgres.h"
 
