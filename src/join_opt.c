@@ -18,6 +18,7 @@
 #include "commit/hooks.h"
 #include "executor/scan/scan.h"
 #include "executor/stock/stock_callbacks.h"
+#include "managed/row_triggers.h"
 #include "managed/shard_access.h"
 #include "managed/snapshot.h"
 #include "managed/unpartitioned.h"
@@ -54,6 +55,7 @@ _PG_init(void)
 	pin_init();
 	mover_guard_init();
 	admin_drop_init();
+	row_triggers_init();
 	shard_access_init();
 	snapshot_init();
 	utility_init();

@@ -25,7 +25,7 @@ COORDINATOR_DEFINITIONS = """\
 CREATE FUNCTION is_odd(int) RETURNS bool IMMUTABLE LANGUAGE plpgsql
     AS 'BEGIN RETURN $1 % 2 = 1; END';
 CREATE FUNCTION sign_row() RETURNS trigger LANGUAGE plpgsql
-    AS $$BEGIN NEW.note := 'signed'; RETURN NEW; END$$;"""
+    AS $$BEGIN NEW.note := coalesce(TG_ARGV[0], TG_TABLE_NAME); RETURN NEW; END$$;"""
 
 # Copies of each =, with the same functions, from which the planner can infer nothing.
 OPAQUE_EQUALITIES = """
@@ -215,9 +215,11 @@ def scripts_of(schema: Schema) -> Scripts:
         if table.rules:
             scripts.last += [_contents_view(table, s) for s in ("plain", "spread")]
         if table.rules and table.rules.has_trigger:
+            # On partitions that were made by hand, the name is rightly a partition's.
+            note = "" if isinstance(table.layout, Managed) else "signed"
             scripts.last += [
                 f"CREATE TRIGGER signs BEFORE INSERT OR UPDATE ON {side}.{table.name}"
-                " FOR EACH ROW EXECUTE FUNCTION sign_row()"
+                f" FOR EACH ROW EXECUTE FUNCTION sign_row({note})"
                 for side in ("plain", "spread")
             ]
     return scripts
