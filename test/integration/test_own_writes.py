@@ -10,6 +10,14 @@ TABLES = """CREATE TABLE t (id int PRIMARY KEY, v int);
     CREATE TABLE kind AS SELECT DISTINCT v, 0 AS n FROM t;
     ALTER TABLE kind ADD PRIMARY KEY (v);
     CREATE VIEW shown AS TABLE t;
+    CREATE TABLE region AS SELECT generate_series(0, 6) AS r;
+    ALTER TABLE region ADD PRIMARY KEY (r);
+    CREATE TABLE head (id int PRIMARY KEY, code int, UNIQUE (id, code),
+        r int REFERENCES region ON DELETE CASCADE ON UPDATE SET NULL);
+    CREATE TABLE line (id int, code int, FOREIGN KEY (id, code)
+        REFERENCES head (id, code) ON DELETE CASCADE ON UPDATE CASCADE);
+    INSERT INTO head SELECT id, v, v FROM t; INSERT INTO line TABLE t;
+    CREATE VIEW heads AS TABLE head; CREATE VIEW lines AS TABLE line;
     CREATE VIEW report AS SELECT count(*), sum(t.v + n) FROM t
         JOIN u ON u.id = t.v JOIN kind ON kind.v = u.v;
     CREATE FUNCTION as_owner(statement text) RETURNS void SECURITY DEFINER
@@ -44,9 +52,12 @@ def tables(make_module_database):
     pair.call("distribute_table('t', 'id')")
     pair.call("distribute_table('u', 'id')")
     pair.call("replicate_table('kind')")
+    pair.call("replicate_table('region')")
+    pair.call("distribute_tables('{head, line}', '{id, id}')")
     pair.run(
         "CREATE VIEW shown_with_xmin AS SELECT *, xmin FROM t",
         f"GRANT ALL ON t, u, kind, shown, shown_with_xmin, report TO {role}",
+        f"GRANT ALL ON region, head, line, heads, lines TO {role}",
         f"SET ROLE {role}; SET plan_cache_mode = force_generic_plan",
     )
     pair.session.execute("SET join_opt.strategy = shuffle")
@@ -67,6 +78,31 @@ def pair(tables):
 @pytest.mark.parametrize("write", WRITES)
 def test_either_role_reads_the_others_rows(pair, write, form):
     pair.run(form.format(write), *READS)
+
+
+@pytest.mark.parametrize("form", ["{}", "SELECT as_owner('{}')"])
+@pytest.mark.parametrize(
+    "write",
+    [
+        "DELETE FROM head WHERE id < 99",
+        "DELETE FROM head WHERE id + 0 * random() < 99",
+        "DELETE FROM head USING u WHERE head.code = u.id",
+        "UPDATE head SET code = 9 WHERE id < 99",
+        "INSERT INTO head VALUES (5) ON CONFLICT (id) DO UPDATE SET code = 9",
+        "MERGE INTO head USING u ON head.code = u.id WHEN MATCHED THEN DELETE",
+        "DELETE FROM region WHERE r = 1",
+        "UPDATE region SET r = 9 WHERE r = 1",
+    ],
+)
+def test_either_role_reads_what_the_others_foreign_keys_did(pair, write, form):
+    pair.run(form.format(write))
+    pair.run("TABLE line", "TABLE lines", "TABLE head", "TABLE heads")
+    pair.run("SELECT count(*), count(r) FROM lines JOIN heads USING (code)")
+
+
+def test_an_insert_sets_off_no_action(pair):
+    pair.run("INSERT INTO head VALUES (901, 1, 1)")
+    pair.run("SELECT as_owner('INSERT INTO line TABLE u')", "TABLE line")
 
 
 def test_a_write_by_postgres_fdw_finds_them_too(pair):

@@ -19,6 +19,7 @@
 
 #include "base/compat.h"
 #include "base/settings.h"
+#include "catalog/key_actions.h"
 #include "catalog/workers.h"
 #include "commit/commit.h"
 #include "commit/own_writes.h"
@@ -72,12 +73,15 @@ column_types(Relation relation)
 
 /* Returns NULL if the table is no worker's.  The types are those of any parameters. */
 static Participant *
-begin_write(ResultRelInfo *target, Oid user, EState *estate, bool sends_rows, List *types)
+begin_write(ResultRelInfo *target, CmdType command, Oid user, EState *estate,
+			bool sends_rows, List *types)
 {
 	Worker worker = worker_of(target->ri_RelationDesc, user);
 
 	if (!catalog_is_worker(worker.server))
 		return NULL;
+	if (command != CMD_INSERT)
+		key_actions_note(worker.table, command);
 	if (sends_rows)
 		types = list_concat(types, column_types(target->ri_RelationDesc));
 	if (join_opt_settings.enabled)
@@ -158,7 +162,7 @@ begin_modify(ModifyTableState *write, ResultRelInfo *target, List *plan, int num
 	if (user != worker.user)
 		compat_write_as(target, write->ps.state, worker.user);
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
-		(void) begin_write(target, user, write->ps.state,
+		(void) begin_write(target, write->operation, user, write->ps.state,
 						   moves_rows((ModifyTable *) write->ps.plan), NIL);
 }
 
@@ -166,15 +170,16 @@ static void
 begin_direct_modify(ForeignScanState *scan, int flags)
 {
 	EState *estate = scan->ss.ps.state;
+	CmdType command = ((ForeignScan *) scan->ss.ps.plan)->operation;
 
 	follow_own_writes(scan, flags);
 	stock.BeginDirectModify(scan, flags);
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
-		(void) begin_write(scan->resultRelInfo, control_worker_of_scan(scan).user, estate,
-						   ((ForeignScan *) scan->ss.ps.plan)->operation != CMD_DELETE ||
-							   estate->es_plannedstmt->hasReturning ||
-							   estate->es_plannedstmt->hasModifyingCTE,
-						   parameter_types(scan));
+		(void) begin_write(
+			scan->resultRelInfo, command, control_worker_of_scan(scan).user, estate,
+			command != CMD_DELETE || estate->es_plannedstmt->hasReturning ||
+				estate->es_plannedstmt->hasModifyingCTE,
+			parameter_types(scan));
 }
 
 /* A partition is begun for its first row, so a long COPY is refused early. */
@@ -184,8 +189,9 @@ begin_insert(ModifyTableState *write, ResultRelInfo *target)
 	Participant *participant;
 
 	stock.BeginForeignInsert(write, target);
-	participant = begin_write(target, compat_writing_user(target, write->ps.state),
-							  write->ps.state, true, NIL);
+	participant =
+		begin_write(target, CMD_INSERT, compat_writing_user(target, write->ps.state),
+					write->ps.state, true, NIL);
 	if (participant == NULL)
 		return;
 	participant_will_write(participant);

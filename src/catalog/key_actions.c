@@ -1,0 +1,164 @@
+/*
+ * key_actions.c
+ *	  Follows the keys in join_opt.managed_foreign_keys from the tables that a
+ *	  transaction has updated or deleted from.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "nodes/parsenodes.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "base/extension.h"
+#include "catalog/key_actions.h"
+#include "catalog/replicas.h"
+#include "catalog/tables.h"
+
+#define RELATION_COLUMN 1
+#define REFERENCED_COLUMN 4
+#define ON_UPDATE_COLUMN 7
+#define ON_DELETE_COLUMN 8
+
+typedef struct Changes
+{
+	List *updated; /* tables */
+	List *deleted;
+} Changes;
+
+typedef struct Key
+{
+	Oid referring;
+	Oid referenced;
+	char on_update;
+	char on_delete;
+} Key;
+
+static Changes noted;
+
+static void
+forget_transaction(void *unused)
+{
+	noted = (Changes){0};
+}
+
+void
+key_actions_note(Oid table, CmdType command)
+{
+	static MemoryContextCallback at_end = {.func = forget_transaction};
+	MemoryContext caller;
+
+	Assert(command == CMD_UPDATE || command == CMD_DELETE || command == CMD_MERGE);
+	if (noted.updated == NIL && noted.deleted == NIL)
+		MemoryContextRegisterResetCallback(TopTransactionContext, &at_end);
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	if (command != CMD_DELETE)
+		noted.updated = list_append_unique_oid(noted.updated, table);
+	if (command != CMD_UPDATE)
+		noted.deleted = list_append_unique_oid(noted.deleted, table);
+	MemoryContextSwitchTo(caller);
+}
+
+static Datum
+column_of(HeapTuple tuple, int column, Relation catalog)
+{
+	bool isnull;
+	Datum value = heap_getattr(tuple, column, RelationGetDescr(catalog), &isnull);
+
+	Assert(!isnull);
+	return value;
+}
+
+static List *
+read_keys(void)
+{
+	Relation catalog = extension_open_table("managed_foreign_keys", AccessShareLock);
+	List *keys = NIL;
+	SysScanDesc scan;
+	HeapTuple row;
+
+	if (catalog == NULL)
+		return NIL;
+	scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	while ((row = systable_getnext(scan)) != NULL)
+	{
+		Key *key = palloc(sizeof(Key));
+
+		*key = (Key){
+			catalog_tree_of(DatumGetObjectId(column_of(row, RELATION_COLUMN, catalog))),
+			catalog_tree_of(DatumGetObjectId(column_of(row, REFERENCED_COLUMN, catalog))),
+			DatumGetChar(column_of(row, ON_UPDATE_COLUMN, catalog)),
+			DatumGetChar(column_of(row, ON_DELETE_COLUMN, catalog))};
+		keys = lappend(keys, key);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return keys;
+}
+
+/* The roots of those of the changed tables that one of the foreign tables leads to. */
+static List *
+roots_among(List *changed, List *foreign_tables)
+{
+	List *roots = NIL;
+	ListCell *cell;
+
+	foreach (cell, changed)
+	{
+		bool are_all;
+		List *handles = replicas_of(lfirst_oid(cell), &are_all);
+
+		if (list_member_oid(foreign_tables, lfirst_oid(cell)) ||
+			list_length(list_difference_oid(handles, foreign_tables)) <
+				list_length(handles))
+			roots = list_append_unique_oid(roots, catalog_tree_of(lfirst_oid(cell)));
+	}
+	return roots;
+}
+
+static bool
+acts(char action)
+{
+	return action != FKCONSTR_ACTION_NOACTION && action != FKCONSTR_ACTION_RESTRICT;
+}
+
+static List *
+follow(const Key *key, Changes *changes, List *reached)
+{
+	bool after_update =
+		acts(key->on_update) && list_member_oid(changes->updated, key->referenced);
+	bool after_delete =
+		acts(key->on_delete) && list_member_oid(changes->deleted, key->referenced);
+	bool deletes = after_delete && key->on_delete == FKCONSTR_ACTION_CASCADE;
+
+	if (deletes)
+		changes->deleted = list_append_unique_oid(changes->deleted, key->referring);
+	if (after_update || (after_delete && !deletes))
+		changes->updated = list_append_unique_oid(changes->updated, key->referring);
+	return after_update || after_delete ? list_append_unique_oid(reached, key->referring)
+										: reached;
+}
+
+List *
+key_actions_reach(List *tables)
+{
+	List *keys = noted.updated != NIL || noted.deleted != NIL ? read_keys() : NIL;
+	List *reached = NIL;
+	Changes changes;
+	int known;
+	ListCell *cell;
+
+	if (keys == NIL)
+		return NIL;
+	changes =
+		(Changes){roots_among(noted.updated, tables), roots_among(noted.deleted, tables)};
+	do
+	{
+		known = list_length(changes.updated) + list_length(changes.deleted);
+		foreach (cell, keys)
+			reached = follow(lfirst(cell), &changes, reached);
+	} while (list_length(changes.updated) + list_length(changes.deleted) > known);
+	return reached;
+}
