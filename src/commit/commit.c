@@ -12,6 +12,7 @@
 
 #include "access/transam.h"
 #include "access/xact.h"
+#include "commands/trigger.h"
 #include "nodes/value.h"
 #include "storage/proc.h"
 #include "utils/memutils.h"
@@ -20,6 +21,7 @@
 #include "base/settings.h"
 #include "catalog/commits.h"
 #include "catalog/tables.h"
+#include "catalog/keys.h"
 #include "commit/branch.h"
 #include "commit/commit.h"
 #include "commit/doubt.h"
@@ -218,18 +220,33 @@ on_release(ResourceReleasePhase phase, bool is_commit, bool is_top, void *unused
 	branches_finish(branches, TransactionIdDidCommit(deciding_transaction));
 }
 
-/* It is on the worker that a statement waits for a row's lock. */
 static void
-share_lock_timeout(Participant *participant, const Worker *worker)
+share(SharedSetting *shared, int value, const char *assignment, const Worker *worker)
 {
 	Statement setting = {.worker = worker};
 
-	if (participant->lock_timeout == LockTimeout)
+	if (shared->value == value)
 		return;
-	setting.sql = psprintf("SET LOCAL lock_timeout = %d", LockTimeout);
+	setting.sql = psprintf("SET LOCAL %s", assignment);
 	round_run(list_make1(&setting));
-	participant->lock_timeout = LockTimeout;
-	participant->has_lock_timeout = true;
+	*shared = (SharedSetting){true, value};
+}
+
+/*
+ * It is on the worker that a statement waits for a row's lock, and that a foreign key
+ * acts.  Turning keys off takes a privilege there, so we ask only for a table with one.
+ */
+static void
+share_settings(Participant *participant, const Worker *worker)
+{
+	share(&participant->lock_timeout, LockTimeout,
+		  psprintf("lock_timeout = %d", LockTimeout), worker);
+	if (SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA)
+		share(&participant->skips_keys, false, "session_replication_role TO DEFAULT",
+			  worker);
+	else if (participant->skips_keys.value != true && keys_concern(worker->table))
+		share(&participant->skips_keys, true, "session_replication_role = replica",
+			  worker);
 }
 
 /* Callbacks run newest first, and ours must prepare before postgres_fdw's commits. */
@@ -246,6 +263,6 @@ commit_join(const Worker *worker)
 		is_registered = true;
 	}
 	participant = participants_join(worker);
-	share_lock_timeout(participant, worker);
+	share_settings(participant, worker);
 	return participant;
 }

@@ -9,7 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "catalog/key_actions.h"
+#include "catalog/keys.h"
 #include "catalog/tables.h"
 #include "commit/own_writes.h"
 #include "commit/participants.h"
@@ -45,7 +45,7 @@ wrote_to(const Participant *writer, Oid table)
 		if (catalog_tree_of(lfirst_oid(cell)) == tree &&
 			catalog_is_managed_shard(lfirst_oid(cell)))
 			return true;
-	return list_member_oid(key_actions_reach(writer->tables), tree);
+	return list_member_oid(keys_reach(writer->tables), tree);
 }
 
 bool

@@ -72,8 +72,10 @@ on_subtransaction(SubXactEvent event, SubTransactionId own, SubTransactionId par
 	{
 		Participant *participant = lfirst(cell);
 
-		if (participant->has_lock_timeout && event == SUBXACT_EVENT_ABORT_SUB)
-			participant->lock_timeout = -1;
+		if (participant->lock_timeout.was_sent && event == SUBXACT_EVENT_ABORT_SUB)
+			participant->lock_timeout.value = -1;
+		if (participant->skips_keys.was_sent && event == SUBXACT_EVENT_ABORT_SUB)
+			participant->skips_keys.value = -1;
 		if (participant->write_level >= level && event == SUBXACT_EVENT_COMMIT_SUB)
 			participant->write_level = level - 1;
 		else if (participant->write_level >= level && event == SUBXACT_EVENT_ABORT_SUB)
@@ -90,8 +92,8 @@ forget_transaction(void *unused)
 	{
 		((Participant *) lfirst(cell))->tables = NIL;
 		((Participant *) lfirst(cell))->write_level = 0;
-		((Participant *) lfirst(cell))->lock_timeout = 0;
-		((Participant *) lfirst(cell))->has_lock_timeout = false;
+		((Participant *) lfirst(cell))->lock_timeout = (SharedSetting){0};
+		((Participant *) lfirst(cell))->skips_keys = (SharedSetting){0};
 		((Participant *) lfirst(cell))->hides_details = false;
 	}
 	joined = NIL;

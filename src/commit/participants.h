@@ -17,6 +17,13 @@ typedef enum Ability
 	ABILITY_ABSENT
 } Ability;
 
+/* A setting of the session's, as the remote transaction has it.  Both start at 0. */
+typedef struct SharedSetting
+{
+	bool was_sent;
+	int value; /* or -1 if a rollback may have undone it */
+} SharedSetting;
+
 /* One for each user mapping, as postgres_fdw has one connection for each. */
 typedef struct Participant
 {
@@ -27,13 +34,13 @@ typedef struct Participant
 	Ability prepare; /* whether that server has prepared transactions */
 
 	/* These last for one transaction. */
-	Oid user;			   /* one whom the mapping is for */
-	List *tables;		   /* the foreign tables through which it joined */
-	bool hides_details;	   /* it has joined through a table that the user may read only in
-							  part */
-	bool has_lock_timeout; /* we have sent it the session's */
-	int lock_timeout;	   /* that value, or -1 if a rollback may have undone it */
-	int write_level;	   /* the outermost subtransaction in which it wrote, or 0 */
+	Oid user;			/* one whom the mapping is for */
+	List *tables;		/* the foreign tables through which it joined */
+	bool hides_details; /* it has joined through a table that the user may read only in
+						   part */
+	int write_level;	/* the outermost subtransaction in which it wrote, or 0 */
+	SharedSetting lock_timeout;
+	SharedSetting skips_keys; /* session_replication_role is replica */
 } Participant;
 
 /* postgres_fdw must have opened its transaction on the worker. */

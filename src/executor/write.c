@@ -15,7 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "catalog/key_actions.h"
+#include "catalog/keys.h"
 #include "commit/commit.h"
 #include "commit/own_writes.h"
 #include "executor/channel.h"
@@ -132,9 +132,9 @@ assign_turns(Pass *pass)
 			continue;
 		lock_shard(pass, shard->table);
 		if (pass->plan->command != CMD_INSERT)
-			key_actions_note(shard->table, pass->plan->command);
+			keys_note_change(shard->table, pass->plan->command);
 		else if (pass->plan->conflict.action == ONCONFLICT_UPDATE)
-			key_actions_note(shard->table, CMD_UPDATE);
+			keys_note_change(shard->table, CMD_UPDATE);
 		if (taken[shard->worker] == 0)
 		{
 			run_worker(pass->run, shard->worker)->table = shard->table;

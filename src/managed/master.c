@@ -21,7 +21,7 @@
 
 #include "admin/ddl.h"
 #include "base/compat.h"
-#include "catalog/key_actions.h"
+#include "catalog/keys.h"
 #include "catalog/replicas.h"
 #include "managed/guard.h"
 #include "managed/utility.h"
@@ -158,7 +158,7 @@ follow_write(const TriggerData *trigger)
 	if (trigger->tg_oldtable == NULL && trigger->tg_newtable == NULL)
 		elog(ERROR, "the trigger of a replicated table has no transition table");
 	if (trigger->tg_oldtable != NULL)
-		key_actions_note(RelationGetRelid(trigger->tg_relation),
+		keys_note_change(RelationGetRelid(trigger->tg_relation),
 						 trigger->tg_newtable != NULL ? CMD_UPDATE : CMD_DELETE);
 	if (!send_rows(&reader, trigger->tg_oldtable != NULL))
 		(void) send_rows(&reader, false);

@@ -46,6 +46,24 @@ def use_keys(shop):
     shop.assert_alike(*TABLES)
 
 
+def test_the_replica_role_turns_them_off(shop):
+    shop.run(
+        "BEGIN; SET LOCAL session_replication_role = replica",
+        "SAVEPOINT early; DELETE FROM orders; ROLLBACK TO early",
+        "DELETE FROM orders WHERE id < 9",
+        "DELETE FROM orders USING lines WHERE id = order_id + 30",
+        "INSERT INTO lines SELECT i, 1 FROM generate_series(101, 130) i",
+        "SET LOCAL session_replication_role = origin",
+        "DELETE FROM orders WHERE id BETWEEN 10 AND 20; COMMIT",
+        "SET session_replication_role = replica",
+        "DELETE FROM shop WHERE id = 2",
+        "RESET session_replication_role",
+        *(f"TABLE {table}" for table in TABLES),
+    )
+    assert shop.session.value("SELECT count(*) FROM lines") == 50 + 30 - 11
+    shop.fail("23503", "INSERT INTO orders VALUES (100, 100)")
+
+
 def test_they_hold_and_act_through_every_move(shop):
     use_keys(shop)
     shop.call("remove_worker('w2')")

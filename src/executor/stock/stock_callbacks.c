@@ -19,7 +19,7 @@
 
 #include "base/compat.h"
 #include "base/settings.h"
-#include "catalog/key_actions.h"
+#include "catalog/keys.h"
 #include "catalog/workers.h"
 #include "commit/commit.h"
 #include "commit/own_writes.h"
@@ -81,7 +81,7 @@ begin_write(ResultRelInfo *target, CmdType command, Oid user, EState *estate,
 	if (!catalog_is_worker(worker.server))
 		return NULL;
 	if (command != CMD_INSERT)
-		key_actions_note(worker.table, command);
+		keys_note_change(worker.table, command);
 	if (sends_rows)
 		types = list_concat(types, column_types(target->ri_RelationDesc));
 	if (join_opt_settings.enabled)

@@ -1,7 +1,7 @@
 /*
- * key_actions.c
- *	  Follows the keys in join_opt.managed_foreign_keys from the tables that a
- *	  transaction has updated or deleted from.
+ * keys.c
+ *	  Reads the table join_opt.managed_foreign_keys, and follows its keys from the tables
+ *	  that a transaction has changed.
  */
 #include "postgres.h"
 
@@ -13,7 +13,7 @@
 #include "utils/rel.h"
 
 #include "base/extension.h"
-#include "catalog/key_actions.h"
+#include "catalog/keys.h"
 #include "catalog/replicas.h"
 #include "catalog/tables.h"
 
@@ -45,7 +45,7 @@ forget_transaction(void *unused)
 }
 
 void
-key_actions_note(Oid table, CmdType command)
+keys_note_change(Oid table, CmdType command)
 {
 	static MemoryContextCallback at_end = {.func = forget_transaction};
 	MemoryContext caller;
@@ -98,6 +98,33 @@ read_keys(void)
 	return keys;
 }
 
+static bool
+has_replica_among(Oid table, List *foreign_tables)
+{
+	bool are_all;
+	List *handles = replicas_of(table, &are_all);
+
+	return list_length(list_difference_oid(handles, foreign_tables)) <
+		   list_length(handles);
+}
+
+bool
+keys_concern(Oid foreign_table)
+{
+	Oid tree = catalog_tree_of(foreign_table);
+	ListCell *cell;
+
+	foreach (cell, read_keys())
+	{
+		const Key *key = lfirst(cell);
+
+		if (key->referring == tree || key->referenced == tree ||
+			has_replica_among(key->referenced, list_make1_oid(foreign_table)))
+			return true;
+	}
+	return false;
+}
+
 /* The roots of those of the changed tables that one of the foreign tables leads to. */
 static List *
 roots_among(List *changed, List *foreign_tables)
@@ -106,15 +133,9 @@ roots_among(List *changed, List *foreign_tables)
 	ListCell *cell;
 
 	foreach (cell, changed)
-	{
-		bool are_all;
-		List *handles = replicas_of(lfirst_oid(cell), &are_all);
-
 		if (list_member_oid(foreign_tables, lfirst_oid(cell)) ||
-			list_length(list_difference_oid(handles, foreign_tables)) <
-				list_length(handles))
+			has_replica_among(lfirst_oid(cell), foreign_tables))
 			roots = list_append_unique_oid(roots, catalog_tree_of(lfirst_oid(cell)));
-	}
 	return roots;
 }
 
@@ -142,7 +163,7 @@ follow(const Key *key, Changes *changes, List *reached)
 }
 
 List *
-key_actions_reach(List *tables)
+keys_reach(List *tables)
 {
 	List *keys = noted.updated != NIL || noted.deleted != NIL ? read_keys() : NIL;
 	List *reached = NIL;

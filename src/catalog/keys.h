@@ -1,0 +1,22 @@
+/*
+ * keys.h
+ *	  Which tables have foreign keys on the workers, and where their actions lead.
+ */
+#ifndef JOIN_OPT_CATALOG_KEYS_H
+#define JOIN_OPT_CATALOG_KEYS_H
+
+#include "nodes/pg_list.h"
+
+/* The transaction runs this command on a shard, or on a replicated table. */
+extern void keys_note_change(Oid table, CmdType command);
+
+/*
+ * Returns the roots of the tables that its commands may have reached from these, which
+ * are shards or the handles of replicas.
+ */
+extern List *keys_reach(List *tables);
+
+/* Does this shard's or replica's table have a key, or does one refer to it? */
+extern bool keys_concern(Oid foreign_table);
+
+#endif
