@@ -49,6 +49,13 @@ CREATE TABLE managed_foreign_keys (
 
 COMMENT ON TABLE managed_foreign_keys IS 'the foreign keys of sharded tables, which the workers enforce';
 
+CREATE OR REPLACE FUNCTION _keys_changed() RETURNS trigger
+AS 'MODULE_PATHNAME', 'join_opt_keys_changed' LANGUAGE C;
+
+-- The plan of a write depends on the keys that it sets off, whatever session_replication_role says.
+CREATE TRIGGER changed AFTER INSERT OR DELETE ON managed_foreign_keys FOR EACH ROW EXECUTE FUNCTION _keys_changed();
+ALTER TABLE managed_foreign_keys ENABLE ALWAYS TRIGGER changed;
+
 CREATE TABLE managed_indexes (
 	table_id uuid NOT NULL,
 	name name NOT NULL,

@@ -96,6 +96,9 @@ BEGIN
 			(SELECT format('would not fire trigger "%s"', min(tgname)) FROM pg_trigger
 				WHERE tgrelid IN (SELECT join_opt._downwards(fk.relation)) AND NOT tgisinternal
 					AND tgtype & CASE WHEN (action.event, action.kind) = ('DELETE', 'c') THEN 8 ELSE 16 END <> 0
+				HAVING count(*) > 0),
+			(SELECT format('would not apply rule "%s"', min(rulename)) FROM pg_rewrite
+				WHERE ev_class = fk.relation AND ev_type = CASE WHEN (action.event, action.kind) = ('DELETE', 'c') THEN '4' ELSE '2' END::"char"
 				HAVING count(*) > 0));
 		CONTINUE WHEN found_problem IS NULL;
 		problem := coalesce(problem, found_problem);

@@ -8,7 +8,12 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_type.h"
 #include "nodes/parsenodes.h"
+#include "utils/array.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -19,8 +24,11 @@
 
 #define RELATION_COLUMN 1
 #define REFERENCED_COLUMN 4
+#define REFERENCED_COLUMNS_COLUMN 5
 #define ON_UPDATE_COLUMN 7
 #define ON_DELETE_COLUMN 8
+
+PG_FUNCTION_INFO_V1(join_opt_keys_changed);
 
 typedef struct Changes
 {
@@ -32,6 +40,7 @@ typedef struct Key
 {
 	Oid referring;
 	Oid referenced;
+	ArrayType *referenced_columns;
 	char on_update;
 	char on_delete;
 } Key;
@@ -89,6 +98,7 @@ read_keys(void)
 		*key = (Key){
 			catalog_tree_of(DatumGetObjectId(column_of(row, RELATION_COLUMN, catalog))),
 			catalog_tree_of(DatumGetObjectId(column_of(row, REFERENCED_COLUMN, catalog))),
+			DatumGetArrayTypePCopy(column_of(row, REFERENCED_COLUMNS_COLUMN, catalog)),
 			DatumGetChar(column_of(row, ON_UPDATE_COLUMN, catalog)),
 			DatumGetChar(column_of(row, ON_DELETE_COLUMN, catalog))};
 		keys = lappend(keys, key);
@@ -162,19 +172,12 @@ follow(const Key *key, Changes *changes, List *reached)
 										: reached;
 }
 
-List *
-keys_reach(List *tables)
+static List *
+follow_all(List *keys, Changes changes, List *reached)
 {
-	List *keys = noted.updated != NIL || noted.deleted != NIL ? read_keys() : NIL;
-	List *reached = NIL;
-	Changes changes;
 	int known;
 	ListCell *cell;
 
-	if (keys == NIL)
-		return NIL;
-	changes =
-		(Changes){roots_among(noted.updated, tables), roots_among(noted.deleted, tables)};
 	do
 	{
 		known = list_length(changes.updated) + list_length(changes.deleted);
@@ -182,4 +185,72 @@ keys_reach(List *tables)
 			reached = follow(lfirst(cell), &changes, reached);
 	} while (list_length(changes.updated) + list_length(changes.deleted) > known);
 	return reached;
+}
+
+List *
+keys_reach(List *tables)
+{
+	List *keys = noted.updated != NIL || noted.deleted != NIL ? read_keys() : NIL;
+
+	if (keys == NIL)
+		return NIL;
+	return follow_all(
+		keys,
+		(Changes){roots_among(noted.updated, tables), roots_among(noted.deleted, tables)},
+		NIL);
+}
+
+static bool
+may_change_key(const Key *key, Oid table, const Bitmapset *assigned)
+{
+	Datum *names;
+	int count;
+
+	deconstruct_array(key->referenced_columns, NAMEOID, NAMEDATALEN, false, TYPALIGN_CHAR,
+					  &names, NULL, &count);
+	for (int i = 0; i < count; i++)
+	{
+		AttrNumber attribute = get_attnum(table, NameStr(*DatumGetName(names[i])));
+
+		if (bms_is_member(attribute, assigned) || get_attgenerated(table, attribute))
+			return true;
+	}
+	return false;
+}
+
+List *
+keys_reach_of_write(Oid table, bool deletes, const Bitmapset *assigned)
+{
+	char kind = get_rel_relkind(table);
+	Changes changes = {0};
+	List *reached = NIL;
+	List *keys;
+	Oid tree;
+	ListCell *cell;
+
+	if ((kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_FOREIGN_TABLE) ||
+		(!deletes && assigned == NULL))
+		return NIL;
+	keys = read_keys();
+	tree = catalog_tree_of(table);
+	if (deletes)
+		changes.deleted = list_make1_oid(tree);
+	foreach (cell, assigned != NULL ? keys : NIL)
+	{
+		const Key *key = lfirst(cell);
+
+		if (key->referenced == tree && acts(key->on_update) &&
+			may_change_key(key, table, assigned))
+			changes.updated = reached = list_append_unique_oid(reached, key->referring);
+	}
+	return follow_all(keys, changes, list_copy(reached));
+}
+
+/* _keys_changed() returns trigger.  A change to the schemas outdates every cached plan.
+ */
+Datum
+join_opt_keys_changed(PG_FUNCTION_ARGS)
+{
+	CacheInvalidateCatalog(NamespaceRelationId);
+	return PointerGetDatum(NULL);
 }

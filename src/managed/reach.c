@@ -292,6 +292,10 @@ reach_of(Node *command, List *managed)
 		case T_CreateTrigStmt:
 			reach_trigger(&reach, (CreateTrigStmt *) command, managed);
 			break;
+		case T_RuleStmt:
+			note_named(&reach, ((RuleStmt *) command)->relation, AccessExclusiveLock,
+					   managed);
+			break;
 		case T_CreateStmt:
 			if (((CreateStmt *) command)->partbound != NULL)
 				note_default_partition(

@@ -14,6 +14,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "foreign/fdwapi.h"
@@ -26,6 +27,7 @@
 
 #include "base/compat.h"
 #include "base/plan_tree.h"
+#include "catalog/keys.h"
 #include "catalog/tables.h"
 #include "catalog/workers.h"
 #include "executor/stock/stock_order.h"
@@ -237,6 +239,19 @@ may_rescan_target(const ModifyTable *write)
 	return false;
 }
 
+/* The tables that foreign keys change on the workers as each row is written. */
+static List *
+reach_of_keys(ModifyTableState *write)
+{
+	ResultRelInfo *named = write->rootResultRelInfo;
+	Bitmapset *assigned = NULL;
+
+	foreach_member (column, ExecGetUpdatedCols(named, write->ps.state))
+		assigned = bms_add_member(assigned, column + FirstLowInvalidHeapAttributeNumber);
+	return keys_reach_of_write(RelationGetRelid(named->ri_RelationDesc),
+							   write->operation == CMD_DELETE, assigned);
+}
+
 void
 stock_order_reads_first(QueryDesc *query)
 {
@@ -250,6 +265,7 @@ stock_order_reads_first(QueryDesc *query)
 		const ModifyTable *write = (ModifyTable *) ((PlanState *) lfirst(cell))->plan;
 		Repeats *repeats;
 		List *written;
+		List *reached;
 		Oid table;
 
 		if (!IsA(write, ModifyTable))
@@ -264,13 +280,16 @@ stock_order_reads_first(QueryDesc *query)
 						  get_rel_relispartition(table)
 					  ? list_make1_oid(catalog_tree_of(table))
 					  : find_all_inheritors(table, NoLock, NULL);
-		trees = list_concat(trees, written);
+		reached = reach_of_keys(lfirst(cell));
+		trees = list_concat(list_concat(trees, written), reached);
 
-		repeats = stock_repeats_begin(lfirst(cell));
+		repeats = stock_repeats_begin(lfirst(cell),
+									  list_member_oid(reached, linitial_oid(written)));
 
 		/* What is sent whole reads and writes in one command. */
 		if (write->fdwDirectModifyPlans == NULL &&
-			(is_read(statement, written) || may_rescan_target(write) || repeats != NULL))
+			(reached != NIL || is_read(statement, written) || may_rescan_target(write) ||
+			 repeats != NULL))
 			finish_source_first(outerPlanState(lfirst(cell)), repeats);
 	}
 	if (trees != NIL && statement->subplans != NIL &&

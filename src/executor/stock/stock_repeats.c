@@ -18,6 +18,7 @@
 struct Repeats
 {
 	ModifyTableState *write;
+	bool acts_on_itself;
 	AttrNumber ctid_column;
 	HTAB *seen; /* of RowId */
 };
@@ -42,7 +43,7 @@ has_early_trigger(const ResultRelInfo *target, CmdType command)
 }
 
 Repeats *
-stock_repeats_begin(ModifyTableState *write)
+stock_repeats_begin(ModifyTableState *write, bool acts_on_itself)
 {
 	const ModifyTable *plan = (ModifyTable *) write->ps.plan;
 	HASHCTL layout = {.keysize = sizeof(RowId),
@@ -54,13 +55,14 @@ stock_repeats_begin(ModifyTableState *write)
 	/* A write marks the rows of the other relations that it joins. */
 	for (int i = 0; plan->rowMarks != NIL && i < write->mt_nrels; i++)
 		has_trigger |= has_early_trigger(&write->resultRelInfo[i], write->operation);
-	if (!has_trigger)
+	if (!has_trigger && !(acts_on_itself && plan->fdwDirectModifyPlans == NULL))
 		return NULL;
 	repeats = palloc(sizeof(Repeats));
-	*repeats = (Repeats){
-		write, ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid"),
-		hash_create("join_opt written rows", 256, &layout,
-					HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
+	*repeats =
+		(Repeats){write, acts_on_itself,
+				  ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid"),
+				  hash_create("join_opt written rows", 256, &layout,
+							  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
 	Assert(AttributeNumberIsValid(repeats->ctid_column));
 	return repeats;
 }
@@ -80,15 +82,26 @@ stock_repeats_is_done(Repeats *repeats, TupleTableSlot *row)
 		target = ExecLookupResultRelByOid(
 			write, DatumGetObjectId(ExecGetJunkAttribute(row, shard_column, &is_null)),
 			false, false);
-	if (!has_early_trigger(target, write->operation))
+	if (!repeats->acts_on_itself && !has_early_trigger(target, write->operation))
 		return false;
 	id.shard = RelationGetRelid(target->ri_RelationDesc);
 	id.ctid = *(ItemPointer) DatumGetPointer(
 		ExecGetJunkAttribute(row, repeats->ctid_column, &is_null));
 	(void) hash_search(repeats->seen, &id, HASH_ENTER, &is_repeat);
-	if (!is_repeat)
+	if (!is_repeat && !repeats->acts_on_itself)
 		return false;
 	worker = (Worker){GetForeignTable(id.shard)->serverid,
 					  compat_writing_user(target, write->ps.state), id.shard};
-	return !stock_rows_is_unchanged(worker, PointerGetDatum(&id.ctid));
+	if (stock_rows_is_unchanged(worker, PointerGetDatum(&id.ctid)))
+		return false;
+	if (!is_repeat)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"a foreign key has changed a row of \"%s\" before this statement came to it",
+				RelationGetRelationName(write->rootResultRelInfo->ri_RelationDesc)),
+			errdetail("The statement runs through postgres_fdw, row by row."),
+			errhint(
+				"join_opt.advise() tells why. Or change the referring rows in an earlier statement."));
+	return true;
 }

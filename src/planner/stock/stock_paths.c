@@ -19,6 +19,7 @@
 #include "base/compat.h"
 #include "base/join_rules.h"
 #include "base/text_modes.h"
+#include "catalog/keys.h"
 #include "catalog/tables.h"
 #include "planner/core/attempt.h"
 #include "planner/core/candidates.h"
@@ -27,6 +28,7 @@
 #include "planner/stock/stock_clauses.h"
 #include "stage/stage_planner.h"
 #include "planner/stock/stock_paths.h"
+#include "write/onlookers.h"
 
 typedef struct GuardedRoutine
 {
@@ -283,17 +285,18 @@ on_direct_modify(PlannerInfo *root, ModifyTable *plan, Index relation, int subpl
 static void
 require_reads_apart(PlannerInfo *root, const RelOptInfo *rel, Oid shard)
 {
+	bool is_target = root->parent_root == NULL &&
+					 bms_is_member((int) rel->relid, root->all_result_relids);
 	const Query *statement;
 
-	if (root->parent_root == NULL &&
-		bms_is_member((int) rel->relid, root->all_result_relids) &&
-		!root->parse->hasModifyingCTE)
-		return;
 	while (root->parent_root != NULL)
 		root = root->parent_root;
 	statement = root->parse;
 	if (statement->hasModifyingCTE ||
-		(statement->resultRelation != 0 &&
+		(statement->commandType != CMD_INSERT && statement->returningList != NIL &&
+		 (!is_target || function_may_look((Node *) statement->returningList)) &&
+		 keys_concern(shard)) ||
+		(statement->resultRelation != 0 && !is_target &&
 		 catalog_tree_of(rt_fetch(statement->resultRelation, statement->rtable)->relid) ==
 			 catalog_tree_of(shard)))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),

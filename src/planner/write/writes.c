@@ -8,6 +8,7 @@
 #include "utils/rls.h"
 
 #include "catalog/tables.h"
+#include "planner/write/actions.h"
 #include "planner/write/as_select.h"
 #include "planner/write/clauses.h"
 #include "planner/write/compat.h"
@@ -20,7 +21,7 @@
 
 typedef struct References
 {
-	Oid tree; /* the root of the target's partition tree */
+	List *trees; /* the roots of the tables that a write changes */
 	int count;
 } References;
 
@@ -78,7 +79,7 @@ count_references(Node *node, void *context)
 	if (!IsA(node, RangeTblEntry))
 		return expression_tree_walker(node, count_references, context);
 	if (entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_COMPOSITE_TYPE &&
-		catalog_tree_of(entry->relid) == references->tree)
+		list_member_oid(references->trees, catalog_tree_of(entry->relid)))
 		references->count++;
 
 	/* Its query may be inlined, and then is a part of the statement like any other. */
@@ -86,6 +87,18 @@ count_references(Node *node, void *context)
 		calls_stable_function((Node *) entry->functions))
 		references->count++;
 	return false;
+}
+
+static Oid
+tree_of(const Query *write)
+{
+	return catalog_tree_of(rt_fetch(write->resultRelation, write->rtable)->relid);
+}
+
+static List *
+changed_trees(const Query *write)
+{
+	return lcons_oid(tree_of(write), actions_reach(write));
 }
 
 /* A write's own source is complete before any row changes.  Other parts may run later. */
@@ -98,8 +111,7 @@ may_be_read_afterwards(Query *statement, const Query *write)
 		(!statement->hasModifyingCTE &&
 		 !checkExprHasSubLink((Node *) write->returningList)))
 		return false;
-	references = (References){
-		catalog_tree_of(rt_fetch(write->resultRelation, write->rtable)->relid)};
+	references = (References){changed_trees(write)};
 	(void) count_references((Node *) statement, &references);
 	return references.count > 1;
 }
@@ -133,7 +145,8 @@ outlook_of(Query *statement, const Query *part)
 	is_simple = part->commandType != CMD_INSERT && !part->hasSubLinks &&
 				list_length(part->jointree->fromlist) == 1 &&
 				!is_beyond_stock(part, target) &&
-				!may_be_read_afterwards(statement, part);
+				!may_be_read_afterwards(statement, part) &&
+				!list_member_oid(actions_reach(part), tree_of(part));
 	target_close(target);
 	return is_simple ? WRITES_SIMPLE : WRITES_OTHER;
 }
@@ -155,6 +168,7 @@ writes_outlook(Query *statement)
 	WritesOutlook outlook = WRITES_NONE;
 	ListCell *cell;
 
+	actions_require_unnoticed(statement, parts_of(statement));
 	foreach (cell, parts_of(statement))
 	{
 		WritesOutlook own = outlook_of(statement, lfirst(cell));
@@ -310,9 +324,7 @@ rewrite_part(Writes *result, Query *statement, Query *part, bool sets_tag)
 		if (is_beyond_stock(part, write->target))
 			result->beyond_stock = fallback;
 		if (may_be_read_afterwards(statement, part))
-			result->held_trees =
-				lappend_oid(result->held_trees,
-							catalog_tree_of(RelationGetRelid(write->target->relation)));
+			result->held_trees = list_concat(result->held_trees, changed_trees(part));
 		if (part->commandType == CMD_INSERT && function_may_look((Node *) part))
 			forbid_batches(part);
 	}
