@@ -92,6 +92,7 @@ def test_its_reads_find_the_referring_rows_as_they_were(pair, write, set_up):
         INSERT INTO here SELECT id, 1 FROM w""",
         """MERGE INTO node USING (VALUES (1), (2)) s (id) ON node.id = s.id
         WHEN MATCHED AND s.id = 1 THEN DELETE WHEN MATCHED THEN UPDATE SET up = NULL""",
+        "UPDATE head SET code = lines_of(id - 1)",
         "DELETE FROM node WHERE lines_of(id) > 0",
     ],
 )

@@ -1,4 +1,4 @@
-"""A row trigger cannot tell that its table has been sharded."""
+"""A row trigger works on a sharded table as it did on the ordinary one."""
 
 import pytest
 from mirror import Mirror
@@ -73,3 +73,46 @@ def test_a_trigger_in_c_is_told_the_updated_columns(make_database):
     pair.run("UPDATE t SET body = 'new' WHERE id < 5")
     pair.run("UPDATE t SET words = 'kept' WHERE id > 6")
     pair.assert_alike("t")
+
+
+def test_a_row_that_a_trigger_changed_first_is_an_error_and_not_passed_over(
+    make_database,
+):
+    pair = Mirror.of(
+        make_database,
+        """CREATE TABLE t AS SELECT id, 0 AS v FROM generate_series(1, 3000) id;
+        CREATE TABLE twice AS SELECT id FROM t, generate_series(1, 2) WHERE id < 9;
+        CREATE FUNCTION touch(int) RETURNS int LANGUAGE plpgsql
+            AS 'BEGIN UPDATE t SET v = v + 1 WHERE id = $1; RETURN 1; END';
+        CREATE FUNCTION next() RETURNS int LANGUAGE plpgsql
+            AS 'BEGIN RETURN (SELECT max(v) + 1 FROM t); END';
+        CREATE FUNCTION meddles() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            IF pg_trigger_depth() = 1 THEN PERFORM touch(TG_ARGV[0]::int); END IF;
+            RETURN coalesce(NEW, OLD);
+        END $$""",
+    )
+    pair.call("distribute_table('t', 'id')")
+    pair.fail(
+        "27000",
+        "UPDATE t SET v = touch(id) WHERE id < 9",
+        "DELETE FROM t WHERE id < 9 AND touch(id) = 1",
+    )
+    pair.run(
+        """CREATE TRIGGER meddles BEFORE UPDATE OR DELETE ON t
+        FOR EACH ROW EXECUTE FUNCTION meddles(2999)"""
+    )
+    pair.fail(
+        "27000",
+        "UPDATE t SET v = 5 WHERE id = 2999",
+        "UPDATE t SET v = 5 WHERE id % 9 = 2",
+        "DELETE FROM t WHERE id > 2990",
+        "DELETE FROM t USING twice WHERE t.id = twice.id + 2992",
+    )
+    pair.run("UPDATE t SET v = 5 FROM twice WHERE t.id = twice.id")
+    pair.assert_alike("t")
+    pair.run(
+        "WITH w AS (UPDATE t SET v = 6 WHERE id = 9) UPDATE t SET v = 6 WHERE id = 9",
+        "SELECT v FROM t WHERE id = 9",
+    )
+    pair.run("UPDATE t SET v = next() WHERE id BETWEEN 11 AND 20")
+    assert pair.attempt("SELECT count(DISTINCT v) FROM t WHERE id < 21") == [(13,)]

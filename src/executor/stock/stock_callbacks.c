@@ -29,6 +29,7 @@
 #include "executor/stock/stock_callbacks.h"
 #include "executor/stock/stock_inputs.h"
 #include "executor/stock/stock_new_rows.h"
+#include "executor/stock/stock_repeats.h"
 #include "executor/stock/stock_rows.h"
 #include "remote/borrow.h"
 #include "remote/control.h"
@@ -202,6 +203,16 @@ begin_insert(ModifyTableState *write, ResultRelInfo *target)
 		copy_rows_begin(write, target, worker_of(target->ri_RelationDesc, InvalidOid));
 }
 
+static TupleTableSlot *
+delete_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
+		   TupleTableSlot *source)
+{
+	row = stock.ExecForeignDelete(estate, target, row, source);
+	if (row == NULL)
+		stock_repeats_check_miss(estate, target, source);
+	return row;
+}
+
 /* Joining first lets the watcher see a TRUNCATE that waits for its locks. */
 static void
 truncate_tables(List *relations, DropBehavior behavior, bool restarts_sequences)
@@ -230,6 +241,7 @@ handler(PG_FUNCTION_ARGS)
 	routine->BeginForeignModify = begin_modify;
 	routine->BeginDirectModify = begin_direct_modify;
 	routine->BeginForeignInsert = begin_insert;
+	routine->ExecForeignDelete = delete_row;
 	routine->RefetchForeignRow = stock_rows_lock;
 	routine->ExecForeignTruncate = truncate_tables;
 	stock_new_rows_wrap(routine);

@@ -15,6 +15,7 @@
 #include "catalog/checks.h"
 #include "catalog/workers.h"
 #include "executor/stock/stock_new_rows.h"
+#include "executor/stock/stock_repeats.h"
 
 static FdwRoutine stock;
 
@@ -123,7 +124,10 @@ update_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
 				"join_opt.advise() tells why. Or insert the new row and delete the old one."));
 	}
 	check_constraints(estate, target, &row, 1);
-	return stock.ExecForeignUpdate(estate, target, row, source);
+	row = stock.ExecForeignUpdate(estate, target, row, source);
+	if (row == NULL)
+		stock_repeats_check_miss(estate, target, source);
+	return row;
 }
 
 void

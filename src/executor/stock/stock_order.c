@@ -32,6 +32,7 @@
 #include "catalog/workers.h"
 #include "executor/stock/stock_order.h"
 #include "executor/stock/stock_repeats.h"
+#include "write/onlookers.h"
 
 typedef struct Source
 {
@@ -239,6 +240,24 @@ may_rescan_target(const ModifyTable *write)
 	return false;
 }
 
+/*
+ * A worker's cursor silently leaves out a row that a trigger has changed meanwhile, so
+ * it had better be read first.  But a volatile function expects to see the rows so far.
+ */
+static bool
+trigger_may_hide_rows(const ModifyTableState *write)
+{
+	ListCell *cell;
+
+	if (!stock_repeats_has_trigger(write))
+		return false;
+	foreach (cell, plan_nodes(list_make1(outerPlan(write->ps.plan))))
+		if (function_may_look((Node *) ((Plan *) lfirst(cell))->targetlist) ||
+			function_may_look((Node *) ((Plan *) lfirst(cell))->qual))
+			return false;
+	return true;
+}
+
 /* The tables that foreign keys change on the workers as each row is written. */
 static List *
 reach_of_keys(ModifyTableState *write)
@@ -289,7 +308,7 @@ stock_order_reads_first(QueryDesc *query)
 		/* What is sent whole reads and writes in one command. */
 		if (write->fdwDirectModifyPlans == NULL &&
 			(reached != NIL || is_read(statement, written) || may_rescan_target(write) ||
-			 repeats != NULL))
+			 repeats != NULL || trigger_may_hide_rows(lfirst(cell))))
 			finish_source_first(outerPlanState(lfirst(cell)), repeats);
 	}
 	if (trees != NIL && statement->subplans != NIL &&

@@ -11,6 +11,8 @@
 #include "utils/rel.h"
 
 #include "base/compat.h"
+#include "base/settings.h"
+#include "catalog/tables.h"
 #include "catalog/workers.h"
 #include "executor/stock/stock_repeats.h"
 #include "executor/stock/stock_rows.h"
@@ -42,6 +44,15 @@ has_early_trigger(const ResultRelInfo *target, CmdType command)
 			   GetForeignTable(RelationGetRelid(target->ri_RelationDesc))->serverid);
 }
 
+bool
+stock_repeats_has_trigger(const ModifyTableState *write)
+{
+	for (int i = 0; i < write->mt_nrels; i++)
+		if (has_early_trigger(&write->resultRelInfo[i], write->operation))
+			return true;
+	return false;
+}
+
 Repeats *
 stock_repeats_begin(ModifyTableState *write, bool acts_on_itself)
 {
@@ -49,13 +60,11 @@ stock_repeats_begin(ModifyTableState *write, bool acts_on_itself)
 	HASHCTL layout = {.keysize = sizeof(RowId),
 					  .entrysize = sizeof(RowId),
 					  .hcxt = CurrentMemoryContext};
-	bool has_trigger = false;
 	Repeats *repeats;
 
 	/* A write marks the rows of the other relations that it joins. */
-	for (int i = 0; plan->rowMarks != NIL && i < write->mt_nrels; i++)
-		has_trigger |= has_early_trigger(&write->resultRelInfo[i], write->operation);
-	if (!has_trigger && !(acts_on_itself && plan->fdwDirectModifyPlans == NULL))
+	if (!(plan->rowMarks != NIL && stock_repeats_has_trigger(write)) &&
+		!(acts_on_itself && plan->fdwDirectModifyPlans == NULL))
 		return NULL;
 	repeats = palloc(sizeof(Repeats));
 	*repeats =
@@ -104,4 +113,32 @@ stock_repeats_is_done(Repeats *repeats, TupleTableSlot *row)
 			errhint(
 				"join_opt.advise() tells why. Or change the referring rows in an earlier statement."));
 	return true;
+}
+
+/*
+ * PostgreSQL passes over a row that the statement itself has changed, by a repeat of its
+ * join or in another part.  If a trigger or a function has, the write would be lost.
+ */
+void
+stock_repeats_check_miss(EState *estate, ResultRelInfo *target, TupleTableSlot *source)
+{
+	const ModifyTable *plan = (ModifyTable *) estate->es_plannedstmt->planTree;
+	Oid shard = RelationGetRelid(target->ri_RelationDesc);
+	AttrNumber ctid_column;
+	bool is_null;
+
+	if (!join_opt_settings.enabled || estate->es_plannedstmt->hasModifyingCTE ||
+		!IsA(plan, ModifyTable) ||
+		(plan->rowMarks != NIL && !has_early_trigger(target, plan->operation)) ||
+		!catalog_is_managed_shard(shard))
+		return;
+	ctid_column = ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid");
+	if (!stock_rows_is_unchanged((Worker){GetForeignTable(shard)->serverid,
+										  compat_writing_user(target, estate), shard},
+								 ExecGetJunkAttribute(source, ctid_column, &is_null)))
+		ereport(
+			ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
+			errmsg(
+				"a trigger or function of this statement has changed a row that the statement was about to change"),
+			errhint("Change other rows in an AFTER trigger, or in another statement."));
 }

@@ -1,6 +1,6 @@
 /*
  * stock_repeats.h
- *	  Keeps a row that a write's join repeats from firing its BEFORE triggers again.
+ *	  Deals with a row that has changed before a row-by-row write comes to it.
  */
 #ifndef JOIN_OPT_STOCK_REPEATS_H
 #define JOIN_OPT_STOCK_REPEATS_H
@@ -20,5 +20,12 @@ extern Repeats *stock_repeats_begin(ModifyTableState *write, bool acts_on_itself
  * has.
  */
 extern bool stock_repeats_is_done(Repeats *repeats, TupleTableSlot *row);
+
+/* Has a shard of the write a BEFORE trigger, which might change other rows? */
+extern bool stock_repeats_has_trigger(const ModifyTableState *write);
+
+/* The worker has found no row to change.  Raises an error where PostgreSQL would. */
+extern void stock_repeats_check_miss(EState *estate, ResultRelInfo *target,
+									 TupleTableSlot *source);
 
 #endif

@@ -79,7 +79,7 @@ changes_rows_of(const Query *part, List *trees)
 		   (changes_of(part, &assigned) || assigned != NULL);
 }
 
-/* Returns who could tell, or NULL.  A write's own source is complete before it begins. */
+/* Returns who could tell, or NULL.  A write chooses all its rows before it begins. */
 static const char *
 witness_of(Query *statement, List *parts, const Query *write, List *reached)
 {
@@ -99,7 +99,9 @@ witness_of(Query *statement, List *parts, const Query *write, List *reached)
 	}
 	if (function_may_look(statement->hasModifyingCTE || checkExprHasSubLink(returning)
 							  ? (Node *) statement
-							  : returning))
+							  : returning) ||
+		(write->commandType == CMD_UPDATE &&
+		 function_may_look((Node *) write->targetList)))
 		return "A volatile function that the statement calls might look for them.";
 	return NULL;
 }
