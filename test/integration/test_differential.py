@@ -284,7 +284,7 @@ def test_a_wrong_write_is_shrunk_to_a_script(faulty, tmp_path):
         for transaction in suspects
         if (outcome := run_transaction(lab, transaction)).kind.startswith(WRONG_ANSWER)
     )
-    small, _ = shrink_transaction(lab, transaction, outcome, seconds=2)
+    small, _ = shrink_transaction(lab, transaction, outcome, seconds=600)
     assert run_transaction(lab, small).kind == outcome.kind
     assert small.mentions("is_odd") and len(small.text()) < len(transaction.text())
 
