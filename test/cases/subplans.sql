@@ -14,3 +14,5 @@ SELECT x.id, y.id FROM x FULL JOIN y ON x.k = y.k AND x.id + y.id > (SELECT max(
 SELECT x.id, y.id FROM x JOIN y ON x.k = (SELECT min(v) FROM z WHERE z.id > y.id - 9); -- partly: a subplan
 SELECT y.id, sum(x.id) FROM x JOIN y USING (k) GROUP BY y.id HAVING sum(x.id) > (SELECT max(v) + 30 FROM z);
 WITH n AS MATERIALIZED (SELECT count(*) AS c FROM x GROUP BY k) SELECT count(*) FROM n;
+SELECT id FROM x WHERE k NOT IN (SELECT y.k FROM z FULL JOIN y ON z.v <> 5 WHERE y.id = x.id - 7); -- stock: a subplan
+SELECT id, (SELECT count(*) FROM z FULL JOIN y ON z.v < y.k WHERE y.id = x.k) FROM x; -- stock: a subplan

@@ -283,12 +283,27 @@ has_correlation(Node *node, void *unused)
 	return expression_tree_walker(node, has_correlation, NULL);
 }
 
+/*
+ * PostgreSQL can run a full join without an equality only if a condition above it makes
+ * it a lesser join.  That may be the very condition that we would take out of a subquery.
+ */
+static bool
+has_full_join(Node *node, void *unused)
+{
+	if (node != NULL && IsA(node, Query))
+		return query_tree_walker((Query *) node, has_full_join, NULL, 0);
+	return (node != NULL && IsA(node, JoinExpr) &&
+			((JoinExpr *) node)->jointype == JOIN_FULL &&
+			((JoinExpr *) node)->usingClause == NIL) ||
+		   expression_tree_walker(node, has_full_join, NULL);
+}
+
 Query *
 decorrelate(Query *query)
 {
 	int changes = 0;
 
-	if (!has_correlation((Node *) query, NULL))
+	if (!has_correlation((Node *) query, NULL) || has_full_join((Node *) query, NULL))
 		return NULL;
 	query = copyObject(query);
 	rewrite_queries((Node *) query, &(Rewriter){.changes = &changes});
