@@ -430,12 +430,29 @@ translate_sorting_aggregate(Translator *translator, Aggref *aggregate)
 	return translate_call(translator, (Node *) aggregate);
 }
 
+/*
+ * A worker's planner may turn min() or max() into a search for one row, and then computes
+ * an argument that reads no row even if there is none.  Any FILTER keeps it from that.
+ */
+static void
+keep_argument_for_rows(Aggref *aggregate)
+{
+	Node *argument = list_length(aggregate->args) == 1
+						 ? (Node *) linitial_node(TargetEntry, aggregate->args)->expr
+						 : NULL;
+
+	if (aggregate->aggfilter == NULL && argument != NULL && !IsA(argument, Const) &&
+		expr_is_row_independent(argument))
+		aggregate->aggfilter = (Expr *) makeBoolConst(true, false);
+}
+
 static Node *
 translate_aggregate(Translator *translator, Aggref *original)
 {
 	Aggref *aggregate = copyObject(original);
 	TargetEntry *argument;
 
+	keep_argument_for_rows(aggregate);
 	if (aggregate->aggdistinct != NIL || aggregate->aggorder != NIL)
 		return translate_sorting_aggregate(translator, aggregate);
 	if (aggregate->aggfnoid != F_COUNT_ANY)

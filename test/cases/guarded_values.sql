@@ -13,6 +13,8 @@ SELECT sum(id + (SELECT u FROM people)) FILTER (WHERE id < 0) FROM events; -- st
 SELECT p.id, (SELECT count(*) FROM events e WHERE e.id > 0 OR e.u = 10 / p.u) FROM people p; -- stock: a subplan
 SELECT max(id + (SELECT u FROM people)) FROM events WHERE id < 0; -- stock: one table
 SELECT id FROM events WHERE id < 0 AND id + u + (SELECT u FROM people) > 4; -- stock: one table
+SELECT m, r FROM (SELECT max(6 / (SELECT min(u) FROM people)) AS m, rank() OVER () AS r FROM events WHERE coalesce(id, 0) < 0) s LEFT JOIN people p ON p.u = m;
+SELECT m, r FROM (SELECT bool_and(DISTINCT 6 / (SELECT min(u) FROM people) > 1)::int AS m, rank() OVER () AS r FROM events WHERE coalesce(id, 0) < 0) s LEFT JOIN people p ON p.u = m;
 SET plan_cache_mode = force_generic_plan;
 PREPARE joined(int) AS SELECT count(*) FROM events e JOIN people p USING (u) WHERE $1 = 0 OR e.id + p.id > 100 / $1;
 EXECUTE joined(0);

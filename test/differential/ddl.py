@@ -28,13 +28,19 @@ CREATE FUNCTION sign_row() RETURNS trigger LANGUAGE plpgsql
     AS $$BEGIN NEW.note := coalesce(TG_ARGV[0], TG_TABLE_NAME); RETURN NEW; END$$;"""
 
 # Copies of each =, with the same functions, from which the planner can infer nothing.
-OPAQUE_EQUALITIES = """
+# Likewise of min() and max(), whose search for one row computes a constant up front.
+OPAQUE_COPIES = """
 CREATE SCHEMA opaque;
 DO $$ BEGIN EXECUTE (
     SELECT string_agg(format(
         'CREATE OPERATOR opaque.= (FUNCTION = %I, LEFTARG = %s, RIGHTARG = %s)',
         proname, oprleft::regtype, oprright::regtype), ';')
     FROM pg_operator JOIN pg_proc p ON p.oid = oprcode WHERE oprname = '=');
+EXECUTE (
+    SELECT string_agg(format('CREATE AGGREGATE opaque.%I(%s) (SFUNC = %s, STYPE = %s)',
+        proname, proargtypes[0]::regtype, aggtransfn, aggtranstype::regtype), ';')
+    FROM pg_aggregate JOIN pg_proc p ON p.oid = aggfnoid
+    WHERE aggsortop <> 0 AND aggtranstype <> 'anyenum'::regtype);
 END $$;"""
 
 # By the number of the worker.  The coordinator's default is C.UTF-8.

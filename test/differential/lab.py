@@ -15,7 +15,7 @@ from .catalog import PROBE_DEFINITION, Catalog
 from .datatypes import DEFINITIONS
 from .ddl import (
     COORDINATOR_DEFINITIONS,
-    OPAQUE_EQUALITIES,
+    OPAQUE_COPIES,
     READER,
     READER_DEFINITION,
     create_database,
@@ -112,7 +112,7 @@ class Lab:
             session.execute("SELECT lo_create(0) FROM generate_series(0, %s)", [number])
             session.execute(DEFINITIONS + READER_DEFINITION)
         database.coordinator.execute(COORDINATOR_DEFINITIONS + PROBE_DEFINITION)
-        database.coordinator.execute(OPAQUE_EQUALITIES)
+        database.coordinator.execute(OPAQUE_COPIES)
         for server in self._cluster.workers:
             database.coordinator.execute(SERVER_SETUP.format(server.name))
         database.take_in()

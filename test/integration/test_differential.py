@@ -139,6 +139,11 @@ NO_TABLES = Schema((), ships_citext=False, other_collations=False)
         ("SELECT is_odd(1), current_setting('enable_hashjoin')", Verdict.OPEN_ROWS),
         ("SELECT is_odd(1), current_schema = 'opaque'", Verdict.OPEN_ROWS),
         (
+            """SELECT max(1 / (SELECT is_odd(2)::int))
+            FROM pg_class WHERE coalesce(relpages, 0) < -5""",
+            Verdict.OPEN_ERROR,
+        ),
+        (
             "SELECT 1 / (is_odd(1) AND current_setting('enable_sort')::bool)::int",
             Verdict.OPEN_ERROR,
         ),
