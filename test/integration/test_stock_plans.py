@@ -194,6 +194,25 @@ def test_a_delete_from_a_parent_does_not_see_its_own_work(db):
     assert db.coordinator.value("SELECT count(*) FROM parent") == 8
 
 
+@pytest.mark.parametrize("strategy", ["auto", "broadcast", "shuffle"])
+@pytest.mark.parametrize("read", ["parent", "child"])
+@pytest.mark.parametrize("written", ["parent", "child"])
+def test_a_statement_does_not_read_its_write_through_inheritance(
+    db, written, read, strategy
+):
+    db.create_foreign("child", "id int, v int", "SELECT generate_series(1, 90), 1")
+    db.coordinator.execute(
+        f"""CREATE TABLE parent (id int, v int); ALTER TABLE child INHERIT parent;
+        SET join_opt.strategy = {strategy}"""
+    )
+    before = f"""WITH w AS (UPDATE {written} SET v = v + 1 RETURNING id)
+        SELECT count(*), sum(v) FROM w LEFT JOIN {read} USING (id)"""
+    assert db.coordinator.execute(before) == [(90, 90)]
+    returning = f"""UPDATE {written} w SET v = v + 1
+        RETURNING (SELECT sum(v) FROM {read} r WHERE r.id <= w.id) / id"""
+    assert set(db.coordinator.execute(returning)) == {(2,)}
+
+
 def test_unused_aggregates_still_make_one_row(db):
     db.create_foreign("z", "id int", "SELECT generate_series(1, 9)")
     query = "SELECT count(*) FROM (SELECT max(id) + 1 FROM z LIMIT 99) s"

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
 
@@ -65,6 +67,16 @@ is_beyond_stock(const Query *query, const Target *target)
 	return stock_refuses(query) || moves_rows(query, target);
 }
 
+/* The roots of the entry's tables.  Under inheritance each child is a tree of its own. */
+static List *
+trees_under(const RangeTblEntry *entry)
+{
+	if (entry->inh && entry->relkind != RELKIND_PARTITIONED_TABLE &&
+		has_subclass(entry->relid))
+		return find_all_inheritors(entry->relid, entry->rellockmode, NULL);
+	return list_make1_oid(catalog_tree_of(entry->relid));
+}
+
 static bool
 count_references(Node *node, void *context)
 {
@@ -79,7 +91,8 @@ count_references(Node *node, void *context)
 	if (!IsA(node, RangeTblEntry))
 		return expression_tree_walker(node, count_references, context);
 	if (entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_COMPOSITE_TYPE &&
-		list_member_oid(references->trees, catalog_tree_of(entry->relid)))
+		list_length(list_difference_oid(references->trees, trees_under(entry))) <
+			list_length(references->trees))
 		references->count++;
 
 	/* Its query may be inlined, and then is a part of the statement like any other. */
@@ -98,7 +111,8 @@ tree_of(const Query *write)
 static List *
 changed_trees(const Query *write)
 {
-	return lcons_oid(tree_of(write), actions_reach(write));
+	return list_concat(trees_under(rt_fetch(write->resultRelation, write->rtable)),
+					   actions_reach(write));
 }
 
 /* A write's own source is complete before any row changes.  Other parts may run later. */
@@ -114,6 +128,23 @@ may_be_read_afterwards(Query *statement, const Query *write)
 	references = (References){changed_trees(write)};
 	(void) count_references((Node *) statement, &references);
 	return references.count > 1;
+}
+
+/* We never take a write to an ordinary table, but its children may be on workers. */
+static bool
+is_inherited_and_read(Query *statement, const Query *part)
+{
+	const RangeTblEntry *entry =
+		part->resultRelation != 0 ? rt_fetch(part->resultRelation, part->rtable) : NULL;
+	ListCell *cell;
+
+	if (entry == NULL || entry->relkind != RELKIND_RELATION ||
+		!has_subclass(entry->relid))
+		return false;
+	foreach (cell, trees_under(entry))
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			return may_be_read_afterwards(statement, part);
+	return false;
 }
 
 /* Returns NULL unless the part is a write that we might take. */
@@ -141,7 +172,7 @@ outlook_of(Query *statement, const Query *part)
 	bool is_simple;
 
 	if (target == NULL)
-		return WRITES_NONE;
+		return is_inherited_and_read(statement, part) ? WRITES_OTHER : WRITES_NONE;
 	is_simple = part->commandType != CMD_INSERT && !part->hasSubLinks &&
 				list_length(part->jointree->fromlist) == 1 &&
 				!is_beyond_stock(part, target) &&
@@ -306,6 +337,8 @@ rewrite_part(Writes *result, Query *statement, Query *part, bool sets_tag)
 	const Reason *problem;
 	Query *select;
 
+	if (is_inherited_and_read(statement, part))
+		result->held_trees = list_concat(result->held_trees, changed_trees(part));
 	write->target = open_target(statement, part);
 	if (write->target == NULL)
 		return part;
