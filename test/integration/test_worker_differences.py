@@ -103,6 +103,24 @@ def test_encoding(with_odd_database, encoding):
     assert_falls_back(db, reason, f"{JOIN_ON_K} WHERE octet_length(l.v || r.v) = 3")
 
 
+def test_an_upsert_with_serial_numbers_is_routed_by_our_collation(with_odd_database):
+    db = with_odd_database("LOCALE 'C'")
+    session = db.coordinator
+    session.execute("CREATE TABLE t (v text, n serial) PARTITION BY RANGE (v)")
+    bounds = "FOR VALUES FROM (MINVALUE) TO ('5')", "DEFAULT"
+    for number, bound in enumerate(bounds):
+        db.workers[number].execute("CREATE TABLE part (v text PRIMARY KEY, n int)")
+        session.execute(
+            f"""CREATE FOREIGN TABLE t_{number} PARTITION OF t {bound}
+            SERVER w{number + 1} OPTIONS (table_name 'part')"""
+        )
+    rows = "SELECT i, i % 10 FROM generate_series(1, 30) i"
+    db.create_sharded("source", "id int, v text", by_hash("id", 2), rows)
+    session.execute("INSERT INTO t (v) SELECT v FROM source ON CONFLICT (v) DO NOTHING")
+    stored = "SELECT string_agg(v, '' ORDER BY v) FROM part WHERE n > 0"
+    assert [worker.value(stored) for worker in db.workers[:2]] == ["01234", "56789"]
+
+
 def test_encoding_inside_other_types(with_odd_database):
     db = with_odd_database("ENCODING LATIN1 LOCALE 'C'")
     create_tables(db, "jsonb", f"to_jsonb(ARRAY[{WORDS}])")

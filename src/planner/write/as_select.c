@@ -349,7 +349,7 @@ write_as_select(Query *query, Write *write, int number)
 	if (problem != NULL)
 		return problem;
 	if (plan->command == CMD_INSERT && !has_order && !joins_conflicts)
-		draws_defer(query, linitial(draft.values), draft.choice, plan);
+		draws_defer(query, linitial(draft.values), draft.choice, write->target, plan);
 	if (plan->draws != NIL)
 		draft.choice = (Node *) makeNullConst(OIDOID, -1, InvalidOid);
 	if (plan->command != CMD_INSERT)

@@ -160,13 +160,7 @@ shards_can_compute(const Upsert *upsert, const Target *target)
 		return false;
 	foreach (cell, (List *) eval_const_expressions(NULL, (Node *) upsert->exprs))
 		(void) translate_value(&trial, lfirst(cell));
-
-	/*
-	 * Most ask no more than the rows do, and then no worker need be met for the answer.
-	 */
-	trial.needs.same_encoding = false;
-	return trial.problem == NULL && (needs_is_empty(&trial.needs) ||
-									 target_check_workers(target, &trial.needs) == NULL);
+	return trial.problem == NULL && target_can_compute(target, trial.needs);
 }
 
 const Reason *

@@ -131,7 +131,7 @@ resolve_drawn_column(Node *expr, void *unused)
 
 /* Returns NIL if the workers cannot compute them from the drawn row alone. */
 static List *
-outputs_as_sql(const Deferral *deferral, Needs *needs)
+outputs_as_sql(const Deferral *deferral, const Target *target, Needs *needs)
 {
 	Translator translator = {.resolve = resolve_drawn_column, .is_change = true};
 	List *context = sql_context(list_make1(sql_step_relation(
@@ -143,7 +143,8 @@ outputs_as_sql(const Deferral *deferral, Needs *needs)
 
 	foreach (cell, (List *) expression_planner((Expr *) deferral->outputs))
 		translated = lappend(translated, translate_value(&translator, lfirst(cell)));
-	if (translator.problem != NULL || translator.parameters != NIL)
+	if (translator.problem != NULL || translator.parameters != NIL ||
+		!target_can_compute(target, translator.needs))
 		return NIL;
 	modes = column_set_text_modes();
 	foreach (cell, translated)
@@ -154,7 +155,8 @@ outputs_as_sql(const Deferral *deferral, Needs *needs)
 }
 
 void
-draws_defer(Query *insert, List *values, Node *choice, WritePlan *plan)
+draws_defer(Query *insert, List *values, Node *choice, const Target *target,
+			WritePlan *plan)
 {
 	int relation = linitial_node(RangeTblRef, insert->jointree->fromlist)->rtindex;
 	RangeTblEntry *entry = rt_fetch(relation, insert->rtable);
@@ -186,7 +188,7 @@ draws_defer(Query *insert, List *values, Node *choice, WritePlan *plan)
 		return;
 	deferral.outputs =
 		lappend(deferral.outputs, replace_own_values(choice, key_as_output, &deferral));
-	plan->drawn_values = outputs_as_sql(&deferral, &plan->needs);
+	plan->drawn_values = outputs_as_sql(&deferral, target, &plan->needs);
 	if (plan->drawn_values == NIL)
 		return;
 

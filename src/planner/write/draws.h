@@ -7,6 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
+#include "planner/write/target.h"
 #include "write/write_plan.h"
 
 /*
@@ -14,6 +15,7 @@
  * row draws values and nothing else in the statement is volatile, this fills in the
  * plan's draws, and puts NULLs in the place of the values that depend on them.
  */
-extern void draws_defer(Query *insert, List *values, Node *choice, WritePlan *plan);
+extern void draws_defer(Query *insert, List *values, Node *choice, const Target *target,
+						WritePlan *plan);
 
 #endif

@@ -261,3 +261,12 @@ target_check_workers(const Target *target, const Needs *needs)
 			problem = workers_check_writer(lfirst(cell), needs);
 	return problem;
 }
+
+/* Most ask no more than the rows do, and then no worker need be met for the answer. */
+bool
+target_can_compute(const Target *target, Needs needs)
+{
+	needs.same_encoding = false;
+	needs.library = false;
+	return needs_is_empty(&needs) || target_check_workers(target, &needs) == NULL;
+}

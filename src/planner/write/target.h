@@ -42,4 +42,7 @@ extern bool target_equates_nulls(const Target *target, const Bitmapset *attribut
 /* Returns why the workers cannot write, or NULL.  This connects to them if it must. */
 extern const Reason *target_check_workers(const Target *target, const Needs *needs);
 
+/* Can they compute an expression with these needs, beyond storing the rows? */
+extern bool target_can_compute(const Target *target, Needs needs);
+
 #endif
