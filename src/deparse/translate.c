@@ -10,6 +10,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
@@ -76,6 +77,20 @@ expr_is_row_independent(Node *expr)
 {
 	return !depends_on_row(expr, NULL) && !contain_volatile_functions(expr) &&
 		   !expression_returns_set(expr);
+}
+
+/* The planner can fold a cast of "char" into such a constant, which no worker would read.
+ */
+static bool
+is_broken_string(const Const *constant)
+{
+	const char *string;
+
+	if (constant->constisnull || constant->constlen != -1 ||
+		TypeCategory(constant->consttype) != TYPCATEGORY_STRING)
+		return false;
+	string = TextDatumGetCString(constant->constvalue);
+	return !pg_verifymbstr(string, (int) strlen(string), true);
 }
 
 Node *
@@ -170,6 +185,10 @@ translate_leaf(Translator *translator, Node *node)
 	{
 		Const *constant = copyObject((Const *) node);
 
+		if (is_broken_string(constant))
+			return translate_refuse(translator, node,
+									reason_make(REASON_UNFIT_EXPRESSION,
+												"a string is not valid in its encoding"));
 		version_note_constant(constant, &translator->needs);
 		constant->consttype = type;
 		constant->constcollid = get_typcollation(type);

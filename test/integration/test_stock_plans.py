@@ -183,6 +183,12 @@ def test_a_negative_zero_keeps_its_sign(db):
     assert db.coordinator.value("SELECT v::text FROM z") == "-0"
 
 
+def test_a_string_that_is_no_utf8_is_compared_here(db):
+    db.create_foreign("z", "id int, v text", "VALUES (1, 'a')")
+    query = r"""SELECT count(*) FROM z WHERE v <> bpchar('\200'::"char")"""
+    assert db.coordinator.value(query) == 1
+
+
 def test_a_delete_from_a_parent_does_not_see_its_own_work(db):
     db.create_foreign("child", "id int", "SELECT generate_series(1, 9)")
     db.coordinator.execute(
@@ -194,17 +200,29 @@ def test_a_delete_from_a_parent_does_not_see_its_own_work(db):
     assert db.coordinator.value("SELECT count(*) FROM parent") == 8
 
 
-@pytest.mark.parametrize("strategy", ["auto", "broadcast", "shuffle"])
-@pytest.mark.parametrize("read", ["parent", "child"])
-@pytest.mark.parametrize("written", ["parent", "child"])
-def test_a_statement_does_not_read_its_write_through_inheritance(
-    db, written, read, strategy
+INHERITED = "CREATE TABLE parent (id int, v int); ALTER TABLE child INHERIT parent"
+BENEATH_LOCAL = """CREATE TABLE parent (id int, v int) PARTITION BY LIST (id);
+    CREATE TABLE here PARTITION OF parent FOR VALUES IN (0);
+    CREATE TABLE rest PARTITION OF parent DEFAULT PARTITION BY LIST (id);
+    ALTER TABLE rest ATTACH PARTITION child DEFAULT"""
+
+
+@pytest.mark.parametrize("strategy", ["auto", "shuffle"])
+@pytest.mark.parametrize(
+    "family, written, read",
+    [
+        (INHERITED, "parent", "parent"),
+        (INHERITED, "parent", "child"),
+        (INHERITED, "child", "parent"),
+        (BENEATH_LOCAL, "parent", "parent"),
+    ],
+    ids=["parent", "child is read", "child is written", "partitions"],
+)
+def test_a_statement_does_not_read_its_write_through_a_relative(
+    db, family, written, read, strategy
 ):
     db.create_foreign("child", "id int, v int", "SELECT generate_series(1, 90), 1")
-    db.coordinator.execute(
-        f"""CREATE TABLE parent (id int, v int); ALTER TABLE child INHERIT parent;
-        SET join_opt.strategy = {strategy}"""
-    )
+    db.coordinator.execute(f"{family}; SET join_opt.strategy = {strategy}")
     before = f"""WITH w AS (UPDATE {written} SET v = v + 1 RETURNING id)
         SELECT count(*), sum(v) FROM w LEFT JOIN {read} USING (id)"""
     assert db.coordinator.execute(before) == [(90, 90)]

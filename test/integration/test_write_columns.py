@@ -152,6 +152,12 @@ def test_do_update_that_the_workers_cannot_compute(own):
         for rows in "SELECT n, k FROM source WHERE n < 60", "VALUES (7, 1), (-7, 2)":
             upsert = f"INSERT INTO t {rows} ON CONFLICT (id) DO UPDATE SET {update}"
             own.write(f"{upsert} RETURNING *", "either")
+    for first, value in (1000, "twice(1)"), (2000, "(SELECT 1)"):
+        own.write(
+            f"""INSERT INTO t SELECT n + {first}, 0 FROM source WHERE n < 60
+            ON CONFLICT (id) DO UPDATE SET n = 1 / excluded.n + {value}""",
+            "either",
+        )
     twice = f"ON CONFLICT (id) DO UPDATE SET {UPDATES[0]}"
     own.write(f"INSERT INTO t VALUES (7), (7) {twice}", fails="21000")
     own.write(f"INSERT INTO t VALUES (-7), (-7) {twice}", fails="21000")

@@ -364,8 +364,11 @@ write_as_select(Query *query, Write *write, int number)
 	else
 		strip_to_select(query);
 
-	/* A subquery that gives a key must not be planned twice, and find two other rows. */
-	add_value_level(&draft, has_subquery && draft.choice != NULL);
+	/*
+	 * A subquery that gives a key must not be planned twice, and find two other rows. Nor
+	 * may a new row's constant be folded into a DO UPDATE that no row comes to.
+	 */
+	add_value_level(&draft, (has_subquery && draft.choice != NULL) || joins_conflicts);
 	if (plan->keeps_order || (joins_conflicts && has_order))
 		add_position_level(&draft);
 	if (joins_conflicts)

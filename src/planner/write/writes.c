@@ -130,20 +130,23 @@ may_be_read_afterwards(Query *statement, const Query *write)
 	return references.count > 1;
 }
 
-/* We never take a write to an ordinary table, but its children may be on workers. */
+/*
+ * For a write that we would never take.  Its table may have foreign children all the
+ * same, or foreign partitions beneath local ones.
+ */
 static bool
-is_inherited_and_read(Query *statement, const Query *part)
+needs_reads_held(Query *statement, const Query *part)
 {
 	const RangeTblEntry *entry =
 		part->resultRelation != 0 ? rt_fetch(part->resultRelation, part->rtable) : NULL;
 	ListCell *cell;
 
-	if (entry == NULL || entry->relkind != RELKIND_RELATION ||
-		!has_subclass(entry->relid))
+	if (entry == NULL || !has_subclass(entry->relid) ||
+		!may_be_read_afterwards(statement, part))
 		return false;
-	foreach (cell, trees_under(entry))
+	foreach (cell, find_all_inheritors(entry->relid, AccessShareLock, NULL))
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
-			return may_be_read_afterwards(statement, part);
+			return true;
 	return false;
 }
 
@@ -172,7 +175,7 @@ outlook_of(Query *statement, const Query *part)
 	bool is_simple;
 
 	if (target == NULL)
-		return is_inherited_and_read(statement, part) ? WRITES_OTHER : WRITES_NONE;
+		return needs_reads_held(statement, part) ? WRITES_OTHER : WRITES_NONE;
 	is_simple = part->commandType != CMD_INSERT && !part->hasSubLinks &&
 				list_length(part->jointree->fromlist) == 1 &&
 				!is_beyond_stock(part, target) &&
@@ -337,9 +340,9 @@ rewrite_part(Writes *result, Query *statement, Query *part, bool sets_tag)
 	const Reason *problem;
 	Query *select;
 
-	if (is_inherited_and_read(statement, part))
-		result->held_trees = list_concat(result->held_trees, changed_trees(part));
 	write->target = open_target(statement, part);
+	if (write->target == NULL && needs_reads_held(statement, part))
+		result->held_trees = list_concat(result->held_trees, changed_trees(part));
 	if (write->target == NULL)
 		return part;
 	write->plan.sets_tag = sets_tag;

@@ -13,7 +13,7 @@ from ..trial import ORACLE, SUBJECT, TIMED_OUT, Outcome, Verdict, lift_limit, su
 from .differences import difference, tables_differ
 from .refusals import allowed_refusals, workers_can_write
 from .sights import PASSED_OVER, Done, Inputs, Sight, inputs_of, sights_of
-from .transactions import EXPLAINED, Step, Transaction
+from .transactions import EXPLAINED, UNDO, Step, Transaction
 from .write import TOO_WIDE, Write
 
 
@@ -70,9 +70,18 @@ def _fails_when_planned(
     An UPDATE keeps all columns of a subquery in its FROM, where a SELECT drops those
     that nothing reads before it folds their constants.
     """
-    if write is None or write.inputs or write.query.parameters:
+    if write is None or write.inputs:
         return False
-    steps = (Step(write, form=EXPLAINED),)
+    # A step explains only its last run, so each set of arguments gets a step.
+    runs = [(arguments,) for arguments in write.query.arguments] or [()]
+    steps = tuple(
+        Step(
+            replace(write, query=replace(write.query, arguments=arguments)),
+            savepoint=UNDO,
+            form=EXPLAINED,
+        )
+        for arguments in runs
+    )
     explained = replace(transaction, steps=steps, ending="ROLLBACK")
     settings = {**for_oracle(transaction.settings), **ORACLE}
     return error in _errors(sights_of(lab, lab.oracle, explained, settings, {}))
