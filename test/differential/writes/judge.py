@@ -1,5 +1,6 @@
 """Runs one transaction on both kinds of table, and judges the difference."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -28,6 +29,19 @@ def _is_about_data(error: Error) -> bool:
 def _is_refused(transaction: Transaction, write: Write, sight: Sight) -> bool:
     allowed = allowed_refusals(write, transaction.schema, transaction.workers.plain)
     return isinstance(sight.result, Error) and sight.result.sqlstate in allowed
+
+
+def _refuses_broken_text(actual: Sight, expected: Sight) -> bool:
+    """PostgreSQL can cast a "char" to a string that is no UTF-8, and stores that."""
+    if not isinstance(actual.result, Error) or actual.result.sqlstate != "22021":
+        return False
+    return any(
+        re.search(r"\\x[89a-f][0-9a-f](?![0-9a-f])", str(value))
+        for table in expected.tables.values()
+        if not isinstance(table, Error)
+        for row in table.rows
+        for value in row
+    )
 
 
 def _agreement(transaction: Transaction, expected: Sequence[Sight]) -> Verdict:
@@ -133,7 +147,9 @@ def _verdict(
     fates: list[tuple[str, Fate]] = []
     for number, pair in enumerate(zip(actual, expected)):
         command, write = commands[number], commands[number].write
-        if write and _is_refused(transaction, write, pair[0]):
+        if write and (
+            _is_refused(transaction, write, pair[0]) or _refuses_broken_text(*pair)
+        ):
             return Outcome(Verdict.REFUSED, writes=(*fates, (write.form, Fate.REFUSED)))
         if found := difference(commands, number, *pair):
             verdict = _judged(lab, transaction, inputs, number, pair)
