@@ -80,6 +80,9 @@ wrap_call(Node *call, const Marks *marks)
 				   makeConst(TEXTOID, -1, InvalidOid, -1,
 							 CStringGetTextDatum(nodeToString(template)), false, false));
 
+	/* The call may have only constants, but VARIADIC takes one argument at least. */
+	if (arguments == NIL)
+		arguments = list_make1(makeBoolConst(false, true));
 	wire_require(!expression_returns_set(call) &&
 				 list_length(arguments) <= FUNC_MAX_ARGS - FIRST_ARGUMENT);
 	return (Node *) makeFuncExpr(marks->session_call, exprType(call),

@@ -18,3 +18,5 @@ SET IntervalStyle = sql_standard;
 SELECT gap::text, count(*) FROM tick t JOIN diary d ON t.id = d.id + 1 AND gap * d.id > interval '-1 day +200 hours' GROUP BY 1;
 SET bytea_output = escape;
 SELECT max(raw::text) FROM tick t JOIN diary d ON t.id = d.id + 1;
+SELECT count(*) FROM tick t LEFT JOIN (SELECT id, timestamptz '2023-03-09 02:00+00' AS at FROM diary) d ON true WHERE extract(day FROM d.at) <> 9;
+SELECT t.id, d.id FROM tick t LEFT JOIN (SELECT id, timestamptz '2023-03-09 02:00+00' AS at FROM diary) d ON d.id = t.id WHERE d.at < date '2023-03-09';
