@@ -40,7 +40,8 @@ EXECUTE (
     SELECT string_agg(format('CREATE AGGREGATE opaque.%I(%s) (SFUNC = %s, STYPE = %s)',
         proname, proargtypes[0]::regtype, aggtransfn, aggtranstype::regtype), ';')
     FROM pg_aggregate JOIN pg_proc p ON p.oid = aggfnoid
-    WHERE aggsortop <> 0 AND aggtranstype <> 'anyenum'::regtype);
+    WHERE aggsortop <> 0
+      AND aggtranstype::regtype::text NOT IN ('anyenum', 'record'));
 END $$;"""
 
 # By the number of the worker.  The coordinator's default is C.UTF-8.

@@ -87,14 +87,14 @@ def _fails_when_planned(
     if write is None or write.inputs:
         return False
     # A step explains only its last run, so each set of arguments gets a step.
-    runs = [(arguments,) for arguments in write.query.arguments] or [()]
+    runs: list[tuple[str, ...]] = [(each,) for each in write.query.arguments]
     steps = tuple(
         Step(
             replace(write, query=replace(write.query, arguments=arguments)),
             savepoint=UNDO,
             form=EXPLAINED,
         )
-        for arguments in runs
+        for arguments in runs or [()]
     )
     explained = replace(transaction, steps=steps, ending="ROLLBACK")
     settings = {**for_oracle(transaction.settings), **ORACLE}
