@@ -4,8 +4,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 
+#include "base/compat.h"
 #include "base/plan_tree.h"
 
 List *
@@ -66,4 +69,26 @@ bool
 plan_reads_plan_value(Node *expr)
 {
 	return reads_plan_value(expr, NULL);
+}
+
+List *
+plan_foreign_tables(List *range_table)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach (cell, range_table)
+		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_FOREIGN_TABLE)
+			tables = lappend_oid(tables, lfirst_node(RangeTblEntry, cell)->relid);
+	return tables;
+}
+
+List *
+plan_tables_of_scan(const ForeignScanState *scan)
+{
+	List *entries = NIL;
+
+	foreach_member (relation, ((ForeignScan *) scan->ss.ps.plan)->fs_relids)
+		entries = lappend(entries, exec_rt_fetch(relation, scan->ss.ps.state));
+	return plan_foreign_tables(entries);
 }

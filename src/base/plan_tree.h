@@ -5,7 +5,7 @@
 #ifndef JOIN_OPT_PLAN_TREE_H
 #define JOIN_OPT_PLAN_TREE_H
 
-#include "nodes/plannodes.h"
+#include "nodes/execnodes.h"
 
 /*
  * Returns the addresses of the pointers to a plan's children, so that they can be
@@ -18,5 +18,9 @@ extern List *plan_nodes(List *plans);
 
 /* Does the expression read a value that a subquery or an outer row supplies? */
 extern bool plan_reads_plan_value(Node *expr);
+
+/* These return the OIDs of foreign tables. */
+extern List *plan_foreign_tables(List *range_table);
+extern List *plan_tables_of_scan(const ForeignScanState *scan);
 
 #endif

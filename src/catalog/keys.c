@@ -155,13 +155,12 @@ acts(char action)
 	return action != FKCONSTR_ACTION_NOACTION && action != FKCONSTR_ACTION_RESTRICT;
 }
 
+/* Adds what the key does if its referenced table is updated, or deleted from. */
 static List *
-follow(const Key *key, Changes *changes, List *reached)
+act(const Key *key, bool is_updated, bool is_deleted, Changes *changes, List *reached)
 {
-	bool after_update =
-		acts(key->on_update) && list_member_oid(changes->updated, key->referenced);
-	bool after_delete =
-		acts(key->on_delete) && list_member_oid(changes->deleted, key->referenced);
+	bool after_update = is_updated && acts(key->on_update);
+	bool after_delete = is_deleted && acts(key->on_delete);
 	bool deletes = after_delete && key->on_delete == FKCONSTR_ACTION_CASCADE;
 
 	if (deletes)
@@ -182,13 +181,20 @@ follow_all(List *keys, Changes changes, List *reached)
 	{
 		known = list_length(changes.updated) + list_length(changes.deleted);
 		foreach (cell, keys)
-			reached = follow(lfirst(cell), &changes, reached);
+		{
+			const Key *key = lfirst(cell);
+
+			reached =
+				act(key, list_member_oid(changes.updated, key->referenced),
+					list_member_oid(changes.deleted, key->referenced), &changes, reached);
+		}
 	} while (list_length(changes.updated) + list_length(changes.deleted) > known);
 	return reached;
 }
 
-List *
-keys_reach(List *tables)
+/* The roots that the transaction's commands may have reached from these. */
+static List *
+reach_of(List *tables)
 {
 	List *keys = noted.updated != NIL || noted.deleted != NIL ? read_keys() : NIL;
 
@@ -200,6 +206,12 @@ keys_reach(List *tables)
 		NIL);
 }
 
+bool
+keys_lead_to(List *tables, Oid table)
+{
+	return list_member_oid(reach_of(tables), catalog_tree_of(table));
+}
+
 static bool
 may_change_key(const Key *key, Oid table, const Bitmapset *assigned)
 {
@@ -208,7 +220,7 @@ may_change_key(const Key *key, Oid table, const Bitmapset *assigned)
 
 	deconstruct_array(key->referenced_columns, NAMEOID, NAMEDATALEN, false, TYPALIGN_CHAR,
 					  &names, NULL, &count);
-	for (int i = 0; i < count; i++)
+	for (int i = 0; assigned != NULL && i < count; i++)
 	{
 		AttrNumber attribute = get_attnum(table, NameStr(*DatumGetName(names[i])));
 
@@ -218,32 +230,48 @@ may_change_key(const Key *key, Oid table, const Bitmapset *assigned)
 	return false;
 }
 
+KeyReach
+keys_reach_by_steps(Oid table, bool deletes, const Bitmapset *assigned)
+{
+	List *keys = deletes || assigned != NULL ? read_keys() : NIL;
+	Oid tree = catalog_tree_of(table);
+	Changes next = {0};
+	List *first = NIL;
+	ListCell *cell;
+
+	foreach (cell, keys)
+	{
+		const Key *key = lfirst(cell);
+
+		if (key->referenced == tree)
+			first = act(key, acts(key->on_update) && may_change_key(key, table, assigned),
+						deletes, &next, first);
+	}
+	return (KeyReach){first, follow_all(keys, next, NIL)};
+}
+
 List *
 keys_reach_of_write(Oid table, bool deletes, const Bitmapset *assigned)
 {
 	char kind = get_rel_relkind(table);
-	Changes changes = {0};
-	List *reached = NIL;
-	List *keys;
-	Oid tree;
-	ListCell *cell;
+	KeyReach reach;
 
-	if ((kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_FOREIGN_TABLE) ||
-		(!deletes && assigned == NULL))
+	if (kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_FOREIGN_TABLE)
 		return NIL;
-	keys = read_keys();
-	tree = catalog_tree_of(table);
-	if (deletes)
-		changes.deleted = list_make1_oid(tree);
-	foreach (cell, assigned != NULL ? keys : NIL)
-	{
-		const Key *key = lfirst(cell);
+	reach = keys_reach_by_steps(table, deletes, assigned);
+	return list_concat_unique_oid(reach.first, reach.later);
+}
 
-		if (key->referenced == tree && acts(key->on_update) &&
-			may_change_key(key, table, assigned))
-			changes.updated = reached = list_append_unique_oid(reached, key->referring);
-	}
-	return follow_all(keys, changes, list_copy(reached));
+List *
+keys_reach_at_most(Oid table, bool deletes, const Bitmapset *assigned)
+{
+	Relation relation = table_open(table, NoLock);
+
+	if (assigned != NULL && relation->trigdesc != NULL &&
+		relation->trigdesc->trig_update_before_row)
+		assigned = bms_add_range(NULL, 1, RelationGetNumberOfAttributes(relation));
+	table_close(relation, NoLock);
+	return keys_reach_of_write(table, deletes, assigned);
 }
 
 /* _keys_changed() returns trigger.  A change to the schemas outdates every cached plan.

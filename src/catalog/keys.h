@@ -12,16 +12,27 @@
 extern void keys_note_change(Oid table, CmdType command);
 
 /*
- * Returns the roots of the tables that its commands may have reached from these, which
- * are shards or the handles of replicas.
+ * May its commands on these, which are shards or the handles of replicas, have set off an
+ * action on the table?
  */
-extern List *keys_reach(List *tables);
+extern bool keys_lead_to(List *tables, Oid table);
 
-/*
- * Likewise for one write to a sharded table, which deletes rows or sets these attributes.
- * Returns NIL for a replicated table, whose keys act only as the statement ends.
+/* Roots of tables.  One can be in both lists. */
+typedef struct KeyReach
+{
+	List *first; /* those on which the written table's own keys act */
+	List *later; /* those that these actions lead to in turn */
+} KeyReach;
+
+/* For one write, which deletes rows or sets these attributes. */
+extern KeyReach keys_reach_by_steps(Oid table, bool deletes, const Bitmapset *assigned);
+
+/* All of them, but NIL for a replicated table, whose keys act only as the statement ends.
  */
 extern List *keys_reach_of_write(Oid table, bool deletes, const Bitmapset *assigned);
+
+/* Likewise, if a BEFORE trigger were to change every column.  The table is locked. */
+extern List *keys_reach_at_most(Oid table, bool deletes, const Bitmapset *assigned);
 
 /* Does this shard's or replica's table have a key, or does one refer to it? */
 extern bool keys_concern(Oid foreign_table);

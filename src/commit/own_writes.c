@@ -45,7 +45,7 @@ wrote_to(const Participant *writer, Oid table)
 		if (catalog_tree_of(lfirst_oid(cell)) == tree &&
 			catalog_is_managed_shard(lfirst_oid(cell)))
 			return true;
-	return list_member_oid(keys_reach(writer->tables), tree);
+	return keys_lead_to(writer->tables, table);
 }
 
 bool

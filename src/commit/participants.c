@@ -28,6 +28,7 @@ static List *joined = NIL; /* of the transaction */
 void
 participant_will_write(Participant *participant)
 {
+	participant->writes++;
 	if (participant->write_level == 0 && participant->tables != NIL)
 		participant->write_level = GetCurrentTransactionNestLevel();
 }

@@ -39,6 +39,7 @@ typedef struct Participant
 	bool hides_details; /* it has joined through a table that the user may read only in
 						   part */
 	int write_level;	/* the outermost subtransaction in which it wrote, or 0 */
+	uint64 writes;		/* goes up whenever it writes */
 	SharedSetting lock_timeout;
 	SharedSetting skips_keys; /* session_replication_role is replica */
 } Participant;

@@ -29,6 +29,7 @@
 #include "stage/output.h"
 #include "write/as_of.h"
 #include "write/changes.h"
+#include "write/key_timing.h"
 
 /* Small inputs travel within the requests, and this bounds how many a round holds. */
 #define TURNS_PER_ROUND 16
@@ -160,7 +161,11 @@ enlist_workers(const Pass *pass)
 	{
 		if (pass->plan->command != CMD_INSERT ||
 			pass->plan->conflict.action != ONCONFLICT_NONE)
+		{
 			own_writes_require_seen(lfirst(cell));
+			key_timing_require_right(pass->plan->table);
+			as_of_require_alone(state->css.ss.ps.state, pass->plan->table);
+		}
 		participant_will_write(as_of_join(lfirst(cell), state->css.ss.ps.state));
 	}
 	commit_check_writers();

@@ -19,6 +19,7 @@
 
 #include "catalog/tables.h"
 #include "managed/row_triggers.h"
+#include "write/key_timing.h"
 
 static needs_fmgr_hook_type next_needs_hook;
 static fmgr_hook_type next_call_hook;
@@ -53,7 +54,7 @@ call_with_other_columns(PGFunction function, FunctionCallInfo fcinfo,
 	if (fired->tg_updatedcols != NULL)
 		shown->tg_updatedcols =
 			execute_attr_map_cols(to_table->attrMap, bms_copy(fired->tg_updatedcols));
-	row = (HeapTuple) DatumGetPointer(function(fcinfo));
+	row = (HeapTuple) DatumGetPointer(key_timing_fire(function, fcinfo));
 	return PointerGetDatum(
 		row == NULL || to_shard == NULL ? row : execute_attr_map_tuple(row, to_shard));
 }
@@ -77,8 +78,10 @@ call_trigger(PG_FUNCTION_ARGS)
 	Datum row;
 
 	fcinfo->flinfo->fn_addr = function;
-	if (!CALLED_AS_TRIGGER(fcinfo) || !is_copy_on_shard(fired))
+	if (!CALLED_AS_TRIGGER(fcinfo))
 		return function(fcinfo);
+	if (!is_copy_on_shard(fired))
+		return key_timing_fire(function, fcinfo);
 	shown = *fired;
 	shown.tg_relation =
 		table_open(get_partition_parent(RelationGetRelid(fired->tg_relation), true),
@@ -86,7 +89,7 @@ call_trigger(PG_FUNCTION_ARGS)
 	to_table = convert_tuples_by_name(RelationGetDescr(fired->tg_relation),
 									  RelationGetDescr(shown.tg_relation));
 	fcinfo->context = (Node *) &shown;
-	row = to_table == NULL ? function(fcinfo)
+	row = to_table == NULL ? key_timing_fire(function, fcinfo)
 						   : call_with_other_columns(function, fcinfo, fired, to_table);
 	fcinfo->context = (Node *) fired;
 	table_close(shown.tg_relation, NoLock);

@@ -5,20 +5,28 @@
  * Rows of different shards have the same ctid, so the usual DELETE ... WHERE ctid IN
  * (...) would take rows that it was not meant to.  And postgres_fdw says 0 for xmin and
  * the rest of a row's header, so a check for concurrent changes would always pass.
+ * The latter concerns shards that were made by hand too.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/sysattr.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "foreign/foreign.h"
 #include "parser/parsetree.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/hsearch.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "base/compat.h"
 #include "base/extension.h"
 #include "catalog/tables.h"
+#include "catalog/workers.h"
 #include "deparse/shippable.h"
 #include "managed/system_columns.h"
 
@@ -112,37 +120,100 @@ has_system_column(Node *node, void *unused)
 		   expression_tree_walker(node, has_system_column, NULL);
 }
 
+static Var *
+sibling(const Var *column, AttrNumber attribute, Oid type)
+{
+	Var *result = copyObjectImpl(column);
+
+	result->varattno = result->varattnosyn = attribute;
+	result->vartype = type;
+	return result;
+}
+
 /* The parser writes no call of an extension's function in this form, so it marks ours. */
 static Node *
 call(const char *name, Oid type, List *arguments, const Var *column)
 {
-	Var *shard = copyObjectImpl(column);
-	Var *ctid = copyObjectImpl(column);
+	Var *shard = sibling(column, TableOidAttributeNumber, OIDOID);
+	Var *ctid = sibling(column, SelfItemPointerAttributeNumber, TIDOID);
 
-	shard->varattno = shard->varattnosyn = TableOidAttributeNumber;
-	shard->vartype = OIDOID;
-	ctid->varattno = ctid->varattnosyn = SelfItemPointerAttributeNumber;
-	ctid->vartype = TIDOID;
 	return (Node *) makeFuncExpr(extension_function(name), type,
 								 list_concat(arguments, list_make2(shard, ctid)),
 								 InvalidOid, InvalidOid, COERCE_SQL_SYNTAX);
+}
+
+/* Returns how many of the tables that hold its rows are on workers, and the others. */
+static int
+count_shards(const RangeTblEntry *table, ArrayBuildState *others)
+{
+	int count = 0;
+	ListCell *cell;
+
+	foreach (cell, table->inh || table->relkind == RELKIND_PARTITIONED_TABLE
+					   ? find_all_inheritors(table->relid, NoLock, NULL)
+					   : list_make1_oid(table->relid))
+	{
+		Oid member = lfirst_oid(cell);
+		char kind = get_rel_relkind(member);
+
+		if (kind == RELKIND_FOREIGN_TABLE &&
+			catalog_is_worker(GetForeignTable(member)->serverid))
+			count++;
+		else if (kind != RELKIND_PARTITIONED_TABLE)
+			accumArrayResult(others, ObjectIdGetDatum(member), false, OIDOID,
+							 CurrentMemoryContext);
+	}
+	return count;
+}
+
+/* CASE WHEN tableoid = ANY (tables) THEN column ELSE header END */
+static Node *
+unless_in(ArrayBuildState *tables, Var *column, Node *header)
+{
+	ScalarArrayOpExpr *test = makeNode(ScalarArrayOpExpr);
+	CaseWhen *branch = makeNode(CaseWhen);
+	CaseExpr *choice = makeNode(CaseExpr);
+
+	test->opno = lookup_type_cache(OIDOID, TYPECACHE_EQ_OPR)->eq_opr;
+	test->opfuncid = F_OIDEQ;
+	test->useOr = true;
+	test->args = list_make2(sibling(column, TableOidAttributeNumber, OIDOID),
+							makeConst(OIDARRAYOID, -1, InvalidOid, -1,
+									  makeArrayResult(tables, CurrentMemoryContext),
+									  false, false));
+	branch->expr = (Expr *) test;
+	branch->result = (Expr *) column;
+	choice->casetype = column->vartype;
+	choice->args = list_make1(branch);
+	choice->defresult = (Expr *) header;
+	return (Node *) choice;
+}
+
+static bool
+is_managed(const RangeTblEntry *table)
+{
+	return table->relkind == RELKIND_PARTITIONED_TABLE &&
+		   (catalog_is_sharded(table->relid) ||
+			list_member_oid(catalog_sharded_parents(), table->relid));
 }
 
 static Node *
 replace_column(Var *column, const Level *level)
 {
 	RangeTblEntry *table;
+	ArrayBuildState *others;
 	Node *header;
 
 	for (Index up = 0; up < column->varlevelsup; up++)
 		level = level->outer;
 	table = rt_fetch(column->varno, level->query->rtable);
-	if (table->rtekind != RTE_RELATION || table->relkind != RELKIND_PARTITIONED_TABLE ||
-		!(catalog_is_sharded(table->relid) ||
-		  list_member_oid(catalog_sharded_parents(), table->relid)))
+	if (table->rtekind != RTE_RELATION)
 		return (Node *) column;
 	if (column->varattno == SelfItemPointerAttributeNumber)
-		return call("_row_id", TIDOID, NIL, column);
+		return is_managed(table) ? call("_row_id", TIDOID, NIL, column) : (Node *) column;
+	others = initArrayResult(OIDOID, CurrentMemoryContext, true);
+	if (count_shards(table, others) == 0)
+		return (Node *) column;
 
 	/*
 	 * A write that runs on the workers returns the header itself, and any other raises an
@@ -161,10 +232,10 @@ replace_column(Var *column, const Level *level)
 				   makeConst(INT2OID, -1, InvalidOid, sizeof(int16),
 							 Int16GetDatum(column->varattno), false, true)),
 		column);
-	return column->vartype == XIDOID
-			   ? header
-			   : (Node *) makeRelabelType((Expr *) header, column->vartype, -1,
+	if (column->vartype != XIDOID)
+		header = (Node *) makeRelabelType((Expr *) header, column->vartype, -1,
 										  InvalidOid, COERCE_IMPLICIT_CAST);
+	return others->nelems > 0 ? unless_in(others, column, header) : header;
 }
 
 /* A plan that is out of date is made again from a query that has been here before. */

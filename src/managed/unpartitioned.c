@@ -18,6 +18,7 @@
 
 #include "base/compat.h"
 #include "catalog/tables.h"
+#include "catalog/workers.h"
 #include "managed/system_columns.h"
 #include "managed/unpartitioned.h"
 #include "planner/core/inlining.h"
@@ -141,7 +142,7 @@ needs_own_planning(Oid function)
 	if (next_needs_fmgr_hook && next_needs_fmgr_hook(function))
 		return true;
 	source = inlining_source(function, &body);
-	if (source == NULL || catalog_managed_tables() == NIL)
+	if (source == NULL || catalog_count_workers() == 0)
 		return false;
 	(void) include_shards(body, &has_only);
 	return has_only || system_columns_occur(body) ||

@@ -42,6 +42,7 @@ typedef struct PlanningArguments
 	const StatementHints *hints;
 	Writes writes;
 	bool may_run_twice;
+	bool has_onlooker;
 } PlanningArguments;
 
 static planner_hook_type next_planner_hook;
@@ -57,6 +58,7 @@ attempt(Attempt *result, Query *query, const PlanningArguments *arguments)
 		result->hints = hints_start(arguments->hints);
 	result->memory = CurrentMemoryContext;
 	result->may_run_twice = arguments->may_run_twice;
+	result->has_onlooker = arguments->has_onlooker;
 	result->writes = arguments->writes.writes;
 	result->held_trees = arguments->writes.held_trees;
 	result->is_beyond_stock = arguments->writes.beyond_stock != NULL;
@@ -214,6 +216,7 @@ planning_with_report(Query *query, const char *text, int options,
 	PlanningArguments arguments = {text, options, parameters};
 	WritesOutlook writes = WRITES_NONE;
 	bool is_watched = false;
+	bool calls_volatile = false;
 	Attempt kept = {0};
 
 	if (join_opt_settings.enabled)
@@ -227,9 +230,12 @@ planning_with_report(Query *query, const char *text, int options,
 								  !query->hasModifyingCTE && reads_shards &&
 								  !contain_volatile_functions((Node *) query);
 		writes = writes_outlook(query);
-		is_watched = reads_shards &&
-					 (query->commandType != CMD_SELECT || query->hasModifyingCTE) &&
-					 calls_stable_function((Node *) query);
+		if (reads_shards && (query->commandType != CMD_SELECT || query->hasModifyingCTE))
+		{
+			is_watched = calls_stable_function((Node *) query);
+			calls_volatile = function_may_look((Node *) query);
+			arguments.has_onlooker = calls_volatile || writes_have_trigger(query);
+		}
 	}
 	if (writes != WRITES_OTHER)
 		kept =
@@ -239,7 +245,7 @@ planning_with_report(Query *query, const char *text, int options,
 		kept = attempt_writes(query, arguments);
 
 	if (is_watched)
-		note_stable_function(kept.plan);
+		note_stable_function(kept.plan, calls_volatile);
 	if (kept.reads_remote)
 		stock_restrict_async(kept.plan, kept.held_trees != NIL);
 	if (kept.hints != NULL)

@@ -30,6 +30,7 @@
 #include "protocol/stage_plan.h"
 #include "remote/handshake.h"
 #include "remote/likeness.h"
+#include "write/key_timing.h"
 
 /* In one scan of a plan the last private member lists these.  Elsewhere it is NIL. */
 typedef enum SourceMember
@@ -151,6 +152,18 @@ may_miss_own_writes(List *plans)
 	return false;
 }
 
+/* Only a scan of postgres_fdw can be set back by itself. */
+static bool
+may_see_keys_act(const PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	foreach (cell, plan_foreign_tables(statement->rtable))
+		if (key_timing_is_off(lfirst_oid(cell)))
+			return true;
+	return false;
+}
+
 static bool
 collect_started_plans(PlanState *node, void *plans)
 {
@@ -185,7 +198,8 @@ start_unless_outdated(QueryDesc *query, int flags, bool is_new)
 						statement->commandType == CMD_SELECT &&
 						!statement->hasModifyingCTE;
 	}
-	if ((!is_new && source != NIL && may_miss_own_writes(plans)) ||
+	if ((!is_new && source != NIL &&
+		 (may_miss_own_writes(plans) || may_see_keys_act(statement))) ||
 		(!starts_first && !are_up_to_date(plans, source)))
 		return source;
 	(next_start_hook ? next_start_hook : standard_ExecutorStart)(query, flags);

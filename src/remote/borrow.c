@@ -36,6 +36,11 @@ typedef struct ScanStateHead
 	List *retrieved_columns;
 	PGconn *connection;
 	char *connection_state; /* points at the last member of a CacheEntry */
+	unsigned int cursor;
+	bool has_cursor;
+	int nparameters;
+	FmgrInfo *outputs;
+	List *parameters; /* of ExprState */
 } ScanStateHead;
 
 /* postgres_fdw's ConnCacheEntry.  An entry never moves, and is never freed. */
@@ -183,6 +188,33 @@ borrow_prefix_query(ForeignScanState *scan, const char *prefix)
 
 	state->query = psprintf("%s %s", prefix, state->query);
 	MemoryContextSwitchTo(caller);
+}
+
+bool
+borrow_has_cursor(const ForeignScanState *scan)
+{
+	return state_of(scan)->has_cursor;
+}
+
+void
+borrow_set_cursor(ForeignScanState *scan, bool exists)
+{
+	state_of(scan)->has_cursor = exists;
+}
+
+char *
+borrow_cursor_sql(const ForeignScanState *scan)
+{
+	return psprintf("DECLARE c%u CURSOR FOR\n%s", state_of(scan)->cursor,
+					state_of(scan)->query);
+}
+
+List *
+borrow_parameters(const ForeignScanState *scan)
+{
+	Assert(state_of(scan)->nparameters ==
+		   list_length(((ForeignScan *) scan->ss.ps.plan)->fdw_exprs));
+	return state_of(scan)->parameters;
 }
 
 /* If an entry is laid out otherwise, postgres_fdw opens its transactions itself. */

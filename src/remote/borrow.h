@@ -65,6 +65,12 @@ extern void borrow_note_scan(const ForeignScanState *scan);
 extern const PGconn *borrow_connection_of(const ForeignScanState *scan);
 extern void borrow_prefix_query(ForeignScanState *scan, const char *prefix);
 
+/* These let us declare a scan's cursor in its stead.  The parameters are ExprStates. */
+extern bool borrow_has_cursor(const ForeignScanState *scan);
+extern void borrow_set_cursor(ForeignScanState *scan, bool exists);
+extern char *borrow_cursor_sql(const ForeignScanState *scan);
+extern List *borrow_parameters(const ForeignScanState *scan);
+
 /* How a postgres_fdw scan that has begun parses rows; *columns lists those it fetches. */
 extern AttInMetadata *borrow_row_parser(const ForeignScanState *scan, List **columns);
 

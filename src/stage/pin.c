@@ -58,6 +58,26 @@ pin_push_snapshot(CommandId latest)
 		snapshot->curcid = Min(snapshot->curcid, (CommandId) pinned_command);
 }
 
+/* A cursor's query may begin with several comments that name a command. */
+static CommandId
+earliest_named(const char *text)
+{
+	CommandId earliest = InvalidCommandId;
+	CommandId command;
+	int length = 0;
+
+	(void) sscanf(text, "DECLARE %*s CURSOR FOR%n", &length);
+	while (length > 0)
+	{
+		text += length;
+		length = 0;
+		/* NOLINTNEXTLINE(cert-err34-c): any number is harmless */
+		if (sscanf(text, " " PIN_COMMENT "%n", &command, &length) == 1)
+			earliest = Min(earliest, command);
+	}
+	return earliest;
+}
+
 static void
 on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 		   ProcessUtilityContext context, ParamListInfo parameters,
@@ -71,9 +91,8 @@ on_utility(PlannedStmt *statement, const char *text, bool is_read_only,
 
 	if (is_pinned)
 	{
-		/* NOLINTNEXTLINE(cert-err34-c): any number is harmless */
-		is_pinned = sscanf(text, "DECLARE %*s CURSOR FOR " PIN_COMMENT, &latest) == 1 ||
-					pinned_command != UNPINNED;
+		latest = earliest_named(text);
+		is_pinned = latest != InvalidCommandId || pinned_command != UNPINNED;
 	}
 	if (is_pinned)
 		pin_push_snapshot(latest);

@@ -9,27 +9,36 @@
  *
  * Before a write we therefore ask the worker how far its transaction has come, if any
  * running query might still read there.  That query then reads as of this command; see
- * stage/pin.c.  A worker without the extension can do neither.
+ * stage/pin.c.  For a worker without the extension, see early_cursors.c.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "lib/ilist.h"
+#include "utils/lsyscache.h"
 
+#include "base/plan_tree.h"
+#include "catalog/keys.h"
+#include "catalog/tables.h"
 #include "commit/commit.h"
 #include "remote/borrow.h"
 #include "remote/control.h"
 #include "remote/handshake.h"
 #include "stage/pin.h"
 #include "write/as_of.h"
+#include "write/early_cursors.h"
 #include "write/onlookers.h"
 
 typedef struct Mark
 {
-	Oid server;
-	const PGconn *conn; /* each user mapping has a transaction of its own */
-	int64 command;		/* as Reply.command; 0 for a plain worker */
-	bool was_asked;		/* which has loaded the library there */
+	const Participant *participant; /* each user mapping has a transaction of its own */
+	int64 command;					/* as Reply.command; 0 for a plain worker */
+	bool was_asked;					/* which has loaded the library there */
+	uint64 writes;					/* the participant's, at that time */
+
+	/* The foreign tables through which the reader has written since, and others have. */
+	List *own_tables;
+	List *tables;
 } Mark;
 
 /* A running query.  All of this lasts as long as its EState. */
@@ -63,11 +72,17 @@ find_reader(const EState *query)
 	return NULL;
 }
 
+/* If the mark was another reader's, what that has written is the writing of others now.
+ */
 static Mark *
 add_mark(Reader *reader, Mark mark)
 {
 	MemoryContext caller = MemoryContextSwitchTo(reader->query->es_query_cxt);
 
+	mark.tables = list_copy(mark.tables);
+	if (mark.participant->writes != mark.writes)
+		mark.tables = list_concat_unique_oid(mark.tables, mark.own_tables);
+	mark.own_tables = NIL;
 	reader->marks =
 		lappend(reader->marks, memcpy(palloc(sizeof(Mark)), &mark, sizeof(Mark)));
 	MemoryContextSwitchTo(caller);
@@ -108,13 +123,13 @@ find_mark(const Reader *reader, const PGconn *conn)
 	ListCell *cell;
 
 	foreach (cell, reader->marks)
-		if (((Mark *) lfirst(cell))->conn == conn)
+		if (((Mark *) lfirst(cell))->participant->conn == conn)
 			return lfirst(cell);
 	return NULL;
 }
 
-static int64
-ask_command(const Worker *worker)
+int64
+as_of_now(const Worker *worker)
 {
 	Call *call = control_new_call(worker, REQUEST_RELEASE, NULL);
 
@@ -128,20 +143,44 @@ ask_command(const Worker *worker)
 static int64
 usable_command(Mark *mark, const Worker *worker)
 {
-	if (!mark->was_asked && ask_command(worker) == 0)
+	if (!mark->was_asked && as_of_now(worker) == 0)
 		mark->command = 0;
 	mark->was_asked = true;
 	return mark->command;
 }
 
-/* This concerns the cursors that the scan has yet to declare. */
-static void
-pin_scan(ForeignScanState *scan, Mark *mark)
+void
+as_of_pin(ForeignScanState *scan, int64 command)
 {
-	Worker worker = control_worker_of_scan(scan);
+	Assert(command > 0);
+	borrow_prefix_query(scan, psprintf(PIN_COMMENT, (CommandId) (command - 1)));
+}
 
-	if (usable_command(mark, &worker) > 0)
-		borrow_prefix_query(scan, psprintf(PIN_COMMENT, (CommandId) (mark->command - 1)));
+/* Returns the root of one of the tables that others may have changed, or InvalidOid. */
+static Oid
+written_among(const Mark *mark, List *tables)
+{
+	ListCell *table;
+	ListCell *cell;
+
+	foreach (table, mark->tables != NIL ? tables : NIL)
+	{
+		Oid tree = catalog_tree_of(lfirst_oid(table));
+
+		foreach (cell, mark->tables)
+			if (catalog_tree_of(lfirst_oid(cell)) == tree)
+				return tree;
+		if (keys_lead_to(mark->tables, tree))
+			return tree;
+	}
+	return InvalidOid;
+}
+
+static void
+require_unwritten(const Mark *mark, List *tables)
+{
+	if (OidIsValid(written_among(mark, tables)))
+		early_cursors_refuse(written_among(mark, tables), mark->participant->server);
 }
 
 void
@@ -161,13 +200,18 @@ as_of_add_scan(ForeignScanState *scan)
 {
 	Reader *reader = reader_of(scan->ss.ps.state);
 	Mark *mark = find_mark(reader, borrow_connection_of(scan));
+	Worker worker = control_worker_of_scan(scan);
 
 	Assert(CurrentMemoryContext == reader->query->es_query_cxt);
 	reader->servers = list_append_unique_oid(
 		reader->servers, ((ForeignScan *) scan->ss.ps.plan)->fs_server);
 	reader->scans = lappend(reader->scans, scan);
-	if (mark != NULL)
-		pin_scan(scan, mark);
+	if (mark == NULL)
+		return;
+	if (usable_command(mark, &worker) > 0)
+		as_of_pin(scan, mark->command);
+	else
+		require_unwritten(mark, plan_tables_of_scan(scan));
 }
 
 /*
@@ -177,10 +221,28 @@ as_of_add_scan(ForeignScanState *scan)
 static bool
 needs_mark(const Reader *reader, const Participant *participant, const EState *writer)
 {
-	return (stable_function_may_look(reader->query->es_plannedstmt) ||
-			(reader->query != writer &&
-			 list_member_oid(reader->servers, participant->server))) &&
-		   find_mark(reader, participant->conn) == NULL;
+	return stable_function_may_look(reader->query->es_plannedstmt) ||
+		   (reader->query != writer &&
+			list_member_oid(reader->servers, participant->server));
+}
+
+static void
+hide_from_scans(const Reader *reader, Mark *mark, const Worker *worker, bool is_first)
+{
+	ListCell *cell;
+
+	foreach (cell, is_first || mark->command == 0 ? reader->scans : NIL)
+	{
+		ForeignScanState *scan = lfirst(cell);
+		Oid written;
+
+		if (borrow_connection_of(scan) != mark->participant->conn)
+			continue;
+		if (usable_command(mark, worker) > 0)
+			as_of_pin(scan, mark->command);
+		else if (OidIsValid(written = written_among(mark, plan_tables_of_scan(scan))))
+			early_cursors_protect(scan, written);
+	}
 }
 
 Participant *
@@ -189,45 +251,85 @@ as_of_join(const Worker *worker, EState *writer)
 	Participant *participant = commit_join(worker);
 
 	/* Before its first write, a transaction looks as it did at its first command. */
-	Mark now = {participant->server, participant->conn, 1, false};
+	Mark now = {participant, 1, false, participant->writes};
 	dlist_iter iter;
-	ListCell *cell;
 
 	if (writer != NULL && stable_function_may_look(writer->es_plannedstmt))
 		(void) reader_of(writer);
 	dlist_foreach (iter, &readers)
 	{
 		Reader *reader = dlist_container(Reader, node, iter.cur);
-		Mark *mark;
+		Mark *mark = find_mark(reader, participant->conn);
+		bool is_own = reader->query == writer;
+		MemoryContext caller;
+		List **tables;
+		bool is_first;
 
 		if (!needs_mark(reader, participant, writer))
 			continue;
-		if (!now.was_asked && (participant->write_level > 0 || reader->query != writer))
-			now =
-				(Mark){participant->server, participant->conn, ask_command(worker), true};
-		mark = add_mark(reader, now);
+		if (mark == NULL && !now.was_asked && (participant->write_level > 0 || !is_own))
+			now = (Mark){participant, as_of_now(worker), true, participant->writes};
+		if (mark == NULL)
+			mark = add_mark(reader, now);
 
 		/* Later statements must not pass for having this snapshot. */
 		(void) GetCurrentCommandId(true);
-		foreach (cell, reader->query != writer ? reader->scans : NIL)
-			if (borrow_connection_of(lfirst(cell)) == participant->conn)
-				pin_scan(lfirst(cell), mark);
+		tables = is_own ? &mark->own_tables : &mark->tables;
+		is_first = *tables == NIL;
+		caller = MemoryContextSwitchTo(reader->query->es_query_cxt);
+		*tables = list_append_unique_oid(*tables, worker->table);
+		MemoryContextSwitchTo(caller);
+		if (!is_own)
+			hide_from_scans(reader, mark, worker, is_first);
 	}
 	return participant;
+}
+
+static List *
+marks_of(const EState *query)
+{
+	return find_reader(query) != NULL ? find_reader(query)->marks : NIL;
+}
+
+bool
+as_of_others_wrote(const EState *query, Oid table)
+{
+	ListCell *cell;
+
+	foreach (cell, marks_of(query))
+		if (OidIsValid(written_among(lfirst(cell), list_make1_oid(table))))
+			return true;
+	return false;
+}
+
+void
+as_of_require_alone(const EState *writer, Oid table)
+{
+	if (as_of_others_wrote(writer, table))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"a trigger or function of this statement has written to \"%s\" before the statement came to it",
+				get_rel_name(catalog_tree_of(table))),
+			errdetail("The workers could not tell those changes from earlier ones."),
+			errhint("Write to it in an AFTER trigger, or in another statement."));
 }
 
 int64
 as_of_command(const EState *query, const Worker *worker)
 {
-	const Reader *reader = find_reader(query);
 	ListCell *cell;
 
-	foreach (cell, reader != NULL ? reader->marks : NIL)
+	foreach (cell, marks_of(query))
 	{
 		Mark *mark = lfirst(cell);
 
-		if (mark->server == worker->server && mark->conn == borrow_connection(worker))
-			return usable_command(mark, worker);
+		if (mark->participant->server != worker->server ||
+			mark->participant->conn != borrow_connection(worker))
+			continue;
+		if (usable_command(mark, worker) == 0)
+			require_unwritten(mark, plan_foreign_tables(query->es_range_table));
+		return mark->command;
 	}
 	return 0;
 }

@@ -16,7 +16,19 @@ extern void as_of_add_scan(ForeignScanState *scan);
 /* As commit_join(), for a statement that is about to write.  It need have no EState. */
 extern Participant *as_of_join(const Worker *worker, EState *writer);
 
-/* Returns the value for StageRequest.as_of. */
+/* May another query have changed the table, on a worker that this one reads from? */
+extern bool as_of_others_wrote(const EState *query, Oid table);
+
+/* Refuses that, for a write whose command on the worker cannot be set back. */
+extern void as_of_require_alone(const EState *writer, Oid table);
+
+/* Returns the value for StageRequest.as_of, or refuses a stage that cannot go back. */
 extern int64 as_of_command(const EState *query, const Worker *worker);
+
+/* Asks how far the worker's transaction has come.  A plain worker gives 0. */
+extern int64 as_of_now(const Worker *worker);
+
+/* The cursors that the scan has yet to declare will see nothing after that. */
+extern void as_of_pin(ForeignScanState *scan, int64 command);
 
 #endif

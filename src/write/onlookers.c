@@ -61,10 +61,12 @@ calls_stable_function(Node *tree)
 	return calls_onlooker(tree, &(char){PROVOLATILE_STABLE});
 }
 
-/* A plan has no field for an extension, so the note is that it depends on pg_proc. */
+/* A plan has no field for an extension, so the notes are that it depends on catalogs. */
 void
-note_stable_function(PlannedStmt *plan)
+note_stable_function(PlannedStmt *plan, bool has_volatile_too)
 {
+	if (has_volatile_too)
+		plan->relationOids = lappend_oid(plan->relationOids, LanguageRelationId);
 	plan->relationOids = lappend_oid(plan->relationOids, ProcedureRelationId);
 }
 
@@ -73,6 +75,13 @@ stable_function_may_look(const PlannedStmt *plan)
 {
 	return plan != NULL && plan->relationOids != NIL &&
 		   llast_oid(plan->relationOids) == ProcedureRelationId;
+}
+
+bool
+only_stable_functions_look(const PlannedStmt *plan)
+{
+	return stable_function_may_look(plan) &&
+		   !list_member_oid(plan->relationOids, LanguageRelationId);
 }
 
 bool

@@ -16,10 +16,13 @@ extern bool function_may_look(Node *tree);
  * ask.
  */
 extern bool calls_stable_function(Node *tree);
-extern void note_stable_function(PlannedStmt *plan);
+extern void note_stable_function(PlannedStmt *plan, bool has_volatile_too);
 extern bool stable_function_may_look(const PlannedStmt *plan);
 
-/* Does the table have a trigger that calls such a function? */
+/* If so, the write can make all its calls first, and a plain worker need not go back. */
+extern bool only_stable_functions_look(const PlannedStmt *plan);
+
+/* Does the table have a trigger that calls a volatile function? */
 extern bool trigger_may_look(Oid table);
 
 #endif

@@ -29,6 +29,11 @@ def tables(make_module_database):
     pair.call("replicate_table('kind')")
     pair.db.create_sharded("own", "id int, v int", by_hash("id", 3), "TABLE t")
     pair.db.create_foreign("lone", "id int, v int", "TABLE t")
+    pair.db.create_foreign("child", "id int, v int", "SELECT 1, 1")
+    pair.session.execute(
+        """CREATE TABLE both_ AS SELECT -1 AS id, 1 AS v;
+        ALTER TABLE child INHERIT both_"""
+    )
     pair.plain.execute("CREATE TABLE own AS TABLE t; CREATE TABLE lone AS TABLE t")
     return pair
 
@@ -82,12 +87,17 @@ def test_a_ctid_names_one_row(pair, statement, enabled):
         "UPDATE t SET id = id + 9000 WHERE id < 30",
     ],
 )
-def test_returned_system_columns_find_the_row(pair, write):
+@pytest.mark.parametrize("table", ["t", "own"])
+def test_returned_system_columns_find_the_row(pair, write, table):
+    write = write.replace(" t ", f" {table} ")
+    if table == "own":
+        write = write.replace("(id) DO UPDATE SET v = 9", "DO NOTHING")
     returned = pair.session.execute(f"{write} RETURNING id, ctid, xmin")
     assert returned
     for key, *header in returned:
-        found = "SELECT id FROM t WHERE ctid = %s AND xmin = %s"
-        assert pair.session.execute(found, header) == [(key,)]
+        found = f"SELECT id FROM {table} WHERE ctid = %s AND xmin = %s"
+        rows = pair.session.execute(found, header)
+        assert (key,) in rows and (len(rows) == 1 or table == "own")
 
 
 @pytest.mark.parametrize("body", ["AS '{}'", "BEGIN ATOMIC {}; END"])
@@ -113,17 +123,33 @@ def test_nobody_reads_a_header_as_a_role_of_their_choice(pair):
         )
 
 
-def test_xmin_shows_a_concurrent_change(tables, rival):
+@pytest.mark.parametrize(
+    "table, key",
+    [("t", 3000), ("own", 3000), ("lone", 3000), ("both_", 1), ("both_", -1)],
+)
+def test_xmin_shows_a_concurrent_change(tables, rival, table, key):
     session = tables.session
-    read = "SELECT xmin, cmin, xmax FROM t WHERE id = 3000"
-    guarded = "UPDATE t SET v = v WHERE id = 3000 AND xmin = %s RETURNING xmin"
+    read = f"SELECT xmin, cmin, xmax FROM {table} WHERE id = {key}"
+    guarded = f"UPDATE {table} SET v = v WHERE id = {key} AND xmin = %s RETURNING xmin"
     [(first, *_)] = session.execute(read)
     second = rival.value(guarded, [first])
     assert session.execute(guarded, [first]) == []
     assert session.execute(read)[0][0] == second != first
     assert session.value(guarded, [second]) not in (first, second)
-    with fails("0A000", "has changed since"):
-        session.execute(
+
+
+def test_a_header_that_cannot_be_told_is_an_error(tables):
+    tables.db.workers[0].execute(
+        """CREATE TABLE split (id int) PARTITION BY LIST (id);
+        CREATE TABLE split_rest PARTITION OF split DEFAULT;
+        INSERT INTO split VALUES (1)"""
+    )
+    with fails("0A000", "cannot read xmin"):
+        tables.session.execute(
+            "CREATE FOREIGN TABLE split (id int) SERVER w1; SELECT xmin FROM split"
+        )
+    with fails("0A000", "cannot read xmin"):
+        tables.session.execute(
             """DECLARE c CURSOR FOR SELECT xmin FROM t WHERE id < 99; FETCH c;
             UPDATE t SET v = v WHERE id < 99; FETCH ALL c"""
         )

@@ -2,6 +2,7 @@
 
 import pytest
 from mirror import Mirror
+from pairs import fails
 from test_late_load import unloaded
 
 AUDIT = """CREATE TABLE log (line text);
@@ -116,3 +117,69 @@ def test_a_row_that_a_trigger_changed_first_is_an_error_and_not_passed_over(
     )
     pair.run("UPDATE t SET v = next() WHERE id BETWEEN 11 AND 20")
     assert pair.attempt("SELECT count(DISTINCT v) FROM t WHERE id < 21") == [(13,)]
+
+
+MEDDLING = """CREATE TABLE t AS SELECT id, 0 AS v FROM generate_series(1, 900) id;
+    ALTER TABLE t ADD PRIMARY KEY (id); CREATE TABLE log (id int);
+    CREATE TABLE twice AS SELECT id FROM t, generate_series(1, 2) WHERE id < 9;
+    CREATE FUNCTION touch(int) RETURNS int LANGUAGE plpgsql
+        AS 'BEGIN UPDATE t SET v = v + 1 WHERE id = $1; RETURN 1; END';
+    CREATE FUNCTION removed(int) RETURNS int LANGUAGE plpgsql
+        AS 'BEGIN DELETE FROM t WHERE id = $1; RETURN 1; END';
+    CREATE FUNCTION meddles() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        IF pg_trigger_depth() = 1 THEN PERFORM touch(899); END IF;
+        RETURN coalesce(NEW, OLD);
+    END $$"""
+
+
+@pytest.fixture(scope="module")
+def meddled(make_module_database):
+    pair = Mirror.of(make_module_database, MEDDLING)
+    pair.call("distribute_table('t', 'id')")
+    return pair
+
+
+@pytest.mark.parametrize("function", ["touch", "removed"])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE t SET v = {}(899)",
+        "DELETE FROM t WHERE {}(899) = 1",
+        "UPDATE t SET v = (SELECT {}(899)) WHERE id > 890",
+        "UPDATE t SET v = {}(899) FROM twice WHERE t.id = twice.id + 892",
+        "WITH w AS (UPDATE t SET v = {}(899) RETURNING id) INSERT INTO log TABLE w",
+        "WITH w AS (INSERT INTO log VALUES (1)) UPDATE t SET v = {}(899)",
+        "WITH w AS (UPDATE t SET v = 1 WHERE id < 9) UPDATE t SET v = {}(899)",
+    ],
+)
+def test_so_is_a_row_that_a_function_changed_first(meddled, statement, function):
+    meddled.fail("27000", statement.format(function))
+
+
+def test_the_statements_own_changes_are_passed_over_beside_those(meddled):
+    meddled.run(
+        "BEGIN",
+        "UPDATE t SET v = touch(899) FROM twice WHERE t.id = twice.id",
+        """WITH w AS (UPDATE t SET v = touch(899) WHERE id < 9)
+        UPDATE t SET v = touch(898) WHERE id < 9""",
+        "SELECT * FROM t WHERE id <> 899",
+        "ROLLBACK",
+    )
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        """CREATE TRIGGER meddles BEFORE UPDATE ON t EXECUTE FUNCTION meddles();
+        UPDATE t SET v = 5 WHERE id > 890""",
+        """CREATE TRIGGER meddles BEFORE INSERT ON log
+            FOR EACH ROW EXECUTE FUNCTION meddles();
+        WITH w AS (INSERT INTO log SELECT generate_series(800, 900) RETURNING id)
+        UPDATE t SET v = 5 FROM w WHERE t.id = w.id""",
+        """MERGE INTO t USING (SELECT 899 AS id, touch(899) AS v) s ON t.id = s.id
+        WHEN MATCHED THEN UPDATE SET v = s.v + 5""",
+    ],
+)
+def test_a_write_that_cannot_look_past_such_changes_is_refused(meddled, statement):
+    with fails("0A000", "before the statement came to it"):
+        meddled.session.execute(statement)

@@ -2,6 +2,7 @@
 
 import pytest
 from mirror import Mirror
+from pairs import fails
 
 TABLES = """CREATE TABLE t (id int PRIMARY KEY, v int);
     INSERT INTO t SELECT i, i % 7 FROM generate_series(1, 300) i;
@@ -129,3 +130,70 @@ def test_a_row_that_a_join_repeats_fires_its_trigger_once(pair, write):
         "TABLE log",
         "TABLE t",
     )
+
+
+@pytest.fixture(scope="module")
+def plain_tables(make_module_database):
+    """Its workers lack the extension, and so cannot set a snapshot back."""
+    db = make_module_database(extension=False)
+    db.coordinator.execute("CREATE EXTENSION join_opt")
+    db.connect_workers()
+    pair = Mirror(db, make_module_database(extension=False).coordinator)
+    pair.run(TABLES)
+    pair.call("distribute_table('t', 'id')")
+    pair.call("distribute_table('u', 'v')")
+    pair.session.execute("ALTER SERVER w1 OPTIONS (async_capable 'true')")
+    pair.session.execute("SET join_opt.strategy = broadcast")
+    return pair
+
+
+@pytest.fixture
+def plain_pair(plain_tables):
+    plain_tables.run("BEGIN")
+    yield plain_tables
+    plain_tables.run("ROLLBACK")
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        *(["DECLARE c CURSOR FOR TABLE t", write, "FETCH ALL c"] for write in WRITES),
+        [
+            "DECLARE c CURSOR FOR TABLE t",
+            f"SAVEPOINT s; {WRITES[3]}; ROLLBACK TO s",
+            f"{WRITES[0]}; RELEASE s",
+            "FETCH ALL c",
+        ],
+        [f"DECLARE c CURSOR FOR {QUERIES['rescans']}", "DELETE FROM u", "FETCH ALL c"],
+        [
+            """SET LOCAL plan_cache_mode = force_generic_plan;
+            DO $$ DECLARE r t; least_v int := 2; BEGIN
+                FOR r IN SELECT * FROM t WHERE v > least_v LOOP BEGIN
+                    INSERT INTO t VALUES (r.id + 300, r.v);
+                    PERFORM 1 / (r.id % 2);
+                EXCEPTION WHEN division_by_zero THEN END; END LOOP;
+            END $$"""
+        ],
+        ["SELECT count(added(id)) FROM t"],
+        ["UPDATE t SET v = added(id) WHERE v = 1"],
+        ["UPDATE t SET v = total(id) WHERE v = 1 AND id < 30"],
+        ["INSERT INTO t VALUES (901, total(1)), (902, total(2))"],
+        ["DELETE FROM u WHERE id < 4 RETURNING total(id), listed(id)"],
+    ],
+)
+def test_a_plain_worker_declares_its_cursors_in_time(plain_pair, statements):
+    plain_pair.run(*statements, "TABLE t")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        f"DECLARE c CURSOR FOR {QUERIES['rescans']}; {WRITES[3]}; FETCH ALL c",
+        f"DECLARE c CURSOR FOR {QUERIES['join']}; {WRITES[3]}; FETCH ALL c",
+        "DELETE FROM t WHERE id < 4 RETURNING total(id)",
+        "DELETE FROM t WHERE id < 4 RETURNING listed(id)",
+    ],
+)
+def test_or_the_query_is_refused(plain_pair, statement):
+    with fails("0A000", "as it was when this query began"):
+        plain_pair.session.execute(statement)

@@ -18,6 +18,7 @@
 #include "utils/rel.h"
 
 #include "base/compat.h"
+#include "base/plan_tree.h"
 #include "base/settings.h"
 #include "catalog/keys.h"
 #include "catalog/workers.h"
@@ -29,11 +30,12 @@
 #include "executor/stock/stock_callbacks.h"
 #include "executor/stock/stock_inputs.h"
 #include "executor/stock/stock_new_rows.h"
-#include "executor/stock/stock_repeats.h"
 #include "executor/stock/stock_rows.h"
 #include "remote/borrow.h"
 #include "remote/control.h"
 #include "write/as_of.h"
+#include "write/early_cursors.h"
+#include "write/key_timing.h"
 
 static needs_fmgr_hook_type next_needs_hook;
 static fmgr_hook_type next_call_hook;
@@ -87,6 +89,8 @@ begin_write(ResultRelInfo *target, CmdType command, Oid user, EState *estate,
 		types = list_concat(types, column_types(target->ri_RelationDesc));
 	if (join_opt_settings.enabled)
 		stock_inputs_protect(&worker, types);
+	if (join_opt_settings.enabled && command != CMD_INSERT)
+		key_timing_require_right(worker.table);
 	return as_of_join(&worker, estate);
 }
 
@@ -98,8 +102,6 @@ static void
 follow_own_writes(ForeignScanState *scan, int flags)
 {
 	EState *estate = scan->ss.ps.state;
-	ForeignScan *plan = (ForeignScan *) scan->ss.ps.plan;
-	List *tables = NIL;
 	Worker worker;
 	Oid reader;
 
@@ -108,10 +110,7 @@ follow_own_writes(ForeignScanState *scan, int flags)
 	worker = control_worker_of_scan(scan);
 	if (!own_writes_elsewhere(&worker))
 		return;
-	foreach_member (relation, plan->fs_relids)
-		if (exec_rt_fetch(relation, estate)->rtekind == RTE_RELATION)
-			tables = lappend_oid(tables, exec_rt_fetch(relation, estate)->relid);
-	reader = own_writes_reader(&worker, tables);
+	reader = own_writes_reader(&worker, plan_tables_of_scan(scan));
 	if (reader != worker.user)
 		compat_scan_as(scan, reader);
 }
@@ -134,11 +133,26 @@ begin_scan(ForeignScanState *scan, int flags)
 	{
 		stock_inputs_protect(&worker, parameter_types(scan));
 		as_of_add_scan(scan);
+		key_timing_add_scan(scan);
 	}
 
 	/* A scan that locks rows writes nothing, but can be part of a deadlock. */
 	if (statement->rowMarks != NIL)
 		(void) commit_join(&worker);
+}
+
+static TupleTableSlot *
+next_row(ForeignScanState *scan)
+{
+	early_cursors_check(scan);
+	return stock.IterateForeignScan(scan);
+}
+
+static void
+request_row(AsyncRequest *request)
+{
+	early_cursors_check(castNode(ForeignScanState, request->requestee));
+	stock.ForeignAsyncRequest(request);
 }
 
 static bool
@@ -172,15 +186,35 @@ begin_direct_modify(ForeignScanState *scan, int flags)
 {
 	EState *estate = scan->ss.ps.state;
 	CmdType command = ((ForeignScan *) scan->ss.ps.plan)->operation;
+	Worker worker;
+	ListCell *cell;
 
 	follow_own_writes(scan, flags);
 	stock.BeginDirectModify(scan, flags);
-	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
-		(void) begin_write(
-			scan->resultRelInfo, command, control_worker_of_scan(scan).user, estate,
-			command != CMD_DELETE || estate->es_plannedstmt->hasReturning ||
-				estate->es_plannedstmt->hasModifyingCTE,
-			parameter_types(scan));
+	if (flags & EXEC_FLAG_EXPLAIN_ONLY)
+		return;
+	worker = control_worker_of_scan(scan);
+	if (join_opt_settings.enabled && catalog_is_worker(worker.server))
+	{
+		as_of_add_workers(estate, list_make1(&worker));
+		foreach (cell, plan_tables_of_scan(scan))
+			key_timing_require_right(lfirst_oid(cell));
+	}
+	(void) begin_write(scan->resultRelInfo, command, worker.user, estate,
+					   command != CMD_DELETE || estate->es_plannedstmt->hasReturning ||
+						   estate->es_plannedstmt->hasModifyingCTE,
+					   parameter_types(scan));
+}
+
+/* The command is sent for the first row. */
+static TupleTableSlot *
+next_direct_row(ForeignScanState *scan)
+{
+	ListCell *cell;
+
+	foreach (cell, TTS_EMPTY(scan->ss.ss_ScanTupleSlot) ? plan_tables_of_scan(scan) : NIL)
+		as_of_require_alone(scan->ss.ps.state, lfirst_oid(cell));
+	return stock.IterateDirectModify(scan);
 }
 
 /* A partition is begun for its first row, so a long COPY is refused early. */
@@ -201,16 +235,6 @@ begin_insert(ModifyTableState *write, ResultRelInfo *target)
 	/* Only COPY has no plan. */
 	if (write->ps.plan == NULL && join_opt_settings.enabled)
 		copy_rows_begin(write, target, worker_of(target->ri_RelationDesc, InvalidOid));
-}
-
-static TupleTableSlot *
-delete_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
-		   TupleTableSlot *source)
-{
-	row = stock.ExecForeignDelete(estate, target, row, source);
-	if (row == NULL)
-		stock_repeats_check_miss(estate, target, source);
-	return row;
 }
 
 /* Joining first lets the watcher see a TRUNCATE that waits for its locks. */
@@ -241,7 +265,9 @@ handler(PG_FUNCTION_ARGS)
 	routine->BeginForeignModify = begin_modify;
 	routine->BeginDirectModify = begin_direct_modify;
 	routine->BeginForeignInsert = begin_insert;
-	routine->ExecForeignDelete = delete_row;
+	routine->IterateForeignScan = next_row;
+	routine->ForeignAsyncRequest = request_row;
+	routine->IterateDirectModify = next_direct_row;
 	routine->RefetchForeignRow = stock_rows_lock;
 	routine->ExecForeignTruncate = truncate_tables;
 	stock_new_rows_wrap(routine);

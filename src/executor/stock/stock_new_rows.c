@@ -1,6 +1,6 @@
 /*
  * stock_new_rows.c
- *	  Applies to a new row what PostgreSQL applies only if it stores the row itself.
+ *	  Applies to a written row what PostgreSQL applies only if it stores the row itself.
  */
 #include "postgres.h"
 
@@ -15,7 +15,9 @@
 #include "catalog/checks.h"
 #include "catalog/workers.h"
 #include "executor/stock/stock_new_rows.h"
+#include "commit/own_writes.h"
 #include "executor/stock/stock_repeats.h"
+#include "write/key_timing.h"
 
 static FdwRoutine stock;
 
@@ -103,6 +105,34 @@ check_named_partition(EState *estate, ResultRelInfo *target, TupleTableSlot *row
 	(void) ExecPartitionCheck(named, row, estate, true);
 }
 
+/* Without a trigger, the planner knows who could see a key act; see actions.c. */
+static void
+before_change(EState *estate, ResultRelInfo *target, TupleTableSlot *new_row)
+{
+	Oid shard = RelationGetRelid(target->ri_RelationDesc);
+	MemoryContext caller;
+	Worker worker;
+
+	if (!join_opt_settings.enabled || target->ri_TrigDesc == NULL)
+		return;
+	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
+	worker = (Worker){GetForeignTable(shard)->serverid,
+					  compat_writing_user(target, estate), shard};
+	worker.user = own_writes_reader(&worker, list_make1_oid(shard));
+	key_timing_note_row(estate, target, &worker, new_row);
+	MemoryContextSwitchTo(caller);
+}
+
+static TupleTableSlot *
+delete_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
+		   TupleTableSlot *source)
+{
+	before_change(estate, target, NULL);
+	row = stock.ExecForeignDelete(estate, target, row, source);
+	stock_repeats_note_outcome(target, source, row != NULL);
+	return row;
+}
+
 /* postgres_fdw would leave a row with a new key in a shard where no query finds it. */
 static TupleTableSlot *
 update_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
@@ -124,9 +154,9 @@ update_row(EState *estate, ResultRelInfo *target, TupleTableSlot *row,
 				"join_opt.advise() tells why. Or insert the new row and delete the old one."));
 	}
 	check_constraints(estate, target, &row, 1);
+	before_change(estate, target, row);
 	row = stock.ExecForeignUpdate(estate, target, row, source);
-	if (row == NULL)
-		stock_repeats_check_miss(estate, target, source);
+	stock_repeats_note_outcome(target, source, row != NULL);
 	return row;
 }
 
@@ -138,4 +168,5 @@ stock_new_rows_wrap(FdwRoutine *routine)
 	routine->ExecForeignInsert = insert_row;
 	routine->ExecForeignBatchInsert = insert_rows;
 	routine->ExecForeignUpdate = update_row;
+	routine->ExecForeignDelete = delete_row;
 }

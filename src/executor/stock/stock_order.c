@@ -240,35 +240,14 @@ may_rescan_target(const ModifyTable *write)
 	return false;
 }
 
-/*
- * A worker's cursor silently leaves out a row that a trigger has changed meanwhile, so
- * it had better be read first.  But a volatile function expects to see the rows so far.
- */
-static bool
-trigger_may_hide_rows(const ModifyTableState *write)
+static Bitmapset *
+assigned_by(ModifyTableState *write)
 {
-	ListCell *cell;
-
-	if (!stock_repeats_has_trigger(write))
-		return false;
-	foreach (cell, plan_nodes(list_make1(outerPlan(write->ps.plan))))
-		if (function_may_look((Node *) ((Plan *) lfirst(cell))->targetlist) ||
-			function_may_look((Node *) ((Plan *) lfirst(cell))->qual))
-			return false;
-	return true;
-}
-
-/* The tables that foreign keys change on the workers as each row is written. */
-static List *
-reach_of_keys(ModifyTableState *write)
-{
-	ResultRelInfo *named = write->rootResultRelInfo;
 	Bitmapset *assigned = NULL;
 
-	foreach_member (column, ExecGetUpdatedCols(named, write->ps.state))
+	foreach_member (column, ExecGetUpdatedCols(write->rootResultRelInfo, write->ps.state))
 		assigned = bms_add_member(assigned, column + FirstLowInvalidHeapAttributeNumber);
-	return keys_reach_of_write(RelationGetRelid(named->ri_RelationDesc),
-							   write->operation == CMD_DELETE, assigned);
+	return assigned;
 }
 
 void
@@ -276,6 +255,8 @@ stock_order_reads_first(QueryDesc *query)
 {
 	const PlannedStmt *statement = query->plannedstmt;
 	MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
+	bool has_other_parts = statement->subplans != NIL &&
+						   (statement->hasModifyingCTE || statement->hasReturning);
 	List *trees = NIL;
 	ListCell *cell;
 
@@ -284,6 +265,7 @@ stock_order_reads_first(QueryDesc *query)
 		const ModifyTable *write = (ModifyTable *) ((PlanState *) lfirst(cell))->plan;
 		Repeats *repeats;
 		List *written;
+		Bitmapset *assigned;
 		List *reached;
 		Oid table;
 
@@ -299,8 +281,12 @@ stock_order_reads_first(QueryDesc *query)
 						  get_rel_relispartition(table)
 					  ? list_make1_oid(catalog_tree_of(table))
 					  : find_all_inheritors(table, NoLock, NULL);
-		reached = reach_of_keys(lfirst(cell));
-		trees = list_concat(list_concat(trees, written), reached);
+		assigned = assigned_by(lfirst(cell));
+		reached = keys_reach_of_write(table, write->operation == CMD_DELETE, assigned);
+		if (has_other_parts)
+			trees = list_concat(
+				list_concat(trees, written),
+				keys_reach_at_most(table, write->operation == CMD_DELETE, assigned));
 
 		repeats = stock_repeats_begin(lfirst(cell),
 									  list_member_oid(reached, linitial_oid(written)));
@@ -308,11 +294,10 @@ stock_order_reads_first(QueryDesc *query)
 		/* What is sent whole reads and writes in one command. */
 		if (write->fdwDirectModifyPlans == NULL &&
 			(reached != NIL || is_read(statement, written) || may_rescan_target(write) ||
-			 repeats != NULL || trigger_may_hide_rows(lfirst(cell))))
+			 repeats != NULL || only_stable_functions_look(statement)))
 			finish_source_first(outerPlanState(lfirst(cell)), repeats);
 	}
-	if (trees != NIL && statement->subplans != NIL &&
-		(statement->hasModifyingCTE || statement->hasReturning))
+	if (trees != NIL)
 		(void) hold_scans(query->planstate, trees);
 	MemoryContextSwitchTo(caller);
 }

@@ -1,36 +1,48 @@
 /*
  * stock_repeats.c
- *	  Finds the rows that an UPDATE or a DELETE has changed already.
+ *	  Deals with a row that has changed before a row-by-row write comes to it.
  *
- * PostgreSQL passes over such a row before any trigger fires, but it cannot tell that of
- * a foreign row.  Having seen the row is not enough, since a trigger may have skipped it.
+ * If the statement itself has changed it, by a repeat of its join or in another part,
+ * PostgreSQL passes over the row before any trigger fires.  If a trigger or a function
+ * has, the write would be lost, and it raises an error.  It can tell neither of a foreign
+ * row.
  */
 #include "postgres.h"
 
 #include "foreign/foreign.h"
+#include "lib/ilist.h"
 #include "utils/rel.h"
 
 #include "base/compat.h"
-#include "base/settings.h"
 #include "catalog/tables.h"
 #include "catalog/workers.h"
 #include "executor/stock/stock_repeats.h"
 #include "executor/stock/stock_rows.h"
+#include "write/as_of.h"
 
 struct Repeats
 {
+	dlist_node node;
+	MemoryContextCallback on_end;
 	ModifyTableState *write;
 	bool acts_on_itself;
 	AttrNumber ctid_column;
-	HTAB *seen; /* of RowId */
+	HTAB *changed; /* of ChangedPage; NULL if nothing could come to a row again */
 };
 
-typedef struct RowId
+typedef struct PageId
 {
 	Oid shard;
-	ItemPointerData ctid;
-	int16 padding;
-} RowId;
+	BlockNumber page;
+} PageId;
+
+typedef struct ChangedPage
+{
+	PageId id;
+	Bitmapset *lines;
+} ChangedPage;
+
+static dlist_head running = DLIST_STATIC_INIT(running);
 
 static bool
 has_early_trigger(const ResultRelInfo *target, CmdType command)
@@ -44,36 +56,88 @@ has_early_trigger(const ResultRelInfo *target, CmdType command)
 			   GetForeignTable(RelationGetRelid(target->ri_RelationDesc))->serverid);
 }
 
-bool
-stock_repeats_has_trigger(const ModifyTableState *write)
+static void
+forget_repeats(void *node)
 {
-	for (int i = 0; i < write->mt_nrels; i++)
-		if (has_early_trigger(&write->resultRelInfo[i], write->operation))
-			return true;
-	return false;
+	dlist_delete(node);
 }
 
 Repeats *
 stock_repeats_begin(ModifyTableState *write, bool acts_on_itself)
 {
 	const ModifyTable *plan = (ModifyTable *) write->ps.plan;
-	HASHCTL layout = {.keysize = sizeof(RowId),
-					  .entrysize = sizeof(RowId),
+	HASHCTL layout = {.keysize = sizeof(PageId),
+					  .entrysize = sizeof(ChangedPage),
 					  .hcxt = CurrentMemoryContext};
 	Repeats *repeats;
+	bool has_trigger = false;
 
-	/* A write marks the rows of the other relations that it joins. */
-	if (!(plan->rowMarks != NIL && stock_repeats_has_trigger(write)) &&
-		!(acts_on_itself && plan->fdwDirectModifyPlans == NULL))
+	if (bms_num_members(plan->fdwDirectModifyPlans) == write->mt_nrels ||
+		(plan->operation != CMD_UPDATE && plan->operation != CMD_DELETE))
 		return NULL;
 	repeats = palloc(sizeof(Repeats));
-	*repeats =
-		(Repeats){write, acts_on_itself,
-				  ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid"),
-				  hash_create("join_opt written rows", 256, &layout,
-							  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
+	*repeats = (Repeats){
+		.on_end = {forget_repeats, &repeats->node},
+		.write = write,
+		.acts_on_itself = acts_on_itself && plan->fdwDirectModifyPlans == NULL,
+		.ctid_column = ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid")};
+	dlist_push_head(&running, &repeats->node);
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &repeats->on_end);
+
+	/* A write marks the rows of the other relations that it joins. */
+	if (plan->rowMarks != NIL || write->ps.state->es_plannedstmt->hasModifyingCTE)
+		repeats->changed = hash_create("join_opt written rows", 16, &layout,
+									   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	for (int i = 0; repeats->changed != NULL && i < write->mt_nrels; i++)
+		has_trigger |= has_early_trigger(&write->resultRelInfo[i], write->operation);
+	return has_trigger || repeats->acts_on_itself ? repeats : NULL;
+}
+
+static ItemPointer
+ctid_of(const Repeats *repeats, TupleTableSlot *source)
+{
+	bool is_null;
+
 	Assert(AttributeNumberIsValid(repeats->ctid_column));
-	return repeats;
+	return (ItemPointer) DatumGetPointer(
+		ExecGetJunkAttribute(source, repeats->ctid_column, &is_null));
+}
+
+static PageId
+page_of(const ResultRelInfo *target, ItemPointer ctid)
+{
+	return (PageId){RelationGetRelid(target->ri_RelationDesc),
+					ItemPointerGetBlockNumberNoCheck(ctid)};
+}
+
+static bool
+was_changed_by(const EState *query, const ResultRelInfo *target, ItemPointer ctid)
+{
+	PageId id = page_of(target, ctid);
+	dlist_iter iter;
+
+	dlist_foreach (iter, &running)
+	{
+		const Repeats *part = dlist_container(Repeats, node, iter.cur);
+		const ChangedPage *page = part->write->ps.state == query && part->changed != NULL
+									  ? hash_search(part->changed, &id, HASH_FIND, NULL)
+									  : NULL;
+
+		if (page != NULL &&
+			bms_is_member(ItemPointerGetOffsetNumberNoCheck(ctid), page->lines))
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_unchanged(EState *query, ResultRelInfo *target, ItemPointer ctid)
+{
+	Oid shard = RelationGetRelid(target->ri_RelationDesc);
+
+	return stock_rows_is_unchanged((Worker){GetForeignTable(shard)->serverid,
+											compat_writing_user(target, query), shard},
+								   PointerGetDatum(ctid));
 }
 
 bool
@@ -82,28 +146,16 @@ stock_repeats_is_done(Repeats *repeats, TupleTableSlot *row)
 	ModifyTableState *write = repeats->write;
 	AttrNumber shard_column = (AttrNumber) write->mt_resultOidAttno;
 	ResultRelInfo *target = write->resultRelInfo;
-	RowId id = {0};
-	Worker worker;
 	bool is_null;
-	bool is_repeat;
 
 	if (AttributeNumberIsValid(shard_column))
 		target = ExecLookupResultRelByOid(
 			write, DatumGetObjectId(ExecGetJunkAttribute(row, shard_column, &is_null)),
 			false, false);
-	if (!repeats->acts_on_itself && !has_early_trigger(target, write->operation))
-		return false;
-	id.shard = RelationGetRelid(target->ri_RelationDesc);
-	id.ctid = *(ItemPointer) DatumGetPointer(
-		ExecGetJunkAttribute(row, repeats->ctid_column, &is_null));
-	(void) hash_search(repeats->seen, &id, HASH_ENTER, &is_repeat);
-	if (!is_repeat && !repeats->acts_on_itself)
-		return false;
-	worker = (Worker){GetForeignTable(id.shard)->serverid,
-					  compat_writing_user(target, write->ps.state), id.shard};
-	if (stock_rows_is_unchanged(worker, PointerGetDatum(&id.ctid)))
-		return false;
-	if (!is_repeat)
+	if (was_changed_by(write->ps.state, target, ctid_of(repeats, row)))
+		return true;
+	if (repeats->acts_on_itself &&
+		!is_unchanged(write->ps.state, target, ctid_of(repeats, row)))
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg(
@@ -112,30 +164,56 @@ stock_repeats_is_done(Repeats *repeats, TupleTableSlot *row)
 			errdetail("The statement runs through postgres_fdw, row by row."),
 			errhint(
 				"join_opt.advise() tells why. Or change the referring rows in an earlier statement."));
-	return true;
+	return false;
 }
 
-/*
- * PostgreSQL passes over a row that the statement itself has changed, by a repeat of its
- * join or in another part.  If a trigger or a function has, the write would be lost.
+static Repeats *
+repeats_of(const ResultRelInfo *target)
+{
+	dlist_iter iter;
+
+	dlist_foreach (iter, &running)
+	{
+		Repeats *repeats = dlist_container(Repeats, node, iter.cur);
+		const ResultRelInfo *first = repeats->write->resultRelInfo;
+
+		if (target >= first && target < first + repeats->write->mt_nrels)
+			return repeats;
+	}
+	return NULL;
+}
+
+static void
+note_change(Repeats *repeats, const ResultRelInfo *target, ItemPointer ctid)
+{
+	MemoryContext caller = MemoryContextSwitchTo(repeats->write->ps.state->es_query_cxt);
+	PageId id = page_of(target, ctid);
+	bool is_known;
+	ChangedPage *page = hash_search(repeats->changed, &id, HASH_ENTER, &is_known);
+
+	page->lines = bms_add_member(is_known ? page->lines : NULL,
+								 ItemPointerGetOffsetNumberNoCheck(ctid));
+	MemoryContextSwitchTo(caller);
+}
+
+/* A hand-made shard's own trigger may also have skipped the row, and left it as it was.
  */
 void
-stock_repeats_check_miss(EState *estate, ResultRelInfo *target, TupleTableSlot *source)
+stock_repeats_note_outcome(ResultRelInfo *target, TupleTableSlot *source, bool was_found)
 {
-	const ModifyTable *plan = (ModifyTable *) estate->es_plannedstmt->planTree;
-	Oid shard = RelationGetRelid(target->ri_RelationDesc);
-	AttrNumber ctid_column;
-	bool is_null;
+	Repeats *repeats = repeats_of(target);
+	EState *query;
+	ItemPointer ctid;
 
-	if (!join_opt_settings.enabled || estate->es_plannedstmt->hasModifyingCTE ||
-		!IsA(plan, ModifyTable) ||
-		(plan->rowMarks != NIL && !has_early_trigger(target, plan->operation)) ||
-		!catalog_is_managed_shard(shard))
+	if (repeats == NULL)
 		return;
-	ctid_column = ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid");
-	if (!stock_rows_is_unchanged((Worker){GetForeignTable(shard)->serverid,
-										  compat_writing_user(target, estate), shard},
-								 ExecGetJunkAttribute(source, ctid_column, &is_null)))
+	query = repeats->write->ps.state;
+	ctid = ctid_of(repeats, source);
+	if (was_found && repeats->changed != NULL)
+		note_change(repeats, target, ctid);
+	if (!was_found &&
+		as_of_others_wrote(query, RelationGetRelid(target->ri_RelationDesc)) &&
+		!was_changed_by(query, target, ctid) && !is_unchanged(query, target, ctid))
 		ereport(
 			ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 			errmsg(

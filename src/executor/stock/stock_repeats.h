@@ -10,22 +10,20 @@
 typedef struct Repeats Repeats;
 
 /*
- * Returns NULL if the write has no join, or no shard with such a trigger, unless it
- * sets off a foreign key that acts on its own table.
+ * Call this for each write of a statement.  It returns NULL unless the source's rows must
+ * pass stock_repeats_is_done(), for the sake of a BEFORE trigger or of a foreign key that
+ * acts on the write's own table.
  */
 extern Repeats *stock_repeats_begin(ModifyTableState *write, bool acts_on_itself);
 
 /*
- * Has the write changed this row of its source already?  Raises an error if such a key
- * has.
+ * Has the statement changed this row of the source already?  Raises an error if such a
+ * key has.
  */
 extern bool stock_repeats_is_done(Repeats *repeats, TupleTableSlot *row);
 
-/* Has a shard of the write a BEFORE trigger, which might change other rows? */
-extern bool stock_repeats_has_trigger(const ModifyTableState *write);
-
-/* The worker has found no row to change.  Raises an error where PostgreSQL would. */
-extern void stock_repeats_check_miss(EState *estate, ResultRelInfo *target,
-									 TupleTableSlot *source);
+/* The worker was sent a row to change.  Raises an error where PostgreSQL would. */
+extern void stock_repeats_note_outcome(ResultRelInfo *target, TupleTableSlot *source,
+									   bool was_found);
 
 #endif

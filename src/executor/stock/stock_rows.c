@@ -10,6 +10,7 @@
 #include "catalog/heap.h"
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "base/compat.h"
@@ -103,14 +104,20 @@ join_opt_row_header(PG_FUNCTION_ARGS)
 	column = NameStr(SystemAttributeDefinition(PG_GETARG_INT16(1))->attname);
 	worker.server = GetForeignTable(worker.table)->serverid;
 	worker.user = own_writes_reader(&worker, list_make1_oid(worker.table));
-	read.sql = row_sql(column, worker.table, PG_GETARG_DATUM(3));
+
+	/* A hand-made shard may have partitions or children, among which a ctid repeats. */
+	read.sql = row_sql(
+		psprintf("CASE WHEN bool_and(tableoid = %s::regclass) THEN min(%s::text) END",
+				 quote_literal_cstr(sql_shard_name(worker.table)), column),
+		worker.table, PG_GETARG_DATUM(3));
 	round_run(list_make1(&read));
 	if (read.result == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg(
-				"cannot read %s of a sharded row that this transaction has changed since it read it",
-				column),
-			errhint("Read it in a statement of its own."));
+			errmsg("cannot read %s of this row of \"%s\"", column,
+				   get_rel_name(worker.table)),
+			errdetail(
+				"The transaction has changed it since it read it, or the worker's table has partitions or children."),
+			errhint("Read it in a statement of its own, or on the worker."));
 	return DirectFunctionCall1(xidin, CStringGetDatum(text_to_cstring(read.result)));
 }

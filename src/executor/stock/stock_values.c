@@ -20,14 +20,16 @@
 #include "utils/pg_locale.h"
 #include "utils/rel.h"
 
-#include "catalog/workers.h"
 #include "base/compat.h"
+#include "base/plan_tree.h"
+#include "base/settings.h"
 #include "base/text_modes.h"
+#include "catalog/workers.h"
 #include "executor/stock/copy_rows.h"
 #include "executor/stock/stock_order.h"
 #include "executor/stock/stock_pruning.h"
 #include "executor/stock/stock_values.h"
-#include "base/settings.h"
+#include "write/onlookers.h"
 
 static ExecutorStart_hook_type next_start_hook;
 static ProcessUtility_hook_type next_utility_hook;
@@ -111,22 +113,12 @@ check_write(const Plan *plan, List *range_table)
 		refuse_for_columns(table, may_hold_array, "array_nulls");
 }
 
-static bool
-has_foreign_table(List *range_table)
-{
-	ListCell *cell;
-
-	foreach (cell, range_table)
-		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_FOREIGN_TABLE)
-			return true;
-	return false;
-}
-
 static void
 on_executor_start(QueryDesc *query, int flags)
 {
 	const PlannedStmt *statement = query->plannedstmt;
-	bool is_remote = join_opt_settings.enabled && has_foreign_table(statement->rtable);
+	bool is_remote =
+		join_opt_settings.enabled && plan_foreign_tables(statement->rtable) != NIL;
 	ListCell *cell;
 
 	if (is_remote)
@@ -137,10 +129,10 @@ on_executor_start(QueryDesc *query, int flags)
 	check_write(statement->planTree, statement->rtable);
 	foreach (cell, statement->subplans)
 		check_write(lfirst(cell), statement->rtable);
-	if (!is_remote)
-		return;
-	stock_values_protect_reads(query);
-	stock_order_reads_first(query);
+	if (is_remote)
+		stock_values_protect_reads(query);
+	if (is_remote || only_stable_functions_look(statement))
+		stock_order_reads_first(query);
 }
 
 static void

@@ -84,6 +84,12 @@ attempt_note_analyzed_join(void)
 }
 
 bool
+attempt_has_onlooker(void)
+{
+	return current != NULL && current->has_onlooker;
+}
+
+bool
 attempt_is_long(void)
 {
 	return current != NULL && current->analyzed_joins > LONG_SEARCH;

@@ -58,6 +58,7 @@ typedef struct Attempt
 	List *held_trees;		   /* see attempt_holds_reads() */
 	bool is_beyond_stock;	   /* another write asks more than postgres_fdw can do */
 	bool may_run_twice; /* the statement has no effects, and calls nothing volatile */
+	bool has_onlooker;	/* it writes, and a function or a trigger may run queries */
 
 	/* These are kept while it plans. */
 	MemoryContext memory;
@@ -79,6 +80,7 @@ extern bool attempt_is_under_way(void);
 extern bool attempt_is_rewritten(void);
 extern bool attempt_is_beyond_stock(void);
 extern bool attempt_may_run_twice(void);
+extern bool attempt_has_onlooker(void);
 
 extern void attempt_note_needed_workers(Bitmapset *workers);
 extern Bitmapset *attempt_needed_among(Bitmapset *workers);

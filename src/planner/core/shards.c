@@ -20,6 +20,7 @@
 #include "planner/core/scope.h"
 #include "planner/core/shards.h"
 #include "remote/control.h"
+#include "write/key_timing.h"
 
 bool
 shards_is_remote(RelOptInfo *rel)
@@ -174,6 +175,13 @@ shards_check_context(PlannerInfo *root, RelOptInfo *rel)
 		root->glob->transientPlan = true;
 		return reason_make(REASON_STATEMENT,
 						   "the transaction has written to it as another role");
+	}
+	if (key_timing_is_off(rte->relid))
+	{
+		root->glob->transientPlan = true;
+		return reason_make(
+			REASON_STATEMENT,
+			"a running statement has set off a foreign key's action on it");
 	}
 	if (rel->lateral_relids != NULL)
 		return reason_make(REASON_STATEMENT, "it has a lateral reference");

@@ -18,7 +18,9 @@
 #include "base/extension.h"
 #include "base/row_locks.h"
 #include "catalog/tables.h"
+#include "planner/core/attempt.h"
 #include "planner/stock/stock_clauses.h"
+#include "write/onlookers.h"
 
 PG_FUNCTION_INFO_V1(join_opt_sample_seed);
 
@@ -30,11 +32,29 @@ lock_of(PlannerInfo *root, Index table)
 	return mark != NULL && mark->strength != LCS_NONE ? mark : NULL;
 }
 
+/*
+ * postgres_fdw locks a write's rows as it fetches them, which silently leaves out those
+ * that a trigger or function has changed by then.  The write must come to them, and fail.
+ * It needs no lock, since a worker refuses to change a row that is newer than its
+ * snapshot.
+ */
+static bool
+must_not_lock(PlannerInfo *root, Index table)
+{
+	CmdType command = root->parse->commandType;
+
+	return (command == CMD_UPDATE || command == CMD_DELETE) &&
+		   bms_is_member((int) table, root->all_result_relids) &&
+		   (attempt_has_onlooker() ||
+			trigger_may_look(planner_rt_fetch(table, root)->relid));
+}
+
 bool
 stock_clauses_need_own_scan(PlannerInfo *root, Relids tables)
 {
 	foreach_member (table, tables)
 		if (planner_rt_fetch(table, root)->tablesample != NULL ||
+			must_not_lock(root, table) ||
 			(lock_of(root, table) != NULL &&
 			 lock_of(root, table)->waitPolicy != LockWaitBlock))
 			return true;
@@ -135,17 +155,13 @@ with_sample(const char *sql, const RangeTblEntry *shard, ForeignScan *scan)
 }
 
 static char *
-with_lock(const char *sql, const PlanRowMark *mark)
+with_lock(const char *sql, const char *usual, const char *wanted)
 {
-	const char *usual = mark->strength <= LCS_FORSHARE ? " FOR SHARE" : " FOR UPDATE";
 	int length = (int) strlen(sql) - (int) strlen(usual);
 
 	if (length < 0 || strcmp(sql + length, usual) != 0)
 		elog(ERROR, "postgres_fdw's query is not written as join_opt expects");
-	return psprintf("%.*s%s", length, sql,
-					mark->markType == ROW_MARK_COPY
-						? row_lock_sql(mark->strength, mark->waitPolicy)
-						: "");
+	return psprintf("%.*s%s", length, sql, wanted);
 }
 
 void
@@ -158,5 +174,11 @@ stock_clauses_add(PlannerInfo *root, const RelOptInfo *shard, ForeignScan *scan)
 	if (entry->tablesample != NULL)
 		query->sval = with_sample(query->sval, entry, scan);
 	if (mark != NULL)
-		query->sval = with_lock(query->sval, mark);
+		query->sval = with_lock(
+			query->sval, mark->strength <= LCS_FORSHARE ? " FOR SHARE" : " FOR UPDATE",
+			mark->markType == ROW_MARK_COPY
+				? row_lock_sql(mark->strength, mark->waitPolicy)
+				: "");
+	else if (must_not_lock(root, shard->relid))
+		query->sval = with_lock(query->sval, " FOR UPDATE", "");
 }

@@ -6,6 +6,7 @@
  * does so after each command that it is sent.  The statement's own reads are kept from
  * seeing that, as they are from seeing its writes.  That is not possible for another
  * write to the referring table, nor for a function that may see the rows written so far.
+ * The table's own triggers are dealt with as they run; see write/key_timing.c.
  */
 #include "postgres.h"
 
@@ -67,6 +68,15 @@ actions_reach(const Query *write)
 		return NIL;
 	deletes = changes_of(write, &assigned);
 	return keys_reach_of_write(table_of(write), deletes, assigned);
+}
+
+List *
+actions_reach_at_most(const Query *write)
+{
+	Bitmapset *assigned;
+	bool deletes = changes_of(write, &assigned);
+
+	return keys_reach_at_most(table_of(write), deletes, assigned);
 }
 
 static bool

@@ -10,6 +10,9 @@
 /* Returns the roots of the tables that change on the workers along with the write's. */
 extern List *actions_reach(const Query *write);
 
+/* Those, and the ones that a trigger might add by changing a referenced column. */
+extern List *actions_reach_at_most(const Query *write);
+
 /* Raises an error if the statement could tell that those change early. */
 extern void actions_require_unnoticed(Query *statement, List *parts);
 

@@ -112,7 +112,7 @@ static List *
 changed_trees(const Query *write)
 {
 	return list_concat(trees_under(rt_fetch(write->resultRelation, write->rtable)),
-					   actions_reach(write));
+					   actions_reach_at_most(write));
 }
 
 /* A write's own source is complete before any row changes.  Other parts may run later. */
@@ -272,9 +272,8 @@ check_statement(const Query *query, const Target *target)
 	return target_check_tables(target, commands);
 }
 
-/* Could a function, or a trigger of a local table, look while the statement runs? */
-static bool
-has_onlooker(Query *statement)
+bool
+writes_have_trigger(Query *statement)
 {
 	ListCell *cell;
 
@@ -288,7 +287,7 @@ has_onlooker(Query *statement)
 		if (OidIsValid(table) && trigger_may_look(table))
 			return true;
 	}
-	return function_may_look((Node *) statement);
+	return false;
 }
 
 static const Reason *
@@ -299,7 +298,8 @@ try_rewrite(Query *statement, Query *query, Write *write, int number)
 
 	/* An onlooker would have to see the changes that the rest must not. */
 	write->plan.pins_reads = may_be_read_afterwards(statement, query);
-	if (problem == NULL && write->plan.pins_reads && has_onlooker(statement))
+	if (problem == NULL && write->plan.pins_reads &&
+		(writes_have_trigger(statement) || function_may_look((Node *) statement)))
 		problem = reason_make(
 			REASON_STATEMENT,
 			"the statement reads the table in another part, and has a volatile function or a trigger");

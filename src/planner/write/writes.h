@@ -30,6 +30,9 @@ typedef struct Writes
 
 extern WritesOutlook writes_outlook(Query *statement);
 
+/* Has a table that the statement writes to a trigger which may look at other rows? */
+extern bool writes_have_trigger(Query *statement);
+
 /* Does postgres_fdw send each write of this stock plan whole, or for only a few rows? */
 extern bool writes_suit_stock(const PlannedStmt *plan);
 
