@@ -13,6 +13,9 @@ AS 'MODULE_PATHNAME', 'join_opt_copy_to_shards' LANGUAGE C STRICT;
 CREATE OR REPLACE FUNCTION _import_statistics(sharded regclass) RETURNS void
 AS 'MODULE_PATHNAME', 'join_opt_import_statistics' LANGUAGE C STRICT;
 
+CREATE OR REPLACE FUNCTION _import_own_statistics(sharded regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'join_opt_import_own_statistics' LANGUAGE C STRICT;
+
 -- The tables that get shards of their own when this one is distributed: itself, or those beneath its range or list.
 CREATE OR REPLACE FUNCTION _units(relation regclass) RETURNS SETOF regclass STABLE
 BEGIN ATOMIC
@@ -56,7 +59,7 @@ BEGIN
 	PERFORM join_opt._make_shards_within(source, staged, mark_suffix, current_user::regrole);
 	moved := join_opt._copy_rows(source, staged);
 	PERFORM join_opt._finish_shards_within(source, staged, indexes, current_user::regrole);
-	PERFORM join_opt.analyze(staged);
+	PERFORM join_opt._import_own_statistics(staged);
 	UPDATE join_opt.managed_tables SET is_rewritten = true WHERE relation = staged;
 END $$;
 

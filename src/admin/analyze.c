@@ -39,6 +39,7 @@
 PG_FUNCTION_INFO_V1(join_opt_analyze);
 PG_FUNCTION_INFO_V1(join_opt_analyze_shard);
 PG_FUNCTION_INFO_V1(join_opt_import_statistics);
+PG_FUNCTION_INFO_V1(join_opt_import_own_statistics);
 
 static FormData_pg_class
 class_of(Oid table)
@@ -344,12 +345,11 @@ join_opt_analyze(PG_FUNCTION_ARGS)
 
 /*
  * Imports the statistics of new shards.  They are not committed yet, so it asks over the
- * set-up connections that made and analyzed them.
+ * connections that made and analyzed them: those of set-up, or the transaction's own.
  */
-Datum
-join_opt_import_statistics(PG_FUNCTION_ARGS)
+static void
+import_statistics(Oid table, bool is_apart)
 {
-	Oid table = PG_GETARG_OID(0);
 	List *shards = NIL;
 	List *children;
 	ListCell *cell;
@@ -362,10 +362,24 @@ join_opt_import_statistics(PG_FUNCTION_ARGS)
 
 		if (shard == NULL)
 			continue;
-		shard->execute = session_execute;
+		if (is_apart)
+			shard->execute = session_execute;
 		shards = lappend(shards, shard);
 	}
 	store_as_owner(table, shards, list_make1_oid(table));
+}
+
+Datum
+join_opt_import_statistics(PG_FUNCTION_ARGS)
+{
+	import_statistics(PG_GETARG_OID(0), true);
+	PG_RETURN_VOID();
+}
+
+Datum
+join_opt_import_own_statistics(PG_FUNCTION_ARGS)
+{
+	import_statistics(PG_GETARG_OID(0), false);
 	PG_RETURN_VOID();
 }
 

@@ -1,6 +1,6 @@
 /*
  * own_writes.c
- *	  Finds the connection through which the transaction has written to a managed table.
+ *	  Finds the connection through which the transaction has written to a table.
  */
 #include "postgres.h"
 
@@ -9,10 +9,12 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "base/settings.h"
 #include "catalog/keys.h"
 #include "catalog/tables.h"
 #include "commit/own_writes.h"
 #include "commit/participants.h"
+#include "remote/borrow.h"
 #include "remote/worker.h"
 
 /*
@@ -43,7 +45,7 @@ wrote_to(const Participant *writer, Oid table)
 
 	foreach (cell, writer->tables)
 		if (catalog_tree_of(lfirst_oid(cell)) == tree &&
-			catalog_is_managed_shard(lfirst_oid(cell)))
+			(join_opt_settings.enabled || catalog_is_managed_shard(lfirst_oid(cell))))
 			return true;
 	return keys_lead_to(writer->tables, table);
 }
@@ -85,6 +87,15 @@ refuse(const Worker *worker)
 		errhint("Commit first, or let the roles share a user mapping FOR PUBLIC."));
 }
 
+/* Connecting proves that the reader's own mapping lets it in. */
+static bool
+is_same_remote_user(const Worker *reader, const Participant *writer)
+{
+	const PGconn *own = borrow_connection(reader);
+
+	return writer->conn != NULL && strcmp(PQuser(own), PQuser(writer->conn)) == 0;
+}
+
 Oid
 own_writes_reader(const Worker *worker, List *tables)
 {
@@ -108,7 +119,8 @@ own_writes_reader(const Worker *worker, List *tables)
 
 	/* A shard that was made by hand may show each remote user other rows. */
 	foreach (table, tables)
-		if (!catalog_is_managed_shard(lfirst_oid(table)))
+		if (!catalog_is_managed_shard(lfirst_oid(table)) &&
+			!is_same_remote_user(worker, found))
 			refuse(worker);
 	return found->user;
 }

@@ -1,11 +1,12 @@
 /*
  * own_writes.h
- *	  Shows a role what its transaction has written to a managed table as another role.
+ *	  Shows a role what its transaction has written to a table as another role.
  *
  * Each user mapping has a connection, and so a transaction, of its own on a worker.  A
  * view or a SECURITY DEFINER function would thus miss the rows that its caller has just
  * written.  So the table is read through the writer's connection.  The coordinator has
- * checked the reader's privileges, and a managed shard has no policies of its own.
+ * checked the reader's privileges, and a managed shard has no policies of its own.  One
+ * that was made by hand may have, so both roles must be the same user there.
  */
 #ifndef JOIN_OPT_COMMIT_OWN_WRITES_H
 #define JOIN_OPT_COMMIT_OWN_WRITES_H

@@ -157,6 +157,8 @@ enlist_workers(const Pass *pass)
 	JoinOptState *state = pass->run->state;
 	ListCell *cell;
 
+	if (outputs_size(pass->changes).rows > 1)
+		as_of_require_unwatched(state->css.ss.ps.state, pass->plan->table);
 	foreach (cell, check_workers(pass, pass->workers))
 	{
 		if (pass->plan->command != CMD_INSERT ||

@@ -215,7 +215,7 @@ planning_with_report(Query *query, const char *text, int options,
 {
 	PlanningArguments arguments = {text, options, parameters};
 	WritesOutlook writes = WRITES_NONE;
-	bool is_watched = false;
+	bool calls_stable = false;
 	bool calls_volatile = false;
 	Attempt kept = {0};
 
@@ -232,7 +232,7 @@ planning_with_report(Query *query, const char *text, int options,
 		writes = writes_outlook(query);
 		if (reads_shards && (query->commandType != CMD_SELECT || query->hasModifyingCTE))
 		{
-			is_watched = calls_stable_function((Node *) query);
+			calls_stable = calls_stable_function((Node *) query);
 			calls_volatile = function_may_look((Node *) query);
 			arguments.has_onlooker = calls_volatile || writes_have_trigger(query);
 		}
@@ -244,8 +244,7 @@ planning_with_report(Query *query, const char *text, int options,
 		(writes == WRITES_SIMPLE && !writes_suit_stock(kept.plan)))
 		kept = attempt_writes(query, arguments);
 
-	if (is_watched)
-		note_stable_function(kept.plan, calls_volatile);
+	note_functions(kept.plan, calls_stable, calls_volatile);
 	if (kept.reads_remote)
 		stock_restrict_async(kept.plan, kept.held_trees != NIL);
 	if (kept.hints != NULL)

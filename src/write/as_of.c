@@ -39,6 +39,7 @@ typedef struct Mark
 	/* The foreign tables through which the reader has written since, and others have. */
 	List *own_tables;
 	List *tables;
+	bool has_pinned; /* the scans that the reader had begun */
 } Mark;
 
 /* A running query.  All of this lasts as long as its EState. */
@@ -51,6 +52,8 @@ typedef struct Reader
 	List *servers;
 	List *scans; /* those of postgres_fdw */
 	List *marks;
+	List *looked_at; /* the foreign tables that its volatile functions have read */
+	bool hides_own_writes;
 } Reader;
 
 static dlist_head readers = DLIST_STATIC_INIT(readers);
@@ -89,6 +92,20 @@ add_mark(Reader *reader, Mark mark)
 	return llast(reader->marks);
 }
 
+static void
+note_look(Reader *caller, const EState *query)
+{
+	List *tables;
+	MemoryContext memory;
+
+	if (!volatile_function_may_look(caller->query->es_plannedstmt))
+		return;
+	tables = plan_foreign_tables(query->es_range_table);
+	memory = MemoryContextSwitchTo(caller->query->es_query_cxt);
+	caller->looked_at = list_concat_unique_oid(caller->looked_at, tables);
+	MemoryContextSwitchTo(memory);
+}
+
 /*
  * The query of a STABLE function has its caller's snapshot, and so takes over its marks.
  */
@@ -107,8 +124,10 @@ reader_of(EState *query)
 					   .own_command = query->es_snapshot->curcid};
 	dlist_foreach (iter, &readers)
 	{
-		const Reader *other = dlist_container(Reader, node, iter.cur);
+		Reader *other = dlist_container(Reader, node, iter.cur);
 
+		if (other->own_command != reader->own_command)
+			note_look(other, query);
 		foreach (cell, other->own_command == reader->own_command ? other->marks : NIL)
 			(void) add_mark(reader, *(Mark *) lfirst(cell));
 	}
@@ -156,31 +175,36 @@ as_of_pin(ForeignScanState *scan, int64 command)
 	borrow_prefix_query(scan, psprintf(PIN_COMMENT, (CommandId) (command - 1)));
 }
 
-/* Returns the root of one of the tables that others may have changed, or InvalidOid. */
+/* Returns the root of one of the tables that those writes may reach, or InvalidOid. */
 static Oid
-written_among(const Mark *mark, List *tables)
+written_among(List *written, List *tables)
 {
 	ListCell *table;
 	ListCell *cell;
 
-	foreach (table, mark->tables != NIL ? tables : NIL)
+	foreach (table, written != NIL ? tables : NIL)
 	{
 		Oid tree = catalog_tree_of(lfirst_oid(table));
 
-		foreach (cell, mark->tables)
+		foreach (cell, written)
 			if (catalog_tree_of(lfirst_oid(cell)) == tree)
 				return tree;
-		if (keys_lead_to(mark->tables, tree))
+		if (keys_lead_to(written, tree))
 			return tree;
 	}
 	return InvalidOid;
 }
 
 static void
-require_unwritten(const Mark *mark, List *tables)
+require_unwritten(const Reader *reader, const Mark *mark, List *tables)
 {
-	if (OidIsValid(written_among(mark, tables)))
-		early_cursors_refuse(written_among(mark, tables), mark->participant->server);
+	Oid tree = written_among(mark->tables, tables);
+
+	if (!OidIsValid(tree) && reader->hides_own_writes &&
+		mark->participant->writes != mark->writes)
+		tree = written_among(mark->own_tables, tables);
+	if (OidIsValid(tree))
+		early_cursors_refuse(tree, mark->participant->server);
 }
 
 void
@@ -211,27 +235,27 @@ as_of_add_scan(ForeignScanState *scan)
 	if (usable_command(mark, &worker) > 0)
 		as_of_pin(scan, mark->command);
 	else
-		require_unwritten(mark, plan_tables_of_scan(scan));
+		require_unwritten(reader, mark, plan_tables_of_scan(scan));
 }
 
 /*
- * A statement has other ways to hide its writes from its own scans; see
+ * A statement mostly has other ways to hide its writes from its own scans; see
  * executor/stock/stock_order.c.
  */
 static bool
 needs_mark(const Reader *reader, const Participant *participant, const EState *writer)
 {
 	return stable_function_may_look(reader->query->es_plannedstmt) ||
-		   (reader->query != writer &&
+		   ((reader->query != writer || reader->hides_own_writes) &&
 			list_member_oid(reader->servers, participant->server));
 }
 
 static void
-hide_from_scans(const Reader *reader, Mark *mark, const Worker *worker, bool is_first)
+hide_from_scans(const Reader *reader, Mark *mark, const Worker *worker, List *tables)
 {
 	ListCell *cell;
 
-	foreach (cell, is_first || mark->command == 0 ? reader->scans : NIL)
+	foreach (cell, mark->has_pinned ? NIL : reader->scans)
 	{
 		ForeignScanState *scan = lfirst(cell);
 		Oid written;
@@ -240,9 +264,10 @@ hide_from_scans(const Reader *reader, Mark *mark, const Worker *worker, bool is_
 			continue;
 		if (usable_command(mark, worker) > 0)
 			as_of_pin(scan, mark->command);
-		else if (OidIsValid(written = written_among(mark, plan_tables_of_scan(scan))))
+		else if (OidIsValid(written = written_among(tables, plan_tables_of_scan(scan))))
 			early_cursors_protect(scan, written);
 	}
+	mark->has_pinned = mark->command > 0;
 }
 
 Participant *
@@ -263,7 +288,6 @@ as_of_join(const Worker *worker, EState *writer)
 		bool is_own = reader->query == writer;
 		MemoryContext caller;
 		List **tables;
-		bool is_first;
 
 		if (!needs_mark(reader, participant, writer))
 			continue;
@@ -275,14 +299,19 @@ as_of_join(const Worker *worker, EState *writer)
 		/* Later statements must not pass for having this snapshot. */
 		(void) GetCurrentCommandId(true);
 		tables = is_own ? &mark->own_tables : &mark->tables;
-		is_first = *tables == NIL;
 		caller = MemoryContextSwitchTo(reader->query->es_query_cxt);
 		*tables = list_append_unique_oid(*tables, worker->table);
 		MemoryContextSwitchTo(caller);
-		if (!is_own)
-			hide_from_scans(reader, mark, worker, is_first);
+		if (!is_own || reader->hides_own_writes)
+			hide_from_scans(reader, mark, worker, *tables);
 	}
 	return participant;
+}
+
+void
+as_of_hide_own_writes(EState *query)
+{
+	reader_of(query)->hides_own_writes = true;
 }
 
 static List *
@@ -297,7 +326,8 @@ as_of_others_wrote(const EState *query, Oid table)
 	ListCell *cell;
 
 	foreach (cell, marks_of(query))
-		if (OidIsValid(written_among(lfirst(cell), list_make1_oid(table))))
+		if (OidIsValid(
+				written_among(((Mark *) lfirst(cell))->tables, list_make1_oid(table))))
 			return true;
 	return false;
 }
@@ -315,6 +345,25 @@ as_of_require_alone(const EState *writer, Oid table)
 			errhint("Write to it in an AFTER trigger, or in another statement."));
 }
 
+void
+as_of_require_unwatched(const EState *writer, Oid table)
+{
+	const Reader *reader = find_reader(writer);
+	ListCell *cell;
+
+	foreach (cell, reader != NULL ? reader->looked_at : NIL)
+		if (catalog_tree_of(lfirst_oid(cell)) == catalog_tree_of(table))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"a volatile function has read \"%s\", and missed the rows that this statement writes to it",
+					get_rel_name(table)),
+				errdetail(
+					"A write that runs on the workers computes all of its rows first."),
+				errhint(
+					"Declare the function STABLE if it is, or write one row at a time."));
+}
+
 int64
 as_of_command(const EState *query, const Worker *worker)
 {
@@ -328,7 +377,8 @@ as_of_command(const EState *query, const Worker *worker)
 			mark->participant->conn != borrow_connection(worker))
 			continue;
 		if (usable_command(mark, worker) == 0)
-			require_unwritten(mark, plan_foreign_tables(query->es_range_table));
+			require_unwritten(find_reader(query), mark,
+							  plan_foreign_tables(query->es_range_table));
 		return mark->command;
 	}
 	return 0;

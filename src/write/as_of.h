@@ -16,11 +16,17 @@ extern void as_of_add_scan(ForeignScanState *scan);
 /* As commit_join(), for a statement that is about to write.  It need have no EState. */
 extern Participant *as_of_join(const Worker *worker, EState *writer);
 
+/* The query's scans will not see the writes that it joins from now on either. */
+extern void as_of_hide_own_writes(EState *query);
+
 /* May another query have changed the table, on a worker that this one reads from? */
 extern bool as_of_others_wrote(const EState *query, Oid table);
 
 /* Refuses that, for a write whose command on the worker cannot be set back. */
 extern void as_of_require_alone(const EState *writer, Oid table);
+
+/* Refuses a write of several rows at once, if one of its functions has read the table. */
+extern void as_of_require_unwatched(const EState *writer, Oid table);
 
 /* Returns the value for StageRequest.as_of, or refuses a stage that cannot go back. */
 extern int64 as_of_command(const EState *query, const Worker *worker);

@@ -9,7 +9,8 @@
  *
  * So before a write's first change on a worker we note how far that has come, and a
  * trigger that is too late reads the referring tables as of then.  Anything else that is
- * out of step is refused, and only if a trigger does come to such a table.
+ * out of step is refused, and only if a trigger does come to such a table.  A volatile
+ * function is treated as a BEFORE trigger is.
  */
 #include "postgres.h"
 

@@ -13,7 +13,7 @@
 extern Datum key_timing_fire(PGFunction function, FunctionCallInfo fcinfo);
 
 /*
- * A write with row triggers is about to send a row of this shard.  The new row is NULL
+ * A write with an onlooker is about to send a row of this shard.  The new row is NULL
  * for a DELETE.
  */
 extern void key_timing_note_row(EState *query, ResultRelInfo *target,

@@ -63,25 +63,26 @@ calls_stable_function(Node *tree)
 
 /* A plan has no field for an extension, so the notes are that it depends on catalogs. */
 void
-note_stable_function(PlannedStmt *plan, bool has_volatile_too)
+note_functions(PlannedStmt *plan, bool has_stable, bool has_volatile)
 {
-	if (has_volatile_too)
+	if (has_stable)
+		plan->relationOids = lcons_oid(ProcedureRelationId, plan->relationOids);
+	if (has_volatile)
 		plan->relationOids = lappend_oid(plan->relationOids, LanguageRelationId);
-	plan->relationOids = lappend_oid(plan->relationOids, ProcedureRelationId);
 }
 
 bool
 stable_function_may_look(const PlannedStmt *plan)
 {
 	return plan != NULL && plan->relationOids != NIL &&
-		   llast_oid(plan->relationOids) == ProcedureRelationId;
+		   linitial_oid(plan->relationOids) == ProcedureRelationId;
 }
 
 bool
-only_stable_functions_look(const PlannedStmt *plan)
+volatile_function_may_look(const PlannedStmt *plan)
 {
-	return stable_function_may_look(plan) &&
-		   !list_member_oid(plan->relationOids, LanguageRelationId);
+	return plan != NULL && plan->relationOids != NIL &&
+		   llast_oid(plan->relationOids) == LanguageRelationId;
 }
 
 bool

@@ -10,17 +10,13 @@
 /* Does the query or the expression call a function that may look for the rows so far? */
 extern bool function_may_look(Node *tree);
 
-/*
- * A STABLE function is the opposite case: it must not see what its caller's statement has
- * written.  The planner notes in a write's plan that it calls one, for the executor to
- * ask.
- */
+/* A STABLE function is the opposite case: it must not see what its caller has written. */
 extern bool calls_stable_function(Node *tree);
-extern void note_stable_function(PlannedStmt *plan, bool has_volatile_too);
-extern bool stable_function_may_look(const PlannedStmt *plan);
 
-/* If so, the write can make all its calls first, and a plain worker need not go back. */
-extern bool only_stable_functions_look(const PlannedStmt *plan);
+/* The planner notes in a write's plan which kinds it calls, for the executor to ask. */
+extern void note_functions(PlannedStmt *plan, bool has_stable, bool has_volatile);
+extern bool stable_function_may_look(const PlannedStmt *plan);
+extern bool volatile_function_may_look(const PlannedStmt *plan);
 
 /* Does the table have a trigger that calls a volatile function? */
 extern bool trigger_may_look(Oid table);

@@ -7,13 +7,15 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from harness import private_installation
+from harness import Installation, private_installation
 
 from .campaign import Options, run_seeds
-from .migrations.campaign import PER_SEED, has_passed, run_migrations
+from .effects import campaign as effects
+from .migrations import campaign as migrations
 from .tally import Tally
 from .writes.write import KINDS
 
@@ -33,6 +35,7 @@ def _parse_arguments() -> argparse.Namespace:
         help=f"the writes to run, comma-separated, from: {', '.join(KINDS)}",
     )
     add("--ddl", type=int, metavar="N", help="so many, between writes and queries")
+    add("--effects", type=int, metavar="N", help="so many statements with triggers")
     add("--timed", action="store_true", help="on large tables, against stock's time")
     add("--per-seed", type=int, default=Options.per_seed, help="for each schema")
     add("--only", type=int, metavar="N", help="just this query or transaction")
@@ -61,24 +64,33 @@ def _parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def _run_ddl(first: int, count: int, jobs: int) -> int:
-    seeds = range(first, first - (-count // PER_SEED))
+def _seeds(first: int, count: int, per_seed: int) -> range:
+    return range(first, first - (-count // per_seed))
+
+
+def _count_verdicts(
+    run: Callable[[Installation, Iterable[int]], Counter[str]], seeds: range, jobs: int
+) -> Counter[str]:
     print(f"seeds {seeds[0]} to {seeds[-1]}", flush=True)
     shares = [seeds[job::jobs] for job in range(jobs)]
     with private_installation() as installation, multiprocessing.Pool(jobs) as pool:
-        total = sum(
-            pool.map(partial(run_migrations, installation), shares), Counter[str]()
-        )
+        total = sum(pool.map(partial(run, installation), shares), Counter[str]())
     for verdict, number in sorted(total.items()):
         print(f"{number:8}  {verdict}")
-    return 0 if has_passed(total) else 1
+    return total
 
 
 def main() -> int:
     arguments = _parse_arguments()
     first = random.randrange(10**9) if arguments.seed is None else arguments.seed
     if arguments.ddl:
-        return _run_ddl(first, arguments.ddl, arguments.jobs)
+        seeds = _seeds(first, arguments.ddl, migrations.PER_SEED)
+        verdicts = _count_verdicts(migrations.run_migrations, seeds, arguments.jobs)
+        return 0 if migrations.has_passed(verdicts) else 1
+    if arguments.effects:
+        seeds = _seeds(first, arguments.effects, effects.PER_SEED)
+        verdicts = _count_verdicts(effects.run_scenes, seeds, arguments.jobs)
+        return 0 if effects.has_passed(verdicts) else 1
     count = -(-(arguments.writes or arguments.queries) // arguments.per_seed)
     seeds = range(first, first + (count if arguments.only is None else 1))
     options = Options(

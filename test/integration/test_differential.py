@@ -8,6 +8,7 @@ from itertools import islice
 import pytest
 
 from differential.campaign import Options, run_seeds, trials_of
+from differential.effects import campaign as effects
 from differential.lab import SERVER_OPTIONS, Lab, Workers
 from differential.layouts import Leaf, Split
 from differential.migrations.campaign import has_passed, run_migrations
@@ -56,6 +57,13 @@ def test_fixed_seed_of_ddl(installation):
     assert has_passed(tally), tally
     assert tally["DDL that succeeded"] >= 20, tally
     assert tally["writes that succeeded"] >= 20, tally
+
+
+def test_fixed_seeds_of_triggers_and_functions(installation):
+    """The second seed's workers lack the extension."""
+    tally = effects.run_scenes(installation, [8, 2])
+    assert effects.has_passed(tally), tally
+    assert tally[effects.ALIKE] >= 120, tally
 
 
 @pytest.mark.parametrize("refused, passes", [(50, True), (51, False)])

@@ -4,6 +4,8 @@ import pytest
 from mirror import Mirror
 from pairs import fails
 
+from harness import by_hash
+
 TABLES = """CREATE TABLE t (id int PRIMARY KEY, v int);
     INSERT INTO t SELECT i, i % 7 FROM generate_series(1, 300) i;
     CREATE TABLE u AS TABLE t;
@@ -54,7 +56,11 @@ def tables(make_module_database):
     pair.call("replicate_table('kind')")
     pair.call("replicate_table('region')")
     pair.call("distribute_tables('{head, line}', '{id, id}')")
+    pair.db.create_sharded("own", "id int, v int", by_hash("id", 3), "TABLE t")
+    pair.plain.execute("CREATE TABLE own AS TABLE t")
     pair.run(
+        "CREATE VIEW owned AS TABLE own",
+        f"GRANT ALL ON own, owned TO {role}",
         "CREATE VIEW shown_with_xmin AS SELECT *, xmin FROM t",
         f"GRANT ALL ON t, u, kind, shown, shown_with_xmin, report TO {role}",
         f"GRANT ALL ON region, head, line, heads, lines TO {role}",
@@ -98,6 +104,30 @@ def test_either_role_reads_what_the_others_foreign_keys_did(pair, write, form):
     pair.run(form.format(write))
     pair.run("TABLE line", "TABLE lines", "TABLE head", "TABLE heads")
     pair.run("SELECT count(*), count(r) FROM lines JOIN heads USING (code)")
+
+
+@pytest.mark.parametrize("form", ["{}", "SELECT as_owner('{}')"])
+def test_so_it_does_in_shards_that_were_made_by_hand(pair, form):
+    join = "SELECT count(*), sum(u.id) FROM owned JOIN u USING (v)"
+    assert pair.strategies(join)
+    pair.run(form.format("UPDATE own SET v = 2 WHERE id < 99"))
+    pair.run("TABLE own", "TABLE owned", join)
+
+
+def test_unless_the_roles_are_different_users_there(make_database):
+    db = make_database(connect_workers=True)
+    role = f"{db.name}_guest"
+    db.create_foreign("lone", "id int", "SELECT 1")
+    db.everywhere(f"CREATE ROLE {role} LOGIN PASSWORD 'p' IN ROLE pg_read_all_data")
+    for server in "w1", "w2", "w3":
+        db.coordinator.execute(
+            f"""CREATE USER MAPPING FOR {role} SERVER {server}
+            OPTIONS (user '{role}', password 'p')"""
+        )
+    read = f"SET LOCAL ROLE {role}; TABLE lone"
+    assert db.coordinator.execute(read) == [(1,)]
+    with fails("0A000", "has written to it as another"):
+        db.coordinator.execute(f"INSERT INTO lone VALUES (2); {read}")
 
 
 def test_an_insert_sets_off_no_action(pair):

@@ -170,6 +170,29 @@ def test_the_statements_own_changes_are_passed_over_beside_those(meddled):
 @pytest.mark.parametrize(
     "statement",
     [
+        "INSERT INTO t SELECT id + 900, following() FROM t WHERE id < 60",
+        """INSERT INTO t SELECT a.id + 900, following() FROM t a JOIN t b
+        ON b.id = a.id + 1 WHERE a.id NOT BETWEEN 30 AND 890""",
+        "UPDATE t SET v = following() FROM t s WHERE s.id = t.id + 1 AND s.id < 60",
+        """CREATE TRIGGER kept BEFORE UPDATE ON t
+            FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+        UPDATE t SET v = following() FROM twice WHERE t.id = twice.id""",
+    ],
+)
+def test_a_function_sees_the_rows_so_far_and_the_source_does_not(meddled, statement):
+    meddled.run(
+        "BEGIN",
+        """CREATE FUNCTION following() RETURNS int LANGUAGE plpgsql
+        AS 'BEGIN RETURN (SELECT max(v) + 1 FROM t); END'""",
+        statement,
+        "SELECT v FROM t",
+        "ROLLBACK",
+    )
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
         """CREATE TRIGGER meddles BEFORE UPDATE ON t EXECUTE FUNCTION meddles();
         UPDATE t SET v = 5 WHERE id > 890""",
         """CREATE TRIGGER meddles BEFORE INSERT ON log
@@ -183,3 +206,31 @@ def test_the_statements_own_changes_are_passed_over_beside_those(meddled):
 def test_a_write_that_cannot_look_past_such_changes_is_refused(meddled, statement):
     with fails("0A000", "before the statement came to it"):
         meddled.session.execute(statement)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        """INSERT INTO t SELECT next_id() + n, 1 FROM generate_series(1, {}) n
+        ON CONFLICT (id) DO NOTHING""",
+        """MERGE INTO t USING generate_series(1, {}) n ON id = -n
+        WHEN NOT MATCHED THEN INSERT VALUES (next_id() + n, 1)""",
+    ],
+)
+def test_rows_that_are_computed_at_once_cannot_depend_on_each_other(meddled, statement):
+    meddled.run(
+        "BEGIN",
+        """CREATE FUNCTION next_id() RETURNS int LANGUAGE plpgsql
+        AS 'BEGIN RETURN (SELECT max(id) + 1 FROM t); END'""",
+        statement.format(1),
+        "TABLE t",
+        "SAVEPOINT s",
+    )
+    with fails("0A000", "missed the rows"):
+        meddled.session.execute(statement.format(3))
+    meddled.run(
+        "ROLLBACK TO s; ALTER FUNCTION next_id STABLE",
+        statement.format(3),
+        "TABLE t",
+        "ROLLBACK",
+    )

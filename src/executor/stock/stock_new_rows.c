@@ -15,9 +15,10 @@
 #include "catalog/checks.h"
 #include "catalog/workers.h"
 #include "executor/stock/stock_new_rows.h"
-#include "commit/own_writes.h"
 #include "executor/stock/stock_repeats.h"
+#include "executor/stock/stock_rows.h"
 #include "write/key_timing.h"
+#include "write/onlookers.h"
 
 static FdwRoutine stock;
 
@@ -105,20 +106,19 @@ check_named_partition(EState *estate, ResultRelInfo *target, TupleTableSlot *row
 	(void) ExecPartitionCheck(named, row, estate, true);
 }
 
-/* Without a trigger, the planner knows who could see a key act; see actions.c. */
+/* Only a trigger or a volatile function could see a foreign key act. */
 static void
 before_change(EState *estate, ResultRelInfo *target, TupleTableSlot *new_row)
 {
-	Oid shard = RelationGetRelid(target->ri_RelationDesc);
 	MemoryContext caller;
 	Worker worker;
 
-	if (!join_opt_settings.enabled || target->ri_TrigDesc == NULL)
+	if (!join_opt_settings.enabled ||
+		(target->ri_TrigDesc == NULL &&
+		 !volatile_function_may_look(estate->es_plannedstmt)))
 		return;
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
-	worker = (Worker){GetForeignTable(shard)->serverid,
-					  compat_writing_user(target, estate), shard};
-	worker.user = own_writes_reader(&worker, list_make1_oid(shard));
+	worker = stock_rows_writer(target, estate);
 	key_timing_note_row(estate, target, &worker, new_row);
 	MemoryContextSwitchTo(caller);
 }

@@ -10,6 +10,9 @@
  * the statement may need the rows that it returns, and cannot finish first.  Their scans
  * declare their cursors at once, and repeat a scan from a copy.  The planner has seen to
  * it that these send no value which is known only later; see attempt_holds_reads().
+ *
+ * A volatile function in the source must see the rows written so far, so such a write
+ * cannot read ahead.  It has the workers set its scans back instead.
  */
 #include "postgres.h"
 
@@ -32,6 +35,8 @@
 #include "catalog/workers.h"
 #include "executor/stock/stock_order.h"
 #include "executor/stock/stock_repeats.h"
+#include "executor/stock/stock_rows.h"
+#include "write/as_of.h"
 #include "write/onlookers.h"
 
 typedef struct Source
@@ -40,6 +45,7 @@ typedef struct Source
 	MemoryContextCallback on_end;
 	const PlanState *plan;
 	ExecProcNodeMtd next_row;
+	bool reads_ahead;
 	Tuplestorestate *rows; /* NULL until the first is asked for */
 	TupleTableSlot *stored;
 	TupleTableSlot *row; /* of the kind that the write expects of this plan */
@@ -69,29 +75,39 @@ source_of(const PlanState *plan)
 
 /* A write always reads to the end, and never again. */
 static TupleTableSlot *
-next_of_source(PlanState *plan)
+read_ahead(Source *source, PlanState *plan)
 {
-	Source *source = source_of(plan);
-
 	if (source->rows == NULL)
 	{
 		source->rows = tuplestore_begin_heap(false, false, work_mem);
 		for (TupleTableSlot *row; row = source->next_row(plan), !TupIsNull(row);)
 			tuplestore_puttupleslot(source->rows, row);
 	}
-	while (tuplestore_gettupleslot(source->rows, true, false, source->stored))
+	if (tuplestore_gettupleslot(source->rows, true, false, source->stored))
+		return ExecCopySlot(source->row, source->stored);
+	tuplestore_end(source->rows);
+	return NULL;
+}
+
+static TupleTableSlot *
+next_of_source(PlanState *plan)
+{
+	Source *source = source_of(plan);
+	TupleTableSlot *row;
+
+	while (row = source->reads_ahead ? read_ahead(source, plan) : source->next_row(plan),
+		   !TupIsNull(row))
 	{
 		MemoryContext caller =
 			MemoryContextSwitchTo(GetPerTupleMemoryContext(plan->state));
-		bool is_wanted = source->repeats == NULL ||
-						 !stock_repeats_is_done(source->repeats, source->stored);
+		bool is_wanted =
+			source->repeats == NULL || !stock_repeats_is_done(source->repeats, row);
 
 		MemoryContextSwitchTo(caller);
 		if (is_wanted)
-			return ExecCopySlot(source->row, source->stored);
+			return row;
 		ResetPerTupleExprContext(plan->state);
 	}
-	tuplestore_end(source->rows);
 	return NULL;
 }
 
@@ -102,7 +118,7 @@ forget_source(void *node)
 }
 
 static void
-finish_source_first(PlanState *plan, Repeats *repeats)
+wrap_source(PlanState *plan, Repeats *repeats, bool reads_ahead)
 {
 	Source *source = palloc(sizeof(Source));
 	TupleDesc columns = ExecGetResultType(plan);
@@ -111,6 +127,7 @@ finish_source_first(PlanState *plan, Repeats *repeats)
 		.on_end = {forget_source, &source->node},
 		.plan = plan,
 		.repeats = repeats,
+		.reads_ahead = reads_ahead,
 		.next_row = plan->ExecProcNodeReal,
 		.stored = ExecInitExtraTupleSlot(plan->state, columns, &TTSOpsMinimalTuple),
 		.row = ExecInitExtraTupleSlot(plan->state, columns,
@@ -250,6 +267,23 @@ assigned_by(ModifyTableState *write)
 	return assigned;
 }
 
+/* An INSERT joins each worker when it has a row for it.  The others have done so. */
+static void
+set_scans_back(ModifyTableState *write)
+{
+	EState *estate = write->ps.state;
+
+	as_of_hide_own_writes(estate);
+	for (int i = 0; i < write->mt_nrels; i++)
+		if (write->resultRelInfo[i].ri_FdwRoutine != NULL)
+		{
+			Worker worker = stock_rows_writer(&write->resultRelInfo[i], estate);
+
+			if (catalog_is_worker(worker.server))
+				(void) as_of_join(&worker, estate);
+		}
+}
+
 void
 stock_order_reads_first(QueryDesc *query)
 {
@@ -268,6 +302,7 @@ stock_order_reads_first(QueryDesc *query)
 		Bitmapset *assigned;
 		List *reached;
 		Oid table;
+		bool may_see_itself;
 
 		if (!IsA(write, ModifyTable))
 			continue;
@@ -292,10 +327,17 @@ stock_order_reads_first(QueryDesc *query)
 									  list_member_oid(reached, linitial_oid(written)));
 
 		/* What is sent whole reads and writes in one command. */
-		if (write->fdwDirectModifyPlans == NULL &&
-			(reached != NIL || is_read(statement, written) || may_rescan_target(write) ||
-			 repeats != NULL || only_stable_functions_look(statement)))
-			finish_source_first(outerPlanState(lfirst(cell)), repeats);
+		if (write->fdwDirectModifyPlans != NULL)
+			continue;
+		may_see_itself =
+			reached != NIL || is_read(statement, written) || may_rescan_target(write);
+		if (!volatile_function_may_look(statement) &&
+			(may_see_itself || stable_function_may_look(statement)))
+			wrap_source(outerPlanState(lfirst(cell)), repeats, true);
+		else if (repeats != NULL)
+			wrap_source(outerPlanState(lfirst(cell)), repeats, false);
+		if (volatile_function_may_look(statement) && may_see_itself)
+			set_scans_back(lfirst(cell));
 	}
 	if (trees != NIL)
 		(void) hold_scans(query->planstate, trees);

@@ -9,12 +9,11 @@
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "foreign/foreign.h"
 #include "lib/ilist.h"
 #include "utils/rel.h"
 
-#include "base/compat.h"
-#include "catalog/tables.h"
 #include "catalog/workers.h"
 #include "executor/stock/stock_repeats.h"
 #include "executor/stock/stock_rows.h"
@@ -130,16 +129,6 @@ was_changed_by(const EState *query, const ResultRelInfo *target, ItemPointer cti
 	return false;
 }
 
-static bool
-is_unchanged(EState *query, ResultRelInfo *target, ItemPointer ctid)
-{
-	Oid shard = RelationGetRelid(target->ri_RelationDesc);
-
-	return stock_rows_is_unchanged((Worker){GetForeignTable(shard)->serverid,
-											compat_writing_user(target, query), shard},
-								   PointerGetDatum(ctid));
-}
-
 bool
 stock_repeats_is_done(Repeats *repeats, TupleTableSlot *row)
 {
@@ -155,7 +144,7 @@ stock_repeats_is_done(Repeats *repeats, TupleTableSlot *row)
 	if (was_changed_by(write->ps.state, target, ctid_of(repeats, row)))
 		return true;
 	if (repeats->acts_on_itself &&
-		!is_unchanged(write->ps.state, target, ctid_of(repeats, row)))
+		!stock_rows_is_unchanged(target, write->ps.state, ctid_of(repeats, row)))
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg(
@@ -213,7 +202,8 @@ stock_repeats_note_outcome(ResultRelInfo *target, TupleTableSlot *source, bool w
 		note_change(repeats, target, ctid);
 	if (!was_found &&
 		as_of_others_wrote(query, RelationGetRelid(target->ri_RelationDesc)) &&
-		!was_changed_by(query, target, ctid) && !is_unchanged(query, target, ctid))
+		!was_changed_by(query, target, ctid) &&
+		!stock_rows_is_unchanged(target, query, ctid))
 		ereport(
 			ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 			errmsg(

@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "base/compat.h"
 #include "base/row_locks.h"
@@ -29,12 +30,24 @@ row_sql(const char *value, Oid shard, Datum ctid)
 					DatumGetCString(DirectFunctionCall1(tidout, ctid)));
 }
 
-bool
-stock_rows_is_unchanged(Worker worker, Datum ctid)
+Worker
+stock_rows_writer(ResultRelInfo *target, EState *estate)
 {
-	Statement read = {.worker = &worker, .sql = row_sql("1", worker.table, ctid)};
+	Oid shard = RelationGetRelid(target->ri_RelationDesc);
+	Worker worker = {GetForeignTable(shard)->serverid,
+					 compat_writing_user(target, estate), shard};
 
-	worker.user = own_writes_reader(&worker, list_make1_oid(worker.table));
+	worker.user = own_writes_reader(&worker, list_make1_oid(shard));
+	return worker;
+}
+
+bool
+stock_rows_is_unchanged(ResultRelInfo *target, EState *estate, ItemPointer ctid)
+{
+	Worker worker = stock_rows_writer(target, estate);
+	Statement read = {.worker = &worker,
+					  .sql = row_sql("1", worker.table, PointerGetDatum(ctid))};
+
 	round_run(list_make1(&read));
 	return read.result != NULL;
 }

@@ -9,8 +9,12 @@
 
 #include "protocol/worker.h"
 
-/* Is the row still there as it was?  The worker's table is the row's shard. */
-extern bool stock_rows_is_unchanged(Worker worker, Datum ctid);
+/* The connection through which an UPDATE or DELETE changes this shard. */
+extern Worker stock_rows_writer(ResultRelInfo *target, EState *estate);
+
+/* Is that shard's row still there as it was? */
+extern bool stock_rows_is_unchanged(ResultRelInfo *target, EState *estate,
+									ItemPointer ctid);
 
 /* Serves as the wrapper's RefetchForeignRow; see planner/stock/stock_clauses.c. */
 extern void stock_rows_lock(EState *estate, ExecRowMark *mark, Datum ctid,

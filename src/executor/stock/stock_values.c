@@ -131,7 +131,7 @@ on_executor_start(QueryDesc *query, int flags)
 		check_write(lfirst(cell), statement->rtable);
 	if (is_remote)
 		stock_values_protect_reads(query);
-	if (is_remote || only_stable_functions_look(statement))
+	if (is_remote || stable_function_may_look(statement))
 		stock_order_reads_first(query);
 }
 

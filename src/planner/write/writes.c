@@ -303,7 +303,8 @@ try_rewrite(Query *statement, Query *query, Write *write, int number)
 		problem = reason_make(
 			REASON_STATEMENT,
 			"the statement reads the table in another part, and has a volatile function or a trigger");
-	if (problem == NULL && has_alternative && function_may_look((Node *) query))
+	if (problem == NULL && has_alternative &&
+		function_may_look((Node *) list_make2(query, statement->cteList)))
 		problem = reason_make(
 			REASON_STATEMENT,
 			"it calls a volatile function, which might look for the rows written so far");

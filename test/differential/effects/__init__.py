@@ -1,0 +1,1 @@
+"""Statements whose triggers, functions and foreign keys read and write meanwhile."""
