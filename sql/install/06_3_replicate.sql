@@ -251,7 +251,9 @@ DECLARE
 	rows text;
 BEGIN
 	IF cardinality(old_rows) > 0 THEN
-		code := join_opt._storing(master, replica, format('%s', old_rows), false) || CASE WHEN cardinality(new_rows) > 0
+		-- A trigger's DELETE can overtake the UPDATE that fired it, whose keys must act first.
+		code := join_opt._storing(master, replica, format('%s', old_rows), coalesce(cardinality(new_rows), 0) = 0)
+			|| CASE WHEN cardinality(new_rows) > 0
 			THEN format($code$
 				DECLARE
 					olds constant %1$s[] := %2$L;

@@ -155,3 +155,21 @@ def test_one_that_waits_for_the_commit_finds_everything_done(make_database):
         "DELETE FROM kind WHERE kind < 2",
     )
     assert pair.attempt("TABLE here") == [("1080",)] * 2
+
+
+def test_a_triggers_delete_does_not_overtake_the_update_that_fired_it(make_database):
+    pair = Mirror.of(
+        make_database,
+        """CREATE TABLE kind (id int PRIMARY KEY, code int UNIQUE);
+        INSERT INTO kind VALUES (1, 1), (2, 2);
+        CREATE TABLE t (id int,
+            code int REFERENCES kind (code) ON UPDATE SET NULL ON DELETE CASCADE);
+        INSERT INTO t SELECT i, i % 2 + 1 FROM generate_series(1, 20) i""",
+    )
+    pair.call("replicate_table('kind')")
+    pair.call("distribute_table('t', 'id')")
+    removal = "DELETE FROM kind WHERE id = NEW.id"
+    add_trigger(pair, "late", "AFTER", removal, "kind")
+    pair.run("UPDATE kind SET code = 9 WHERE id = 1")
+    assert pair.attempt("SELECT count(*), count(code) FROM t") == [(20, 10)]
+    pair.assert_alike("kind", "t")

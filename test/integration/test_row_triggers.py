@@ -173,6 +173,8 @@ def test_the_statements_own_changes_are_passed_over_beside_those(meddled):
         "INSERT INTO t SELECT id + 900, following() FROM t WHERE id < 60",
         """INSERT INTO t SELECT a.id + 900, following() FROM t a JOIN t b
         ON b.id = a.id + 1 WHERE a.id NOT BETWEEN 30 AND 890""",
+        "DELETE FROM t WHERE id < 30 RETURNING (SELECT rows_now() WHERE id > 0)",
+        "DELETE FROM t WHERE id < 30 RETURNING rows_now()",
         "UPDATE t SET v = following() FROM t s WHERE s.id = t.id + 1 AND s.id < 60",
         """CREATE TRIGGER kept BEFORE UPDATE ON t
             FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
@@ -183,7 +185,9 @@ def test_a_function_sees_the_rows_so_far_and_the_source_does_not(meddled, statem
     meddled.run(
         "BEGIN",
         """CREATE FUNCTION following() RETURNS int LANGUAGE plpgsql
-        AS 'BEGIN RETURN (SELECT max(v) + 1 FROM t); END'""",
+        AS 'BEGIN RETURN (SELECT max(v) + 1 FROM t); END';
+        CREATE FUNCTION rows_now() RETURNS int LANGUAGE plpgsql
+        AS 'BEGIN RETURN (SELECT count(*) FROM t); END'""",
         statement,
         "SELECT v FROM t",
         "ROLLBACK",

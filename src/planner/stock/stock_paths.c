@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "optimizer/clauses.h"
 #include "foreign/fdwapi.h"
 #include "optimizer/appendinfo.h"
 #include "optimizer/pathnode.h"
@@ -261,6 +262,11 @@ on_direct_modify(PlannerInfo *root, ModifyTable *plan, Index relation, int subpl
 	ListCell *cell;
 
 	if (attempt_holds_reads(root, rel->relids))
+		return false;
+
+	/* A function in RETURNING must not find the later rows changed already. */
+	if (function_may_look((Node *) root->parse->returningList) ||
+		(attempt_has_onlooker() && contain_subplans((Node *) root->parse->returningList)))
 		return false;
 
 	/* A new key must be checked against the shard's bounds; see stock_new_rows.c. */

@@ -17,12 +17,14 @@ from .scenes import LOGS, MANAGING, TABLES, Scene, draw_schema
 PER_SEED = 100
 FAILED = "FAILED"
 ALIKE = "that ended alike"
+_FAILED_ALIKE = "that failed alike"
 _REFUSED = "that were refused"
-_OPEN = "whose outcome depends on the order of the rows"
+_OPEN = "whose outcome depends on the order of the rows, or the plan"
 _HALF_WAY = "that only plain tables fail, on a row whose key has yet to act"
 _SLOW = "that take the plain tables too long"
 _MAX_SHARE = {_REFUSED: 0.1, _OPEN: 0.05, _HALF_WAY: 0.01, _SLOW: 0.01}
 _ORDERS = 12
+_PLAN_NODES = ("hashjoin", "nestloop", "hashagg", "sort")
 
 # What the manual says that such a statement may be told.
 _REFUSAL = re.compile(
@@ -31,8 +33,9 @@ _REFUSAL = re.compile(
 )
 
 # PostgreSQL checks a row's keys again when a transaction updates it a second time.
-_RECHECK = re.compile('(?s)insert or update on table.*SQL statement "UPDATE')
-_FAILED_RECHECK = "23503 from a nested UPDATE"
+# No scene gives a row a key that does not exist.
+_RECHECK = "insert or update on table"
+_FAILED_RECHECK = "23503 for a referring row"
 _CONTENTS = " UNION ALL ".join(
     f"SELECT '{table}', (x.*)::text FROM {table} x" for table in (*TABLES, *LOGS)
 )
@@ -49,7 +52,8 @@ def _reordering(turn: int) -> str:
             f" INSERT INTO {table} SELECT * FROM gone ORDER BY {key};"
             for table in TABLES
         ),
-        "RESET session_replication_role; SET LOCAL enable_indexscan = off",
+        "RESET session_replication_role; SET LOCAL enable_indexscan = off;"
+        f" SET LOCAL enable_{_PLAN_NODES[turn % len(_PLAN_NODES)]} = off",
     )
 
 
@@ -58,7 +62,7 @@ def _play(session: Session, set_up: Sequence[str], statement: str) -> Outcome:
     try:
         return sorted(session.execute(statement) + session.execute(_CONTENTS), key=repr)
     except psycopg2.Error as error:
-        if error.pgcode == "23503" and _RECHECK.search(str(error)):
+        if error.pgcode == "23503" and _RECHECK in str(error):
             return _FAILED_RECHECK
         is_refusal = error.pgcode == "0A000" and _REFUSAL.search(str(error))
         return _REFUSED if is_refusal else error.pgcode or str(error)
@@ -97,11 +101,16 @@ def _judge(subject: Session, plain: Session, scene: Scene, name: str) -> str:
     if ours == _REFUSED:
         return _REFUSED
     if ours == expected:
-        return ALIKE if isinstance(ours, list) else "that failed alike"
+        return ALIKE if isinstance(ours, list) else _FAILED_ALIKE
+    # Each is found at another moment, so a statement with both may fail on either.
+    if (ours, expected) == ("23503", "27000"):
+        return _FAILED_ALIKE
     if expected == _FAILED_RECHECK:
         return _HALF_WAY
-    # The manual says that a key is checked after each part of a statement.
-    if ours == "23503" and scene.statement.startswith("WITH"):
+    # The manual says that a key is checked before later parts could satisfy it.
+    if ours == "23503" and (
+        scene.statement.startswith("WITH") or "DELETE FROM" in "".join(set_up)
+    ):
         return _REFUSED
     for turn in range(_ORDERS):
         other = _play(plain, [_reordering(turn), *set_up], scene.statement)

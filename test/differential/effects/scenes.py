@@ -129,11 +129,13 @@ CREATE TRIGGER {name} {when} INSERT OR UPDATE OR DELETE ON {table}
                 f" {self._value('s.id')} FROM {self._table()} s"
                 f" WHERE s.id {rows} GROUP BY s.id"
             )
-        source, where = "", f"WHERE t.id {rows}"
+        source, where, key = "", f"WHERE t.id {rows}", "t.id"
         if dice.chance(0.25):
             source, where = f"{self._table()} s", f"{where} AND s.id = t.id"
+            # It is open whether a function is called for rows that find no partner.
+            key = "least(t.id, s.id)"
         if dice.chance(0.3):
-            where += f" AND {self._value('t.id')} >= 0"
+            where += f" AND {self._value(key)} >= 0"
         if dice.chance(0.5):
             return f"DELETE FROM {table} t {source and 'USING'} {source} {where}"
         is_keyed = table in ("kind", "head") and dice.chance(0.6)
