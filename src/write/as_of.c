@@ -75,8 +75,7 @@ find_reader(const EState *query)
 	return NULL;
 }
 
-/* If the mark was another reader's, what that has written is the writing of others now.
- */
+/* What the mark's former reader has written counts as written by others. */
 static Mark *
 add_mark(Reader *reader, Mark mark)
 {
@@ -285,7 +284,7 @@ as_of_join(const Worker *worker, EState *writer)
 	{
 		Reader *reader = dlist_container(Reader, node, iter.cur);
 		Mark *mark = find_mark(reader, participant->conn);
-		bool is_own = reader->query == writer;
+		bool is_own = writer != NULL && reader->query == writer;
 		MemoryContext caller;
 		List **tables;
 

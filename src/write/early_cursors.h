@@ -10,8 +10,7 @@
 /* The transaction is about to write to this table, which the scan reads. */
 extern void early_cursors_protect(ForeignScanState *scan, Oid table);
 
-/* Call this before postgres_fdw fetches.  It raises an error if that would be too late.
- */
+/* Call this before postgres_fdw fetches.  It raises an error if that is too late. */
 extern void early_cursors_check(const ForeignScanState *scan);
 
 /* Raises that error. */

@@ -45,8 +45,7 @@ typedef struct Start
 	int64 command; /* as as_of_now() gives it */
 } Start;
 
-/* A running write that sends its rows one at a time.  This lasts as long as its EState.
- */
+/* A running write that sends its rows one at a time.  It goes with its EState. */
 typedef struct Write
 {
 	dlist_node node;

@@ -22,8 +22,7 @@ extern void key_timing_note_row(EState *query, ResultRelInfo *target,
 /* Are the table's rows other than the running trigger should find them? */
 extern bool key_timing_is_off(Oid table);
 
-/* Has a scan of postgres_fdw, which has just begun, read the right rows, or refuses it.
- */
+/* Sets a new scan of postgres_fdw back to the right rows, or refuses it. */
 extern void key_timing_add_scan(ForeignScanState *scan);
 
 /* For a write that depends on the stored rows of this table. */

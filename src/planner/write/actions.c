@@ -89,8 +89,7 @@ changes_rows_of(const Query *part, List *trees)
 		   (changes_of(part, &assigned) || assigned != NULL);
 }
 
-/* Returns who could tell, or NULL.  One that chooses the rows is dealt with as it runs.
- */
+/* Returns who could tell, or NULL.  A function in WHERE is dealt with as it runs. */
 static const char *
 witness_of(Query *statement, List *parts, const Query *write, List *reached)
 {

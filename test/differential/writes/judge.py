@@ -17,6 +17,9 @@ from .sights import PASSED_OVER, Done, Inputs, Sight, inputs_of, sights_of
 from .transactions import EXPLAINED, UNDO, Step, Transaction
 from .write import TOO_WIDE, Write
 
+# These print any byte as an escape, and so show nothing about text.
+_BYTEA_TYPES = (17, 1001)
+
 
 def _errors(sights: Sequence[Sight]) -> list[Error]:
     return [sight.result for sight in sights if isinstance(sight.result, Error)]
@@ -40,7 +43,8 @@ def _refuses_broken_text(actual: Sight, expected: Sight) -> bool:
         for table in expected.tables.values()
         if not isinstance(table, Error)
         for row in table.rows
-        for value in row
+        for value, (_, type_oid, *_) in zip(row, table.columns)
+        if type_oid not in _BYTEA_TYPES
     )
 
 
