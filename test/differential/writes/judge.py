@@ -9,7 +9,7 @@ import psycopg2
 from ..lab import Lab
 from ..reach import Fate
 from ..results import Error
-from ..settings import OTHER_PLANS, for_oracle
+from ..settings import OTHER_PLANS, for_oracle, with_real_costs
 from ..trial import ORACLE, SUBJECT, TIMED_OUT, Outcome, Verdict, lift_limit, supervised
 from .differences import difference, tables_differ
 from .refusals import allowed_refusals, workers_can_write
@@ -64,6 +64,13 @@ def _run_subject(lab: Lab, transaction: Transaction, inputs: Inputs) -> list[Sig
     if any(error.sqlstate[:2] in ("lo", "08") for error in _errors(actual)):
         lab.forget()
         lab.recover()
+
+    # Where parallel processes cost nothing, a worker starts some for each subquery.
+    workers = transaction.workers
+    eased = replace(workers, settings=with_real_costs(workers.settings))
+    if eased != workers and any(e.sqlstate == TIMED_OUT for e in _errors(actual)):
+        lab.prepare(transaction.schema, eased)
+        return _run_subject(lab, replace(transaction, workers=eased), inputs)
     return actual
 
 
