@@ -141,6 +141,10 @@ stock_repeats_is_done(Repeats *repeats, TupleTableSlot *row)
 		target = ExecLookupResultRelByOid(
 			write, DatumGetObjectId(ExecGetJunkAttribute(row, shard_column, &is_null)),
 			false, false);
+
+	/* A partition of another wrapper has no ctid. */
+	if (!repeats->acts_on_itself && !has_early_trigger(target, write->operation))
+		return false;
 	if (was_changed_by(write->ps.state, target, ctid_of(repeats, row)))
 		return true;
 	if (repeats->acts_on_itself &&
