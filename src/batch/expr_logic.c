@@ -287,8 +287,7 @@ spell_out_list(ScalarArrayOpExpr *among)
 	return comparisons;
 }
 
-/* Puts the column of a "CASE column WHEN" into a comparison; NULL if that is not plain.
- */
+/* Puts the column of a "CASE column WHEN" into a comparison; NULL unless it is plain. */
 static Expr *
 spell_out_when(Expr *column, Expr *condition)
 {

@@ -21,8 +21,7 @@ typedef struct BatchSieve
 /* Offers a sieve to a node for a column of its output.  False if it is no batch scan. */
 extern bool batch_scan_add_sieve(PlanState *node, int column, const BatchSieve *sieve);
 
-/* The place of a key's bit, given its distance from the least.  One past the span is 0.
- */
+/* The place of a key's bit, by its distance from the least.  One past the span is 0. */
 static inline uint64
 batch_sieve_place(const BatchSieve *sieve, uint64 distance, bool is_hashed)
 {

@@ -165,8 +165,7 @@ vector_multiply_loop(const VectorWords *operands, Datum *results, int *bits, int
 	compute_loop(operands, NULL, results, bits, count);
 }
 
-/* AVX2 has no multiplication of 64 bits either, so the usual factors get loops without.
- */
+/* AVX2 cannot multiply 64 bits either, so the usual factors get loops that do not. */
 static pg_attribute_always_inline void
 vector_add_loop(const VectorWords *operands, const int64 *factors, Datum *results,
 				int *bits, int count)

@@ -7,6 +7,7 @@
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
@@ -17,6 +18,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "base/compat.h"
 #include "base/extension.h"
 #include "catalog/keys.h"
 #include "catalog/replicas.h"
@@ -230,6 +232,16 @@ may_change_key(const Key *key, Oid table, const Bitmapset *assigned)
 	return false;
 }
 
+Bitmapset *
+keys_assigned(const Bitmapset *columns)
+{
+	Bitmapset *assigned = NULL;
+
+	foreach_member (column, columns)
+		assigned = bms_add_member(assigned, column + FirstLowInvalidHeapAttributeNumber);
+	return assigned;
+}
+
 KeyReach
 keys_reach_by_steps(Oid table, bool deletes, const Bitmapset *assigned)
 {
@@ -274,8 +286,7 @@ keys_reach_at_most(Oid table, bool deletes, const Bitmapset *assigned)
 	return keys_reach_of_write(table, deletes, assigned);
 }
 
-/* _keys_changed() returns trigger.  A change to the schemas outdates every cached plan.
- */
+/* _keys_changed() returns trigger.  A change to the schemas outdates all cached plans. */
 Datum
 join_opt_keys_changed(PG_FUNCTION_ARGS)
 {

@@ -24,11 +24,13 @@ typedef struct KeyReach
 	List *later; /* those that these actions lead to in turn */
 } KeyReach;
 
+/* Returns the attributes in one of the executor's sets of updated columns. */
+extern Bitmapset *keys_assigned(const Bitmapset *columns);
+
 /* For one write, which deletes rows or sets these attributes. */
 extern KeyReach keys_reach_by_steps(Oid table, bool deletes, const Bitmapset *assigned);
 
-/* All of them, but NIL for a replicated table, whose keys act only as the statement ends.
- */
+/* All of them, but NIL for a replicated table, whose keys act as the statement ends. */
 extern List *keys_reach_of_write(Oid table, bool deletes, const Bitmapset *assigned);
 
 /* Likewise, if a BEFORE trigger were to change every column.  The table is locked. */

@@ -79,8 +79,7 @@ expr_is_row_independent(Node *expr)
 		   !expression_returns_set(expr);
 }
 
-/* The planner can fold a cast of "char" into such a constant, which no worker would read.
- */
+/* The planner can fold a cast of "char" into such a constant, which no worker reads. */
 static bool
 is_broken_string(const Const *constant)
 {

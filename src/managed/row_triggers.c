@@ -103,8 +103,7 @@ needs_call_hook(Oid function)
 		   (next_needs_hook && next_needs_hook(function));
 }
 
-/* The hook is not given the call's arguments, so it puts a function in between that is.
- */
+/* The hook does not get the call's arguments, so it puts in a function that does. */
 static void
 on_call(FmgrHookEventType event, FmgrInfo *function, Datum *state)
 {

@@ -7,21 +7,20 @@
  */
 #include "postgres.h"
 
-#include "lib/ilist.h"
 #include "utils/memutils.h"
 
 #include "base/compat.h"
+#include "base/roll.h"
 #include "stage/held.h"
 
 typedef struct HeldSpool
 {
-	dlist_node node;
-	MemoryContextCallback on_free;
+	RollEntry entry;
 	int id;
 	Spool *spool;
 } HeldSpool;
 
-static dlist_head held_spools = DLIST_STATIC_INIT(held_spools);
+static RollEntry *held_spools = NULL;
 static int last_id = 0;
 
 Spool *
@@ -44,35 +43,23 @@ held_create_inbox(int64 size)
 	return spool;
 }
 
-static void
-unlist(void *arg)
-{
-	dlist_delete(arg);
-}
-
 SpoolHandle
 held_add(Spool *spool)
 {
-	HeldSpool *held = MemoryContextAllocZero(spool->context, sizeof(HeldSpool));
+	HeldSpool *held = roll_add(&held_spools, spool, spool->context, sizeof(HeldSpool));
 
 	last_id = last_id % PG_INT32_MAX + 1;
 	held->id = last_id;
 	held->spool = spool;
-	held->on_free.func = unlist;
-	held->on_free.arg = &held->node;
-	dlist_push_head(&held_spools, &held->node);
-	MemoryContextRegisterResetCallback(spool->context, &held->on_free);
 	return (SpoolHandle){held->id, spool->ticket};
 }
 
 static Spool *
 find_spool(int id)
 {
-	dlist_iter iter;
-
-	dlist_foreach (iter, &held_spools)
-		if (dlist_container(HeldSpool, node, iter.cur)->id == id)
-			return dlist_container(HeldSpool, node, iter.cur)->spool;
+	foreach_record (HeldSpool, held, held_spools)
+		if (held->id == id)
+			return held->spool;
 	return NULL;
 }
 

@@ -14,10 +14,10 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "lib/ilist.h"
 #include "utils/lsyscache.h"
 
 #include "base/plan_tree.h"
+#include "base/roll.h"
 #include "catalog/keys.h"
 #include "catalog/tables.h"
 #include "commit/commit.h"
@@ -45,8 +45,7 @@ typedef struct Mark
 /* A running query.  All of this lasts as long as its EState. */
 typedef struct Reader
 {
-	dlist_node node;
-	MemoryContextCallback on_end;
+	RollEntry entry;
 	EState *query;
 	CommandId own_command; /* of its snapshot, here */
 	List *servers;
@@ -56,24 +55,7 @@ typedef struct Reader
 	bool hides_own_writes;
 } Reader;
 
-static dlist_head readers = DLIST_STATIC_INIT(readers);
-
-static void
-forget_reader(void *node)
-{
-	dlist_delete(node);
-}
-
-static Reader *
-find_reader(const EState *query)
-{
-	dlist_iter iter;
-
-	dlist_foreach (iter, &readers)
-		if (dlist_container(Reader, node, iter.cur)->query == query)
-			return dlist_container(Reader, node, iter.cur);
-	return NULL;
-}
+static RollEntry *readers = NULL;
 
 /* What the mark's former reader has written counts as written by others. */
 static Mark *
@@ -111,27 +93,21 @@ note_look(Reader *caller, const EState *query)
 static Reader *
 reader_of(EState *query)
 {
-	Reader *reader = find_reader(query);
-	dlist_iter iter;
+	Reader *reader = roll_find(readers, query);
 	ListCell *cell;
 
 	if (reader != NULL)
 		return reader;
-	reader = MemoryContextAlloc(query->es_query_cxt, sizeof(Reader));
-	*reader = (Reader){.on_end = {forget_reader, &reader->node},
-					   .query = query,
-					   .own_command = query->es_snapshot->curcid};
-	dlist_foreach (iter, &readers)
+	reader = roll_add(&readers, query, query->es_query_cxt, sizeof(Reader));
+	reader->query = query;
+	reader->own_command = query->es_snapshot->curcid;
+	foreach_record (Reader, other, reader->entry.next)
 	{
-		Reader *other = dlist_container(Reader, node, iter.cur);
-
 		if (other->own_command != reader->own_command)
 			note_look(other, query);
 		foreach (cell, other->own_command == reader->own_command ? other->marks : NIL)
 			(void) add_mark(reader, *(Mark *) lfirst(cell));
 	}
-	dlist_push_head(&readers, &reader->node);
-	MemoryContextRegisterResetCallback(query->es_query_cxt, &reader->on_end);
 	return reader;
 }
 
@@ -276,13 +252,11 @@ as_of_join(const Worker *worker, EState *writer)
 
 	/* Before its first write, a transaction looks as it did at its first command. */
 	Mark now = {participant, 1, false, participant->writes};
-	dlist_iter iter;
 
 	if (writer != NULL && stable_function_may_look(writer->es_plannedstmt))
 		(void) reader_of(writer);
-	dlist_foreach (iter, &readers)
+	foreach_record (Reader, reader, readers)
 	{
-		Reader *reader = dlist_container(Reader, node, iter.cur);
 		Mark *mark = find_mark(reader, participant->conn);
 		bool is_own = writer != NULL && reader->query == writer;
 		MemoryContext caller;
@@ -316,7 +290,9 @@ as_of_hide_own_writes(EState *query)
 static List *
 marks_of(const EState *query)
 {
-	return find_reader(query) != NULL ? find_reader(query)->marks : NIL;
+	const Reader *reader = roll_find(readers, query);
+
+	return reader != NULL ? reader->marks : NIL;
 }
 
 bool
@@ -347,7 +323,7 @@ as_of_require_alone(const EState *writer, Oid table)
 void
 as_of_require_unwatched(const EState *writer, Oid table)
 {
-	const Reader *reader = find_reader(writer);
+	const Reader *reader = roll_find(readers, writer);
 	ListCell *cell;
 
 	foreach (cell, reader != NULL ? reader->looked_at : NIL)
@@ -376,7 +352,7 @@ as_of_command(const EState *query, const Worker *worker)
 			mark->participant->conn != borrow_connection(worker))
 			continue;
 		if (usable_command(mark, worker) == 0)
-			require_unwritten(find_reader(query), mark,
+			require_unwritten(roll_find(readers, query), mark,
 							  plan_foreign_tables(query->es_range_table));
 		return mark->command;
 	}

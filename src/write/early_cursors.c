@@ -12,13 +12,13 @@
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "foreign/foreign.h"
-#include "lib/ilist.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "base/plan_tree.h"
+#include "base/roll.h"
 #include "base/text_modes.h"
 #include "remote/borrow.h"
 #include "remote/control.h"
@@ -27,32 +27,14 @@
 
 typedef struct Protected
 {
-	dlist_node node;
-	MemoryContextCallback on_end;
+	RollEntry entry;
 	ForeignScanState *scan;
 	Oid table;
 	int level;		  /* the subtransaction of the write, or 0 once that is undone */
 	bool is_unopened; /* we have declared its cursor, and nothing has been fetched */
 } Protected;
 
-static dlist_head protected_scans = DLIST_STATIC_INIT(protected_scans);
-
-static Protected *
-find_protected(const ForeignScanState *scan)
-{
-	dlist_iter iter;
-
-	dlist_foreach (iter, &protected_scans)
-		if (dlist_container(Protected, node, iter.cur)->scan == scan)
-			return dlist_container(Protected, node, iter.cur);
-	return NULL;
-}
-
-static void
-forget_protected(void *node)
-{
-	dlist_delete(node);
-}
+static RollEntry *protected_scans = NULL;
 
 /* A rollback to a savepoint takes our cursor away, along with the need for it. */
 static void
@@ -60,12 +42,9 @@ on_subtransaction(SubXactEvent event, SubTransactionId own, SubTransactionId par
 				  void *unused)
 {
 	int level = GetCurrentTransactionNestLevel();
-	dlist_iter iter;
 
-	dlist_foreach (iter, &protected_scans)
+	foreach_record (Protected, entry, protected_scans)
 	{
-		Protected *entry = dlist_container(Protected, node, iter.cur);
-
 		if (entry->level >= level && event == SUBXACT_EVENT_COMMIT_SUB)
 			entry->level = level - 1;
 		else if (entry->level >= level && event == SUBXACT_EVENT_ABORT_SUB)
@@ -82,15 +61,13 @@ static Protected *
 add_protected(ForeignScanState *scan)
 {
 	static bool is_registered = false;
-	MemoryContext memory = scan->ss.ps.state->es_query_cxt;
-	Protected *entry = MemoryContextAlloc(memory, sizeof(Protected));
+	Protected *entry = roll_add(&protected_scans, scan, scan->ss.ps.state->es_query_cxt,
+								sizeof(Protected));
 
 	if (!is_registered)
 		RegisterSubXactCallback(on_subtransaction, NULL);
 	is_registered = true;
-	*entry = (Protected){.on_end = {forget_protected, &entry->node}, .scan = scan};
-	dlist_push_head(&protected_scans, &entry->node);
-	MemoryContextRegisterResetCallback(memory, &entry->on_end);
+	entry->scan = scan;
 	return entry;
 }
 
@@ -124,7 +101,7 @@ declare_cursor(ForeignScanState *scan)
 void
 early_cursors_protect(ForeignScanState *scan, Oid table)
 {
-	Protected *entry = find_protected(scan);
+	Protected *entry = roll_find(protected_scans, scan);
 
 	if (entry == NULL)
 		entry = add_protected(scan);
@@ -143,7 +120,7 @@ early_cursors_protect(ForeignScanState *scan, Oid table)
 void
 early_cursors_check(const ForeignScanState *scan)
 {
-	Protected *entry = find_protected(scan);
+	Protected *entry = roll_find(protected_scans, scan);
 
 	if (entry == NULL || entry->level == 0)
 		return;

@@ -14,8 +14,6 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
-#include "lib/ilist.h"
 #include "tcop/pquery.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -23,6 +21,7 @@
 
 #include "base/compat.h"
 #include "base/plan_tree.h"
+#include "base/roll.h"
 #include "catalog/keys.h"
 #include "catalog/tables.h"
 #include "write/as_of.h"
@@ -48,8 +47,7 @@ typedef struct Start
 /* A running write that sends its rows one at a time.  It goes with its EState. */
 typedef struct Write
 {
-	dlist_node node;
-	MemoryContextCallback on_end;
+	RollEntry entry;
 	const EState *query;
 	const Firing *caller; /* its own triggers are called from within this one */
 	Oid tree;
@@ -59,7 +57,7 @@ typedef struct Write
 } Write;
 
 static const Firing *firing = NULL;
-static dlist_head writes = DLIST_STATIC_INIT(writes);
+static RollEntry *writes = NULL;
 
 Datum
 key_timing_fire(PGFunction function, FunctionCallInfo fcinfo)
@@ -80,31 +78,16 @@ key_timing_fire(PGFunction function, FunctionCallInfo fcinfo)
 	return row;
 }
 
-static void
-forget_write(void *node)
-{
-	dlist_delete(node);
-}
-
 static Write *
 write_of(const EState *query, Oid tree)
 {
 	Write *write;
-	dlist_iter iter;
 
-	dlist_foreach (iter, &writes)
-	{
-		write = dlist_container(Write, node, iter.cur);
-		if (write->query == query && write->tree == tree)
-			return write;
-	}
-	write = MemoryContextAlloc(query->es_query_cxt, sizeof(Write));
-	*write = (Write){.on_end = {forget_write, &write->node},
-					 .query = query,
-					 .caller = firing,
-					 .tree = tree};
-	dlist_push_head(&writes, &write->node);
-	MemoryContextRegisterResetCallback(query->es_query_cxt, &write->on_end);
+	foreach_record (Write, known, writes)
+		if (known->query == query && known->tree == tree)
+			return known;
+	write = roll_add(&writes, query, query->es_query_cxt, sizeof(Write));
+	*write = (Write){write->entry, query, firing, tree};
 	return write;
 }
 
@@ -220,7 +203,6 @@ is_lost_to(const TriggerData *trigger, Oid tree)
 	bool is_late =
 		TRIGGER_FIRED_FOR_STATEMENT(trigger->tg_event) &&
 		(is_sharded || strcmp(trigger->tg_trigger->tgname, REPLICA_TRIGGER) > 0);
-	Bitmapset *assigned = NULL;
 	KeyReach reach;
 
 	if (!follows_keys(trigger) || TRIGGER_FIRED_BY_INSERT(trigger->tg_event) ||
@@ -228,10 +210,9 @@ is_lost_to(const TriggerData *trigger, Oid tree)
 		(trigger->tg_trigger->tgdeferrable && ActivePortal == NULL) ||
 		(is_sharded ? !is_late : !is_replicated(table)))
 		return false;
-	foreach_member (column, trigger->tg_updatedcols)
-		assigned = bms_add_member(assigned, column + FirstLowInvalidHeapAttributeNumber);
 	reach = keys_reach_by_steps(RelationGetRelid(table),
-								TRIGGER_FIRED_BY_DELETE(trigger->tg_event), assigned);
+								TRIGGER_FIRED_BY_DELETE(trigger->tg_event),
+								keys_assigned(trigger->tg_updatedcols));
 	return list_member_oid(is_late ? reach.later : reach.first, tree);
 }
 
@@ -249,18 +230,16 @@ loser_of(Oid tree)
 static Oid
 cause_of(Oid tree)
 {
-	dlist_iter iter;
-
-	dlist_foreach (iter, &writes)
-		if (is_ahead(dlist_container(Write, node, iter.cur), tree))
-			return dlist_container(Write, node, iter.cur)->tree;
+	foreach_record (Write, write, writes)
+		if (is_ahead(write, tree))
+			return write->tree;
 	return loser_of(tree);
 }
 
 static bool
 is_quiet(void)
 {
-	return firing == NULL && dlist_is_empty(&writes);
+	return firing == NULL && writes == NULL;
 }
 
 bool
@@ -322,7 +301,6 @@ void
 key_timing_add_scan(ForeignScanState *scan)
 {
 	List *trees = NIL;
-	dlist_iter iter;
 	ListCell *cell;
 
 	if (is_quiet())
@@ -333,6 +311,6 @@ key_timing_add_scan(ForeignScanState *scan)
 		if (OidIsValid(loser_of(llast_oid(trees))))
 			refuse(llast_oid(trees), loser_of(llast_oid(trees)));
 	}
-	dlist_foreach (iter, &writes)
-		set_back(scan, dlist_container(Write, node, iter.cur), trees);
+	foreach_record (Write, write, writes)
+		set_back(scan, write, trees);
 }

@@ -63,8 +63,7 @@ join_opt_forget_columns(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* This event trigger is there to load the library, whose hook then sees what is dropped.
- */
+/* This event trigger only loads the library, whose hook then sees what is dropped. */
 Datum
 join_opt_await_drop(PG_FUNCTION_ARGS)
 {

@@ -95,8 +95,7 @@ write_input(BatchRegroup *regroup)
 		batch_file_close(&partitions->files[i]);
 }
 
-/* Opens the next file of this partition, or of another.  Returns false if none is left.
- */
+/* Opens the next file of this partition or another.  Returns false if none is left. */
 static bool
 open_next_file(BatchRegroup *regroup)
 {

@@ -11,7 +11,6 @@
 
 #include "commands/copyfrom_internal.h"
 #include "foreign/fdwapi.h"
-#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/datum.h"
@@ -21,6 +20,7 @@
 
 #include "base/compat.h"
 #include "base/counters.h"
+#include "base/roll.h"
 #include "catalog/checks.h"
 #include "catalog/tables.h"
 #include "executor/stock/copy_rows.h"
@@ -35,8 +35,7 @@
 
 typedef struct Copy
 {
-	dlist_node node;
-	MemoryContextCallback on_end;
+	RollEntry entry;
 	const ModifyTableState *owner;
 	CopyFromState source; /* known from the first row on, as is the next */
 	bool has_onlooker;
@@ -67,7 +66,7 @@ typedef struct CopyShard
 } CopyShard;
 
 /* A default or a trigger may run a COPY of its own. */
-static dlist_head copies = DLIST_STATIC_INIT(copies);
+static RollEntry *copies = NULL;
 static uint64 dropped_rows = 0;
 
 static int
@@ -272,12 +271,6 @@ copy_rows_take_dropped(void)
 }
 
 static void
-forget_copy(void *node)
-{
-	dlist_delete(node);
-}
-
-static void
 describe_columns(Copy *copy)
 {
 	const WriteAction *insert = linitial(copy->plan->actions);
@@ -306,14 +299,11 @@ describe_columns(Copy *copy)
 static Copy *
 copy_of(const ModifyTableState *owner)
 {
-	Copy *copy;
-	dlist_iter iter;
+	Copy *copy = roll_find(copies, owner);
 
-	dlist_foreach (iter, &copies)
-		if (dlist_container(Copy, node, iter.cur)->owner == owner)
-			return dlist_container(Copy, node, iter.cur);
-
-	copy = palloc0(sizeof(Copy));
+	if (copy != NULL)
+		return copy;
+	copy = roll_add(&copies, owner, CurrentMemoryContext, sizeof(Copy));
 	copy->owner = owner;
 	copy->table = owner->resultRelInfo->ri_RelationDesc;
 	copy->plan =
@@ -322,9 +312,6 @@ copy_of(const ModifyTableState *owner)
 	copy->chunk = AllocSetContextCreate(CurrentMemoryContext, "join_opt chunk",
 										ALLOCSET_DEFAULT_SIZES);
 	describe_columns(copy);
-	copy->on_end = (MemoryContextCallback){forget_copy, &copy->node};
-	dlist_push_head(&copies, &copy->node);
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &copy->on_end);
 	return copy;
 }
 

@@ -17,11 +17,9 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/sysattr.h"
 #include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "foreign/fdwapi.h"
-#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
@@ -30,6 +28,7 @@
 
 #include "base/compat.h"
 #include "base/plan_tree.h"
+#include "base/roll.h"
 #include "catalog/keys.h"
 #include "catalog/tables.h"
 #include "catalog/workers.h"
@@ -41,9 +40,7 @@
 
 typedef struct Source
 {
-	dlist_node node;
-	MemoryContextCallback on_end;
-	const PlanState *plan;
+	RollEntry entry;
 	ExecProcNodeMtd next_row;
 	bool reads_ahead;
 	Tuplestorestate *rows; /* NULL until the first is asked for */
@@ -60,18 +57,7 @@ typedef struct HeldScan
 	TupleTableSlot *stored;
 } HeldScan;
 
-static dlist_head sources = DLIST_STATIC_INIT(sources);
-
-static Source *
-source_of(const PlanState *plan)
-{
-	dlist_iter iter;
-
-	dlist_foreach (iter, &sources)
-		if (dlist_container(Source, node, iter.cur)->plan == plan)
-			return dlist_container(Source, node, iter.cur);
-	pg_unreachable();
-}
+static RollEntry *sources = NULL;
 
 /* A write always reads to the end, and never again. */
 static TupleTableSlot *
@@ -92,7 +78,7 @@ read_ahead(Source *source, PlanState *plan)
 static TupleTableSlot *
 next_of_source(PlanState *plan)
 {
-	Source *source = source_of(plan);
+	Source *source = roll_find(sources, plan);
 	TupleTableSlot *row;
 
 	while (row = source->reads_ahead ? read_ahead(source, plan) : source->next_row(plan),
@@ -112,28 +98,19 @@ next_of_source(PlanState *plan)
 }
 
 static void
-forget_source(void *node)
-{
-	dlist_delete(node);
-}
-
-static void
 wrap_source(PlanState *plan, Repeats *repeats, bool reads_ahead)
 {
-	Source *source = palloc(sizeof(Source));
+	Source *source = roll_add(&sources, plan, CurrentMemoryContext, sizeof(Source));
 	TupleDesc columns = ExecGetResultType(plan);
 
 	*source = (Source){
-		.on_end = {forget_source, &source->node},
-		.plan = plan,
+		.entry = source->entry,
 		.repeats = repeats,
 		.reads_ahead = reads_ahead,
 		.next_row = plan->ExecProcNodeReal,
 		.stored = ExecInitExtraTupleSlot(plan->state, columns, &TTSOpsMinimalTuple),
 		.row = ExecInitExtraTupleSlot(plan->state, columns,
 									  ExecGetResultSlotOps(plan, NULL))};
-	dlist_push_head(&sources, &source->node);
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &source->on_end);
 	ExecSetExecProcNode(plan, next_of_source);
 }
 
@@ -257,16 +234,6 @@ may_rescan_target(const ModifyTable *write)
 	return false;
 }
 
-static Bitmapset *
-assigned_by(ModifyTableState *write)
-{
-	Bitmapset *assigned = NULL;
-
-	foreach_member (column, ExecGetUpdatedCols(write->rootResultRelInfo, write->ps.state))
-		assigned = bms_add_member(assigned, column + FirstLowInvalidHeapAttributeNumber);
-	return assigned;
-}
-
 /* An INSERT joins each worker when it has a row for it.  The others have done so. */
 static void
 set_scans_back(ModifyTableState *write)
@@ -316,7 +283,8 @@ stock_order_reads_first(QueryDesc *query)
 						  get_rel_relispartition(table)
 					  ? list_make1_oid(catalog_tree_of(table))
 					  : find_all_inheritors(table, NoLock, NULL);
-		assigned = assigned_by(lfirst(cell));
+		assigned = keys_assigned(ExecGetUpdatedCols(
+			((ModifyTableState *) lfirst(cell))->rootResultRelInfo, query->estate));
 		reached = keys_reach_of_write(table, write->operation == CMD_DELETE, assigned);
 		if (has_other_parts)
 			trees = list_concat(

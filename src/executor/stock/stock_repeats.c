@@ -11,9 +11,9 @@
 
 #include "executor/executor.h"
 #include "foreign/foreign.h"
-#include "lib/ilist.h"
 #include "utils/rel.h"
 
+#include "base/roll.h"
 #include "catalog/workers.h"
 #include "executor/stock/stock_repeats.h"
 #include "executor/stock/stock_rows.h"
@@ -21,8 +21,7 @@
 
 struct Repeats
 {
-	dlist_node node;
-	MemoryContextCallback on_end;
+	RollEntry entry;
 	ModifyTableState *write;
 	bool acts_on_itself;
 	AttrNumber ctid_column;
@@ -41,7 +40,7 @@ typedef struct ChangedPage
 	Bitmapset *lines;
 } ChangedPage;
 
-static dlist_head running = DLIST_STATIC_INIT(running);
+static RollEntry *running = NULL;
 
 static bool
 has_early_trigger(const ResultRelInfo *target, CmdType command)
@@ -53,12 +52,6 @@ has_early_trigger(const ResultRelInfo *target, CmdType command)
 			(command == CMD_DELETE && triggers->trig_delete_before_row)) &&
 		   catalog_is_worker(
 			   GetForeignTable(RelationGetRelid(target->ri_RelationDesc))->serverid);
-}
-
-static void
-forget_repeats(void *node)
-{
-	dlist_delete(node);
 }
 
 Repeats *
@@ -74,14 +67,12 @@ stock_repeats_begin(ModifyTableState *write, bool acts_on_itself)
 	if (bms_num_members(plan->fdwDirectModifyPlans) == write->mt_nrels ||
 		(plan->operation != CMD_UPDATE && plan->operation != CMD_DELETE))
 		return NULL;
-	repeats = palloc(sizeof(Repeats));
+	repeats = roll_add(&running, write->ps.state, CurrentMemoryContext, sizeof(Repeats));
 	*repeats = (Repeats){
-		.on_end = {forget_repeats, &repeats->node},
+		.entry = repeats->entry,
 		.write = write,
 		.acts_on_itself = acts_on_itself && plan->fdwDirectModifyPlans == NULL,
 		.ctid_column = ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid")};
-	dlist_push_head(&running, &repeats->node);
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &repeats->on_end);
 
 	/* A write marks the rows of the other relations that it joins. */
 	if (plan->rowMarks != NIL || write->ps.state->es_plannedstmt->hasModifyingCTE)
@@ -113,11 +104,9 @@ static bool
 was_changed_by(const EState *query, const ResultRelInfo *target, ItemPointer ctid)
 {
 	PageId id = page_of(target, ctid);
-	dlist_iter iter;
 
-	dlist_foreach (iter, &running)
+	foreach_record (Repeats, part, running)
 	{
-		const Repeats *part = dlist_container(Repeats, node, iter.cur);
 		const ChangedPage *page = part->write->ps.state == query && part->changed != NULL
 									  ? hash_search(part->changed, &id, HASH_FIND, NULL)
 									  : NULL;
@@ -163,11 +152,8 @@ stock_repeats_is_done(Repeats *repeats, TupleTableSlot *row)
 static Repeats *
 repeats_of(const ResultRelInfo *target)
 {
-	dlist_iter iter;
-
-	dlist_foreach (iter, &running)
+	foreach_record (Repeats, repeats, running)
 	{
-		Repeats *repeats = dlist_container(Repeats, node, iter.cur);
 		const ResultRelInfo *first = repeats->write->resultRelInfo;
 
 		if (target >= first && target < first + repeats->write->mt_nrels)
@@ -189,8 +175,7 @@ note_change(Repeats *repeats, const ResultRelInfo *target, ItemPointer ctid)
 	MemoryContextSwitchTo(caller);
 }
 
-/* A hand-made shard's own trigger may also have skipped the row, and left it as it was.
- */
+/* A hand-made shard's own trigger may also have skipped the row, unchanged. */
 void
 stock_repeats_note_outcome(ResultRelInfo *target, TupleTableSlot *source, bool was_found)
 {

@@ -7,8 +7,7 @@
 
 #include "planner/core/join_request.h"
 
-/* It never lowers the estimate, and calling it again for the same sides changes nothing.
- */
+/* It never lowers the estimate, and a second call for the same sides does nothing. */
 extern void join_rows_correct(const JoinRequest *request);
 
 #endif

@@ -45,8 +45,7 @@ typedef struct JoinShape
 	const Reason *problem; /* with the last strategy that was refused */
 } JoinShape;
 
-/* Fills in all that follows the inputs.  Returns why the join cannot be shipped, or NULL.
- */
+/* Fills in all that follows the inputs.  Returns why it cannot be shipped, or NULL. */
 extern const Reason *join_shape_analyze(JoinShape *shape);
 
 #endif
