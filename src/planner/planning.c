@@ -230,9 +230,12 @@ planning_with_report(Query *query, const char *text, int options,
 								  !query->hasModifyingCTE && reads_shards &&
 								  !contain_volatile_functions((Node *) query);
 		writes = writes_outlook(query);
+
+		/* Any statement may be running while a trigger or a function writes to shards. */
+		calls_stable = calls_stable_function((Node *) query);
 		if (reads_shards && (query->commandType != CMD_SELECT || query->hasModifyingCTE))
 		{
-			calls_stable = calls_stable_function((Node *) query);
+			calls_stable |= writes_call_stable_function(query);
 			calls_volatile = function_may_look((Node *) query);
 			arguments.has_onlooker = calls_volatile || writes_have_trigger(query);
 		}

@@ -10,11 +10,16 @@
  * Before a write we therefore ask the worker how far its transaction has come, if any
  * running query might still read there.  That query then reads as of this command; see
  * stage/pin.c.  For a worker without the extension, see early_cursors.c.
+ *
+ * Nothing announces some queries, such as that of a function which claims to be
+ * immutable.  One that comes with an old snapshot is set back to the transaction's start
+ * if that is the same, and refused otherwise.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "base/plan_tree.h"
 #include "base/roll.h"
@@ -27,7 +32,11 @@
 #include "stage/pin.h"
 #include "write/as_of.h"
 #include "write/early_cursors.h"
+#include "write/history.h"
 #include "write/onlookers.h"
+
+/* Before its first write, a transaction looks as it did at its first command. */
+#define FIRST_COMMAND 1
 
 typedef struct Mark
 {
@@ -40,6 +49,7 @@ typedef struct Mark
 	List *own_tables;
 	List *tables;
 	bool has_pinned; /* the scans that the reader had begun */
+	bool is_missed;	 /* the writes came first, so that the command is unknown, and 0 */
 } Mark;
 
 /* A running query.  All of this lasts as long as its EState. */
@@ -53,6 +63,7 @@ typedef struct Reader
 	List *marks;
 	List *looked_at; /* the foreign tables that its volatile functions have read */
 	bool hides_own_writes;
+	bool calls_stable_function; /* which may read anything, with this snapshot */
 } Reader;
 
 static RollEntry *readers = NULL;
@@ -87,6 +98,56 @@ note_look(Reader *caller, const EState *query)
 	MemoryContextSwitchTo(memory);
 }
 
+static Mark *
+find_mark(const Reader *reader, const PGconn *conn)
+{
+	ListCell *cell;
+
+	foreach (cell, reader->marks)
+		if (((Mark *) lfirst(cell))->participant->conn == conn)
+			return lfirst(cell);
+	return NULL;
+}
+
+static void
+add_late_marks(Reader *reader)
+{
+	ListCell *cell;
+
+	foreach (cell, participants_that_wrote())
+	{
+		const Participant *participant = lfirst(cell);
+		List *tables = history_tables_since(participant, reader->own_command);
+		bool is_missed;
+
+		if (tables == NIL || find_mark(reader, participant->conn) != NULL)
+			continue;
+		is_missed = history_precedes(participant, reader->own_command);
+		(void) add_mark(reader, (Mark){.participant = participant,
+									   .command = is_missed ? 0 : FIRST_COMMAND,
+									   .was_asked = is_missed,
+									   .writes = participant->writes,
+									   .tables = tables,
+									   .is_missed = is_missed});
+	}
+}
+
+/* A write gets a command of its own, so that nothing can have been written since. */
+static bool
+is_write(const PlannedStmt *statement)
+{
+	return statement == NULL || statement->commandType != CMD_SELECT ||
+		   statement->hasModifyingCTE;
+}
+
+/* COPY has no plan, and leaves its snapshot out of its EState. */
+static CommandId
+command_of(const EState *query)
+{
+	return query->es_plannedstmt != NULL ? query->es_snapshot->curcid
+										 : GetActiveSnapshot()->curcid;
+}
+
 /*
  * The query of a STABLE function has its caller's snapshot, and so takes over its marks.
  */
@@ -100,7 +161,7 @@ reader_of(EState *query)
 		return reader;
 	reader = roll_add(&readers, query, query->es_query_cxt, sizeof(Reader));
 	reader->query = query;
-	reader->own_command = query->es_snapshot->curcid;
+	reader->own_command = command_of(query);
 	foreach_record (Reader, other, reader->entry.next)
 	{
 		if (other->own_command != reader->own_command)
@@ -108,18 +169,15 @@ reader_of(EState *query)
 		foreach (cell, other->own_command == reader->own_command ? other->marks : NIL)
 			(void) add_mark(reader, *(Mark *) lfirst(cell));
 	}
+	if (!is_write(query->es_plannedstmt))
+		add_late_marks(reader);
 	return reader;
 }
 
-static Mark *
-find_mark(const Reader *reader, const PGconn *conn)
+void
+as_of_expect_stable_function(EState *query)
 {
-	ListCell *cell;
-
-	foreach (cell, reader->marks)
-		if (((Mark *) lfirst(cell))->participant->conn == conn)
-			return lfirst(cell);
-	return NULL;
+	reader_of(query)->calls_stable_function = true;
 }
 
 int64
@@ -178,6 +236,14 @@ require_unwritten(const Reader *reader, const Mark *mark, List *tables)
 	if (!OidIsValid(tree) && reader->hides_own_writes &&
 		mark->participant->writes != mark->writes)
 		tree = written_among(mark->own_tables, tables);
+	if (OidIsValid(tree) && mark->is_missed)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot read \"%s\" as it was when this query began",
+				   get_rel_name(tree)),
+			errdetail(
+				"The transaction has written to it since, and nothing told that a function would read it."),
+			errhint("Call the function in a query, and declare it STABLE or VOLATILE."));
 	if (OidIsValid(tree))
 		early_cursors_refuse(tree, mark->participant->server);
 }
@@ -220,7 +286,7 @@ as_of_add_scan(ForeignScanState *scan)
 static bool
 needs_mark(const Reader *reader, const Participant *participant, const EState *writer)
 {
-	return stable_function_may_look(reader->query->es_plannedstmt) ||
+	return reader->calls_stable_function ||
 		   ((reader->query != writer || reader->hides_own_writes) &&
 			list_member_oid(reader->servers, participant->server));
 }
@@ -249,12 +315,16 @@ Participant *
 as_of_join(const Worker *worker, EState *writer)
 {
 	Participant *participant = commit_join(worker);
+	Mark now = {participant, FIRST_COMMAND, false, participant->writes};
 
-	/* Before its first write, a transaction looks as it did at its first command. */
-	Mark now = {participant, 1, false, participant->writes};
+	/* This also keeps later statements from passing for having the same snapshot. */
+	CommandId current = GetCurrentCommandId(true);
 
+	/* An UPDATE or DELETE comes here while its executor is still starting. */
 	if (writer != NULL && stable_function_may_look(writer->es_plannedstmt))
-		(void) reader_of(writer);
+		as_of_expect_stable_function(writer);
+	history_note(participant, worker->table,
+				 writer != NULL ? command_of(writer) : current);
 	foreach_record (Reader, reader, readers)
 	{
 		Mark *mark = find_mark(reader, participant->conn);
@@ -268,9 +338,6 @@ as_of_join(const Worker *worker, EState *writer)
 			now = (Mark){participant, as_of_now(worker), true, participant->writes};
 		if (mark == NULL)
 			mark = add_mark(reader, now);
-
-		/* Later statements must not pass for having this snapshot. */
-		(void) GetCurrentCommandId(true);
 		tables = is_own ? &mark->own_tables : &mark->tables;
 		caller = MemoryContextSwitchTo(reader->query->es_query_cxt);
 		*tables = list_append_unique_oid(*tables, worker->table);

@@ -13,6 +13,9 @@
 extern void as_of_add_workers(EState *query, List *workers);
 extern void as_of_add_scan(ForeignScanState *scan);
 
+/* A function that the query calls may read any table, with the query's snapshot. */
+extern void as_of_expect_stable_function(EState *query);
+
 /* As commit_join(), for a statement that is about to write.  It need have no EState. */
 extern Participant *as_of_join(const Worker *worker, EState *writer);
 

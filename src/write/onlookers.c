@@ -85,15 +85,40 @@ volatile_function_may_look(const PlannedStmt *plan)
 		   llast_oid(plan->relationOids) == LanguageRelationId;
 }
 
+static bool
+has_trigger(Relation table, char volatility)
+{
+	const TriggerDesc *triggers = table->trigdesc;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+		if (may_look(triggers->triggers[i].tgfoid, &volatility))
+			return true;
+	return false;
+}
+
 bool
 trigger_may_look(Oid table)
 {
 	Relation relation = table_open(table, NoLock);
+	bool result = has_trigger(relation, PROVOLATILE_VOLATILE);
+
+	table_close(relation, NoLock);
+	return result;
+}
+
+bool
+table_calls_stable_function(Oid table, bool with_defaults)
+{
+	Relation relation = table_open(table, NoLock);
 	const TriggerDesc *triggers = relation->trigdesc;
-	bool result = false;
+	const TupleConstr *rules = RelationGetDescr(relation)->constr;
+	bool result = has_trigger(relation, PROVOLATILE_STABLE);
 
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-		result |= may_look(triggers->triggers[i].tgfoid, &(char){PROVOLATILE_VOLATILE});
+		if (triggers->triggers[i].tgqual != NULL)
+			result |= calls_stable_function(stringToNode(triggers->triggers[i].tgqual));
+	for (int i = 0; rules != NULL && with_defaults && i < rules->num_defval; i++)
+		result |= calls_stable_function(stringToNode(rules->defval[i].adbin));
 	table_close(relation, NoLock);
 	return result;
 }

@@ -15,6 +15,12 @@ TABLES = """CREATE TABLE t (id int PRIMARY KEY, v int);
     CREATE FUNCTION inlined() RETURNS SETOF t STABLE LANGUAGE sql AS 'TABLE t';
     CREATE FUNCTION added(n int) RETURNS int LANGUAGE sql
         AS 'INSERT INTO t VALUES (n + 5000, 1) RETURNING id';
+    CREATE FUNCTION claimed(n int) RETURNS bigint IMMUTABLE LANGUAGE plpgsql
+        AS 'BEGIN RETURN total(n); END';
+    CREATE FUNCTION adding() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM added(NEW.v); RETURN NEW; END';
+    CREATE FUNCTION summing() RETURNS trigger STABLE LANGUAGE plpgsql
+        AS 'BEGIN NEW.v = total(0); RETURN NEW; END';
     CREATE FUNCTION noted() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
         INSERT INTO log VALUES (OLD.id);
         RETURN CASE WHEN OLD.id > 3 THEN coalesce(NEW, OLD) END; END'"""
@@ -90,10 +96,48 @@ def test_a_cursor_has_the_rows_of_its_declaration(tables, query, earlier):
         "WITH w AS (DELETE FROM t WHERE id < 9 RETURNING id) SELECT total(id) FROM w",
         """WITH w AS (DELETE FROM t USING u WHERE t.id = u.v RETURNING t.id)
             SELECT id, (SELECT v FROM inlined() i WHERE i.id = w.id) FROM w""",
+        "SELECT added(n), total(n), listed(n) FROM generate_series(1, 3) n",
+        "SELECT added(id), total(id) FROM u WHERE id < 4",
+        "INSERT INTO log SELECT added(n) + total(n) FROM generate_series(1, 3) n;"
+        " TABLE log",
+        """CREATE TRIGGER adding BEFORE UPDATE ON kind
+            FOR EACH ROW EXECUTE FUNCTION adding();
+        UPDATE kind SET v = v RETURNING total(v)""",
+        """DECLARE c CURSOR FOR SELECT total(n) FROM generate_series(1, 3) n;
+        UPDATE t SET v = 0; FETCH ALL c""",
+        """CREATE TRIGGER summing BEFORE INSERT OR UPDATE ON t
+            FOR EACH ROW EXECUTE FUNCTION summing();
+        UPDATE t SET v = 0 WHERE id < 9; INSERT INTO t VALUES (901), (902), (903);
+        COPY t (id) FROM PROGRAM 'seq 911 919'""",
+        """CREATE TRIGGER noted AFTER INSERT ON t EXECUTE FUNCTION noted();
+        ALTER TABLE t ALTER v SET DEFAULT total(0);
+        COPY t (id) FROM PROGRAM 'seq 901 909'""",
     ],
 )
 def test_functions_see_what_they_would_on_one_server(pair, statement, earlier):
     pair.run(earlier, statement, "TABLE t", "SELECT total(1), listed(1)")
+
+
+UNFORESEEN = [
+    "UPDATE t SET v = claimed(id) WHERE id < 9",
+    "SELECT added(n), claimed(n) FROM generate_series(1, 9) n",
+    "SELECT added(n), query_to_xml('SELECT count(*) FROM t', true, true, '')::text"
+    " FROM generate_series(1, 9) n",
+    "DO $$ DECLARE n int = added(1) + total(0);"
+    " BEGIN INSERT INTO t VALUES (0, n); END $$",
+]
+
+
+@pytest.mark.parametrize("statement", UNFORESEEN)
+def test_an_unforeseen_read_goes_back_to_the_transactions_start(pair, statement):
+    pair.run(statement, "TABLE t", "SELECT claimed(id) FROM t WHERE id = 1")
+
+
+@pytest.mark.parametrize("statement", UNFORESEEN)
+def test_but_not_to_its_middle(pair, statement):
+    pair.run(EARLIER[1], "DELETE FROM u WHERE id < 9 RETURNING claimed(id)")
+    with fails("0A000", "as it was when this query began"):
+        pair.session.execute(statement)
 
 
 @pytest.mark.parametrize("lock", ["UPDATE", "SHARE SKIP LOCKED"])

@@ -36,6 +36,7 @@
 #include "write/as_of.h"
 #include "write/early_cursors.h"
 #include "write/key_timing.h"
+#include "write/onlookers.h"
 
 static needs_fmgr_hook_type next_needs_hook;
 static fmgr_hook_type next_call_hook;
@@ -221,9 +222,14 @@ next_direct_row(ForeignScanState *scan)
 static void
 begin_insert(ModifyTableState *write, ResultRelInfo *target)
 {
+	/* Only COPY has no plan. */
+	bool is_copy = write->ps.plan == NULL && join_opt_settings.enabled;
 	Participant *participant;
 
 	stock.BeginForeignInsert(write, target);
+	if (is_copy && table_calls_stable_function(
+					   RelationGetRelid(write->resultRelInfo->ri_RelationDesc), true))
+		as_of_expect_stable_function(write->ps.state);
 	participant =
 		begin_write(target, CMD_INSERT, compat_writing_user(target, write->ps.state),
 					write->ps.state, true, NIL);
@@ -231,9 +237,7 @@ begin_insert(ModifyTableState *write, ResultRelInfo *target)
 		return;
 	participant_will_write(participant);
 	commit_check_writers();
-
-	/* Only COPY has no plan. */
-	if (write->ps.plan == NULL && join_opt_settings.enabled)
+	if (is_copy)
 		copy_rows_begin(write, target, worker_of(target->ri_RelationDesc, InvalidOid));
 }
 

@@ -29,6 +29,7 @@
 #include "executor/stock/stock_order.h"
 #include "executor/stock/stock_pruning.h"
 #include "executor/stock/stock_values.h"
+#include "write/as_of.h"
 #include "write/onlookers.h"
 
 static ExecutorStart_hook_type next_start_hook;
@@ -129,6 +130,8 @@ on_executor_start(QueryDesc *query, int flags)
 	check_write(statement->planTree, statement->rtable);
 	foreach (cell, statement->subplans)
 		check_write(lfirst(cell), statement->rtable);
+	if (stable_function_may_look(statement))
+		as_of_expect_stable_function(query->estate);
 	if (is_remote)
 		stock_values_protect_reads(query);
 	if (is_remote || stable_function_may_look(statement))

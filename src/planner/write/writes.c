@@ -272,21 +272,42 @@ check_statement(const Query *query, const Target *target)
 	return target_check_tables(target, commands);
 }
 
-bool
-writes_have_trigger(Query *statement)
+static List *
+targets_of(Query *statement)
 {
+	List *tables = NIL;
 	ListCell *cell;
 
 	foreach (cell, parts_of(statement))
 	{
 		const Query *part = lfirst(cell);
-		Oid table = part->resultRelation != 0
-						? rt_fetch(part->resultRelation, part->rtable)->relid
-						: InvalidOid;
 
-		if (OidIsValid(table) && trigger_may_look(table))
-			return true;
+		if (part->resultRelation != 0)
+			tables =
+				lappend_oid(tables, rt_fetch(part->resultRelation, part->rtable)->relid);
 	}
+	return tables;
+}
+
+bool
+writes_have_trigger(Query *statement)
+{
+	ListCell *cell;
+
+	foreach (cell, targets_of(statement))
+		if (trigger_may_look(lfirst_oid(cell)))
+			return true;
+	return false;
+}
+
+bool
+writes_call_stable_function(Query *statement)
+{
+	ListCell *cell;
+
+	foreach (cell, targets_of(statement))
+		if (table_calls_stable_function(lfirst_oid(cell), false))
+			return true;
 	return false;
 }
 

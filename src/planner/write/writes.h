@@ -33,6 +33,9 @@ extern WritesOutlook writes_outlook(Query *statement);
 /* Has a table that the statement writes to a trigger which may look at other rows? */
 extern bool writes_have_trigger(Query *statement);
 
+/* Does a trigger of such a table call a STABLE function? */
+extern bool writes_call_stable_function(Query *statement);
+
 /* Does postgres_fdw send each write of this stock plan whole, or for only a few rows? */
 extern bool writes_suit_stock(const PlannedStmt *plan);
 

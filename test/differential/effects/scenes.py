@@ -49,6 +49,8 @@ class Scene:
         self.set_up: list[str] = []
         for name in dice.some(_TRIGGER_NAMES, 0, 2):
             self._add_trigger(name)
+        if dice.chance(0.3):
+            self.set_up.insert(0, f"UPDATE {self._table()} SET v = 2 WHERE id % 2 = 0")
         self.statement = self._statement()
 
     def _table(self) -> str:
@@ -94,27 +96,37 @@ class Scene:
         when = dice.choice(("BEFORE", "AFTER"))
         table = self._target if dice.chance(0.85) else self._table()
         body = self._effects("coalesce(OLD.id, NEW.id)" if each == "ROW" else "3")
+        kind = "VOLATILE"
+        if (when, each) == ("BEFORE", "ROW") and dice.chance(0.15):
+            look = self._look("NEW.id")
+            kind, body = "STABLE", f"IF TG_OP <> 'DELETE' THEN NEW.v = {look}; END IF;"
         if (when, each) == ("BEFORE", "ROW") and table == "head" and dice.chance(0.2):
             body += "IF TG_OP = 'UPDATE' THEN NEW.code = 8; END IF;"
         self.set_up.append(
-            f"""CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            f"""CREATE FUNCTION {name}() RETURNS trigger {kind} LANGUAGE plpgsql
+    AS $$ BEGIN
     IF pg_trigger_depth() = 1 THEN {body} END IF;
     RETURN coalesce(NEW, OLD); END $$;
 CREATE TRIGGER {name} {when} INSERT OR UPDATE OR DELETE ON {table}
     FOR EACH {each} EXECUTE FUNCTION {name}()"""
         )
 
-    def _value(self, key: str) -> str:
+    def _value(self, key: str, constants: float = 7) -> str:
         """A number that is never negative."""
-        kind = self._dice.weighted({"1": 7, "look": 1, "STABLE": 1, "VOLATILE": 1.2})
+        kind = self._dice.weighted(
+            {"1": constants, "look": 1, "STABLE": 1, "VOLATILE": 1.2, "IMMUTABLE": 0.1}
+        )
         if kind == "1":
             return kind
         look = f"coalesce({self._look(key if kind == 'look' else '$1')}, 0) % 9973"
         if kind == "look":
             return look
-        name, effects = f"f{len(self.set_up)}", ""
+        effects = ""
         if kind == "VOLATILE" and self._dice.chance(0.6):
             effects, look = self._effects("$1"), "1"
+        elif self._dice.chance(0.15):
+            look = f"{self._value('$1', 0)} + {look}"
+        name = f"f{len(self.set_up)}"
         self.set_up.append(
             f"CREATE FUNCTION {name}(int) RETURNS int {kind} LANGUAGE plpgsql"
             f" AS $$ BEGIN {effects}RETURN {look}; END $$"
@@ -142,14 +154,33 @@ CREATE TRIGGER {name} {when} INSERT OR UPDATE OR DELETE ON {table}
         value = f"{'code = t.code + 10, ' * is_keyed}v = t.v + {self._value('t.id')}"
         return f"UPDATE {table} t SET {value} {source and 'FROM'} {source} {where}"
 
+    def _query(self, rows: str) -> str:
+        """Its functions do all of the writing.  The rows come in a set order."""
+        source = self._dice.choice((self._table(), f"generate_series(1, {_IDS}) id"))
+        values = " + 7 * ".join(self._value("o.id", 0) for _ in range(3))
+        return (
+            f"SELECT 'query' AS tag, o.id, {values} AS w"
+            f" FROM (SELECT id FROM {source} WHERE id {rows} ORDER BY 1 OFFSET 0) o"
+        )
+
     def _statement(self) -> str:
         dice = self._dice
         one = dice.randint(1, 6)
         rows = dice.weighted({f"= {one}": 3, f"< {2 * one}": 4, "> 0": 1})
-        form = dice.weighted({"bare": 5, "returning": 2, "cte": 2, "loop": 1})
+        form = dice.weighted(
+            {"bare": 5, "returning": 2, "cte": 2, "loop": 1.5, "query": 2}
+        )
+        if form == "query":
+            log = dice.choice(LOGS)
+            return dice.choice(("", f"INSERT INTO {log} ")) + self._query(rows)
         if form == "loop":
+            query = (
+                self._query("> 0")
+                if dice.chance(0.3)
+                else f"SELECT id, v, {self._value('o.id')} AS w FROM {self._table()} o"
+            )
             return f"""DO $$ DECLARE r record; BEGIN
-    FOR r IN SELECT id, v, {self._value('o.id')} AS w FROM {self._table()} o LOOP
+    FOR r IN {query} LOOP
         INSERT INTO here VALUES ('loop', r.id, r);
         {self._write(self._target, self._rows_near('r.id'))};
     END LOOP; END $$"""
