@@ -21,7 +21,6 @@
 #include "utils/rel.h"
 
 #include "base/compat.h"
-#include "base/plan_tree.h"
 #include "base/settings.h"
 #include "base/text_modes.h"
 #include "catalog/workers.h"
@@ -114,12 +113,23 @@ check_write(const Plan *plan, List *range_table)
 		refuse_for_columns(table, may_hold_array, "array_nulls");
 }
 
+static bool
+has_foreign_table(const PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	foreach (cell, statement->rtable)
+		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_FOREIGN_TABLE)
+			return true;
+	return false;
+}
+
 static void
 on_executor_start(QueryDesc *query, int flags)
 {
 	const PlannedStmt *statement = query->plannedstmt;
 	bool is_remote =
-		join_opt_settings.enabled && plan_foreign_tables(statement->rtable) != NIL;
+		join_opt_settings.enabled && has_foreign_table(statement);
 	ListCell *cell;
 
 	if (is_remote)

@@ -44,8 +44,12 @@ _CONTENTS = " UNION ALL ".join(
 Outcome = list[Row] | str
 
 
+def _order_key(turn: int, column: str) -> str:
+    return f"md5(concat({column}, '/', {turn}))" if turn else f"-{column}"
+
+
 def _reordering(turn: int) -> str:
-    key = {0: "-id"}.get(turn, f"md5(concat(id, '/', {turn}))")
+    key = _order_key(turn, "id")
     return "SET LOCAL session_replication_role = replica; {} {}".format(
         "".join(
             f"WITH gone AS (DELETE FROM {table} RETURNING *)"
@@ -113,7 +117,9 @@ def _judge(subject: Session, plain: Session, scene: Scene, name: str) -> str:
     ):
         return _REFUSED
     for turn in range(_ORDERS):
-        other = _play(plain, [_reordering(turn), *set_up], scene.statement)
+        grouping = f"GROUP BY s.id ORDER BY {_order_key(turn, 's.id')}"
+        statement = scene.statement.replace("GROUP BY s.id", grouping)
+        other = _play(plain, [_reordering(turn), *set_up], statement)
         if other not in (expected, TIMED_OUT):
             return _OPEN
     script = "".join(f"{each};\n" for each in (*set_up, scene.statement))

@@ -111,11 +111,10 @@ CREATE TRIGGER {name} {when} INSERT OR UPDATE OR DELETE ON {table}
     FOR EACH {each} EXECUTE FUNCTION {name}()"""
         )
 
-    def _value(self, key: str, constants: float = 7) -> str:
+    def _value(self, key: str, constants: float = 7, volatile: float = 1.2) -> str:
         """A number that is never negative."""
-        kind = self._dice.weighted(
-            {"1": constants, "look": 1, "STABLE": 1, "VOLATILE": 1.2, "IMMUTABLE": 0.1}
-        )
+        kinds = {"STABLE": 1, "VOLATILE": volatile, "IMMUTABLE": 0.1}
+        kind = self._dice.weighted({"1": constants, "look": 1, **kinds})
         if kind == "1":
             return kind
         look = f"coalesce({self._look(key if kind == 'look' else '$1')}, 0) % 9973"
@@ -125,7 +124,8 @@ CREATE TRIGGER {name} {when} INSERT OR UPDATE OR DELETE ON {table}
         if kind == "VOLATILE" and self._dice.chance(0.6):
             effects, look = self._effects("$1"), "1"
         elif self._dice.chance(0.15):
-            look = f"{self._value('$1', 0)} + {look}"
+            # One that changes within a statement is not STABLE, and gets no set answer.
+            look = f"{self._value('$1', 0, kind == 'VOLATILE')} + {look}"
         name = f"f{len(self.set_up)}"
         self.set_up.append(
             f"CREATE FUNCTION {name}(int) RETURNS int {kind} LANGUAGE plpgsql"
