@@ -243,7 +243,8 @@ require_unwritten(const Reader *reader, const Mark *mark, List *tables)
 				   get_rel_name(tree)),
 			errdetail(
 				"The transaction has written to it since, and nothing told that a function would read it."),
-			errhint("Call the function in a query, and declare it STABLE or VOLATILE."));
+			errhint(
+				"Call the function in a statement of its own, or declare it VOLATILE."));
 	if (OidIsValid(tree))
 		early_cursors_refuse(tree, mark->participant->server);
 }
