@@ -14,7 +14,7 @@ from harness import explain, find_all
 from .lab import Lab, Workers
 from .queries import Query
 from .reach import PLAN_AS_NOTICE, Fate, Reach, reach_in
-from .results import Difference, Error, Result, difference, run, statements_of
+from .results import Error, Result, difference, run, statements_of
 from .schema import Schema
 from .settings import OTHER_PLANS, for_oracle, with_real_costs, with_usual_memory
 
@@ -189,7 +189,7 @@ def _judged(
     return Verdict.FAILED
 
 
-def _explain_fault(lab: Lab, trial: Trial) -> Difference | None:
+def _explain_error(lab: Lab, trial: Trial) -> Error | None:
     try:
         statement = statements_of(trial.query)[1][0]
         if trial.explain_options:
@@ -197,8 +197,7 @@ def _explain_fault(lab: Lab, trial: Trial) -> Difference | None:
         if trial.advised and not trial.query.parameters:
             lab.subject.execute("SELECT FROM join_opt.advise(%s)", [statement])
     except psycopg2.Error as raised:
-        error = Error.of(raised)
-        return Difference(f"in EXPLAIN or advise(): {error.kind}", error.message)
+        return Error.of(raised)
     return None
 
 
@@ -232,8 +231,13 @@ def _compare(lab: Lab, trial: Trial) -> Outcome:
             if verdict is Verdict.FAILED:
                 return outcome
     if (trial.explain_options or trial.advised) and not _errors(actual):
-        if found := _explain_fault(lab, trial):
-            return Outcome(Verdict.FAILED, None, found.kind, found.detail)
+        if fault := _explain_error(lab, trial):
+            # A query that just kept to its time may not do so under EXPLAIN ANALYZE.
+            if _timed_out(fault) and (eased := _unhampered(lab, trial)) != trial:
+                lab.prepare(eased.schema, eased.workers)
+                return _compare(lab, eased)
+            kind = f"in EXPLAIN or advise(): {fault.kind}"
+            return Outcome(Verdict.FAILED, None, kind, fault.message)
     return outcome
 
 
