@@ -89,6 +89,20 @@ RETURN ARRAY(SELECT format(action, now ->> 'name') FROM _changed_columns(before,
 		WHERE applies)
 	|| ARRAY(SELECT format('ADD CONSTRAINT %I %s', name, definition) FROM _checks_beyond(after, before));
 
+-- A shard's NOT NULL is always valid, since a move makes the shard anew and the planner believes the new one.  So this
+-- code refuses a NOT NULL that is NOT VALID if it would have to leave nulls.  IS NULL would also find a row of nulls.
+CREATE OR REPLACE FUNCTION _refusing_old_nulls(managed regclass, remote_table text, before jsonb, after jsonb) RETURNS text STABLE
+BEGIN ATOMIC
+	SELECT string_agg(format('EXECUTE %L INTO found_name;
+			IF found_name IS NOT NULL THEN RAISE feature_not_supported USING MESSAGE = %L, HINT = %L; END IF; ',
+		format('SELECT 1 FROM %s WHERE num_nulls(%I) = 1 LIMIT 1', remote_table, name),
+		format('cannot add a NOT VALID not-null constraint to managed table %s: column "%s" contains null values', managed, name),
+		format('Add CHECK (%I IS NOT NULL) NOT VALID instead, and SET NOT NULL once those rows have values.', name)), '')
+	FROM _changed_columns(before, after) JOIN pg_constraint ON (conrelid, conkey[1]) = (managed, number),
+		LATERAL (SELECT now ->> 'name') n(name)
+	WHERE contype = 'n' AND NOT convalidated AND was -> 'not_null' IS DISTINCT FROM 'true';
+END;
+
 -- Takes a new serial column's values from its sequence, and gives each worker a range of them.  The result is
 -- the code that goes before the rewrite there, and that which goes after it.
 CREATE OR REPLACE FUNCTION _numbering(managed regclass, new_values jsonb, role oid)
@@ -163,7 +177,8 @@ RETURN ARRAY(SELECT format('ALTER %I %s', name, action)
 -- The code for all that follows their change.
 CREATE OR REPLACE FUNCTION _completing(managed regclass, worker text, remotes text[], before jsonb, after jsonb) RETURNS text STABLE
 RETURN concat(
-	(SELECT _altering(remote_table, _checking_actions(before, after)) FROM managed_tables WHERE relation = managed),
+	(SELECT concat(_refusing_old_nulls(managed, remote_table, before, after), _altering(remote_table, _checking_actions(before, after)))
+		FROM managed_tables WHERE relation = managed),
 	(SELECT string_agg(_altering(remote, actions), '') FROM _tuning_actions(managed, before, after) actions, unnest(remotes) remote),
 	(SELECT string_agg(_adding_index(remote, head, tail, number), '') FROM unnest(remotes) remote, _indexes_beyond(after, before)),
 	(SELECT string_agg(_executing(_tying(fk, shard)), '') FROM managed_foreign_keys fk JOIN _managed_shards() USING (relation)

@@ -112,6 +112,31 @@ def test_constraints_are_checked_and_enforced(db):
     change_both(db, "INSERT INTO {0} VALUES (100, 100, NULL)")
 
 
+@pytest.mark.parametrize("table", ["t", "replicated"])
+def test_a_not_null_that_is_not_valid(db, table):
+    session = db.coordinator
+    if session.connection.server_version < 180000:
+        pytest.skip("NOT NULL cannot be NOT VALID before PostgreSQL 18")
+    session.execute(
+        """CREATE TYPE pair AS (a int, b int); CREATE TABLE replicated AS TABLE plain;
+        ALTER TABLE replicated ADD PRIMARY KEY (id)"""
+    )
+    session.execute("SELECT join_opt.replicate_table('replicated')")
+    session.execute(f'ALTER TABLE {table} ADD "it\'s 5%" pair')
+    adding = f'ALTER TABLE {table} ADD CONSTRAINT set NOT NULL "it\'s 5%" NOT VALID'
+    with fails("0A000", 'column "it\'s 5%" contains null values'):
+        session.execute(adding)
+    session.execute(f'UPDATE {table} SET "it\'s 5%" = (NULL, NULL)')
+    session.execute(adding)
+    with fails("23502"):
+        session.execute(f"INSERT INTO {table} (id) VALUES (100)")
+    session.execute(f"ALTER TABLE {table} VALIDATE CONSTRAINT set")
+    assert faults(db) == []
+    session.execute(f"ALTER TABLE {table} DROP CONSTRAINT set")
+    session.execute(f"INSERT INTO {table} (id) VALUES (100)")
+    assert session.value(f"SELECT count(*) FROM {table}") == 91
+
+
 def test_indexes_and_keys(db):
     change_both(
         db,
