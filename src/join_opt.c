@@ -30,6 +30,7 @@
 #include "stage/pin.h"
 #include "stage/stage_planner.h"
 #include "worker/mover.h"
+#include "write/deferrable.h"
 
 PG_MODULE_MAGIC;
 
@@ -40,6 +41,7 @@ _PG_init(void)
 {
 	settings_init();
 	counters_init();
+	deferrable_init();
 	commit_hooks_init();
 	stock_callbacks_init();
 	planner_init();

@@ -233,8 +233,11 @@ RETURN format($query$
 	WHERE indrelid = %L::regclass AND (indisvalid OR relkind = 'I')
 $query$, relation);
 
+-- Those that the workers must have.  A replica gets no deferrable key, which might not hold between the parts in which a
+-- statement's rows reach it.  The master enforces it, and no foreign key can refer to it.
 CREATE OR REPLACE FUNCTION _indexes_of(relation regclass) RETURNS jsonb
-RETURN _here(_index_query(_name_of(relation)))::jsonb;
+RETURN (SELECT coalesce(jsonb_agg(i), '[]') FROM jsonb_array_elements(_here(_index_query(_name_of(relation)))::jsonb) i
+	WHERE NOT (_is_replicated(relation) AND 'DEFERRABLE' = ANY (_tokens(i ->> 'tail'))));
 
 CREATE OR REPLACE FUNCTION _indexes_in(answer jsonb)
 RETURNS TABLE (name name, is_key boolean, head text, tail text) IMMUTABLE

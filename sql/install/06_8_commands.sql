@@ -158,6 +158,12 @@ BEGIN ATOMIC
 	SELECT _require_owned(member, role) FROM (SELECT DISTINCT _downwards(unnest(tables))) m(member) WHERE _is_sharded(member);
 END;
 
+-- The code that notes a key's mode, or that of all, for src/write/deferrable.c.  Like the mode, the note goes with a rollback.
+CREATE OR REPLACE FUNCTION _noting_mode(key text, mode text) RETURNS text IMMUTABLE
+RETURN format($code$PERFORM set_config('join_opt_change.deferred', (%s jsonb_build_object(%s, %L::boolean))::text, true); $code$,
+	CASE WHEN key IS NOT NULL THEN $$coalesce(nullif(current_setting('join_opt_change.deferred', true), ''), '{}')::jsonb ||$$ END,
+	coalesce(key, '''all'''), mode = 'DEFERRED');
+
 -- Repeats SET CONSTRAINTS on the workers of the tables that the role may write to.  NULL stands for ALL.
 CREATE OR REPLACE FUNCTION _set_constraints(names name[], mode text, role oid) RETURNS void
 BEGIN ATOMIC
@@ -168,11 +174,11 @@ BEGIN ATOMIC
 		WHERE 'DEFERRABLE' = ANY (_tokens(tail))),
 	codes AS (
 		SELECT min(shard::oid)::regclass AS shard, string_agg(DISTINCT CASE
-			WHEN names IS NULL THEN _executing('SET CONSTRAINTS ALL ' || mode)
+			WHEN names IS NULL THEN _executing('SET CONSTRAINTS ALL ' || mode) || _noting_mode(NULL, mode)
 			WHEN head IS NULL THEN _executing(format('SET CONSTRAINTS %I.%I %s', schema, name, mode))
 			ELSE format($code$FOR found_name IN SELECT i ->> 'name' FROM %s LOOP
-				EXECUTE format('SET CONSTRAINTS %%I.%%I %s', %L, found_name); END LOOP; $code$,
-				_matching_indexes(remote, head, tail), mode, schema) END, '') AS code
+				EXECUTE format('SET CONSTRAINTS %%I.%%I %s', %L, found_name); %s END LOOP; $code$,
+				_matching_indexes(remote, head, tail), mode, schema, _noting_mode(format('%L || found_name', schema || '.'), mode)) END, '') AS code
 		FROM deferrable_ones JOIN _managed_shards() USING (relation), LATERAL (SELECT (parse_ident(remote))[1]) s(schema)
 		WHERE coalesce(name = ANY (names), true) AND EXISTS (SELECT FROM _upwards(relation) named
 			WHERE has_table_privilege(role, named, 'DELETE') OR has_any_column_privilege(role, named, 'INSERT, UPDATE'))

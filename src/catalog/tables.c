@@ -8,6 +8,9 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/partition.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -16,7 +19,10 @@
 
 #define RELATION_COLUMN 1
 #define HANDLE_COLUMN 2
+#define ID_COLUMN 2
 #define IS_REWRITTEN_COLUMN 5
+#define TABLE_ID_COLUMN 1
+#define TAIL_COLUMN 5
 
 /*
  * Returns a column of OIDs, for the rows in which a boolean column is true, if one is
@@ -89,10 +95,60 @@ catalog_is_managed_shard(Oid foreign_table)
 	return list_member_oid(read_oids("replicas", HANDLE_COLUMN, 0, NULL), foreign_table);
 }
 
-bool
-catalog_is_loader(const Trigger *trigger)
+/* Returns pointers to a column's values, in the rows that have this key. */
+static List *
+values_where(const char *name, int column, ScanKey key)
 {
-	return trigger->tgisinternal && strcmp(trigger->tgname, "join_opt_loader") == 0;
+	Relation catalog = extension_open_table(name, AccessShareLock);
+	List *values = NIL;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (catalog == NULL)
+		return NIL;
+	scan = systable_beginscan(catalog, InvalidOid, false, NULL, 1, key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		const FormData_pg_attribute *attribute =
+			TupleDescAttr(RelationGetDescr(catalog), column - 1);
+		bool isnull;
+		Datum value = heap_getattr(tuple, column, RelationGetDescr(catalog), &isnull);
+
+		Assert(!isnull && !attribute->attbyval);
+		values =
+			lappend(values, DatumGetPointer(datumCopy(value, false, attribute->attlen)));
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return values;
+}
+
+/* A column of that name gives a false alarm, which only costs time. */
+bool
+catalog_has_deferrable_key(Oid table)
+{
+	ScanKeyData key;
+	List *ids;
+	ListCell *cell;
+
+	ScanKeyInit(&key, RELATION_COLUMN, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(table));
+	ids = values_where("managed_tables", ID_COLUMN, &key);
+	if (ids == NIL)
+		return false;
+	ScanKeyInit(&key, TABLE_ID_COLUMN, BTEqualStrategyNumber, F_UUID_EQ,
+				PointerGetDatum(linitial(ids)));
+	foreach (cell, values_where("managed_indexes", TAIL_COLUMN, &key))
+		if (strstr(text_to_cstring(lfirst(cell)), " DEFERRABLE") != NULL)
+			return true;
+	return false;
+}
+
+bool
+catalog_is_idle_trigger(const Trigger *trigger)
+{
+	return trigger->tgisinternal && (trigger->tgfoid == F_UNIQUE_KEY_RECHECK ||
+									 strcmp(trigger->tgname, "join_opt_loader") == 0);
 }
 
 Oid

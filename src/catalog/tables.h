@@ -31,8 +31,14 @@ extern bool catalog_is_rewritten(Oid table);
 /* Does this foreign table lead to a shard or a replica of a managed table? */
 extern bool catalog_is_managed_shard(Oid foreign_table);
 
-/* Is it the trigger that only loads the library?  See sql/install/06_1_loaders.sql. */
-extern bool catalog_is_loader(const Trigger *trigger);
+/* Is it a managed table with a deferrable key or exclusion constraint? */
+extern bool catalog_has_deferrable_key(Oid table);
+
+/*
+ * May a write to the shards leave this trigger out?  One only loads the library; see
+ * sql/install/06_1_loaders.sql.  Another checks a deferrable key, as the workers do.
+ */
+extern bool catalog_is_idle_trigger(const Trigger *trigger);
 
 /* Returns the root of a table's partition tree, which may be the table itself. */
 extern Oid catalog_tree_of(Oid table);

@@ -29,6 +29,7 @@
 #include "stage/output.h"
 #include "write/as_of.h"
 #include "write/changes.h"
+#include "write/deferrable.h"
 #include "write/key_timing.h"
 
 /* Small inputs travel within the requests, and this bounds how many a round holds. */
@@ -174,6 +175,23 @@ enlist_workers(const Pass *pass)
 	state->writers = list_concat_unique_int(state->writers, pass->workers);
 }
 
+/* A worker's shards may belong to several sharded tables, beneath one parent. */
+static void
+defer_keys(const Pass *pass, const Turn *turn)
+{
+	ListCell *cell;
+
+	foreach (cell, turn->shards)
+	{
+		const WriteShard *shard = lfirst(cell);
+		Worker worker = *run_worker(pass->run, shard->worker);
+
+		worker.table = shard->table;
+		deferrable_put_off(pass->run->state->css.ss.ps.state, &worker,
+						   pass->plan->command);
+	}
+}
+
 /* A call's owner is its ShardChange. */
 static List *
 add_calls(const Pass *pass, const WriteShard *shard, StageInput *input, List *calls)
@@ -295,8 +313,12 @@ apply_turns(Pass *pass, List *turns)
 static void
 apply(Pass *pass)
 {
+	ListCell *cell;
+
 	assign_turns(pass);
 	enlist_workers(pass);
+	foreach (cell, pass->turns)
+		defer_keys(pass, lfirst(cell));
 	for (int first = 0; first < list_length(pass->turns); first += TURNS_PER_ROUND)
 		apply_turns(pass,
 					list_truncate(list_copy_tail(pass->turns, first), TURNS_PER_ROUND));

@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_trigger.h"
 #include "commands/copyfrom_internal.h"
 #include "foreign/fdwapi.h"
 #include "miscadmin.h"
@@ -319,9 +320,15 @@ copy_of(const ModifyTableState *owner)
 static bool
 has_insert_trigger(const TriggerDesc *triggers)
 {
-	return triggers != NULL &&
-		   (triggers->trig_insert_before_row || triggers->trig_insert_after_row ||
-			triggers->trig_insert_after_statement);
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+
+		if (TRIGGER_FOR_INSERT(trigger->tgtype) && !catalog_is_idle_trigger(trigger) &&
+			(TRIGGER_FOR_ROW(trigger->tgtype) || TRIGGER_FOR_AFTER(trigger->tgtype)))
+			return true;
+	}
+	return false;
 }
 
 static const Reason *

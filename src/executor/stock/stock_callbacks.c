@@ -34,6 +34,7 @@
 #include "remote/borrow.h"
 #include "remote/control.h"
 #include "write/as_of.h"
+#include "write/deferrable.h"
 #include "write/early_cursors.h"
 #include "write/key_timing.h"
 #include "write/onlookers.h"
@@ -92,6 +93,8 @@ begin_write(ResultRelInfo *target, CmdType command, Oid user, EState *estate,
 		stock_inputs_protect(&worker, types);
 	if (join_opt_settings.enabled && command != CMD_INSERT)
 		key_timing_require_right(worker.table);
+	if (!target->ri_usesFdwDirectModify || estate->es_plannedstmt->hasModifyingCTE)
+		deferrable_put_off(estate, &worker, command);
 	return as_of_join(&worker, estate);
 }
 

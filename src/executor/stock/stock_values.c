@@ -128,8 +128,7 @@ static void
 on_executor_start(QueryDesc *query, int flags)
 {
 	const PlannedStmt *statement = query->plannedstmt;
-	bool is_remote =
-		join_opt_settings.enabled && has_foreign_table(statement);
+	bool is_remote = join_opt_settings.enabled && has_foreign_table(statement);
 	ListCell *cell;
 
 	if (is_remote)

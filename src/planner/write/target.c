@@ -148,7 +148,7 @@ check_table(Relation table, int command)
 
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
 		if (fires_for(&triggers->triggers[i], command) &&
-			!catalog_is_loader(&triggers->triggers[i]))
+			!catalog_is_idle_trigger(&triggers->triggers[i]))
 			return reason_make(REASON_STATEMENT,
 							   "trigger \"%s\" must run on the coordinator",
 							   triggers->triggers[i].tgname);
