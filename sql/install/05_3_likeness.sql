@@ -86,7 +86,7 @@ BEGIN
 END $$;
 
 -- The first of a table's types and collations that means something else on a worker, or NULL.
-CREATE OR REPLACE FUNCTION _unlikeness(relation regclass, worker text, via _route DEFAULT NULL) RETURNS text
+CREATE OR REPLACE FUNCTION _unlike_values(relation regclass, worker text, via _route) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	name text;

@@ -134,7 +134,7 @@ BEGIN
 	IF code <> '' THEN
 		PERFORM join_opt._run(via.role, ARRAY[via.shard], ARRAY[code]);
 	END IF;
-	difference := join_opt._unlikeness(relation, worker, via);
+	difference := join_opt._unlikeness(relation, worker, via, functions);
 	IF difference IS NOT NULL THEN
 		PERFORM join_opt._raise('55000', format('server "%s" would give other answers, as %s', worker, difference),
 			'Make it there what it is here. If only leftover shards use it, run join_opt.drop_leftovers().');

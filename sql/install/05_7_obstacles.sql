@@ -297,7 +297,7 @@ BEGIN ATOMIC
 	SELECT _on_server(server, _script(_providing(relations, server)))
 	FROM unnest(servers) server;
 	SELECT DISTINCT format('server "%s" would give other answers, as %s', server, difference),
-		_in_words('Give the worker''s database the coordinator''s locale and types, or name other servers.'), '55000'
+		_in_words('Give the worker''s database the coordinator''s locale and definitions, or name other servers.'), '55000'
 	FROM unnest(servers) server, unnest(relations) relation, _unlikeness(relation, server) difference
 	WHERE difference IS NOT NULL AND NOT (SELECT relispartition FROM pg_class WHERE oid = relation);
 END;

@@ -86,6 +86,16 @@ BEGIN
 	END IF;
 END $$;
 
+-- A configuration may need files on each server, so a change of one is made on the workers first, and only compared here.
+CREATE OR REPLACE FUNCTION _require_same_searches(role oid) RETURNS void
+BEGIN ATOMIC
+	SELECT _raise('55000', format('server "%s" would give other answers for table %s, as %s', server, relation, difference),
+		'Make the same change on each worker first.')
+	FROM managed_tables JOIN pg_class c ON c.oid = relation, _searches_of(relation), _routes(relation),
+		_tool_difference(object, query, server, (_acting_role(relation, role, relowner), shard)) difference
+	WHERE difference IS NOT NULL;
+END;
+
 CREATE OR REPLACE FUNCTION _after_change(is_restoring boolean, followed oid[], role oid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -125,6 +135,8 @@ BEGIN
 
 	PERFORM join_opt._guard_masters(is_restoring)
 	WHERE changed <> '{}' OR tags && '{CREATE TRIGGER, CREATE SUBSCRIPTION, ALTER SUBSCRIPTION}';
+	PERFORM join_opt._require_same_searches(role)
+	WHERE NOT is_restoring AND tags && '{ALTER TEXT SEARCH CONFIGURATION, ALTER TEXT SEARCH DICTIONARY}';
 	PERFORM join_opt._raise('0A000', format('cannot publish sharded table %s', member),
 		'Logical replication needs local rows. Publish the shards on the workers.')
 	FROM pg_event_trigger_ddl_commands(), pg_publication_rel p, join_opt._downwards(prrelid) member
@@ -158,7 +170,7 @@ DECLARE
 		'DROP INDEX', 'CREATE TABLE', 'DROP TABLE', 'CREATE FOREIGN TABLE', 'CREATE TRIGGER', 'CREATE RULE', 'GRANT',
 		'REVOKE', 'CREATE SCHEMA', 'CREATE SUBSCRIPTION', 'ALTER SUBSCRIPTION', 'CREATE PUBLICATION', 'ALTER PUBLICATION',
 		'ALTER EXTENSION', 'ALTER COLLATION', 'CREATE USER MAPPING', 'ALTER USER MAPPING', 'DROP USER MAPPING',
-		'DROP OWNED' $tags$;
+		'DROP OWNED', 'ALTER TEXT SEARCH CONFIGURATION', 'ALTER TEXT SEARCH DICTIONARY' $tags$;
 BEGIN
 	EXECUTE format('
 		CREATE EVENT TRIGGER join_opt_guard_start ON ddl_command_start WHEN TAG IN (%1$s) EXECUTE FUNCTION _guard();

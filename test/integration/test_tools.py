@@ -1,0 +1,100 @@
+"""A worker computes a table's columns only with the coordinator's definitions."""
+
+import pytest
+from mirror import Mirror
+from pairs import fails
+from remedies import faults
+
+TABLE = """CREATE TABLE t (id int PRIMARY KEY, body text, {});
+    INSERT INTO t SELECT i, 'burning dogs' FROM generate_series(1, 30) i"""
+WRITE = "INSERT INTO t SELECT i, 'Barking cats' FROM generate_series(31, 60) i"
+DOUBLE = "CREATE OR REPLACE FUNCTION f(n int) RETURNS int IMMUTABLE RETURN n * {}"
+LABEL = """CREATE FUNCTION label(macaddr) RETURNS text IMMUTABLE
+        RETURN md5(macaddr_send($1));
+    CREATE CAST (macaddr AS text) WITH FUNCTION label AS ASSIGNMENT"""
+OPERATOR = "CREATE OPERATOR ### (LEFTARG = int, RIGHTARG = int, FUNCTION = {})"
+MAPPING = "ALTER TEXT SEARCH CONFIGURATION {} ALTER MAPPING FOR asciiword WITH {}"
+WRAPPER = """CREATE FUNCTION words(text) RETURNS tsvector IMMUTABLE LANGUAGE plpgsql
+    AS $$BEGIN RETURN to_tsvector('pg_catalog.english', $1); END$$"""
+
+
+def generated(kind, expression):
+    return f"g {kind} GENERATED ALWAYS AS ({expression}) STORED"
+
+
+def on_workers(pair, sql):
+    for worker in pair.db.workers:
+        worker.execute(sql)
+
+
+@pytest.mark.parametrize(
+    "here, there, undoing, column, named",
+    [
+        (DOUBLE.format(2), DOUBLE.format(3), "SELECT", ("int", "f(id)"), "function"),
+        (
+            LABEL,
+            "SELECT",
+            "SELECT",
+            ("text", "left(md5(body), 12)::macaddr::text"),
+            "cast from",
+        ),
+        (
+            OPERATOR.format("int4pl"),
+            OPERATOR.format("int4mi"),
+            "DROP OPERATOR ### (int, int)",
+            ("int", "id ### 1"),
+            "operator",
+        ),
+        (
+            MAPPING.format("simple", "english_stem"),
+            "SELECT",
+            "SELECT",
+            ("tsvector", "to_tsvector('simple', body)"),
+            "text search configuration simple",
+        ),
+    ],
+)
+def test_a_worker_that_differs_is_refused(
+    make_database, here, there, undoing, column, named
+):
+    pair = Mirror.of(make_database, f"{here}; {TABLE.format(generated(*column))}")
+    on_workers(pair, there)
+    with fails("55000", f"would give other answers, as {named}"):
+        pair.call("distribute_table('t', 'id')")
+    on_workers(pair, f"{undoing}; {here.replace(' ', '  ')}")
+    pair.call("distribute_table('t', 'id')")
+    pair.run(WRITE)
+    pair.assert_alike("t")
+
+
+def test_a_new_type_by_a_cast_of_ones_own(make_database):
+    pair = Mirror.of(make_database, TABLE.format("n macaddr DEFAULT '08002b010203'"))
+    pair.call("distribute_table('t', 'id')")
+    pair.run(LABEL)
+    with fails("55000", "cast from macaddr to text does not exist there"):
+        pair.session.execute("ALTER TABLE t ALTER n TYPE text")
+    on_workers(pair, LABEL)
+    pair.run("ALTER TABLE t ALTER n TYPE text")
+    pair.assert_alike("t")
+
+
+@pytest.mark.parametrize("words", ["to_tsvector('english', body)", "words(body)"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        MAPPING.format("english", "simple"),
+        "ALTER TEXT SEARCH DICTIONARY english_stem (language = porter)",
+    ],
+)
+def test_a_configuration_changes_on_the_workers_first(make_database, words, change):
+    pair = Mirror.of(
+        make_database, f"{WRAPPER}; {TABLE.format(generated('tsvector', words))}"
+    )
+    pair.call("distribute_table('t', 'id')")
+    pair.run(MAPPING.format("german", "simple"))
+    with fails("55000", "configuration english has another definition there"):
+        pair.session.execute(change)
+    on_workers(pair, change)
+    assert {fault[1] for fault in faults(pair.db)} == {"columns"}
+    pair.run(change, WRITE)
+    pair.assert_alike("t")
