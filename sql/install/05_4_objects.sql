@@ -131,6 +131,7 @@ DECLARE
 	code constant text := join_opt._providing(ARRAY[relation], worker, functions);
 	difference text;
 BEGIN
+	PERFORM join_opt._refuse_for('change table ' || relation, ARRAY(SELECT obstacle FROM join_opt._zoned_functions(ARRAY[relation], functions)));
 	IF code <> '' THEN
 		PERFORM join_opt._run(via.role, ARRAY[via.shard], ARRAY[code]);
 	END IF;

@@ -67,7 +67,24 @@ END;
 CREATE OR REPLACE FUNCTION _read_beyond_row(condition pg_node_tree) RETURNS text
 AS 'MODULE_PATHNAME', 'join_opt_read_beyond_row' LANGUAGE C STRICT STABLE;
 
--- The checks of these tables and of their domains that a worker might judge differently.  A replica has only the latter.
+-- People declare a function IMMUTABLE that reads the time zone, so as to use it in a key or a generated column.  That holds
+-- while all sessions have one zone, but the workers' have UTC.  Only a body in standard SQL shows whether it does.
+CREATE OR REPLACE FUNCTION _zoned_functions(relations regclass[], functions oid[] DEFAULT '{}')
+RETURNS TABLE (id oid, obstacle _obstacle) STABLE
+BEGIN ATOMIC
+	SELECT p.oid, (format('function %s may read the time zone, which is UTC on the workers', p.oid::regprocedure),
+		format('ALTER FUNCTION %s SET timezone = %L; -- or the zone that your sessions set', p.oid::regprocedure,
+			(SELECT reset_val FROM pg_settings WHERE name = 'TimeZone')), '0A000')::_obstacle
+	FROM _needed_objects(relations, functions) JOIN pg_proc p ON (p.tableoid, p.oid) = (class, object)
+		JOIN pg_language l ON l.oid = prolang
+	WHERE lanname NOT IN ('c', 'internal') AND _option(proconfig, 'TimeZone') IS NULL
+		AND (prosqlbody IS NULL OR _read_beyond_row(prosqlbody) IS NOT NULL)
+		AND (pg_get_functiondef(p.oid) ~* 'with time zone|timestamptz|timetz|tstz|to_timestamp'
+			OR EXISTS (SELECT FROM pg_type t WHERE t.oid = ANY (proargtypes) AND typbasetype = 'timestamptz'::regtype));
+END;
+
+-- The checks of these tables and of their domains, and the functions, that a worker might judge differently.  A replica has
+-- no checks of its own.
 CREATE OR REPLACE FUNCTION _unsteady_checks(sharded regclass[], replicated regclass[])
 RETURNS TABLE (id oid, obstacle _obstacle) STABLE
 BEGIN ATOMIC
@@ -79,7 +96,8 @@ BEGIN ATOMIC
 			UNION ALL SELECT 'DOMAIN', contypid::regtype::text WHERE contypid <> 0) o(kind, name)
 	WHERE contype = 'c' AND reading IS NOT NULL AND (conrelid = ANY (sharded) AND conislocal
 		OR contypid IN (SELECT object FROM _needed_objects(sharded || replicated) WHERE class = 'pg_type'::regclass))
-	ORDER BY oid;
+	UNION ALL SELECT * FROM _zoned_functions(sharded || replicated)
+	ORDER BY 1;
 END;
 
 CREATE OR REPLACE FUNCTION _unsteady_checks() RETURNS TABLE (id oid, obstacle _obstacle) STABLE

@@ -25,6 +25,8 @@ END $$;
 -- The indexes that a rehearsal of CREATE INDEX has added, and what the workers need for them.
 CREATE OR REPLACE FUNCTION _planned_indexes(state jsonb) RETURNS jsonb
 BEGIN ATOMIC
+	SELECT _refuse_for('build the index', ARRAY(SELECT obstacle
+		FROM _zoned_functions(ARRAY(SELECT jsonb_object_keys(state -> 'shapes')::oid::regclass))));
 	SELECT coalesce(jsonb_agg(jsonb_build_object('relation', relation::oid, 'server', server, 'remote', remote,
 		'head', head, 'tail', tail, 'providing', _providing(ARRAY[relation], server),
 		'name', left((parse_ident(remote))[2], 40)::name || '_cc_' || left(gen_random_uuid()::text, 8))), '[]')

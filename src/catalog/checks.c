@@ -82,6 +82,8 @@ reads_more(Node *node, void *culprit)
 {
 	if (node == NULL)
 		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, reads_more, culprit, 0);
 	if (IsA(node, SQLValueFunction))
 	{
 		*(char **) culprit = "reads the session's time, user or database";
@@ -108,7 +110,10 @@ catalog_unsteady_check(Relation shard)
 	return NULL;
 }
 
-/* _read_beyond_row(condition pg_node_tree) returns text: how it does so, or NULL */
+/*
+ * _read_beyond_row(condition pg_node_tree) returns text: how a check or a function's body
+ * does so, or NULL
+ */
 Datum
 join_opt_read_beyond_row(PG_FUNCTION_ARGS)
 {

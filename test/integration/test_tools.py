@@ -98,3 +98,53 @@ def test_a_configuration_changes_on_the_workers_first(make_database, words, chan
     assert {fault[1] for fault in faults(pair.db)} == {"columns"}
     pair.run(change, WRITE)
     pair.assert_alike("t")
+
+
+DAYS = {
+    "quoted": "LANGUAGE sql AS 'SELECT $1::date'",
+    "procedural": "LANGUAGE plpgsql AS 'BEGIN RETURN $1::date; END'",
+    "standard": "RETURN $1::date",
+    "atomic": "BEGIN ATOMIC SELECT (SELECT $1::date); END",
+}
+DAY = "CREATE FUNCTION day_of(timestamptz) RETURNS date IMMUTABLE {}"
+AT = "at timestamptz DEFAULT '2024-01-01 20:00Z'"
+IN_TOKYO = "SET timezone = 'Asia/Tokyo'"
+
+
+@pytest.mark.parametrize("body", DAYS)
+def test_a_function_that_reads_the_zone_is_given_it(make_database, body):
+    table = TABLE.format(f"{AT}, {generated('date', 'day_of(at)')}")
+    pair = Mirror.of(make_database, f"{IN_TOKYO}; {DAY.format(DAYS[body])}; {table}")
+    for call in "distribute_table('t', 'id')", "replicate_table('t')":
+        with fails("0A000", "may read the time zone"):
+            pair.call(call)
+    [(_, remedy)] = pair.call("check_table('t', 'id')")
+    default = pair.session.value(
+        "SELECT reset_val FROM pg_settings WHERE name = 'TimeZone'"
+    )
+    pair.session.execute(remedy.replace(f"'{default}'", "'Asia/Tokyo'"))
+    pair.call("distribute_table('t', 'id')")
+    pair.run(WRITE)
+    pair.assert_alike("t")
+    with fails("0A000", "may read the time zone"):
+        pair.session.execute("ALTER FUNCTION day_of RESET timezone")
+
+
+def test_a_later_change_uses_such_a_function(make_database):
+    pair = Mirror.of(make_database, f"{DAY.format(DAYS['quoted'])}; {TABLE.format(AT)}")
+    pair.call("distribute_table('t', 'id')")
+    pair.run(IN_TOKYO)
+    for change in (
+        f"ALTER TABLE t ADD {generated('date', 'day_of(at)')}",
+        "ALTER TABLE t ALTER at TYPE date USING day_of(at)",
+        "CREATE UNIQUE INDEX ON t (id, day_of(at))",
+        "CREATE UNIQUE INDEX CONCURRENTLY ON t (id, day_of(at))",
+    ):
+        with fails("0A000", "may read the time zone"):
+            pair.session.execute(change)
+    pair.run(
+        """CREATE FUNCTION utc_day(timestamptz) RETURNS date IMMUTABLE
+        RETURN ($1 AT TIME ZONE 'UTC')::date""",
+        f"ALTER TABLE t ADD {generated('date', 'utc_day(at)')}",
+    )
+    pair.assert_alike("t")
