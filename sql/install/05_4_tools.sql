@@ -1,10 +1,15 @@
 -- Internal: whether a worker would compute a table's generated columns, checks and indexes as the coordinator does
 
 -- Each query below yields an object's definition in a form that is the same on every server, or NULL if there is none.
+--
+-- A body in standard SQL is printed anew, with other column aliases once it has been read back, and in other ways by
+-- another version.  So such a function that we made ourselves yields our mark, and is taken on trust.
 CREATE OR REPLACE FUNCTION _function_query(signature text) RETURNS text IMMUTABLE
-RETURN format($query$SELECT concat(proisstrict, regexp_replace(%s, '\s', '', 'g'))
-	FROM pg_proc, concat(coalesce(nullif(prosrc, ''), substring(pg_get_functiondef(oid), '\n(?:RETURN |BEGIN ATOMIC).*'))) body
-	WHERE oid = to_regprocedure(%L)$query$, _loosening('body'), signature);
+RETURN format($query$SELECT CASE WHEN prosrc = '' AND obj_description(oid, 'pg_proc') = %3$L THEN %3$L
+		ELSE concat(proisstrict, regexp_replace(%1$s, '\s', '', 'g')) END
+	FROM pg_proc, concat(coalesce(nullif(prosrc, ''), regexp_replace(
+		substring(pg_get_functiondef(oid), '\n(?:RETURN |BEGIN ATOMIC).*'), ' AS ("[^"]*"|\w+)', '', 'g'))) body
+	WHERE oid = to_regprocedure(%2$L)$query$, _loosening('body'), signature, _object_mark());
 
 CREATE OR REPLACE FUNCTION _search_query(schema name, name name) RETURNS text IMMUTABLE
 RETURN format($query$SELECT string_agg(concat_ws(' ', prsname, maptokentype, tmplname, dictinitoption), ';' ORDER BY maptokentype, mapseqno)
@@ -48,7 +53,7 @@ END;
 
 CREATE OR REPLACE FUNCTION _tool_difference(object text, query text, worker text, via _route) RETURNS text
 RETURN (SELECT format('%s %s there', object, CASE WHEN there IS NULL THEN 'does not exist' ELSE 'has another definition' END)
-	FROM _ask(worker, via, query) there WHERE there IS DISTINCT FROM _here(query));
+	FROM _ask(worker, via, query) there WHERE there IS DISTINCT FROM _here(query) AND there IS DISTINCT FROM _object_mark());
 
 -- The first thing that makes a worker read or compute a table's rows in another way, or NULL.
 CREATE OR REPLACE FUNCTION _unlikeness(relation regclass, worker text, via _route DEFAULT NULL, functions oid[] DEFAULT '{}') RETURNS text

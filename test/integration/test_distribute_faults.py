@@ -24,7 +24,9 @@ GATE = """
         AS 'SELECT true FROM pg_advisory_xact_lock_shared(1)';
     CREATE FUNCTION gate_row() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN PERFORM public.gate(); RETURN NULL; END';
-    CREATE FUNCTION let_in(int) RETURNS boolean IMMUTABLE RETURN true;
+    CREATE FUNCTION door() RETURNS boolean RETURN true;
+    CREATE FUNCTION let_in(int) RETURNS boolean IMMUTABLE LANGUAGE plpgsql
+        AS 'BEGIN RETURN public.door(); END';
     CREATE DOMAIN gated AS int CHECK (let_in(VALUE))"""
 ON_DDL = """CREATE FUNCTION on_ddl() RETURNS event_trigger LANGUAGE plpgsql
         AS $$ BEGIN {}; END $$;
@@ -39,7 +41,7 @@ STEPS = {
         ON_DDL.format("PERFORM public.gate()", "CREATE FOREIGN TABLE"),
     ),
     "create there": (True, ON_DDL.format("PERFORM public.gate()", "CREATE TABLE")),
-    "copy": (True, "CREATE OR REPLACE FUNCTION let_in(int) RETURNS bool RETURN gate()"),
+    "copy": (True, "CREATE OR REPLACE FUNCTION door() RETURNS bool RETURN gate()"),
     "index": (
         True,
         ON_DDL.format("PERFORM public.gate() FROM public.t_shards", "CREATE INDEX"),

@@ -67,6 +67,20 @@ def test_a_worker_that_differs_is_refused(
     pair.assert_alike("t")
 
 
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_body_that_is_printed_in_another_way_there(make_database, is_restored):
+    pair = Mirror.of(
+        make_database,
+        f"""CREATE FUNCTION f(text) RETURNS bool IMMUTABLE RETURN $1 IN (SELECT 'a');
+        {TABLE.format(generated('bool', 'f(body)'))}""",
+    )
+    if is_restored:
+        on_workers(pair, pair.session.value("SELECT pg_get_functiondef('f'::regproc)"))
+    pair.call("distribute_table('t', 'id')")
+    pair.run(WRITE)
+    pair.assert_alike("t")
+
+
 def test_a_new_type_by_a_cast_of_ones_own(make_database):
     pair = Mirror.of(make_database, TABLE.format("n macaddr DEFAULT '08002b010203'"))
     pair.call("distribute_table('t', 'id')")
