@@ -257,3 +257,16 @@ def test_a_forced_strategy_begins_with_no_cross_product(twins):
     plan = explain(twins.session, query, options="COSTS")
     assert find_all(plan, "Join Strategy") and max(find_all(plan, "Plan Rows")) <= 9000
     assert_same_answer(twins.session, query)
+
+
+@pytest.mark.parametrize("strategy", ["broadcast", "shuffle"])
+def test_a_forced_strategy_runs_no_subquery_for_each_pair(twins, strategy):
+    """The stock join hashes the subquery's value, so it asks about each row only."""
+    query = """SELECT a.id, b.id FROM (SELECT * FROM t WHERE id <= 50) a
+        JOIN t u USING (id) JOIN (SELECT * FROM t WHERE id <= 50) b ON b.k <> u.k
+        AND b.id = (SELECT c.k FROM t c WHERE c.id > a.id ORDER BY c.id LIMIT 1)"""
+    twins.session.execute(f"SET LOCAL join_opt.strategy = {strategy}")
+    plan = explain(twins.session, query, options="ANALYZE")
+    assert 50 <= max(find_all(plan, "Actual Loops")) <= 100
+    assert find_all(plan, "Join Strategy")
+    assert_same_answer(twins.session, query)

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 
@@ -28,6 +29,9 @@
 /* A plan that is dearer than the stock one by both of these would run for minutes. */
 #define ABSURD_FACTOR 100
 #define ABSURD_COST 1e6
+
+/* The coordinator's conditions alone may cost so many times the whole stock plan. */
+#define RESIDUAL_FACTOR 10
 
 Path *
 path_make(RelOptInfo *rel, PathTarget *target, const Gathering *gathering)
@@ -57,11 +61,18 @@ path_make(RelOptInfo *rel, PathTarget *target, const Gathering *gathering)
 /*
  * A forced strategy prefers any join order that distributes more joins, even one that
  * begins with the cross product of two large tables.  Nobody means that by the setting.
+ *
+ * Nor does it ask for more work on the coordinator.  A condition that stays there, and
+ * asks the workers about each row, makes even a small cross product take minutes.
  */
 static bool
-is_absurd(const Path *path, const Path *rival)
+is_absurd(const Path *path, const Candidate *candidate, const Path *rival)
 {
-	return path->total_cost > ABSURD_FACTOR * rival->total_cost + ABSURD_COST;
+	QualCost residual;
+
+	cost_qual_eval(&residual, candidate->residual, candidate->root);
+	return path->total_cost > ABSURD_FACTOR * rival->total_cost + ABSURD_COST ||
+		   residual.per_tuple * candidate->rows > RESIDUAL_FACTOR * rival->total_cost;
 }
 
 bool
@@ -77,7 +88,7 @@ path_offer(RelOptInfo *rel, Path *path, const Candidate *candidate)
 	if (weight < rival_weight)
 		return false;
 	if (weight == rival_weight && rival != NULL &&
-		(forced ? is_absurd(path, rival)
+		(forced ? is_absurd(path, candidate, rival)
 				: compare_path_costs(path, rival, TOTAL_COST) >= 0))
 		return false;
 	problem = workers_confirm(candidate);
