@@ -106,6 +106,21 @@ def test_grouping(forced, name):
     assert gathered(run) <= 3 * len(run.rows)
 
 
+def test_a_constant_having_skips_grouping_sets_only_where_postgresql_does(forced):
+    query = """SELECT g, sum(100 / (id - {})) FROM s GROUP BY ROLLUP (g, k)
+        HAVING current_date {} '2001-01-01'"""
+    assert forced.check(query.format(-1, ">")).steps("Aggregate")
+    assert forced.check(query.format(-1, "<")).rows == []
+
+    def outcome(session):
+        try:
+            return session.execute(query.format(7, "<"))
+        except psycopg2.errors.DivisionByZero as error:
+            return error.pgcode
+
+    assert outcome(forced.session) == outcome(forced.oracle)
+
+
 @pytest.mark.parametrize("kind", ["JOIN", "RIGHT JOIN"])
 def test_side_is_aggregated_before_it_moves(twins, kind):
     query = f"""SELECT s.t, sum(big.amount), count(big.id)

@@ -171,6 +171,22 @@ combine_on_coordinator(GroupedQuery *query, Candidate *input, const Grouping *gr
 	consider_gathering(query, gathering);
 }
 
+/*
+ * Only with grouping sets does PostgreSQL leave a condition in HAVING that reads no
+ * group. It then computes the groups first, and may fail there.  A worker's planner would
+ * test such a condition first, and skip them.
+ */
+static bool
+having_may_skip_groups(const GroupedQuery *query)
+{
+	ListCell *cell;
+
+	foreach (cell, query->having)
+		if (query->grouping.sets != NIL && expr_is_row_independent(lfirst(cell)))
+			return true;
+	return false;
+}
+
 static void
 finish_on_workers(GroupedQuery *query, Candidate *input, const Grouping *grouping)
 {
@@ -183,7 +199,7 @@ finish_on_workers(GroupedQuery *query, Candidate *input, const Grouping *groupin
 		candidate_filter(groups, query->having,
 						 groups->rows * clauselist_selectivity(query->root, query->having,
 															   0, JOIN_INNER, NULL));
-	if (kept == NULL)
+	if (kept == NULL || having_may_skip_groups(query))
 	{
 		kept = groups;
 		kept->residual = query->having;
