@@ -5,6 +5,7 @@ cents and whose collation has a version.
 """
 
 import subprocess
+from collections import Counter
 
 import pytest
 from pairs import fails
@@ -111,6 +112,44 @@ def test_settings_change_no_value_that_postgres_fdw_fetches(twins, where):
         for query in queries:
             run = twins.check(query)
             assert run.rows and "Foreign Scan" in run.all("Node Type")
+
+
+UNPARSED = "CASE WHEN {0}.k = ANY ('{{1,NULL}}'::int[]) THEN {0}.id ELSE {0}.k END"
+
+
+@pytest.mark.parametrize("table", ["there", "there_0"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT t.id, h.id FROM {table} t JOIN here h ON h.id = {t}",
+        "SELECT t.id, h.id FROM {table} t JOIN here h ON t.id = {h}",
+        "SELECT t.id, h.id FROM {table} t JOIN here h ON t.k = h.k AND h.id > {t}",
+        "SELECT t.id, h.id FROM {table} t JOIN here h ON t.id > h.k AND h.id = {t}",
+        "SELECT t.id, h.id FROM {table} t FULL JOIN here h ON h.id = {t}",
+        "SELECT id FROM {table} t ORDER BY {t}, id",
+        "SELECT u.id FROM {table} t JOIN {table} u USING (id) ORDER BY {t}, 1",
+        """SELECT u.id, h.id FROM {table} t JOIN {table} u USING (id)
+            JOIN here h ON h.id = {t} + u.k""",
+        """SELECT h.id, s.* FROM here h LEFT JOIN LATERAL
+            (SELECT t.id, h.k AS own FROM {table} t WHERE h.id > {t}) s ON true""",
+    ],
+)
+def test_a_worker_is_asked_to_price_only_what_it_can_parse(twins, table, query):
+    set_on_workers(twins.db, {"array_nulls": "off"})
+    sides = {alias: UNPARSED.format(alias) for alias in "th"}
+    ids = [row[0] for row in twins.session.execute(f"SELECT id FROM {table}")]
+    same_rows = f"(SELECT * FROM there WHERE id = ANY (ARRAY{ids}))"
+    expected = twins.oracle.execute(query.format(table=same_rows, **sides))
+    twins.session.execute("BEGIN; SET LOCAL join_opt.strategy = auto")
+    try:
+        for server in "w1", "w2":
+            twins.session.execute(
+                f"ALTER SERVER {server} OPTIONS (use_remote_estimate 'on')"
+            )
+        found = twins.session.execute(query.format(table=table, **sides))
+    finally:
+        twins.session.execute("ROLLBACK")
+    assert expected and Counter(found) == Counter(expected)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
@@ -11,6 +12,7 @@
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
 
 #include "base/compat.h"
 #include "catalog/workers.h"
@@ -20,6 +22,7 @@
 #include "planner/core/scope.h"
 #include "planner/core/shards.h"
 #include "remote/control.h"
+#include "remote/link.h"
 #include "write/key_timing.h"
 
 bool
@@ -32,6 +35,17 @@ bool
 shards_is_on_worker(RelOptInfo *rel)
 {
 	return shards_is_remote(rel) && catalog_is_worker(rel->serverid);
+}
+
+bool
+shards_use_remote_estimate(Oid table, Oid server)
+{
+	char *option = link_option(
+		list_concat(GetForeignTable(table)->options, GetForeignServer(server)->options),
+		"use_remote_estimate");
+	bool value = false;
+
+	return option != NULL && parse_bool(option, &value) && value;
 }
 
 /*

@@ -11,6 +11,7 @@
 
 extern bool shards_is_remote(RelOptInfo *rel); /* on any postgres_fdw server */
 extern bool shards_is_on_worker(RelOptInfo *rel);
+extern bool shards_use_remote_estimate(Oid table, Oid server);
 extern bool shards_is_whole_table(PlannerInfo *root, RelOptInfo *rel);
 extern bool shards_may_read(PlannerInfo *root, RelOptInfo *rel);
 extern List *shards_live_children(PlannerInfo *root, RelOptInfo *rel);

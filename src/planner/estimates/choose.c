@@ -31,7 +31,6 @@
 #include "planner/estimates/choose.h"
 #include "planner/estimates/estimate.h"
 #include "remote/handshake.h"
-#include "remote/link.h"
 
 /* The coordinator's row count is stale when it is off by both of these. */
 #define STALE_FACTOR 2
@@ -103,17 +102,6 @@ statistics_hide_rows(PlannerInfo *root, RelOptInfo *rel)
 		   NIL;
 }
 
-static bool
-uses_remote_estimate(Oid table, Oid server)
-{
-	char *option = link_option(
-		list_concat(GetForeignTable(table)->options, GetForeignServer(server)->options),
-		"use_remote_estimate");
-	bool value = false;
-
-	return option != NULL && parse_bool(option, &value) && value;
-}
-
 /* A worker that the query has no need of is left alone: it may be down. */
 static bool
 is_excluded(PlannerInfo *root, RelOptInfo *rel)
@@ -141,7 +129,7 @@ find_facts(Estimate *estimate, FactsCache *cache)
 	if (!OidIsValid(mapping) || !shards_is_remote(rel) ||
 		!catalog_is_worker(worker.server))
 		return NULL;
-	if (uses_remote_estimate(worker.table, worker.server))
+	if (shards_use_remote_estimate(worker.table, worker.server))
 	{
 		estimate->source = ESTIMATE_REMOTE;
 		return NULL;

@@ -27,6 +27,7 @@
 #include "planner/core/shards.h"
 #include "planner/stock/stock_checks.h"
 #include "planner/stock/stock_clauses.h"
+#include "planner/stock/stock_probes.h"
 #include "stage/stage_planner.h"
 #include "planner/stock/stock_paths.h"
 #include "write/onlookers.h"
@@ -111,9 +112,11 @@ forget_unsafe_orders(PlannerInfo *root, RelOptInfo *rel)
 static void
 on_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
+	ProbeSources sources = stock_probes_hide(root, rel, rel);
 	ListCell *cell;
 
 	guard_of(rel)->stock.GetForeignPaths(root, rel, table);
+	stock_probes_restore(root, rel, &sources);
 	forget_unsafe_orders(root, rel);
 
 	/*
@@ -187,6 +190,7 @@ static void
 on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo *inner,
 			  JoinType type, JoinPathExtraData *extra)
 {
+	ProbeSources sources;
 	ListCell *cell;
 
 	/* postgres_fdw considers a join once, whichever pair of inputs comes first. */
@@ -209,7 +213,9 @@ on_join_paths(PlannerInfo *root, RelOptInfo *rel, RelOptInfo *outer, RelOptInfo 
 		if (!stock_may_join(root, guard_of(rel)->shard, (Node *) condition->clause))
 			return;
 	}
+	sources = stock_probes_hide(root, guard_of(rel)->shard, rel);
 	guard_of(rel)->stock.GetForeignJoinPaths(root, rel, outer, inner, type, extra);
+	stock_probes_restore(root, rel, &sources);
 	forget_unsafe_orders(root, rel);
 }
 
