@@ -147,7 +147,8 @@ _ALL = [
     replace(_string("bpchar", "a |k1  | "), canonical="{0}::text::bpchar"),
     replace(_string("name", "a |" + "n" * 63), extremes=False),
     replace(_string("code", "a "), extremes=False),
-    _moment("date", "4713-01-01 BC|1999-12-31|294276-12-31"),
+    # Both ends keep clear of the limits of timestamp, since no operation may fail.
+    _moment("date", "4713-01-01 BC|1999-12-31|294276-11-30"),
     _moment("timestamp", "2024-03-10 02:30|1999-12-31 23:59:59.999999|0044-03-15 BC"),
     _moment("timestamptz", "2024-03-10 07:00+00|2024-03-10 00:00+00|1883-11-18 12:00"),
     _moment("timestamp(0)", "2024-03-10 02:30:00.6"),
