@@ -20,7 +20,6 @@
 #include "parser/parsetree.h"
 #include "storage/bufpage.h"
 #include "utils/acl.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "base/compat.h"
